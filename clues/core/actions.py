@@ -1,0 +1,141 @@
+"""What the engine asks for.
+
+A step's `Save` comes first in its list. Nothing that changes a node may start before that
+and every earlier `Save` is on disk or has failed; after a failure only `PowerOff` is withheld.
+Every action that names an answer gets exactly one for each node or host, within a time limit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple, Optional, Union
+
+from clues.core.model import Reason, State
+
+
+@dataclass(frozen=True)
+class Read:
+    """Run nodeinfo, then jobinfo. One is outstanding per manager at most."""
+
+    manager: str
+
+
+@dataclass(frozen=True)
+class Drain:
+    manager: str
+    nodes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Resume:
+    manager: str
+    nodes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PowerOn:
+    hosts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PowerOff:
+    hosts: Sequence[str]
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class CheckPower:
+    hosts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class CheckReady:
+    hosts: Sequence[str]
+
+
+class HostRecord(NamedTuple):
+    """A host as it stands. Sent whenever any field changes."""
+
+    name: str
+    state: State
+    busy: bool  # it has work
+    powered: bool  # False only where it is known to be off, which alone counts as a saving
+    excluded: bool  # by `disable`
+    memory: Mapping[str, Any]  # JSON of the engine's own; {} is valid
+
+
+@dataclass(frozen=True)
+class Save:
+    """Keep these, each replacing the last of its name. A new engine is given them all back."""
+
+    hosts: Sequence[HostRecord] = ()
+    values: Mapping[str, Any] = field(default_factory=dict)  # JSON of the engine's own
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One line for the log and the history. Without states, nothing moved."""
+
+    hosts: Sequence[str]  # none if it concerns the daemon or a job
+    reason: Reason
+    before: Optional[State] = None  # None with an `after`: seen for the first time
+    after: Optional[State] = None
+    user: str = ""  # at whose request
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Waited:
+    """A job has started, or a request was released, after `seconds` spent waiting for boots."""
+
+    manager: str
+    job: str  # empty for a request
+    seconds: float
+
+
+class Code(IntEnum):
+    """The replies of `new_job`."""
+
+    GO = 0
+    TIMED_OUT = 1
+    NO_MANAGER = 3
+
+
+@dataclass(frozen=True)
+class Release:
+    ticket: int
+    code: Code
+    reason: Reason
+
+
+class Outcome(NamedTuple):
+    """Refusals have the codes unknown_node, wrong_state, has_work, excluded_in_file, dry_run
+    and cannot_power_off."""
+
+    node: str
+    done: bool
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class Reply:
+    ticket: int
+    outcomes: Sequence[Outcome]
+
+
+Action = Union[
+    Save,
+    Read,
+    Drain,
+    Resume,
+    PowerOn,
+    PowerOff,
+    CheckPower,
+    CheckReady,
+    Decision,
+    Waited,
+    Release,
+    Reply,
+]

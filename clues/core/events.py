@@ -1,0 +1,180 @@
+"""What the engine is told. Hosts are named as in the action that is being answered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Union
+
+from clues.core.model import Job, Mode, NodeReport, Power, Shape
+from clues.core.settings import Settings
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Time has passed."""
+
+
+@dataclass(frozen=True)
+class ClockSet:
+    """The system clock now reads `offset` seconds ahead of the engine's steady one."""
+
+    offset: float
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Answers `Read`: what changed since the last Reading. Nodes were read before jobs."""
+
+    manager: str
+    nodes: Sequence[NodeReport] = ()
+    missing_nodes: Sequence[str] = ()
+    jobs: Sequence[Job] = ()
+    ended_jobs: Sequence[str] = ()
+    jobs_error: str = ""  # the nodes were read, but the jobs were not
+
+
+@dataclass(frozen=True)
+class ReadFailed:
+    """Answers `Read` when nodeinfo failed, overran or listed no node."""
+
+    manager: str
+    error: str
+
+
+@dataclass(frozen=True)
+class ScriptDone:
+    """Answers `Drain` and `Resume`."""
+
+    manager: str
+    nodes: Sequence[str]
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Switched:
+    """Answers `PowerOn` and `PowerOff`: the command has ended, not the boot or shutdown."""
+
+    hosts: Sequence[str]
+    on: bool
+    error: str = ""
+    unreachable: bool = False  # the BMC did not answer
+    unsent: bool = False  # withheld, because the intent could not be recorded
+
+
+@dataclass(frozen=True)
+class PowerRead:
+    """Answers `CheckPower`."""
+
+    hosts: Sequence[str]
+    power: Power
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class ReadyRead:
+    """Answers `CheckReady`."""
+
+    host: str
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class DiskChanged:
+    """Saving has begun to fail, or with no error works again."""
+
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Reconfigured:
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Poke:
+    """A job is being submitted: read this manager soon. Bursts are coalesced."""
+
+    manager: str
+
+
+@dataclass(frozen=True)
+class Announce:
+    """`new_job`. Gets exactly one `Release`, which comes at once unless the caller waits."""
+
+    ticket: int
+    manager: str
+    shape: Shape
+    wait: bool = True
+    caller: str = ""  # its address
+
+
+@dataclass(frozen=True)
+class Wake:
+    """A manager with `sleeping = schedulable` calls for nodes. Gets a `Reply`."""
+
+    ticket: int
+    manager: str
+    nodes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Beat:
+    """A compute node's heartbeat."""
+
+    node: str
+    sent: float
+    boot_id: str
+    jobs: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Exclude:
+    """`disable`, or `enable`, which also clears a quarantine. Gets a `Reply`."""
+
+    ticket: int
+    nodes: Sequence[str]
+    excluded: bool
+    user: str = ""
+    note: str = ""
+    seconds: float = 0  # 0 is until enabled
+
+
+@dataclass(frozen=True)
+class Switch:
+    """`poweron` or `poweroff`. Gets a `Reply` once accepted or refused."""
+
+    ticket: int
+    nodes: Sequence[str]
+    on: bool
+    user: str = ""
+
+
+@dataclass(frozen=True)
+class SetMode:
+    """`pause`, `resume` or `resume --all-on`. Gets a `Reply`."""
+
+    ticket: int
+    mode: Mode
+    user: str = ""
+
+
+Event = Union[
+    Tick,
+    ClockSet,
+    Reading,
+    ReadFailed,
+    ScriptDone,
+    Switched,
+    PowerRead,
+    ReadyRead,
+    DiskChanged,
+    Reconfigured,
+    Poke,
+    Announce,
+    Wake,
+    Beat,
+    Exclude,
+    Switch,
+    SetMode,
+]

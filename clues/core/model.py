@@ -1,0 +1,154 @@
+"""What plugins tell the engine: nodes, jobs, and what a job asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+# Amounts of things that are used up, sorted by name: (("gpus", 2.0), ("mem", 4096.0)).
+Amounts = tuple[tuple[str, float], ...]
+
+# Plugins round slots, so amounts this close count as equal.
+SLACK = 0.01
+
+
+class Reason(NamedTuple):
+    """Why: a stable code for programs and a sentence for people."""
+
+    code: str
+    text: str
+
+
+class Seen(str, Enum):
+    """A node's state as its manager reports it."""
+
+    FREE = "free"
+    BUSY = "busy"
+    DOWN = "down"
+    OFFLINE = "offline"
+    UNKNOWN = "unknown"
+
+
+class NodeReport(NamedTuple):
+    """One line of nodeinfo."""
+
+    name: str
+    state: Seen
+    total_slots: float = 1.0
+    free_slots: float = 1.0
+    total: Amounts = ()
+    free: Amounts = ()  # the same names as `total`
+    attributes: Mapping[str, str] = {}  # raw text, without the fields named here
+    drained: bool = False
+    started: str = ""
+    off_when_idle: bool = True
+    wanted: bool = False  # a manager that sees sleeping nodes has called for this one
+    problem: str = ""  # why the state is UNKNOWN
+
+
+class NodeTest(Protocol):
+    """A hashable test of a node's attributes. Equal tests pass the same nodes."""
+
+    @property
+    def text(self) -> str:
+        """The clause as it is written in a spec."""
+
+    @property
+    def names(self) -> frozenset[str]:
+        """The attributes that it reads."""
+
+    def passes(self, attributes: Mapping[str, str]) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What each vnode of a job needs, and how its vnodes may be laid out."""
+
+    slots: float = 1.0
+    needs: Amounts = ()  # need_X: for each vnode
+    node_needs: Amounts = ()  # node_need_X: once on each node that the job uses
+    tests: tuple[NodeTest, ...] = ()  # keywords=, queues=, hostgroups= and expressions
+    hostnames: frozenset[str] = frozenset()  # hostname=: only these
+    avoided: frozenset[str] = frozenset()  # job_avoid=: none of these hostnames
+    exclusive: bool = False  # job_exclusive: whole, empty nodes
+    scatter: bool = False  # job_scatter: one vnode per node, over all parts of the job
+    min_nodes: int = 0  # job_min_nodes: this part is spread over at least so many nodes
+    max_nodes: int = 0  # job_max_nodes: and over at most so many; 0 is no limit
+    pack: bool = False  # job_pack: all parts of the job on one node
+    same: str = ""  # job_same: all nodes of the job share this attribute's value
+    same_keyword: tuple[str, ...] = ()  # job_same_keyword: all share one of these keywords
+    not_before: float = 0.0  # job_not_before, in epoch seconds
+    reservation: bool = False  # job_reservation: nodes are wanted, but no job will start
+
+
+class JobFacts(NamedTuple):
+    """The clauses of a spec that do not change where a job can go."""
+
+    user: str = ""
+    walltime: float = 0.0  # seconds; 0 is unknown
+    copies: int = 1  # job_count: tasks of an array that could run at once
+
+
+class Part(NamedTuple):
+    vnodes: int
+    spec: Spec
+
+
+class Shape(NamedTuple):
+    """Jobs of one shape can take each other's place."""
+
+    parts: tuple[Part, ...]
+    whole_cluster: bool = False
+
+    @property
+    def slots(self) -> float:
+        return sum(part.vnodes * part.spec.slots for part in self.parts)
+
+
+class JobState(str, Enum):
+    QUEUED = "Q"  # would start if it had nodes
+    LIMITED = "L"  # waits on a limit that its manager shows only while nodes are up
+    BOOTING = "B"  # has been given sleeping nodes, and waits for them
+    RUNNING = "R"
+    OTHER = "H"  # any other state: held, ending, not understood
+
+
+class Job(NamedTuple):
+    """All lines of jobinfo with one id."""
+
+    id: str
+    state: JobState
+    shape: Shape
+    time: float = 0.0  # epoch seconds: submitted, or started once it runs
+    facts: JobFacts = JobFacts()
+
+
+class Power(str, Enum):
+    ON = "on"  # also while powering on or off
+    OFF = "off"
+    UNKNOWN = "unknown"  # asked, and no answer
+    UNREADABLE = "unreadable"  # this host has no read-back at all
+
+
+class State(str, Enum):
+    """A host's place in the lifecycle."""
+
+    OFF = "off"
+    BOOTING = "booting"
+    ON = "on"
+    DRAINING = "draining"
+    STOPPING = "stopping"
+    FAILED = "failed"
+    DOWN = "down"
+    OFFLINE = "offline"
+    UNKNOWN = "unknown"
+
+
+class Mode(str, Enum):
+    """What the admin wants of the whole daemon."""
+
+    RUNNING = "running"
+    PAUSED = "paused"  # nothing is switched on or off by itself
+    ALL_ON = "all-on"  # everything is booted and stays on

@@ -1,0 +1,126 @@
+"""The settings that the engine obeys. Field names are the configuration's keys."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timezone, tzinfo
+from functools import cached_property
+from typing import Literal, Optional
+
+Seconds = float
+
+_ADDRESS = re.compile(r"\d+(\.\d+){3}")
+
+
+@dataclass(frozen=True)
+class Manager:
+    name: str
+    poll_interval: Seconds = 10
+    command_timeout: Seconds = 60
+    sleeping: Literal["drained", "schedulable"] = "drained"
+    can_drain: bool = True  # not a key: whether the plugin has drain and resume scripts
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Counted over the cluster in [policy], and over one group in [group]. 0 is no limit."""
+
+    spare_nodes: int = 0
+    min_nodes: int = 0
+    max_nodes: int = 0
+    max_watts: float = 0
+    max_booting: int = 0
+    max_powering_off: int = 0
+    boot_block: int = 0
+
+
+@dataclass(frozen=True)
+class HostRules:
+    """Applied to each host. A [group] inherits from [policy] those that it does not set."""
+
+    idle_time: Seconds = 900
+    boot_timeout: Seconds = 600
+    poweroff_timeout: Seconds = 300
+    min_on_time: Seconds = 0
+    min_off_time: Seconds = 0
+    down_grace: Seconds = 600
+    force_off: bool = False  # cut the power when a soft off has timed out
+    cycle_hung: bool = False  # power-cycle a hung node with no job, once
+    ready_check: str = ""  # a program that must accept the node before our drain is lifted
+    power_off_during: tuple[str, ...] = ()  # names of schedules; none means at any time
+
+
+@dataclass(frozen=True)
+class Watts:
+    busy_watts: float = 205.4
+    idle_watts: float = 130.88
+    off_watts: float = 3
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str = "default"
+    nodes: tuple[str, ...] = ()  # unfolded
+    rules: HostRules = HostRules()
+    limits: Limits = Limits()
+    watts: Watts = Watts()
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A weekly period. One whose end is not after its start runs into the next day."""
+
+    name: str
+    days: frozenset[int] = frozenset(range(7))  # on which it starts; Monday is 0
+    hours: tuple[int, int] = (0, 1440)  # start and end, in minutes after local midnight
+    timezone: tzinfo = timezone.utc
+    group: str = ""  # the group that it changes; otherwise the cluster
+    idle_time: Optional[Seconds] = None
+    spare_nodes: Optional[int] = None
+    min_nodes: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    mode: Literal["fixed", "adaptive"] = "fixed"
+    wait_weight: float = 1
+    max_wait_job: Seconds = 300
+    booking_time: Seconds = 30
+    stall_time: Seconds = 180  # a job that leaves ready nodes unused this long loses its claim
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    managers: tuple[Manager, ...] = ()
+    policy: Policy = Policy()
+    limits: Limits = Limits(max_booting=32, max_powering_off=32)
+    default_group: Group = Group()  # for hosts that no group lists
+    groups: tuple[Group, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    hosts: Mapping[str, str] = field(default_factory=dict)  # [hosts]: lower-case node -> host
+    excluded: tuple[str, ...] = ()  # from the excluded-nodes file; `enable` cannot lift these
+    # A replay pushes every change and keeps nothing, so it turns off polling and `Save`.
+    live: bool = True
+
+    def host_key(self, node: str) -> str:
+        """Nodes with the same key are one machine."""
+        name = node.lower()
+        if name in self.hosts:
+            return self.hosts[name].lower()
+        if name in self._named_hosts or _ADDRESS.fullmatch(name):
+            return name
+        return name.partition(".")[0]
+
+    def group_of(self, node: str) -> Group:
+        return self._group_by_key.get(self.host_key(node), self.default_group)
+
+    @cached_property
+    def _named_hosts(self) -> frozenset[str]:
+        return frozenset(host.lower() for host in self.hosts.values())
+
+    @cached_property
+    def _group_by_key(self) -> dict[str, Group]:
+        return {self.host_key(node): group for group in self.groups for node in group.nodes}

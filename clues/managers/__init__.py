@@ -1,0 +1,1 @@
+"""The plugin contract, and the plugins that ship with clues."""
