@@ -1,3 +1,11 @@
 """A power manager for on-premise clusters."""
 
+from pathlib import Path
+
 __version__ = "1.0.0"
+
+
+def share_dir() -> Path:
+    """The folder of `plugins`, `conf` and `bin`: inside an installed package, else beside it."""
+    package = Path(__file__).resolve().parent
+    return package / "share" if (package / "share").is_dir() else package.parent
