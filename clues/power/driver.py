@@ -1,0 +1,29 @@
+"""What every way of switching a node offers."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from clues.core.errors import CluesError
+from clues.core.model import Power
+
+
+class PowerError(CluesError):
+    """A node could not be switched or read. `unreachable` if its BMC did not answer."""
+
+    def __init__(self, message: str, unreachable: bool = False) -> None:
+        super().__init__(message)
+        self.unreachable = unreachable
+
+
+class Driver(Protocol):
+    """Calls block, end within a time limit, may come from any thread and raise only PowerError.
+
+    `on` and `off` return once the command is accepted. Only `read` tells what came of it.
+    """
+
+    def on(self, node: str) -> None: ...
+
+    def off(self, node: str, force: bool = False) -> None: ...
+
+    def read(self, node: str) -> Power: ...

@@ -1,0 +1,63 @@
+"""The site's own programs: `bootnode`, `poweroff` and `powerstatus` in `bin_dir`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from clues.core.model import Power
+from clues.power.driver import PowerError
+from clues.process import ProgramError, run_program
+
+FORCE = "CLUES_FORCE_OFF"
+# Set for all that a driver runs, so that our own power commands can tell when they are nested.
+NESTED = "CLUES_POWER_NESTED"
+
+_SYSTEM_FOLDERS = {"/sbin", "/bin", "/usr/sbin", "/usr/bin"}
+_SYSTEM_PROGRAMS = {"systemctl", "halt", "reboot", "shutdown", "busybox", "molly-guard"}
+
+
+def is_system_poweroff(path: Path) -> bool:
+    """Whether running this would switch off the machine that we are on."""
+    real = Path(os.path.realpath(path))
+    in_system = real.name == "poweroff" and str(real.parent) in _SYSTEM_FOLDERS
+    return in_system or real.name in _SYSTEM_PROGRAMS
+
+
+class ScriptDriver:
+    def __init__(self, bin_dir: Path, timeout: float) -> None:
+        self._bin_dir = bin_dir.absolute()  # a bare name would be looked up in PATH
+        self._timeout = timeout
+
+    def on(self, node: str) -> None:
+        self._run("bootnode", node)
+
+    def off(self, node: str, force: bool = False) -> None:
+        self._run("poweroff", node, force)
+
+    def read(self, node: str) -> Power:
+        if not os.path.lexists(self._bin_dir / "powerstatus"):
+            return Power.UNREADABLE
+        said = self._run("powerstatus", node).strip()
+        if said.lower() not in ("on", "off"):
+            raise PowerError(f"powerstatus printed {said[:80]!r}, which is neither on nor off")
+        return Power(said.lower())
+
+    def program(self, name: str) -> Path:
+        """The script of that name, if it is safe to run."""
+        path = self._bin_dir / name
+        if is_system_poweroff(path):
+            raise PowerError(f"{path} would switch off this machine, not a node: change bin_dir")
+        if not os.access(path, os.X_OK):
+            raise PowerError(f"{path} is {'not executable' if os.path.exists(path) else 'missing'}")
+        return path
+
+    def _run(self, name: str, node: str, force: bool = False) -> str:
+        if node.startswith("-"):
+            raise PowerError(f"{node!r} is not a node's name")
+        argv = [str(self.program(name)), node]
+        env = {NESTED: "1", FORCE: "1" if force else ""}
+        try:
+            return run_program(argv, self._timeout, env, max_output=None).stdout
+        except ProgramError as error:
+            raise PowerError(str(error)) from error
