@@ -1,0 +1,173 @@
+"""Finds the configuration file and builds the settings from its sections."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from clues.config import contradictions
+from clues.config.contradictions import Sections, known_name
+from clues.config.ini import ConfigError, Section, read_text, split
+from clues.config.schema import Exclusions, Members, build, check_names
+from clues.config.server import ServerSettings
+from clues.config.values import machine_zone, path_from
+from clues.core.errors import InputError
+from clues.core.nodelist import expand
+from clues.core.settings import Group, HostRules, Limits, Manager, Policy, Schedule, Settings, Watts
+from clues.power.settings import PowerSettings
+from clues.report.settings import ReportSettings
+
+DEFAULT_PATH = Path("/etc/clues/clues.conf")
+
+
+class Hook(NamedTuple):
+    path: str
+    wait: bool = True
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    server: ServerSettings
+    settings: Settings
+    power: dict[str, PowerSettings]  # by group name, "default" included
+    hooks: dict[str, Hook]  # by upper-case name
+    report: ReportSettings
+
+
+def find(path: str | Path | None) -> Path:
+    return Path(path or os.environ.get("CLUES_CONFIG") or DEFAULT_PATH).absolute()
+
+
+def load(path: str | Path | None = None) -> Config:
+    found = find(path)
+    return parse(_read(found), found)
+
+
+def load_for_client(path: str | Path | None = None) -> Config:
+    """Only [server], so that a mistake elsewhere cannot keep an admin from a running daemon.
+
+    Without the default file, the defaults hold.
+    """
+    found = find(path)
+    text = "" if found == DEFAULT_PATH and not os.path.exists(found) else _read(found)
+    return _config([section for section in split(text, found) if section.kind == "server"], found)
+
+
+def parse(text: str, path: str | Path = DEFAULT_PATH) -> Config:
+    """`path` names the text in messages, and relative paths start from its folder."""
+    return _config(split(text, Path(path)), Path(path))
+
+
+def _read(path: Path) -> str:
+    try:
+        return read_text(path)
+    except InputError as error:
+        advice = "" if os.path.exists(path) else "; name one with -c, or write one with clues init"
+        raise ConfigError(f"cannot read the configuration {path}: {error}{advice}") from None
+
+
+def _config(written: list[Section], path: Path) -> Config:
+    sections = {
+        (kind, ""): Section(path, kind) for kind in ("server", "policy", "hosts", "hooks", "report")
+    }
+    for section in written:
+        check_names(section)
+        sections[section.kind, section.name] = section
+
+    def all_of(kind: str) -> list[Section]:
+        return [section for section in written if section.kind == kind]
+
+    policy = sections["policy", ""]
+    settings = Settings(
+        managers=tuple(build(each, Manager, name=each.name) for each in all_of("manager")),
+        policy=build(policy, Policy),
+        limits=build(policy, Limits, **asdict(Settings.limits)),
+        default_group=Group(rules=_rules(policy, sections), watts=build(policy, Watts)),
+        groups=tuple(_group(each, sections) for each in all_of("group")),
+        schedules=tuple(_schedule(each, sections) for each in all_of("schedule")),
+        hosts=_hosts(sections["hosts", ""]),
+        excluded=_excluded(policy),
+    )
+    contradictions.check(settings, sections)
+    power = {
+        each.name or settings.default_group.name: build(each, PowerSettings, inherits=policy)
+        for each in (policy, *all_of("group"))
+    }
+    server = build(sections["server", ""], ServerSettings)
+    report = build(sections["report", ""], ReportSettings)
+    return Config(path, server, settings, power, _hooks(sections["hooks", ""]), report)
+
+
+def _rules(section: Section, sections: Sections) -> HostRules:
+    rules: HostRules = build(section, HostRules, inherits=sections["policy", ""])
+    windows = tuple(
+        known_name(section, "power_off_during", name, "schedule", sections)
+        for name in rules.power_off_during
+    )
+    return replace(rules, power_off_during=windows)
+
+
+def _group(section: Section, sections: Sections) -> Group:
+    return Group(
+        section.name,
+        build(section, Members).nodes,
+        _rules(section, sections),
+        build(section, Limits),
+        build(section, Watts, inherits=sections["policy", ""]),
+    )
+
+
+def _schedule(section: Section, sections: Sections) -> Schedule:
+    schedule: Schedule = build(section, Schedule, name=section.name)
+    if schedule.group:
+        group = known_name(section, "group", schedule.group, "group", sections)
+        schedule = replace(schedule, group=group)
+    if "timezone" in section.entries:
+        return schedule
+    try:
+        return replace(schedule, timezone=machine_zone())
+    except InputError as error:
+        raise section.error("timezone", str(error)) from None
+
+
+def _hosts(section: Section) -> dict[str, str]:
+    """`NODES = HOSTS`, paired in order; several nodes may share one host."""
+    table: dict[str, str] = {}
+    for key, entry in section.entries.items():
+        try:
+            nodes, hosts = expand(key), expand(entry.text)
+        except InputError as error:
+            raise section.error(key, str(error)) from None
+        if len(hosts) not in (1, len(nodes)):
+            raise section.error(key, f"{len(nodes)} nodes cannot be paired with {len(hosts)} hosts")
+        for node, host in zip(nodes, hosts * len(nodes) if len(hosts) == 1 else hosts):
+            if table.setdefault(node, host).lower() != host.lower():
+                raise section.error(key, f"{node} is already on {table[node]}")
+    return table
+
+
+def _hooks(section: Section) -> dict[str, Hook]:
+    """As in a shell, a program followed by `&` is not waited for."""
+    folder = section.path.absolute().parent
+    return {
+        key.upper(): Hook(path_from(folder, program), wait=not text.endswith("&"))
+        for key, (text, _) in section.entries.items()
+        if (program := text.removesuffix("&").strip())
+    }
+
+
+def _excluded(policy: Section) -> tuple[str, ...]:
+    file = build(policy, Exclusions).excluded_nodes_file
+    names: list[str] = []
+    place = file
+    try:
+        for number, line in enumerate(read_text(Path(file)).splitlines() if file else (), 1):
+            place = f"{file}:{number}"
+            if listed := line.partition("#")[0].strip():
+                names += expand(listed)
+    except InputError as error:
+        raise policy.error("excluded_nodes_file", f"{place}: {error}") from None
+    return tuple(dict.fromkeys(names))

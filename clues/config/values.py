@@ -1,0 +1,159 @@
+"""Turns the text of a key into the value that its dataclass field declares."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import timezone, tzinfo
+from functools import cache
+from pathlib import Path
+from typing import Any, Callable, Literal, Union, get_args, get_origin, get_type_hints
+
+from clues.config.ini import suggestion
+from clues.core.durations import parse_duration
+from clues.core.errors import InputError
+from clues.core.nodelist import expand
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_ON, _OFF = ("on", "yes", "true", "y", "1"), ("off", "no", "false", "n", "0")
+_PATH_KEYS = ("_dir", "_file", "_table", "ready_check", "tls_cert", "tls_key", "tls_ca")
+_NEVER_ZERO = ("poll_interval", "command_timeout", "boot_timeout", "poweroff_timeout")
+_DASH = re.compile("[-\u2013]")
+
+
+class _Duration:
+    """Stands for `Seconds`, which at run time is just `float`."""
+
+
+def convert(owner: type, key: str, text: str, folder: Path) -> Any:
+    if key in _BY_KEY:
+        return _BY_KEY[key](text)
+    kind = _field_types(owner)[key]
+    if get_origin(kind) is Union:
+        kind = get_args(kind)[0]
+    if key.endswith(_PATH_KEYS):
+        if not text and key.endswith("_dir"):
+            raise InputError("needs a folder")
+        return kind(path_from(folder, text)) if text else ""
+    if get_origin(kind) is Literal:
+        return _choice(text, get_args(kind))
+    if get_origin(kind) is tuple:
+        return tuple(text.replace(",", " ").split())
+    value = _BY_TYPE[kind](text)
+    if key in _NEVER_ZERO and not value:
+        raise InputError("must be more than 0")
+    return value
+
+
+def path_from(folder: Path, text: str) -> str:
+    """Relative to the configuration, so that the daemon and its clients agree."""
+    return str(folder / os.path.expanduser(text))
+
+
+def machine_zone() -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    local = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    try:
+        if not os.path.isabs(local):
+            return ZoneInfo(local)
+        _, in_database, name = os.path.realpath(local).partition("/zoneinfo/")
+        if in_database:
+            return ZoneInfo(name)
+        if not os.path.exists(local):
+            return timezone.utc
+        with open(local, "rb") as file:
+            return ZoneInfo.from_file(file)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"this machine's zone, {local}, is unknown; name one") from None
+
+
+@cache
+def _field_types(owner: type) -> dict[str, Any]:
+    return get_type_hints(owner, localns={"Seconds": _Duration})
+
+
+def _choice(text: str, choices: Sequence[str]) -> str:
+    for choice in choices:
+        if choice.lower() == text.lower():
+            return choice
+    raise InputError(
+        f"{text[:60]!r} is not one of {', '.join(choices)}{suggestion(text.lower(), choices)}"
+    )
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in _ON + _OFF:
+        raise InputError(f"{text[:60]!r} is neither on nor off")
+    return text.lower() in _ON
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,9}", text):
+        raise InputError(f"{text[:60]!r} is not a whole number from 0 to 999999999")
+    return int(text)
+
+
+def _number(text: str) -> float:
+    if not re.fullmatch(r"\+?([0-9]{1,12}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9])?", text):
+        raise InputError(
+            f"{text[:60]!r} is not a number of 0 or more; write it as 1234.5, with no comma or unit"
+        )
+    return float(text)
+
+
+def _day(text: str) -> int:
+    word = text.strip().lower()
+    for number, day in enumerate(_DAYS):
+        if len(word) >= 3 and day.startswith(word):
+            return number
+    raise InputError(f"{text[:60]!r} is not a day; write mon-fri, or sat,sun")
+
+
+def _days(text: str) -> frozenset[int]:
+    days: set[int] = set()
+    joined = "-".join(part.strip() for part in _DASH.split(text))
+    for item in joined.replace(",", " ").split() or [""]:
+        start, dash, end = item.partition("-")
+        first, last = _day(start), _day(end if dash else start)
+        days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
+    return frozenset(days)
+
+
+def _hours(text: str) -> tuple[int, int]:
+    times = [re.fullmatch(r"(\d\d?)(?::([0-5]\d))?", part.strip()) for part in _DASH.split(text)]
+    minutes = [int(time[1]) * 60 + int(time[2] or 0) for time in times if time]
+    if len(times) != 2 or len(minutes) != 2 or minutes[0] >= 1440 or minutes[1] > 1440:
+        raise InputError(f"{text[:60]!r} is not a period such as 08:00-18:00")
+    return minutes[0], minutes[1]
+
+
+def _zone(text: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, available_timezones
+
+    if text.upper() == "UTC":
+        return timezone.utc
+    try:
+        return ZoneInfo(text)
+    except (KeyError, ValueError, OSError):
+        known = {name.lower(): name for name in available_timezones()}
+    if text.lower() in known:
+        return ZoneInfo(known[text.lower()])
+    hint = suggestion(text, known.values()) if known else "; install the tzdata package"
+    raise InputError(f"{text[:60]!r} is not a time zone such as Europe/Madrid{hint}")
+
+
+_BY_KEY: dict[str, Callable[[str], Any]] = {
+    "nodes": lambda text: tuple(expand(text)),
+    "days": _days,
+    "hours": _hours,
+    "timezone": _zone,
+}
+_BY_TYPE: dict[type, Callable[[str], Any]] = {
+    str: str,
+    bool: _flag,
+    int: _count,
+    float: _number,
+    _Duration: parse_duration,
+}
