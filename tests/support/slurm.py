@@ -1,0 +1,248 @@
+"""A real eight-node Slurm in a network namespace of its own, and a daemon that manages it.
+
+    with Rig() as rig:                  # n1-n4: 4 CPUs; n5-n6: 8, bigmem; n7-n8: 8, two GPUs
+        rig.serve(policy="idle_time = 1s")
+        rig.wait(lambda: not rig.powered())
+        rig.wait_done(rig.sbatch("-N2"))
+        assert len(rig.switched("on")) == 2
+
+A node's power is its slurmd. Rigs share nothing, so several can run side by side.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.scripts import write_script
+
+SCRIPT = Path(__file__).with_suffix(".sh")
+REPO = SCRIPT.parents[2]
+NODES = [f"n{number}" for number in range(1, 9)]
+AVAILABLE = os.geteuid() == 0 and all(
+    map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter"))
+)
+NEEDS = "root and Slurm"
+UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
+
+
+class Rig:
+    """`settings` are lines of slurm.conf, `files` are put beside it, `{dir}` is its folder.
+
+    `sleeping` is the daemon's mode, or "slurm" for Slurm's power saving with no daemon.
+    """
+
+    def __init__(self, *settings, nodes=NODES, sleeping="drained", boot_time=0, files=()):
+        self.dir = Path(tempfile.mkdtemp(prefix="rig", dir="/tmp"))  # socket paths must be short
+        self.dir.chmod(0o755)
+        self.config = self.dir / "clues.conf"
+        self.sleeping = sleeping
+        self.daemon = None
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CLUES", "SLURM"))}
+        self.env.update(SLURM_CONF=str(self.dir / "slurm.conf"), CLUES_CONFIG=str(self.config))
+        self._nodes = nodes
+        self._write_power_scripts(boot_time)
+        lines = ["MinJobAge=3600", *self._power_saving(), *settings]
+        self._settings = [line.replace("{dir}", str(self.dir)) for line in lines]
+        for name, text in dict(files).items():
+            (self.dir / name).write_text(text.replace("{dir}", str(self.dir)))
+
+    def __enter__(self):
+        try:
+            self._script("up", *self._settings, RIG_NODES=" ".join(self._nodes))
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, kind, error, trace):
+        if kind:
+            print(self.diagnosis())
+        self.close()
+
+    def close(self):
+        if self.daemon:
+            self.stop_daemon(signal.SIGKILL)
+        self._script("down")
+        shutil.rmtree(self.dir, ignore_errors=True)
+
+    # Commands
+
+    def command(self, *argv):
+        """The same command, inside the namespace."""
+        holder = (self.dir / "run/holder.pid").read_text().strip()
+        return ["nsenter", "-t", holder, "-n", *map(os.fspath, argv)]
+
+    def attempt(self, *argv, timeout=180, **env):
+        return subprocess.run(
+            self.command(*argv),
+            env={**self.env, **env},
+            cwd=self.dir / "work",
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=timeout,
+        )
+
+    def run(self, *argv, **options):
+        done = self.attempt(*argv, **options)
+        assert done.returncode == 0, f"{argv}: {done.stdout}{done.stderr}"
+        return done.stdout
+
+    def plugin(self, verb, *names):
+        """The lines of one script of the shipped plugin."""
+        script = REPO / f"plugins/slurm/slurm.{verb}"
+        return self.run(sys.executable, script, *names, CLUES_SLEEPING=self.sleeping).splitlines()
+
+    def wait(self, condition, seconds=120):
+        """The condition's first true value. It is asked rarely, as it may run a command."""
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"not true after {seconds}s"
+            time.sleep(0.25)
+        return value
+
+    # Slurm
+
+    def sbatch(self, *options, script="true"):
+        """The new job's id. Heterogeneous jobs take `":"` among the options."""
+        common = ["--parsable", "-o", "/dev/null", f"--wrap={script}"]
+        return self.run("sbatch", *common, *options).strip()
+
+    def update(self, nodes, *changes):
+        self.run("scontrol", "update", f"nodename={nodes}", *changes)
+
+    def node(self, name):
+        """Its state and reason, such as ("idle+drain", "repair")."""
+        row = self.run("sinfo", "-hN", "-n", name, "-O", "StateComplete:|,Reason:")
+        return tuple(row.splitlines()[0].split("|", 1))
+
+    def jobs(self):
+        """Every job, ended ones too: {id: (state, times requeued)}."""
+        rows = self.run("squeue", "-hr", "-t", "all", "-O", "JobArrayID:|,State:|,RestartCnt:")
+        cells = (row.split("|") for row in rows.splitlines())
+        return {job: (state, int(restarts)) for job, state, restarts in cells}
+
+    def state(self, job):
+        return self.jobs()[job][0]
+
+    def wait_done(self, *jobs, seconds=120):
+        """Wait for these jobs, or for all, and check that none came to harm."""
+
+        def chosen():
+            found = self.jobs().items()
+            return {j: s for j, s in found if not jobs or j.split("_")[0].split("+")[0] in jobs}
+
+        self.wait(lambda: all(state not in UNFINISHED for state, _ in chosen().values()), seconds)
+        assert set(chosen().values()) == {("COMPLETED", 0)}, chosen()
+
+    def stop_controller(self):
+        pid = int((self.dir / "run/slurmctld.pid").read_text())
+        os.kill(pid, signal.SIGTERM)
+        self.wait(lambda: not os.path.exists(f"/proc/{pid}/ns/net"))
+
+    def start_controller(self):
+        self.run("sh", "-c", "slurmctld </dev/null >/dev/null 2>&1")
+        self.wait(lambda: self.attempt("sinfo").returncode == 0)
+
+    # Power
+
+    def power_on(self, node):
+        self._script("on", node, "-b")
+
+    def power_off(self, node):
+        self._script("off", node)
+
+    def powered(self):
+        return {node for node in NODES if (self.dir / f"run/slurmd-{node}.pid").exists()}
+
+    def switched(self, way):
+        """The nodes that the power scripts switched "on" or "off", in order."""
+        calls = (line.split() for line in (self.dir / "power.log").read_text().splitlines())
+        return [node for called, node in calls if called == way]
+
+    def forget_switches(self):
+        (self.dir / "power.log").write_text("")
+
+    # The daemon
+
+    def configure(self, policy="idle_time = 1s", manager="poll_interval = 1s", more=""):
+        self.config.write_text(
+            f"[server]\nstate_dir = {self.dir}/clues\nplugin_dir = {self.dir}/plugins\n"
+            f"bin_dir = {self.dir}/bin\n"
+            f"[manager slurm]\nsleeping = {self.sleeping}\n{manager}\n"
+            f"[policy]\n{policy}\n{more}\n"
+        )
+
+    def serve(self, program=(sys.executable, REPO / "bin/clues"), **sections):
+        """Start the daemon, on port 8000 of the namespace, and wait until it answers."""
+        if sections or not self.config.exists():
+            self.configure(**sections)
+        with open(self.dir / "log/clues.log", "ab") as log:
+            argv = self.command(*program, "serve", "-c", self.config)
+            self.daemon = subprocess.Popen(
+                argv, env=self.env, cwd=self.dir, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self.wait(lambda: self.daemon.poll() is not None or ":8000 " in self.run("ss", "-ltnH"))
+        assert self.daemon.poll() is None, self.log()
+
+    def stop_daemon(self, how=signal.SIGTERM):
+        self.daemon.send_signal(how)
+        self.daemon.wait(60)
+        self.daemon = None
+
+    def clues(self, *argv):
+        return self.run(sys.executable, REPO / "bin/clues", *argv)
+
+    def status(self):
+        return json.loads(self.clues("status", "--json"))
+
+    def log(self, name="clues"):
+        path = self.dir / f"log/{name}.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def diagnosis(self):
+        nodes = self.attempt("sinfo", "-hN", "-O", "NodeList:|,StateComplete:|,Reason:").stdout
+        jobs = self.attempt("squeue", "-o", "%i %T %P %D %C %m %b %f %N %r").stdout
+        return f"{self.log()[-12000:]}\n{self.log('slurmctld')[-4000:]}\n{nodes}\n{jobs[:4000]}"
+
+    def _script(self, verb, *arguments, **env):
+        subprocess.run([SCRIPT, verb, self.dir, *arguments], env={**self.env, **env}, check=True)
+
+    def _write_power_scripts(self, boot_time):
+        rig, log = self.dir, self.dir / "power.log"
+        self.forget_switches()
+        scripts = {
+            "bootnode": f'echo "on $1" >>{log}; touch {rig}/run/booting-$1\n'
+            f'(sleep {boot_time}; {SCRIPT} on {rig} "$1" -b\n'
+            f" until {SCRIPT} status {rig} $1 || [ ! -e {rig}/run/holder.pid ]; do sleep 0.2; done\n"
+            f" rm {rig}/run/booting-$1) </dev/null >/dev/null 2>&1 &",
+            "poweroff": f'echo "off $1" >>{log}; exec {SCRIPT} off {rig} "$1"',
+            "powerstatus": f"if [ -e {rig}/run/booting-$1 ] || [ -e {rig}/run/slurmd-$1.pid ]\n"
+            "then echo on; else echo off; fi",
+        }
+        for name, body in scripts.items():
+            write_script(rig / "bin" / name, f"export PATH={os.environ['PATH']}\n{body}")
+
+    def _power_saving(self):
+        if self.sleeping == "drained":
+            return []
+        for name, script in (("SuspendProgram", "poweroff"), ("ResumeProgram", "bootnode")):
+            program = REPO / "plugins/slurm" / name
+            body = f'CLUES_CONFIG={self.config} exec {sys.executable} {program} "$@"'
+            if self.sleeping == "slurm":
+                names = f'$({shutil.which("scontrol")} show hostnames "$1")'
+                body = f"for node in {names}; do {self.dir}/bin/{script} $node; done"
+            write_script(self.dir / name, body)
+        return [
+            "SuspendProgram={dir}/SuspendProgram",
+            "ResumeProgram={dir}/ResumeProgram",
+            "SuspendTime=31536000",
+            "SuspendTimeout=4",
+            "ResumeTimeout=120",
+        ]
