@@ -145,6 +145,8 @@ class State(str, Enum):
     OFFLINE = "offline"
     UNKNOWN = "unknown"
 
+    __hash__ = str.__hash__  # Enum's own is written in Python, and states are hashed all the time
+
 
 class Mode(str, Enum):
     """What the admin wants of the whole daemon."""

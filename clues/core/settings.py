@@ -45,7 +45,6 @@ class HostRules:
     poweroff_timeout: Seconds = 300
     min_on_time: Seconds = 0
     min_off_time: Seconds = 0
-    down_grace: Seconds = 600
     force_off: bool = False  # cut the power when a soft off has timed out
     cycle_hung: bool = False  # power-cycle a hung node with no job, once
     ready_check: str = ""  # a program that must accept the node before our drain is lifted
