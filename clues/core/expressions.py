@@ -133,7 +133,8 @@ class _Token(NamedTuple):
     position: int
 
 
-class _Constant(NamedTuple):
+@dataclass
+class _Constant:
     """A term whose value is known while parsing, so that its faults can be reported."""
 
     value: Value

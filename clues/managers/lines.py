@@ -14,7 +14,18 @@ from typing import Optional, Union
 
 from clues.core.errors import CluesError, InputError
 from clues.core.expressions import read_number
-from clues.core.model import SLACK, Amounts, Job, JobFacts, JobState, NodeReport, Part, Seen, Shape
+from clues.core.model import (
+    SLACK,
+    Amounts,
+    Job,
+    JobFacts,
+    JobState,
+    NodeReport,
+    Part,
+    Seen,
+    Shape,
+    Spec,
+)
 from clues.core.nodelist import MAX_NAME_LENGTH
 from clues.core.specs import (
     MAX_AMOUNT,
@@ -35,7 +46,7 @@ _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
 _FLAGS = ("drained", "off_when_idle", "wanted")
-_NO_SHAPE = Shape(())
+_NO_SHAPE = Shape((Part(1, Spec()),))
 
 _Request = tuple[Shape, JobFacts]
 
