@@ -1,0 +1,183 @@
+"""Calls the daemon, finding its address, its certificate and a credential."""
+
+from __future__ import annotations
+
+import getpass
+import hashlib
+import http.client
+import json
+import os
+import sys
+import xmlrpc.client
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Optional, Union
+from urllib.parse import urlsplit
+from xml.parsers.expat import ExpatError
+
+from clues.core.errors import CluesError
+from clues.notify import find_daemon, tls_context
+
+if TYPE_CHECKING:
+    from clues.config import Config
+
+ADMIN_TOKEN = "admin.token"  # in the state folder
+HEARTBEAT_TOKEN = "heartbeat.token"
+NOT_AUTHORIZED = 401  # the fault code of a bad credential
+JSON_REPLIES = frozenset({"status", "why", "history", "report"})
+
+File = Union[str, Path]
+
+
+class Refused(CluesError):
+    """A call was turned down, with this fault code."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def password_digest(password: str) -> str:
+    """What goes on the wire in place of a password."""
+    return hashlib.sha1(password.encode(errors="surrogateescape")).hexdigest()
+
+
+def read_credential(path: File, kind: str = "plain") -> str:
+    """A file's first line: a whole credential, or `user:secret` of the given kind."""
+    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+    line = lines[0].strip() if lines else ""
+    return f"{kind}:{line}" if line.count(":") == 1 else line
+
+
+def connect(config: Config, token_file: Optional[File] = None) -> Client:
+    server = config.server
+    url = find_daemon(
+        server.host, server.port, bool(server.tls_cert), server.server_names, server.state_dir
+    )
+    return Client(
+        url, token_file, server.tls_ca, certificate=server.tls_cert, state_dir=server.state_dir
+    )
+
+
+class Client:
+    def __init__(
+        self,
+        url: str,
+        token_file: Optional[File] = None,
+        ca_file: Optional[File] = None,
+        timeout: float = 60,
+        *,
+        certificate: str = "",
+        state_dir: str = "",
+    ) -> None:
+        self.url = url
+        self._token_file = token_file
+        self._trust = (str(ca_file or ""), certificate)
+        self._timeout = timeout
+        self._admin_token = Path(state_dir, ADMIN_TOKEN) if state_dir else None
+
+    def call(self, method: str, *args: object) -> Any:
+        """Call a method that takes a credential."""
+        for credential in self._credentials():
+            try:
+                reply = self.send(method, credential, *args, timeout=self._timeout)
+            except Refused as refusal:
+                if refusal.code != NOT_AUTHORIZED:
+                    raise
+            else:
+                return json.loads(reply) if method in JSON_REPLIES else reply
+        if self._token_file:
+            advice = f"it does not accept {self._token_file}"
+        else:
+            advice = f"read access to its {self._admin_token or ADMIN_TOKEN} or a login is needed"
+        raise Refused(NOT_AUTHORIZED, f"not authorized by the daemon at {self.url}: {advice}")
+
+    def new_job(
+        self, manager: str, count: int, whole_cluster: bool, spec: str = "", wait: bool = True
+    ) -> int:
+        method, timeout = ("new_job", None) if wait else ("announce", self._timeout)
+        return int(self.send(method, manager, count, whole_cluster, spec, timeout=timeout))
+
+    def send(self, method: str, *args: Any, timeout: Optional[float] = 60) -> Any:
+        """Call a method with exactly these arguments."""
+        try:
+            body = xmlrpc.client.dumps(args, method, allow_none=True).encode(errors="replace")
+        except OverflowError:
+            raise CluesError("a number is too large to send") from None
+        try:
+            with closing(self._connection(timeout)) as connection:
+                connection.request("POST", "/RPC2", body, {"Content-Type": "text/xml"})
+                response = connection.getresponse()
+                data = response.read()
+            if response.status != 200:
+                said = data[:300].decode(errors="replace").strip()
+                raise CluesError(f"{self.url} answered {response.status}: {said}")
+            return xmlrpc.client.loads(data)[0][0]
+        except xmlrpc.client.Fault as fault:
+            raise Refused(fault.faultCode, fault.faultString) from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise CluesError(f"no daemon answers at {self.url}: {cause}") from None
+        except (ExpatError, xmlrpc.client.ResponseError, IndexError):
+            raise CluesError(f"what answers at {self.url} is not a clues daemon") from None
+
+    def _connection(self, timeout: Optional[float]) -> http.client.HTTPConnection:
+        url = urlsplit(self.url)
+        if url.scheme == "http":
+            return http.client.HTTPConnection(url.netloc, timeout=timeout)
+        if url.scheme != "https":
+            raise CluesError(f"{self.url!r} is not an address such as http://127.0.0.1:8000")
+        try:
+            context = tls_context(*self._trust)
+        except OSError as error:
+            name = self._trust[0] or self._trust[1]
+            raise CluesError(f"cannot load the certificate {name}: {error.strerror}") from None
+        return http.client.HTTPSConnection(url.netloc, timeout=timeout, context=context)
+
+    def _credentials(self) -> Iterator[str]:
+        """Each credential worth trying. Files are read anew, as a restart changes the token."""
+        if self._token_file:
+            try:
+                yield read_credential(self._token_file)
+            except OSError as error:
+                raise CluesError(f"cannot read {self._token_file}: {error.strerror}") from None
+            return
+        home = Path(os.path.expanduser("~/.clues"))
+        for path, kind in (
+            (self._admin_token, "token"),
+            (home / "clues_token", "token"),
+            (os.environ.get("CLUES_AUTH") or home / "clues_auth", "plain"),
+        ):
+            if path and os.path.isfile(path) and os.access(path, os.R_OK):
+                yield read_credential(path, kind)
+        yield ""  # enough where auth is off
+        if sys.stdin and sys.stdin.isatty():
+            yield self._log_in(home / "clues_token")
+
+    def _log_in(self, token_file: Path) -> str:
+        user = getpass.getuser()
+        try:
+            password = getpass.getpass(f"clues password for {user}: ")
+        except EOFError:
+            return ""
+        accepted, token = self.send("init_session", f"plain:{user}:{password_digest(password)}")
+        if accepted:
+            try:
+                token_file.parent.mkdir(mode=0o700, exist_ok=True)
+                write_file(token_file, token.partition(":")[2], 0o600)
+            except OSError as error:
+                print(f"clues: cannot keep the login in {token_file}: {error}", file=sys.stderr)
+        return str(token)
+
+
+def write_file(path: Path, line: str, mode: int) -> None:
+    """Replace a one-line file whole or not at all. It never has a wider mode than `mode`."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
+            file.write(f"{line}\n")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
