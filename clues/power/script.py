@@ -7,11 +7,11 @@ from pathlib import Path
 
 from clues.core.model import Power
 from clues.power.driver import PowerError
-from clues.process import ProgramError, run_program
+from clues.process import run_program
 
 FORCE = "CLUES_FORCE_OFF"
-# Set for all that a driver runs, so that our own power commands can tell when they are nested.
-NESTED = "CLUES_POWER_NESTED"
+# The scripts that are running above this process. One of them may be, or call, our own command.
+_CALLERS = "CLUES_POWER_CALLERS"
 
 _SYSTEM_FOLDERS = {"/sbin", "/bin", "/usr/sbin", "/usr/bin"}
 _SYSTEM_PROGRAMS = {"systemctl", "halt", "reboot", "shutdown", "busybox", "molly-guard"}
@@ -53,11 +53,21 @@ class ScriptDriver:
         return path
 
     def _run(self, name: str, node: str, force: bool = False) -> str:
-        if node.startswith("-"):
-            raise PowerError(f"{node!r} is not a node's name")
-        argv = [str(self.program(name)), node]
-        env = {NESTED: "1", FORCE: "1" if force else ""}
-        try:
-            return run_program(argv, self._timeout, env, max_output=None).stdout
-        except ProgramError as error:
-            raise PowerError(str(error)) from error
+        script = self.program(name)
+        if is_caller(script, node):
+            raise PowerError(
+                f"{script} leads back to clues's own {name}, which would call it again: "
+                "put the site's script there, or set power = ipmi, redfish or wol"
+            )
+        return run_script(script, node, self._timeout, force)
+
+
+def is_caller(script: Path, node: str) -> bool:
+    return f"{script.name} {node}" in os.environ.get(_CALLERS, "").split("\n")
+
+
+def run_script(script: Path, node: str, timeout: float, force: bool = False) -> str:
+    env = {_CALLERS: f"{os.environ.get(_CALLERS, '')}\n{script.name} {node}"}
+    if force:
+        env[FORCE] = "1"
+    return run_program([script, node], timeout, env, max_output=None).stdout

@@ -1,0 +1,84 @@
+"""What IPMI and Redfish share: a BMC's address, and a login that must not get locked."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from clues.core.errors import InputError
+from clues.power.driver import PowerError
+from clues.power.files import read_password
+
+# BMCs lock an account or block an address after a few refusals in a minute.
+LOGIN_PAUSE = 60
+
+_ADDRESS = re.compile(
+    r"(?:(?P<name>[\w][\w.-]*)|\[(?P<ipv6>[\da-f:.]+)\])(?::(?P<port>\d{1,5}))?(?P<path>/[!-~]*)?"
+    r"|(?P<bare>[\da-f]*:[\da-f]*:[\da-f:.]+)",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+    path: str = ""
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(text: str, default_port: int) -> Address:
+    """`HOST[:PORT][/PATH]`, with or without `https://`."""
+    if text.lower().startswith("http://"):
+        raise InputError(f"{text} would send the password in the clear: use https://")
+    found = _ADDRESS.fullmatch(re.sub("(?i)^https://", "", text))
+    if not found or not 0 < (port := int(found["port"] or default_port)) < 2**16:
+        # What stands before an @ may be a password.
+        raise InputError(f"{text.rpartition('@')[2]!r} is not of the form HOST or HOST:PORT")
+    host = (found["name"] or found["ipv6"] or found["bare"]).lower()
+    if re.fullmatch(r"[\d.]+", host):
+        # A resolver reads 010 as octal and 10.1 as 10.0.0.1, and would reach another machine.
+        parts = host.split(".")
+        if len(parts) != 4 or not all(0 < len(part) < 4 and int(part) < 256 for part in parts):
+            raise InputError(f"{text!r} is not an IP address")
+        host = ".".join(str(int(part)) for part in parts)
+    return Address(host, port, (found["path"] or "").rstrip("/"))
+
+
+class LoginRefused(PowerError):
+    def __init__(self, address: Address, user: str, detail: str) -> None:
+        super().__init__(
+            f"BMC {address} refused the login of {user!r} ({detail}): "
+            "check bmc_user and bmc_password_file"
+        )
+
+
+def no_answer(address: Address, detail: object) -> PowerError:
+    return PowerError(f"BMC {address} is unreachable ({detail})", unreachable=True)
+
+
+_refusals: dict[tuple[Address, str, str], tuple[float, str]] = {}
+
+
+class Login(NamedTuple):
+    user: str
+    password_file: Optional[Path]
+
+    @contextmanager
+    def at(self, address: Address) -> Iterator[str]:
+        """Gives the password, unless this BMC has just refused the very same one."""
+        password = read_password(self.password_file) if self.password_file else ""
+        key = (address, self.user, password)
+        until, message = _refusals.get(key, (0, ""))
+        if time.monotonic() < until:
+            raise PowerError(message)
+        try:
+            yield password
+        except LoginRefused as error:
+            _refusals[key] = (time.monotonic() + LOGIN_PAUSE, str(error))
+            raise

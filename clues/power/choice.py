@@ -1,0 +1,41 @@
+"""From settings to a driver."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Optional, Union
+
+from clues.power.bmc import Login
+from clues.power.ipmi import IpmiDriver
+from clues.power.redfish import RedfishDriver
+from clues.power.script import ScriptDriver
+from clues.power.settings import PowerSettings
+from clues.power.switch import Switch
+from clues.power.tables import BMC, MAC, Lookup
+from clues.power.wol import WolDriver
+
+Method = Union[ScriptDriver, IpmiDriver, RedfishDriver, WolDriver]
+
+
+def make_driver(settings: PowerSettings, bin_dir: Path) -> Switch:
+    extras = None if settings.power == "script" else bin_dir.absolute() / "power.d"
+    return Switch(_method(settings, bin_dir), extras, settings.power_timeout)
+
+
+def _method(settings: PowerSettings, bin_dir: Path) -> Method:
+    def file(name: str) -> Optional[Path]:
+        return Path(name) if name else None
+
+    timeout = settings.power_timeout
+    if settings.power == "script":
+        return ScriptDriver(bin_dir, timeout)
+    if settings.power == "wol":
+        macs = Lookup(MAC, settings.mac, file(settings.mac_table))
+        return WolDriver(
+            macs, settings.wol_broadcast, settings.ssh_login, settings.ssh_command, timeout
+        )
+    bmcs = Lookup(BMC, settings.bmc, file(settings.bmc_table))
+    login = Login(settings.bmc_user, file(settings.bmc_password_file))
+    if settings.power == "ipmi":
+        return IpmiDriver(bmcs, login, settings.bmc_cipher, timeout)
+    return RedfishDriver(bmcs, login, file(settings.bmc_ca_file), settings.bmc_verify, timeout)

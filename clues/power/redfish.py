@@ -1,0 +1,139 @@
+"""Redfish: read a system's PowerState and post to its Reset action."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+
+from clues.core.model import Power
+from clues.power.bmc import Address, Login, parse_address
+from clues.power.driver import PowerError
+from clues.power.https import Conversation, Refused, tls_context
+from clues.power.tables import Lookup
+
+_SYSTEMS = "/redfish/v1/Systems"
+_POWERED = ("On", "PoweringOn", "PoweringOff", "Paused")
+_BUSY = (409, 429, 503)
+_RETRY_PAUSE = 2
+
+_BUTTON = "PushPowerButton"
+# PowerState may lag this long, and a second press meanwhile would undo the first.
+_BUTTON_PAUSE = 120
+_presses: dict[Address, tuple[float, Power]] = {}  # when, and the power before it
+
+
+@dataclass(frozen=True)
+class RedfishDriver:
+    bmcs: Lookup
+    login: Login
+    ca_file: Optional[Path]
+    verify: bool
+    timeout: float
+    sleep: Callable[[float], None] = time.sleep
+
+    def address(self, node: str) -> Address:
+        return parse_address(self.bmcs.of(node), 443)
+
+    def on(self, node: str) -> None:
+        self._switch(node, ("On", "ForceOn", _BUTTON), done=("On", "PoweringOn"))
+
+    def off(self, node: str, force: bool = False) -> None:
+        if force:
+            self._switch(node, ("ForceOff",), done=("Off",))
+        else:
+            self._switch(node, ("GracefulShutdown", _BUTTON), done=("Off", "PoweringOff"))
+
+    def read(self, node: str) -> Power:
+        with self._talk_to(node) as bmc:
+            return _power(_system(bmc))
+
+    @contextmanager
+    def _talk_to(self, node: str) -> Iterator[Conversation]:
+        address, context = self.address(node), tls_context(self.ca_file, self.verify)
+        with self.login.at(address) as password:
+            deadline = time.monotonic() + self.timeout
+            try:
+                yield Conversation(address, self.login.user, password, context, deadline)
+            except (LookupError, TypeError, AttributeError, ValueError) as error:
+                raise PowerError(f"BMC {address} does not speak Redfish ({error!r})") from error
+
+    def _switch(self, node: str, choices: Sequence[str], done: Sequence[str]) -> None:
+        with self._talk_to(node) as bmc:
+            while True:
+                try:
+                    system = _system(bmc)
+                    if system["PowerState"] in done:
+                        return
+                    if system["PowerState"] == "PoweringOff" and "On" in done:
+                        # It would take the command as met, and then go off.
+                        raise Refused(f"BMC {bmc.address} is still powering off", 409)
+                    return _reset(bmc, system, choices)
+                except Refused as refusal:
+                    if refusal.status not in _BUSY:
+                        raise
+                    if time.monotonic() + 2 * _RETRY_PAUSE > bmc.deadline:
+                        raise
+                self.sleep(_RETRY_PAUSE)
+
+
+def _system(bmc: Conversation) -> Any:
+    """The system that the address names, or the only one there is."""
+    path = bmc.address.path
+    if _SYSTEMS.startswith(path):
+        paths = [member["@odata.id"] for member in bmc.get(_SYSTEMS)["Members"]]
+        if not paths:
+            raise PowerError(f"BMC {bmc.address} lists no system")
+        if len(paths) > 1:
+            raise PowerError(
+                f"BMC {bmc.address} lists {len(paths)} systems ({', '.join(paths[:16])}): "
+                "add the path of the node's own to its address, in bmc or bmc_table"
+            )
+        path = paths[0]
+    system = bmc.get(path)
+    state = system.get("PowerState")
+    if state != "Off" and state not in _POWERED:
+        raise PowerError(f"BMC {bmc.address} gives {state!r:.80} as the PowerState of {path}")
+    if _presses.get(bmc.address, (0, None))[1] is not _power(system):
+        _presses.pop(bmc.address, None)
+    return system
+
+
+def _power(system: Any) -> Power:
+    return Power.OFF if system["PowerState"] == "Off" else Power.ON
+
+
+def _reset(bmc: Conversation, system: Any, choices: Sequence[str]) -> None:
+    action = system["Actions"]["#ComputerSystem.Reset"]
+    allowed = _allowed_resets(bmc, action) or choices[:1]
+    kind = next((choice for choice in choices if choice in allowed), None)
+    if not kind:
+        raise PowerError(
+            f"BMC {bmc.address} allows only {', '.join(allowed)}, not {' or '.join(choices)}"
+        )
+    if kind == _BUTTON:
+        last = _presses.get(bmc.address)
+        if last and time.monotonic() < last[0] + _BUTTON_PAUSE:
+            raise PowerError(
+                f"BMC {bmc.address} has yet to show the last press of the power button, "
+                "and another could undo it"
+            )
+        _presses[bmc.address] = (time.monotonic(), _power(system))
+    try:
+        bmc.post(action["target"], {"ResetType": kind})
+    except Refused as refusal:
+        if refusal.status < 500:  # only then is it sure that nothing was done
+            _presses.pop(bmc.address, None)
+        raise
+
+
+def _allowed_resets(bmc: Conversation, action: Any) -> Sequence[str]:
+    allowed: Sequence[str] = action.get("ResetType@Redfish.AllowableValues", ())
+    if not allowed and "@Redfish.ActionInfo" in action:
+        for parameter in bmc.get(action["@Redfish.ActionInfo"])["Parameters"]:
+            if parameter["Name"] == "ResetType":
+                allowed = parameter.get("AllowableValues", ())
+    return allowed

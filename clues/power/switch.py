@@ -1,0 +1,64 @@
+"""What is done around every driver: one kind of error, and the site's `power.d` scripts."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Optional
+
+from clues.core.errors import CluesError
+from clues.core.model import Power
+from clues.power.driver import Driver, PowerError
+from clues.power.script import is_caller, run_script
+from clues.process import ProgramError
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Switch:
+    method: Driver
+    extras: Optional[Path]  # None around a site's own scripts, which run power.d themselves
+    timeout: float
+
+    def on(self, node: str) -> None:
+        with _about(node):
+            self._run_extras(".prepoweron", node)
+            self.method.on(node)
+            self._run_extras(".poweron", node)
+
+    def off(self, node: str, force: bool = False) -> None:
+        with _about(node):
+            self._run_extras(".prepoweroff", node)
+            try:
+                self.method.off(node, force)
+            finally:
+                self._run_extras(".poweroff", node)
+
+    def read(self, node: str) -> Power:
+        with _about(node):
+            return self.method.read(node)
+
+    def _run_extras(self, suffix: str, node: str) -> None:
+        for script in sorted(self.extras.glob(f"*{suffix}")) if self.extras else ():
+            if script.is_file() and os.access(script, os.X_OK) and not is_caller(script, node):
+                try:
+                    run_script(script, node, self.timeout)
+                except ProgramError as error:
+                    _log.warning("power.d, for %r: %r", node, str(error))
+
+
+@contextmanager
+def _about(node: str) -> Iterator[None]:
+    if not node or node.startswith("-"):
+        raise PowerError(f"{node!r} is not a node's name")
+    try:
+        yield
+    except PowerError:
+        raise
+    except (CluesError, OSError) as error:
+        raise PowerError(str(error)) from error

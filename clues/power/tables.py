@@ -1,0 +1,151 @@
+"""Tables of BMC addresses or MACs: plain lists in either column order, and spreadsheets' CSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from clues.core.errors import InputError
+from clues.power.files import read_text
+from clues.power.templates import fill
+
+_MAX_LINE = 4096
+_IPV4 = re.compile(r"\d+(\.\d+){3}")
+_NODE_HEADINGS = ("node( ?name)?", "host( ?name)?", "name|server|machine")
+
+
+class Column(NamedTuple):
+    """The kind of value that a table gives for each node."""
+
+    name: str
+    headings: tuple[str, ...]  # patterns, the surest first
+    literal: re.Pattern[str]  # values that cannot be a node's name
+
+
+BMC = Column(
+    "BMC",
+    (
+        "(bmc|ipmi|idrac|ilo|redfish) ?(ip|host|name|host ?name|url)? ?(addr|address)?",
+        "(ip ?)?addr(ess)?|ip|url",
+    ),
+    re.compile(r"\d+(\.\d+){3}.*|.*[:/].*"),
+)
+MAC = Column(
+    "MAC",
+    ("(mac|hw|ethernet) ?(addr|address)?", "addr(ess)?"),
+    re.compile(r"(?i)[0-9a-f]{1,2}([:-][0-9a-f]{1,2}){5}|[0-9a-f]{4}(\.?[0-9a-f]{4}){2}"),
+)
+
+
+class _Entry(NamedTuple):
+    line: int
+    node: str
+    value: Optional[str]  # None if the line does not show which cell it is
+
+
+class _Header(NamedTuple):
+    separator: str
+    width: int
+    node: int
+    value: int
+
+
+class Lookup(NamedTuple):
+    """Where a node's address comes from: the table if it is listed there, else the template."""
+
+    column: Column
+    template: str
+    table: Optional[Path]
+
+    def of(self, node: str) -> str:
+        entries = self._entries(self.table, node) if self.table else []
+        if not entries:
+            if not self.template:
+                raise InputError(f"{self.table} gives no {self.column.name} for {node}")
+            return fill(self.template, node)
+        first = entries[0]
+        for entry in entries:
+            if entry.value is None:
+                raise InputError(
+                    f"{self.table}, line {entry.line}: cannot tell which cell is {node}'s "
+                    f"{self.column.name}; add a header that names the columns Node and "
+                    f"{self.column.name}"
+                )
+            if entry.value.lower() != str(first.value).lower():
+                raise InputError(
+                    f"{self.table} gives {node} both {first.value!r} (line {first.line}) and "
+                    f"{entry.value!r} (line {entry.line})"
+                )
+        return str(first.value)
+
+    def _entries(self, table: Path, node: str) -> list[_Entry]:
+        name = node.lower()
+        alike = _index(read_text(table), self.column).get(_short(name), [])
+        exact = [entry for entry in alike if entry.node == name]
+        return exact or [entry for entry in alike if "." not in entry.node or "." not in name]
+
+
+def _short(name: str) -> str:
+    return name if _IPV4.fullmatch(name) else name.partition(".")[0]
+
+
+@lru_cache(maxsize=32)
+def _index(text: str, column: Column) -> dict[str, list[_Entry]]:
+    index: dict[str, list[_Entry]] = {}
+    header = None
+    for number, whole_line in enumerate(text.split("\n"), 1):
+        line = whole_line[:_MAX_LINE].partition("#")[0]
+        if found := _header(line, column):
+            header = found
+            continue
+        for node, value in _pairs(line, header, column):
+            entry = _Entry(number, node.lower(), value)
+            index.setdefault(_short(entry.node), []).append(entry)
+    return index
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split()
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in row]
+
+
+def _header(line: str, column: Column) -> Optional[_Header]:
+    separator = max(",;|\t", key=line.count) if re.search("[,;|\t]", line) else " "
+    cells = [" ".join(re.findall(r"[^\W_]+", cell.lower())) for cell in _cells(line, separator)]
+
+    def find(headings: Sequence[str]) -> Optional[int]:
+        places = (i for name in headings for i, c in enumerate(cells) if re.fullmatch(name, c))
+        return next(places, None)
+
+    if (node := find(_NODE_HEADINGS)) is None or (value := find(column.headings)) is None:
+        return None
+    return _Header(separator, len(cells), node, value)
+
+
+def _pairs(
+    line: str, header: Optional[_Header], column: Column
+) -> Iterator[tuple[str, Optional[str]]]:
+    """Each reading of a line as a node and its value. The name asked for picks among them."""
+    if header:
+        cells = _cells(line, header.separator)
+        # Blanks may only line columns up, so then positions count only if the widths agree.
+        if len(cells) == header.width or (len(cells) > 1 and not header.separator.isspace()):
+            cells += [""] * header.width
+            if cells[header.value]:
+                yield cells[header.node], cells[header.value]
+            return
+    words = re.findall(r"""[^\s,;|"']+""", line)
+    if len(words) == 2:
+        yield from ((words[0], words[1]), (words[1], words[0]))
+    elif len(words) > 2:
+        literals = [word for word in words if column.literal.fullmatch(word)]
+        if len(literals) == 1 and literals[0] in words[:2]:
+            yield words[1 - words.index(literals[0])], literals[0]
+        elif literals:
+            yield from ((word, None) for word in words)
