@@ -1,0 +1,1 @@
+"""Energy accounts, and the text, charts and pages that show them."""

@@ -1,0 +1,84 @@
+"""Cuts each host's time into spans of one draw. It counts only time that it is told has passed."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from sqlite3 import Connection
+from typing import Any
+
+from clues.store.series import SeriesWriter
+from clues.store.usage import Draw, Usage
+
+
+class Ledger:
+    def __init__(self, time: float, steps: Iterable[int], backlog: int | None = None) -> None:
+        self.time = time
+        self.open: dict[str, tuple[float, Draw]] = {}
+        self._hosts_by_draw: Counter[Draw] = Counter()
+        self._series = SeriesWriter(steps)
+        self._spans: deque[tuple[Any, ...]] = deque(maxlen=backlog)
+        self._run_start = time
+        self._ended_runs: list[tuple[float, float]] = []
+
+    def advance(self, time: float) -> None:
+        if time <= self.time:
+            return
+        per_second = Usage()
+        per_second.add({"seconds": 1})
+        for draw, hosts in self._hosts_by_draw.items():
+            per_second.add_time(draw, hosts)
+        self._series.add_time(self.time, time, per_second)
+        self.time = time
+
+    def jump(self, time: float) -> None:
+        """Go on from another time, earlier or later, and count nothing for the difference."""
+        for host, (_, draw) in self.open.items():
+            self._close(host)
+            self.open[host] = time, draw
+        self._ended_runs.append((self._run_start, self.time))
+        self.time = self._run_start = time
+
+    def change(
+        self, host: str, draw: Draw, ending: str | None = None, boot_seconds: float | None = None
+    ) -> None:
+        if host in self.open:
+            before = self.open[host][1]
+            if draw == before:
+                return
+            self._close(host, ending, boot_seconds)
+            self._hosts_by_draw[before] -= 1
+        self.open[host] = self.time, draw
+        self._hosts_by_draw[draw] += 1
+
+    def write(self, sql: Connection, imported: bool = False) -> None:
+        """Store all but the open spans. Call `written` once the transaction has succeeded."""
+        sql.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._spans)
+        sql.executemany(
+            "REPLACE INTO runs VALUES (?, ?, ?)",
+            [(*run, imported) for run in (*self._ended_runs, (self._run_start, self.time))],
+        )
+        self._series.write(sql)
+
+    def written(self) -> None:
+        self._spans.clear()
+        self._ended_runs.clear()
+        self._series.unwritten.clear()
+
+    def _close(
+        self, host: str, ending: str | None = None, boot_seconds: float | None = None
+    ) -> None:
+        since, draw = self.open[host]
+        if ending:
+            self._series.add_ending(ending, boot_seconds)
+        if ending or self.time > since:
+            self._spans.append((host, since, self.time, *draw, ending, boot_seconds))
+
+
+# The hosts' open spans, in the shape of `spans`. They last until the daemon's last sign of life.
+OPEN_SPANS = """
+    SELECT name AS host, since AS start,
+        (SELECT finish FROM runs WHERE NOT imported ORDER BY rowid DESC LIMIT 1) AS finish,
+        group_name, activity, watts, always_on_watts, NULL AS ending, NULL AS boot_seconds
+    FROM hosts WHERE since IS NOT NULL
+"""

@@ -1,0 +1,80 @@
+"""The whole cluster over time, in a few step sizes, so that a chart never reads the spans."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Usage
+
+ALL_TIME = 0
+HOUR = 3600
+# Seconds in a step, and for how long steps of that size are kept.
+STEPS = {5: 2 * HOUR, 300: 14 * 24 * HOUR, HOUR: math.inf}
+
+
+class SeriesWriter:
+    """Gathers what is to be added to the stored steps."""
+
+    def __init__(self, steps: Iterable[int]) -> None:
+        self._steps = tuple(steps)
+        self.unwritten: defaultdict[tuple[int, int], Usage] = defaultdict(Usage)
+
+    def add_time(self, start: float, finish: float, per_second: Usage) -> None:
+        self.unwritten[ALL_TIME, 0].add(per_second.figures, finish - start)
+        for step in self._steps:
+            first = int(max(start, finish - STEPS[step]) // step) * step
+            for edge in range(first, math.ceil(finish), step):
+                seconds = min(finish, edge + step) - max(start, edge)
+                self.unwritten[step, edge].add(per_second.figures, seconds)
+
+    def add_ending(self, ending: str, boot_seconds: float | None) -> None:
+        self.unwritten[ALL_TIME, 0].add_ending(ending, boot_seconds)
+
+    def write(self, sql: Connection) -> None:
+        sql.executemany(
+            f"""INSERT INTO series (step, start, seconds, {COLUMNS})
+            VALUES (?, ?, ?, {PLACEHOLDERS}) ON CONFLICT (step, start)
+            DO UPDATE SET seconds = seconds + excluded.seconds, {ADD_ON_CONFLICT}""",
+            [(*key, usage["seconds"], *usage.row()) for key, usage in self.unwritten.items()],
+        )
+
+
+def trim_series(sql: Connection, now: float) -> None:
+    sql.executemany(
+        "DELETE FROM series WHERE step = ? AND start < ?",
+        [(step, now - kept - step) for step, kept in STEPS.items()],
+    )
+
+
+def all_time(sql: Connection) -> Usage:
+    return _sums(sql, ALL_TIME, 1, 0, 1).get(0, Usage())
+
+
+def read_series(
+    sql: Connection, start: float, end: float, points: int
+) -> tuple[int, dict[int, Usage]]:
+    """A step size that gives about `points` steps at most, and those that have data, by start."""
+    oldest = {
+        step: sql.execute("SELECT min(start) FROM series WHERE step = ?", (step,)).fetchone()[0]
+        for step in STEPS
+    }
+    reaching_back = (step for step, first in oldest.items() if first is not None and first <= start)
+    stored = next(reaching_back, HOUR)
+    step = stored * max(1, math.ceil((end - start) / points / stored))
+    return step, _sums(sql, stored, step, start // stored * stored, end)
+
+
+def _sums(sql: Connection, stored: int, step: int, start: float, end: float) -> dict[int, Usage]:
+    names = ("seconds", *FIGURES)
+    rows = sql.execute(
+        f"""SELECT start / ?1 * ?1, {", ".join(f"sum({name})" for name in names)} FROM series
+        WHERE step = ?2 AND start >= ?3 AND start < ?4 GROUP BY 1 ORDER BY 1""",
+        (step, stored, start, end),
+    )
+    steps: defaultdict[int, Usage] = defaultdict(Usage)
+    for edge, *amounts in rows:
+        steps[edge].add(dict(zip(names, amounts)))
+    return dict(steps)

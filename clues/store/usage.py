@@ -1,0 +1,81 @@
+"""The figures that are added up over hosts and time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from clues.core.actions import HostRecord
+from clues.core.model import State
+from clues.core.settings import Group
+
+# The lifecycle's states, with `on` split in two.
+ACTIVITIES = (
+    *("busy", "idle", "booting", "draining", "stopping"),
+    *("off", "failed", "down", "offline", "unknown"),
+)
+FIGURES = (
+    *ACTIVITIES,  # in node-seconds
+    *("joules", "always_on_joules"),
+    *("power_cycles", "boots", "failed_boots", "timed_boots", "boot_seconds"),
+)
+COLUMNS = ", ".join(FIGURES)
+PLACEHOLDERS = ", ".join("?" * len(FIGURES))
+ADD_ON_CONFLICT = ", ".join(f"{name} = {name} + excluded.{name}" for name in FIGURES)
+
+# The figure that each of these moves adds one to.
+ENDINGS = {
+    (State.STOPPING, State.OFF): "power_cycles",
+    (State.BOOTING, State.ON): "boots",
+    (State.BOOTING, State.FAILED): "failed_boots",
+}
+
+
+class Draw(NamedTuple):
+    """What a host is doing, and its watts with and without clues."""
+
+    group: str
+    activity: str
+    watts: float
+    always_on_watts: float
+
+
+def draw_of(record: HostRecord, group: Group) -> Draw:
+    watts, activity = group.watts, record.state.value
+    if record.state is State.ON:
+        activity = "busy" if record.busy else "idle"
+    always_on = watts.busy_watts if record.busy else watts.idle_watts
+    if not record.powered:
+        return Draw(group.name, activity, watts.off_watts, watts.idle_watts)
+    drawn = watts.busy_watts if record.state is State.BOOTING else always_on
+    return Draw(group.name, activity, drawn, always_on)
+
+
+class Usage:
+    """FIGURES by name, the longest boot, and `seconds` where it is a step of the series."""
+
+    def __init__(self) -> None:
+        self.figures: defaultdict[str, float] = defaultdict(float)
+        self.longest_boot = 0.0
+
+    def __getitem__(self, name: str) -> float:
+        return self.figures.get(name, 0.0)
+
+    def add_time(self, draw: Draw, seconds: float) -> None:
+        self.figures[draw.activity] += seconds
+        self.figures["joules"] += draw.watts * seconds
+        self.figures["always_on_joules"] += draw.always_on_watts * seconds
+
+    def add_ending(self, ending: str, boot_seconds: float | None) -> None:
+        self.figures[ending] += 1
+        if boot_seconds is not None:
+            self.add({"timed_boots": 1, "boot_seconds": boot_seconds}, longest_boot=boot_seconds)
+
+    def add(self, figures: Mapping[str, float], share: float = 1, longest_boot: float = 0) -> None:
+        for name, amount in figures.items():
+            self.figures[name] += amount * share
+        self.longest_boot = max(self.longest_boot, longest_boot)
+
+    def row(self) -> list[float]:
+        return [self[name] for name in FIGURES]
