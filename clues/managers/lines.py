@@ -89,7 +89,7 @@ class _Listing:
         for line in filter(keys.__contains__, lines if keys else ()):
             changed.setdefault(keys[line], []).append(line)
         for line in changed.pop("", ()):
-            if line.strip() and "\n" not in line and not line.startswith("\r"):
+            if line.strip() and "\n" not in line:
                 self._complaints.append(f"skipped {line[:80]!r}: expected {self._expected}")
         for key, own in changed.items():
             self._by_key[key] = own[0] if len(own) == 1 else tuple(own)
