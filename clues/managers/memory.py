@@ -1,0 +1,75 @@
+"""What a plugin keeps from one run to the next, in its own folder, CLUES_STATE_DIR."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+ANSWER_LIFE = 60  # seconds
+ASKING_TIME = 10  # seconds of one run
+
+
+@contextmanager
+def remembered(name: str) -> Iterator[dict[str, Any]]:
+    """A JSON object to change in place, which one script holds at a time.
+
+    With no folder or a failed disk it starts empty and is not kept: reads and resumes go on.
+    """
+    folder = os.environ.get("CLUES_STATE_DIR")
+    if not folder:
+        yield {}
+        return
+    path = Path(folder, f"{name}.json")
+    with ExitStack() as stack:
+        text, data = "{}", {}
+        with suppress(OSError):
+            fcntl.flock(stack.enter_context(path.with_suffix(".lock").open("a")), fcntl.LOCK_EX)
+        with suppress(OSError, ValueError):
+            text = path.read_text()
+            data = json.loads(text)
+        try:
+            yield data
+        finally:
+            if (changed := json.dumps(data)) != text:
+                with suppress(OSError):
+                    _replace(path, changed)
+
+
+def _replace(path: Path, text: str) -> None:
+    with path.with_suffix(".new").open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+def answers(
+    questions: Iterable[tuple[str, str]],
+    ask: Callable[[str], Any],
+    clock: Callable[[], float] = time.time,
+) -> dict[str, Any]:
+    """The answers to (user, question) pairs, each of which costs a command.
+
+    They are kept for a while. What there is no time for is left to the next run, and users take
+    turns, so that one with thousands of different jobs cannot hide the others'.
+    """
+    turns: dict[str, int] = {}
+    counts: dict[str, int] = {}
+    for user, question in dict.fromkeys(questions):
+        counts[user] = counts.get(user, 0) + 1
+        turns.setdefault(question, counts[user])
+    with remembered("answers") as known:
+        for question in known.keys() - turns:
+            del known[question]
+        began = clock()
+        asked = {question: known.get(question, [-ANSWER_LIFE])[0] for question in turns}
+        for question in sorted(turns, key=lambda question: (asked[question], turns[question])):
+            if not 0 <= began - asked[question] < ANSWER_LIFE and clock() < began + ASKING_TIME:
+                known[question] = [began, ask(question)]
+        return {question: answer for question, (_, answer) in known.items()}
