@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 from clues.core.errors import InputError
 
-MAX_CHARACTERS = 4_000_000
-
 _COMMENT = re.compile(r"(?:^|\s)[;#]")
 _ENTRY = re.compile(r"([^=:]+)[=:](.*)")
 
@@ -56,25 +54,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {near[0]}?" if near else ""
 
 
-def read_text(path: Path) -> str:
-    """Raises InputError with the cause alone, since callers know best how to name the file."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except OSError as error:
-        raise InputError(error.strerror) from None
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"it is longer than {MAX_CHARACTERS:,} characters")
-    if "\0" in text:
-        raise InputError("it is UTF-16 or not text; save it as UTF-8")
-    return text
-
-
 def split(text: str, path: Path) -> list[Section]:
     sections: dict[tuple[str, str], Section] = {}
     section = None
     key = ""
-    for number, raw in enumerate(re.split(r"\r\n?|\n", text.lstrip("\ufeff")), 1):
+    for number, raw in enumerate(text.split("\n"), 1):
         line = _COMMENT.split(raw, 1)[0].strip()
         if not line:
             continue

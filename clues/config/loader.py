@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from clues.config import contradictions
 from clues.config.contradictions import Sections, known_name
-from clues.config.ini import ConfigError, Section, read_text, split
+from clues.config.ini import ConfigError, Section, split
 from clues.config.schema import Exclusions, Members, build, check_names
 from clues.config.server import ServerSettings
 from clues.config.values import machine_zone, path_from
 from clues.core.errors import InputError
 from clues.core.nodelist import expand
 from clues.core.settings import Group, HostRules, Limits, Manager, Policy, Schedule, Settings, Watts
+from clues.files import read_text
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 
@@ -65,8 +66,8 @@ def _read(path: Path) -> str:
     try:
         return read_text(path)
     except InputError as error:
-        advice = "" if os.path.exists(path) else "; name one with -c, or write one with clues init"
-        raise ConfigError(f"cannot read the configuration {path}: {error}{advice}") from None
+        advice = "" if os.path.exists(path) else "; name a configuration with -c, or run clues init"
+        raise ConfigError(f"{error}{advice}") from None
 
 
 def _config(written: list[Section], path: Path) -> Config:
@@ -162,12 +163,12 @@ def _hooks(section: Section) -> dict[str, Hook]:
 def _excluded(policy: Section) -> tuple[str, ...]:
     file = build(policy, Exclusions).excluded_nodes_file
     names: list[str] = []
-    place = file
+    place = ""
     try:
         for number, line in enumerate(read_text(Path(file)).splitlines() if file else (), 1):
-            place = f"{file}:{number}"
+            place = f"{file}:{number}: "
             if listed := line.partition("#")[0].strip():
                 names += expand(listed)
     except InputError as error:
-        raise policy.error("excluded_nodes_file", f"{place}: {error}") from None
+        raise policy.error("excluded_nodes_file", f"{place}{error}") from None
     return tuple(dict.fromkeys(names))

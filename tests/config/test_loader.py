@@ -93,6 +93,7 @@ def each_line(change):
         SITE.replace("\n", "\r").encode(),
         ("# Configuración\n" + SITE).encode("cp1252"),
         SITE.rstrip().encode(),
+        SITE.encode("utf-16"),
         SITE.replace(" = ", "=").encode(),
         SITE.replace(" = ", ":\t").encode(),
         SITE.replace("[group gpu]", "[ Group  gpu ]").replace("idle_time", "Idle_Time").encode(),
@@ -102,7 +103,7 @@ def each_line(change):
         each_line(lambda line: f"{line}\t; why # not").encode(),
         each_line(lambda line: " " * (len(line) % 5) + line + " \n").encode(),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_files_as_people_save_them(tmp_path, saved):
     path = tmp_path / "clues.conf"
@@ -110,10 +111,12 @@ def test_files_as_people_save_them(tmp_path, saved):
     assert load(path) == parse(SITE, path)
 
 
-def test_utf16_is_named(tmp_path):
-    (tmp_path / "c").write_bytes(SITE.encode("utf-16"))
-    with pytest.raises(ConfigError, match=r"UTF-16.*save it as UTF-8"):
-        load(tmp_path / "c")
+@pytest.mark.parametrize(
+    ("path", "cause"), [("/dev/zero", "larger than"), ("/bin/true", "not text"), ("/", "directory")]
+)
+def test_what_is_no_configuration_at_all(path, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load(path)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +163,7 @@ def test_utf16_is_named(tmp_path):
         ("[hosts]\na[1-2] = b\na2 = c", "a2 is already on b"),
         ("[hooks]\npowered_on = x", "did you mean poweredon?"),
         ("[manager torque]\nsleeping = schedulable", "only Slurm"),
-        ("[policy]\nexcluded_nodes_file = absent", "excluded_nodes_file: /site/absent: No such"),
+        ("[policy]\nexcluded_nodes_file = absent", "excluded_nodes_file: cannot read /site/"),
     ],
 )
 def test_a_mistake_is_named(text, message):

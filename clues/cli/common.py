@@ -1,0 +1,52 @@
+"""Arguments and output that several verbs share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from clues.core.errors import InputError
+
+if TYPE_CHECKING:
+    from clues.client import Client
+
+_COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "bold": 1}
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_nodes(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
+    parser.add_argument("nodes", metavar="NODES", nargs=nargs, help="a list such as n[01-16,20]")
+
+
+def node_names(args: argparse.Namespace) -> list[str]:
+    from clues.core.nodelist import expand
+
+    names = list(dict.fromkeys(name for text in args.nodes for name in expand(text)))
+    if args.nodes and not names:
+        raise InputError("the node list is empty")
+    return names
+
+
+def connect(args: argparse.Namespace) -> Client:
+    from clues import client, config
+
+    return client.connect(config.load_for_client(args.config))
+
+
+def print_json(value: Any, indent: int | None = 2) -> None:
+    import json
+
+    print(json.dumps(value, indent=indent))
+
+
+def paint(text: str, colour: str) -> str:
+    """Colours text for standard output, if that is a terminal that wants it."""
+    unwanted = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if not colour or unwanted or not sys.stdout.isatty():
+        return text
+    return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"

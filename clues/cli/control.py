@@ -1,0 +1,124 @@
+"""The verbs by which an admin overrules the daemon."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Callable
+
+from clues.cli.common import add_json, add_nodes, connect, node_names, print_json
+from clues.core.errors import InputError
+
+
+def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
+    def verb(name: str, run: Callable[..., int], summary: str, more: str) -> Any:
+        description = f"{summary[0].upper()}{summary[1:]}. {more}"
+        parser = verbs.add_parser(name, help=summary, description=description)
+        add_json(parser)
+        parser.set_defaults(run=run)
+        return parser
+
+    parser = verb("enable", enable, "hand nodes back to clues", "This also clears a quarantine.")
+    add_nodes(parser)
+
+    parser = verb(
+        "disable",
+        disable,
+        "leave nodes as they are",
+        "They are neither booted nor powered off by themselves, and go on running jobs.",
+    )
+    add_nodes(parser)
+    parser.add_argument("--reason", metavar="TEXT", default="", help="shown by status and why")
+    parser.add_argument(
+        "--for", dest="duration", metavar="DURATION", help="enable them again after, say, 2h"
+    )
+
+    parser = verb(
+        "poweron", power, "boot nodes now", "Unless disabled, they go off again once idle."
+    )
+    add_nodes(parser)
+    parser.set_defaults(on=True)
+
+    parser = verb(
+        "poweroff", power, "drain nodes and power them off", "A node that has a job is refused."
+    )
+    add_nodes(parser)
+    parser.set_defaults(on=False)
+
+    parser = verb("pause", set_mode, "stop switching nodes", "The pause outlasts a restart.")
+    parser.set_defaults(mode="paused")
+
+    parser = verb("resume", set_mode, "start switching nodes again", "This ends --all-on too.")
+    parser.add_argument(
+        "--all-on",
+        dest="mode",
+        action="store_const",
+        const="all-on",
+        default="running",
+        help="boot every node, and keep it on until a plain resume",
+    )
+
+    verb("reload", reload, "read the configuration again", "If it is bad, the old one stays.")
+
+
+def enable(args: argparse.Namespace) -> int:
+    names = node_names(args)
+    return _show(args, connect(args).call("exclude", names, False, "", 0))
+
+
+def disable(args: argparse.Namespace) -> int:
+    from clues.core.durations import parse_duration
+
+    names, seconds = node_names(args), 0.0
+    if args.duration is not None:
+        try:
+            seconds = parse_duration(args.duration)
+        except InputError as error:
+            raise InputError(f"--for: {error}") from None
+        if not seconds:
+            raise InputError("--for must be more than 0; leave it out to disable until enabled")
+    return _show(args, connect(args).call("exclude", names, True, args.reason, seconds))
+
+
+def power(args: argparse.Namespace) -> int:
+    names = node_names(args)
+    return _show(args, connect(args).call("power", names, args.on))
+
+
+def set_mode(args: argparse.Namespace) -> int:
+    return _show(args, connect(args).call("set_mode", args.mode), otherwise=args.mode)
+
+
+def reload(args: argparse.Namespace) -> int:
+    from clues.text import plain
+
+    warnings = connect(args).call("reload")
+    if args.json:
+        print_json({"warnings": warnings})
+        return 0
+    print("reloaded")
+    for warning in warnings:
+        print(f"clues: warning: {plain(warning)}", file=sys.stderr)
+    return 0
+
+
+def _show(
+    args: argparse.Namespace, outcomes: Sequence[Mapping[str, Any]], otherwise: str = ""
+) -> int:
+    """One line for all nodes with the same outcome. Refusals go to standard error."""
+    from clues.core.nodelist import fold
+    from clues.text import plain
+
+    alike: dict[tuple[bool, str], list[str]] = {}
+    for outcome in outcomes:
+        alike.setdefault((outcome["done"], outcome["reason"]), []).append(outcome["node"])
+    if args.json:
+        print_json(outcomes)
+    elif not outcomes:
+        print(otherwise)
+    else:
+        for (done, reason), names in alike.items():
+            line = plain(f"{fold(names)}: {reason}" if any(names) else reason)
+            print(line if done else f"clues: refused: {line}", file=None if done else sys.stderr)
+    return 0 if all(done for done, _ in alike) else 1

@@ -1,0 +1,69 @@
+"""The engine's answers about single nodes and jobs, as text."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from clues.core.durations import format_duration
+from clues.core.model import JobState
+from clues.core.nodelist import fold
+from clues.text import plain
+
+View = Mapping[str, Any]
+
+_JOB_STATES = {state.value: state.name.lower() for state in JobState} | {
+    JobState.LIMITED.value: "at a limit",
+    JobState.BOOTING.value: "waiting for boots",
+    JobState.OTHER.value: "not waiting for nodes",
+}
+
+
+def state_label(node: View) -> str:
+    """The state, told apart by work and by what the admin wants."""
+    state = node["state"]
+    if state == "on":
+        state = "on, busy" if node["busy"] else "on, idle"
+    marks = [("disabled", node["excluded"]), ("quarantined", node["quarantined"])]
+    return ", ".join([state, *(word for word, marked in marks if marked)])
+
+
+def span(seconds: float) -> str:
+    return format_duration(max(0, round(seconds)))
+
+
+def why_lines(answers: Sequence[View], now: float) -> Iterator[str]:
+    for number, answer in enumerate(answers):
+        if number:
+            yield ""
+        title, facts = _node(answer, now) if answer["kind"] == "node" else _job(answer)
+        yield plain(title)
+        yield from (f"  {label + ':':9}{plain(text)}" for label, text in facts if text)
+
+
+def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
+    title = f"{node['name']}: {state_label(node)}"
+    if node["since"]:
+        title += f" ({node['state']} for {span(now - node['since'])})"
+    coming = node["next"] or ""
+    if coming and node["next_at"]:
+        pattern = "%H:%M:%S" if node["next_at"] - now < 12 * 3600 else "%Y-%m-%d %H:%M"
+        clock = time.strftime(pattern, time.localtime(node["next_at"]))
+        coming += f", in {span(node['next_at'] - now)} ({clock})"
+    facts = [("why", node["reason"]), ("next", coming)]
+    facts.append(("power", f"{node['watts']:g} W, in group {node['group']}"))
+    for seen in node["managers"]:
+        text = f"{seen['manager']} has {seen['node']} {seen['state']}"
+        text += ", drained by clues" if seen["drained"] else ""
+        facts.append(("seen", f"{text}, {seen['free_slots']:g}/{seen['total_slots']:g} slots free"))
+    return title, facts
+
+
+def _job(job: View) -> tuple[str, list[tuple[str, str]]]:
+    state = _JOB_STATES.get(job["state"], job["state"])
+    return f"job {job['name']} of {job['manager']}: {state}", [
+        ("why", job["reason"]),
+        ("nodes", fold(job["nodes"])),
+        ("booting", fold(job["booting"])),
+    ]

@@ -1,0 +1,171 @@
+"""Lays out `status`, merging rows until the cluster fits the screen."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from clues.cli.common import paint
+from clues.cli.explain import View, span, state_label
+from clues.core.model import Mode, State
+from clues.core.nodelist import fold
+from clues.text import plain
+
+_ORDER = [
+    State.FAILED,
+    State.DOWN,
+    State.UNKNOWN,
+    State.OFFLINE,
+    State.ON,
+    State.BOOTING,
+    State.DRAINING,
+    State.STOPPING,
+    State.OFF,
+]
+_COLOURS = {
+    State.ON: "green",
+    State.OFF: "blue",
+    State.FAILED: "red",
+    State.DOWN: "red",
+    State.UNKNOWN: "red",
+}
+_MODES = {
+    Mode.PAUSED: "PAUSED: nothing is switched by itself until `clues resume`",
+    Mode.ALL_ON: "ALL ON: every node is booted and kept on until `clues resume`",
+}
+_NOTES_SHOWN = 3  # of the warnings, and of the demand
+
+
+def status_lines(view: View, width: int | None, height: int | None) -> list[str]:
+    """With no width nothing is wrapped, and with no height nothing is left out."""
+    head = list(_notes([*_summary(view), *_alerts(view, height)], width))
+    tail = list(_notes(_demand(view, height), width))
+    room = height - len(head) - len(tail) if height else None
+    table: list[str] = []
+    for merged_by, reason_lines in (("reason", 3), ("code", 3), ("code", 1), ("state", 1)):
+        table = _table(view["nodes"], merged_by, width, reason_lines if height else None)
+        if room is None or len(table) <= room:
+            break
+    return head + table + tail
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _watts(watts: float) -> str:
+    return f"{watts / 1000:,.1f} kW" if watts >= 10_000 else f"{watts:,.0f} W"
+
+
+def _summary(view: View) -> Iterator[tuple[str, str]]:
+    counts = view["counts"]
+    states = ", ".join(f"{counts[s.value]:,} {s.value}" for s in _ORDER if counts.get(s.value))
+    yield f"{_counted(sum(counts.values()), 'node')}{': ' if states else ''}{states}", "bold"
+    yield f"{_watts(view['watts'])} now, against {_watts(view['always_on_watts'])} always on", ""
+    for manager in view["managers"]:
+        age = manager["read_age"]
+        read = "never read" if age is None else f"read {span(age)} ago"
+        if manager["ok"]:
+            waiting = _counted(manager["queued_jobs"], "job") + " queued"
+            if manager["waiting_requests"]:
+                waiting += f", {_counted(manager['waiting_requests'], 'request')} waiting"
+            yield f"{manager['name']}: {read}, {waiting}", ""
+        else:
+            cause = f": {manager['error']}" if manager["error"] else ""
+            yield f"{manager['name']}: STALE, {read}{cause}", "red"
+
+
+def _alerts(view: View, height: int | None) -> Iterator[tuple[str, str]]:
+    if view["dry_run"]:
+        yield "DRY RUN: decisions are logged, and no node is touched", "yellow"
+    if view["mode"] in _MODES:
+        yield _MODES[view["mode"]], "yellow"
+    if view["breaker_open"]:
+        yield "BREAKER OPEN: boots keep failing, so nothing is powered off", "red"
+    for warning in _first([f"warning: {text}" for text in view["warnings"]], height):
+        yield warning, "yellow"
+
+
+def _demand(view: View, height: int | None) -> Iterator[tuple[str, str]]:
+    lines = []
+    for need in view["demand"]:
+        who = f"job {need['first_job']}" if need["first_job"] else "a request"
+        more = f" and {need['jobs'] - 1:,} like it" if need["jobs"] > 1 else ""
+        lines.append(f"{need['manager']}, {who}{more}: {need['reason']}")
+    if lines:
+        yield "", ""
+        yield "WAITING", "bold"
+    for line in _first(lines, height):
+        yield line, ""
+
+
+def _first(lines: list[str], height: int | None) -> list[str]:
+    shown = max(_NOTES_SHOWN, (height or 0) // 8)
+    if height is None or len(lines) <= shown + 1:
+        return lines
+    return [*lines[:shown], f"and {len(lines) - shown:,} more; --json has them all"]
+
+
+def _notes(notes: Iterable[tuple[str, str]], width: int | None) -> Iterator[str]:
+    for text, colour in notes:
+        for line in _wrap(plain(text), width, 3, indent="  "):
+            yield paint(line, colour)
+
+
+def _wrap(text: str, width: int | None, most: int | None, indent: str = "") -> list[str]:
+    if width is None or not text:
+        return [text]
+    return textwrap.wrap(
+        text,
+        max(width, 20),
+        max_lines=most,
+        placeholder=" ...",
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+    ) or [""]
+
+
+def _table(
+    nodes: Sequence[View], merged_by: str, width: int | None, reason_lines: int | None
+) -> list[str]:
+    if not nodes:
+        return []
+    rows: dict[tuple[int, str, str], list[View]] = {}
+    for node in nodes:
+        label = node["state"] if merged_by == "state" else state_label(node)
+        rows.setdefault((_ORDER.index(node["state"]), label, node[merged_by]), []).append(node)
+    cells = [("STATE", "COUNT", "NODES", "REASON", "bold")]
+    for (rank, label, _), members in sorted(rows.items()):
+        names = plain(fold([node["name"] for node in members]))
+        if reason_lines:
+            names = _shorten(names, (width or 120) // 4)
+        colour = _COLOURS.get(_ORDER[rank], "yellow")
+        cells.append((label, f"{len(members):,}", names, plain(_reason(members)), colour))
+    state_width, count_width = (max(len(cell[column]) for cell in cells) for column in (0, 1))
+    names_width = max(len(cell[2]) for cell in cells if len(cell[2]) <= max(width or 120, 60) // 3)
+    margin = state_width + count_width + names_width + 6
+    lines = [""]
+    for label, count, names, reason, colour in cells:
+        start = f"{paint(label.ljust(state_width), colour)}  {count:>{count_width}}  "
+        first, *rest = _wrap(reason, width and width - margin, reason_lines)
+        if len(names) > names_width:
+            lines.append(start + names)
+            rest.insert(0, first)
+        else:
+            lines.append(f"{start}{names:{names_width}}  {first}")
+        lines += [" " * margin + line for line in rest]
+    return lines
+
+
+def _reason(members: Sequence[View]) -> str:
+    reasons = Counter(node["reason"] for node in members)
+    commonest = str(reasons.most_common(1)[0][0])
+    return f"({len(reasons):,} reasons) {commonest}" if len(reasons) > 1 else commonest
+
+
+def _shorten(names: str, width: int) -> str:
+    if len(names) <= width:
+        return names
+    head, comma, _ = names[: width - 3].rpartition(",")
+    return f"{head},..." if comma else names

@@ -1,0 +1,114 @@
+"""`status` and `why`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+from typing import Any
+
+from clues.cli.common import add_json, add_nodes, connect, node_names, print_json
+from clues.core.errors import CluesError
+
+_REFRESH_SECONDS = 2
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+
+
+def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
+    parser = verbs.add_parser(
+        "status",
+        help="show the nodes by state and reason",
+        description="Show the nodes by state and reason, the power drawn and the waiting demand. "
+        "The whole cluster is shortened to fit one screen; nodes that you name are shown in full.",
+    )
+    add_nodes(parser, "*")
+    parser.add_argument("--watch", action="store_true", help="refresh every 2 s, until Ctrl-C")
+    add_json(parser)
+    parser.set_defaults(run=status)
+
+    parser = verbs.add_parser(
+        "why",
+        help="explain a node or a job",
+        description="Name the rule that holds a node where it is, and what happens next; or the "
+        "nodes that are booting for a job, or the need that no node meets.",
+    )
+    parser.add_argument("subject", metavar="NODE|JOB", help="a node, a node list or a job id")
+    add_json(parser)
+    parser.set_defaults(run=why)
+
+
+def status(args: argparse.Namespace) -> int:
+    from clues.core.nodelist import fold
+
+    names = node_names(args) or None
+    if args.watch:
+        return _watch(args, names)
+    view = connect(args).call("status", names)
+    if args.json:
+        print_json(view)
+    else:
+        print(_screen(view, names))
+    if view["unknown_names"]:
+        raise CluesError(f"no such node: {fold(view['unknown_names'])}")
+    return 0
+
+
+def _screen(view: dict[str, Any], names: list[str] | None) -> str:
+    from shutil import get_terminal_size
+
+    from clues.cli.screen import status_lines
+
+    width, height = get_terminal_size((80, 24))
+    wrap_at = width if sys.stdout.isatty() else None
+    return "\n".join(status_lines(view, wrap_at, None if names else height - 1))
+
+
+def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
+    from clues.text import plain
+
+    view = connect(args).call("status", names)
+    problem = ""
+    try:
+        while True:
+            if args.json:
+                print_json({"error": problem} if problem else view, indent=None)
+            else:
+                text = f"{plain(problem)}\nTrying again." if problem else _screen(view, names)
+                print(_CLEAR_SCREEN + text if sys.stdout.isatty() else text + "\n")
+            sys.stdout.flush()
+            time.sleep(_REFRESH_SECONDS)
+            try:
+                # A restarted daemon may have another port or token, so look for it afresh.
+                view, problem = connect(args).call("status", names), ""
+            except CluesError as error:
+                problem = str(error)
+    except KeyboardInterrupt:
+        return 0
+
+
+def why(args: argparse.Namespace) -> int:
+    from clues.cli.explain import why_lines
+    from clues.core.errors import InputError
+    from clues.core.nodelist import expand, fold
+
+    client = connect(args)
+    # Job ids such as 12_[1-9] look like node lists, so the text is first tried whole.
+    answers = client.call("why", args.subject)
+    unknown = []
+    if not answers:
+        try:
+            names = expand(args.subject)
+        except InputError:
+            names = []
+        unknown = names or [args.subject]
+        if names not in ([], [args.subject]):
+            view = client.call("status", names)
+            unknown = view["unknown_names"]
+            answers = [each for node in view["nodes"] for each in client.call("why", node["name"])]
+    if args.json:
+        print_json(answers)
+    elif answers:
+        print("\n".join(why_lines(answers, time.time())))
+    if unknown:
+        raise CluesError(f"the daemon knows no node or job {fold(unknown)}")
+    return 0
