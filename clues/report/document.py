@@ -1,0 +1,90 @@
+"""The report as one self-contained page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Callable
+
+from clues.report import figures
+from clues.report.accounts import Json
+from clues.report.charts import Point, Series, line_chart, stacked_area_chart
+from clues.report.page import Markup, card, note, page, table, tag, tiles
+
+_LAYERS = (
+    ("Busy", "busy", ("busy",)),
+    ("Idle", "idle", ("idle",)),
+    ("Switching", "change", ("booting", "draining", "stopping")),
+    ("Out of service", "trouble", ("failed", "down", "offline", "unknown")),
+    ("Off", "off", ("off",)),
+)
+_NODES_UNFOLDED = 40
+
+
+def as_html(report: Json) -> str:
+    cluster, currency = report["cluster"], report["currency"]
+    nodes = table(*figures.accounts_table("Node", report["nodes"], currency), text_columns=2)
+    if len(report["nodes"]) > _NODES_UNFOLDED:
+        nodes = tag("details", tag("summary", f"Show all {len(report['nodes']):,}"), nodes)
+    return page(
+        "Energy report",
+        figures.period(report),
+        tiles(_headlines(cluster, currency)),
+        card("Power drawn by the nodes", power_chart(report["series"])),
+        card("What the nodes were doing", activity_chart(report["series"])),
+        tag(
+            "div",
+            card("Against always-on", table(*figures.balance_table(report))),
+            card("Time in each state", table(*figures.states_table(cluster))),
+            card("Boots and waits", table(["", "Cluster"], figures.boot_facts(cluster))),
+            class_="columns three",
+        ),
+        card("Groups", table(*figures.accounts_table("Group", report["groups"], currency))),
+        card("Nodes", nodes),
+        card("How this is counted", *map(note, report["notes"])),
+    )
+
+
+def power_chart(steps: Sequence[Json]) -> Markup:
+    large = any(step["always_on_watts"] >= 10_000 for step in steps)
+    unit, size = ("kW", 1000) if large else ("W", 1)
+    always_on = list(_points(steps, lambda step: step["always_on_watts"] / size))
+    used = list(_points(steps, lambda step: step["watts"] / size))
+    return line_chart(
+        [
+            Series("If always on", always_on, "saved", filled=True),
+            Series("With clues", used, "busy", filled=True),
+        ],
+        unit,
+    )
+
+
+def activity_chart(steps: Sequence[Json]) -> Markup:
+    def layer(activities: Sequence[str]) -> list[Point]:
+        return list(_points(steps, lambda step: sum(step["nodes"][name] for name in activities)))
+
+    return stacked_area_chart(
+        [Series(name, layer(activities), tone) for name, tone, activities in _LAYERS], "Nodes"
+    )
+
+
+def _points(steps: Sequence[Json], height: Callable[[Json], float]) -> Iterator[Point]:
+    """A line through the middle of each step, broken where the daemon was not running."""
+    for index, step in enumerate(steps):
+        start, end, y = step["start"], step["end"], height(step)
+        if index == 0 or steps[index - 1]["end"] < start:
+            yield from ((start, None), (start, y))
+        yield (start + end) / 2, y
+        if index + 1 == len(steps) or steps[index + 1]["start"] > end:
+            yield end, y
+
+
+def _headlines(cluster: Json, currency: str) -> Iterator[tuple[str, str, str]]:
+    share = f"{cluster['saved_percent']:.1f}% of always-on"
+    yield "Energy saved", figures.energy(cluster["saved_kwh"]), share
+    saved, spent = (figures.money(cluster[key]) for key in ("saved_money", "used_money"))
+    yield "Money saved", f"{saved} {currency}", f"{spent} {currency} spent"
+    emitted = f"{figures.mass(cluster['used_co2_kg'])} emitted"
+    yield "CO\N{SUBSCRIPT TWO} avoided", figures.mass(cluster["saved_co2_kg"]), emitted
+    jobs, seconds = cluster["waits"]["jobs"], cluster["waits"]["seconds"]
+    mean = f"{figures.duration(seconds / jobs)} on average" if jobs else "no wait was recorded"
+    yield "Jobs that waited for a boot", f"{jobs:,}", mean

@@ -1,0 +1,112 @@
+"""How the report's figures are worded, in text and on pages alike."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+from clues.core.durations import format_duration
+from clues.report.accounts import Json
+
+Table = tuple[list[str], list[list[str]]]  # heads and rows
+
+
+def amount(value: float) -> str:
+    """Three figures or more, so that an hour's trial and a year's total both read well."""
+    if abs(value) < 5e-7:
+        return "0"
+    return f"{value:,.{min(6, max(0, 2 - math.floor(math.log10(abs(value)))))}f}"
+
+
+def energy(kwh: float) -> str:
+    return f"{amount(kwh * 1000)} Wh" if 0 < abs(kwh) < 1 else f"{amount(kwh)} kWh"
+
+
+def mass(kg: float) -> str:
+    return f"{amount(kg * 1000)} g" if 0 < abs(kg) < 1 else f"{amount(kg)} kg"
+
+
+def money(value: float) -> str:
+    return f"{value:,.{4 if 0 < abs(value) < 0.01 else 2}f}"
+
+
+def moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"
+
+
+def duration(seconds: float | None) -> str:
+    return "-" if seconds is None else format_duration(seconds)
+
+
+def period(report: Json) -> str:
+    start, end = report["start"], report["end"]
+    if not report["recorded_seconds"]:
+        return "Nothing was recorded in this period"
+    zone = datetime.fromtimestamp(end).astimezone().tzname()
+    return f"{moment(start)[:-3]} to {moment(end)[:-3]} {zone}"
+
+
+def balance_table(report: Json) -> Table:
+    cluster = report["cluster"]
+    rows = []
+    for label, unit, show in (
+        ("Energy, kWh", "kwh", amount),
+        (f"Cost, {report['currency']}", "money", money),
+        ("CO2, kg", "co2_kg", amount),
+    ):
+        used, saved = cluster[f"used_{unit}"], cluster[f"saved_{unit}"]
+        rows.append([label, show(used + saved), show(used), show(saved)])
+    return ["", "Always on", "Used", "Saved"], rows
+
+
+def boot_facts(cluster: Json) -> list[list[str]]:
+    waits = cluster["waits"]
+    return [
+        ["Power cycles", f"{cluster['power_cycles']:,}"],
+        ["Boots", f"{cluster['boots']:,}"],
+        ["Failed boots", f"{cluster['failed_boots']:,}"],
+        ["Mean boot", duration(cluster["mean_boot_seconds"])],
+        ["Longest boot", duration(cluster["longest_boot_seconds"])],
+        ["Jobs that waited for a boot", f"{waits['jobs']:,}"],
+        ["Their mean wait", duration(waits["seconds"] / waits["jobs"] if waits["jobs"] else None)],
+        ["Their longest wait", duration(waits["longest_seconds"] or None)],
+    ]
+
+
+def states_table(cluster: Json) -> Table:
+    return ["State", "Node-hours", "Share"], [
+        [activity, amount(seconds / 3600), _share(cluster, activity)]
+        for activity, seconds in cluster["seconds"].items()
+        if seconds
+    ]
+
+
+def accounts_table(kind: str, accounts: Sequence[Json], currency: str) -> Table:
+    """`kind` is Group or Node."""
+    heads = [kind, "Nodes" if kind == "Group" else "Group", "Used kWh", "Saved kWh", "Saved"]
+    heads += [f"Saved {currency}", "Saved kg CO2", "Busy", "Idle", "Off"]
+    return [*heads, "Cycles", "Boots", "Failed", "Mean boot"], [
+        [
+            each["name"],
+            f"{each['nodes']:,}" if kind == "Group" else each["group"],
+            amount(each["used_kwh"]),
+            amount(each["saved_kwh"]),
+            f"{each['saved_percent']:.1f}%",
+            money(each["saved_money"]),
+            amount(each["saved_co2_kg"]),
+            *(_share(each, activity) for activity in ("busy", "idle", "off")),
+            *(f"{each[count]:,}" for count in ("power_cycles", "boots", "failed_boots")),
+            duration(each["mean_boot_seconds"]),
+        ]
+        for each in accounts
+    ]
+
+
+def _share(account: Json, activity: str) -> str:
+    return f"{account['seconds'][activity] / (sum(account['seconds'].values()) or 1):.1%}"
+
+
+def move(decision: Json) -> str:
+    """`off -> booting`, or nothing where a decision moved no node."""
+    return " -> ".join(filter(None, (decision["before"], decision["after"])))

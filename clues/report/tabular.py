@@ -1,0 +1,83 @@
+"""The report as text for a terminal, and as CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from clues.report import figures
+from clues.report.accounts import Json
+from clues.text import plain, spreadsheet_cell
+
+# Of the accounts' columns, those that fit a terminal.
+_NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13)
+
+
+def as_text(report: Json, most_nodes: int | None = None) -> str:
+    if not report["recorded_seconds"]:
+        return figures.period(report) + ".\n"
+    cluster, nodes = report["cluster"], report["nodes"]
+    saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
+    blocks = [
+        [figures.period(report), f"The cluster saved {saved} against always-on."],
+        _aligned(*figures.balance_table(report)),
+        _aligned(*figures.states_table(cluster)),
+        _aligned([], figures.boot_facts(cluster)),
+        _accounts("Group", report["groups"], text_columns=1),
+    ]
+    if most_nodes is None or len(nodes) <= most_nodes:
+        blocks.append(_accounts("Node", nodes, text_columns=2))
+    else:
+        blocks.append([f"For the {cluster['nodes']:,} nodes, name some or use --csv or --html."])
+    blocks.append([line for note in report["notes"] for line in textwrap.wrap(plain(note), 79)])
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def as_csv(report: Json) -> str:
+    """A row for the cluster, then for each group and node."""
+    rows = [
+        {"scope": scope, **dict(_flattened(account))}
+        for scope, accounts in (
+            ("cluster", [report["cluster"]]),
+            ("group", report["groups"]),
+            ("node", report["nodes"]),
+        )
+        for account in accounts
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list({"scope": "", "name": "", "group": "", **rows[0]}))
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _flattened(account: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in account.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{key}_")
+        elif isinstance(value, str):
+            yield prefix + key, spreadsheet_cell(value)
+        else:
+            yield prefix + key, round(value, 6) if isinstance(value, float) else value
+
+
+def _accounts(kind: str, accounts: Sequence[Json], text_columns: int) -> list[str]:
+    heads, rows = figures.accounts_table(kind, accounts, "")
+    heads, *rows = ([row[column] for column in _NARROW] for row in (heads, *rows))
+    return _aligned(heads, rows, text_columns)
+
+
+def _aligned(heads: list[str], rows: list[list[str]], text_columns: int = 1) -> list[str]:
+    lines = [
+        [plain(cell) for cell in row] for row in ([head.upper() for head in heads], *rows) if row
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    return [
+        "  ".join(
+            cell.ljust(width) if column < text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(line, widths))
+        )
+        for line in lines
+    ]

@@ -1,0 +1,82 @@
+"""Adds up a period of the history, from its spans and from the totals of older ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from clues.store.ledger import OPEN_SPANS
+from clues.store.usage import COLUMNS, FIGURES, Draw, Usage
+
+
+class Period(NamedTuple):
+    first: float | None  # the first and last recorded moment within it
+    last: float | None
+    recorded_seconds: float
+    usage: dict[tuple[str, str], Usage]  # by host and group
+    waits: tuple[int, float, float]  # how many, their sum and the longest
+    prorated: bool  # an end of the period cuts through a daily or monthly total
+    imported: bool
+
+
+def read_period(sql: Connection, start: float, end: float) -> Period:
+    ends = {"start": start, "end": end}
+    first, last, recorded, imported = sql.execute(
+        """SELECT min(max(start, :start)), max(min(finish, :end)),
+        total(min(finish, :end) - max(start, :start)), max(imported)
+        FROM runs WHERE finish > max(start, :start) AND start < :end""",
+        ends,
+    ).fetchone()
+    usage: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
+    _add_spans(sql, ends, usage)
+    prorated = _add_totals(sql, ends, usage)
+    waits = sql.execute(
+        """SELECT coalesce(sum(jobs), 0), total(seconds), coalesce(max(longest), 0) FROM (
+            SELECT time, 1 AS jobs, seconds, seconds AS longest FROM waits
+            UNION ALL SELECT time, jobs, seconds, longest FROM wait_totals)
+        WHERE time >= :start AND time < :end""",
+        ends,
+    ).fetchone()
+    return Period(first, last, recorded, dict(usage), waits, prorated, bool(imported))
+
+
+def _add_spans(
+    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], Usage]
+) -> None:
+    rows = sql.execute(
+        f"""SELECT host, group_name, activity, watts, always_on_watts,
+            CASE WHEN finish <= :end THEN ending END AS ended,
+            total(min(finish, :end) - max(start, :start)),
+            count(*), count(boot_seconds), total(boot_seconds), coalesce(max(boot_seconds), 0)
+        FROM (SELECT * FROM spans UNION ALL {OPEN_SPANS})
+        WHERE finish > :start AND (start < :end OR finish = :end) GROUP BY 1, 2, 3, 4, 5, 6""",
+        ends,
+    )
+    for host, *fields, ending, seconds, count, timed, boot_seconds, longest in rows:
+        draw = Draw(*fields)
+        account = usage[host, draw.group]
+        account.add_time(draw, seconds)
+        if ending:
+            counts = {ending: count, "timed_boots": timed, "boot_seconds": boot_seconds}
+            account.add(counts, longest_boot=longest)
+
+
+def _add_totals(
+    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], Usage]
+) -> bool:
+    rows = sql.execute(
+        f"""SELECT host, group_name, min(share), max(longest_boot),
+            {", ".join(f"total({name} * share)" for name in FIGURES)}
+        FROM (
+            SELECT host, group_name, longest_boot, {COLUMNS},
+                coalesce((min(finish, :end) - max(start, :start)) / (finish - start), 1) AS share
+            FROM totals WHERE finish > :start AND (start < :end OR finish = :end))
+        GROUP BY 1, 2""",
+        ends,
+    )
+    prorated = False
+    for host, group, share, longest, *amounts in rows:
+        usage[host, group].add(dict(zip(FIGURES, amounts)), longest_boot=longest)
+        prorated |= share < 1
+    return prorated
