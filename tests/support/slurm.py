@@ -220,7 +220,8 @@ class Rig:
         scripts = {
             "bootnode": f'echo "on $1" >>{log}; touch {rig}/run/booting-$1\n'
             f'(sleep {boot_time}; {SCRIPT} on {rig} "$1" -b\n'
-            f" until {SCRIPT} status {rig} $1 || [ ! -e {rig}/run/holder.pid ]; do sleep 0.2; done\n"
+            f" while [ -e {rig}/run/holder.pid -a ! -s {rig}/run/slurmd-$1.pid ]\n"
+            " do sleep 0.1; done\n"
             f" rm {rig}/run/booting-$1) </dev/null >/dev/null 2>&1 &",
             "poweroff": f'echo "off $1" >>{log}; exec {SCRIPT} off {rig} "$1"',
             "powerstatus": f"if [ -e {rig}/run/booting-$1 ] || [ -e {rig}/run/slurmd-$1.pid ]\n"

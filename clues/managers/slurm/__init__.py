@@ -1,0 +1,1 @@
+"""The Slurm plugin, and the programs that Slurm's own power saving calls."""

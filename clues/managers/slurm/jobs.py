@@ -1,0 +1,196 @@
+"""jobinfo: the queue, and which of its jobs would start if they had nodes.
+
+Long queues repeat a few requests, so each distinct one is translated once.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, Optional
+
+from clues.core.nodelist import expand, fold
+from clues.managers.kit import clauses, job_line
+from clues.managers.slurm.commands import CELL, duration, epoch, given, slurm, squeue
+from clues.managers.slurm.nodes import PARTITION_KEYWORD
+from clues.managers.slurm.shapes import Part, Request, Size, parts_of
+from clues.managers.slurm.site import Site
+
+_OWN_COLUMNS = (
+    *("JobID", "HetJobID", "ArrayJobID", "ArrayTaskID"),
+    *("SubmitTime", "EligibleTime", "StartTime", "NodeList"),
+)
+COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in Request._fields))
+
+_STARTED = {"R": "R", "RS": "R", "SI": "R", "S": "R", "ST": "R", "CF": "B"}
+_WANTS_NODES = re.compile(
+    "(None|Resources|Priority|BeginTime|NodeDown|WaitingForScheduling|SchedDefer)$"
+    "|ReqNodeNotAvail|Nodes required for job are DOWN"
+)
+# Slurm checks limits on resources only once it has found nodes, and those on jobs or time before.
+_LIMIT = re.compile(r"QOS(Grp|Max|Min|Resource)|Assoc|Max\w+Per(Account|Acct)|AccountingPolicy")
+_ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|Wall|TimeLimit")
+_TASKS = re.compile(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?")
+_EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
+
+
+class _Kind(NamedTuple):
+    """A request, translated. Each line lacks the job's id and time, which go before its halves."""
+
+    state: str
+    lines: Sequence[tuple[str, str]]
+    licences: str = ""
+
+
+_UNREADABLE = _Kind("H", [("1;False", "")])
+
+
+def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
+    queue = _Queue(squeue(COLUMNS, "--sort=-p,i"))
+    yield from queue.job_lines()
+    yield from queue.reservation_lines()
+
+
+def pending_state(reason: str) -> str:
+    if _WANTS_NODES.match(reason):
+        return "Q"
+    return "L" if _LIMIT.match(reason) and not _ALWAYS_SHOWN.search(reason) else "H"
+
+
+def array_size(tasks: str) -> tuple[int, int]:
+    """How many tasks `1-9:2,20%3` names, and how many may run at once (0 for all)."""
+    ranges, _, throttle = tasks.partition("%")
+    found = _TASKS.findall(ranges)
+    count = sum(
+        (int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in found
+    )
+    return count or 1, epoch(throttle)
+
+
+class _Queue:
+    def __init__(self, rows: Sequence[str]) -> None:
+        own = len(_OWN_COLUMNS)
+        self._rows = [cells for row in rows if len(cells := row.split(CELL, own)) > own]
+        self._site = Site()
+
+    def job_lines(self) -> Iterator[str]:
+        kinds: dict[tuple[str, str, str, bool], _Kind] = {}
+        excluded = self._excluded_nodes()
+        for job, leader, array, tasks, submitted, eligible, started, _, asked in self._rows:
+            begin = eligible if asked.startswith(f"PD{CELL}BeginTime{CELL}") else ""
+            mixed = leader.isdecimal() and leader != "0"
+            key = asked, excluded.get(job, ""), begin, mixed
+            kind = kinds.get(key)
+            if kind is None:
+                kind = kinds[key] = self._kind(job, *key)
+            state, count = kind.state, ""
+            if state in "QL" and (tasks != "N/A" or kind.licences):
+                copies = self._copies(array, tasks, kind.licences if state == "Q" else "")
+                state, count = state if copies else "H", f";job_count={copies}" * (copies > 1)
+            name = leader if mixed else job
+            stamp = started if state in "RB" and started.isdecimal() else submitted
+            for size, spec in kind.lines:
+                yield f"slurm;{name};{state};{size};{stamp}{spec}{count}"
+
+    def reservation_lines(self) -> Iterator[str]:
+        """One node at a time, so that a broken node does not keep the others off."""
+        for each in self._site.reservations:
+            if (
+                each.nodes
+                and each.end > self._site.now
+                and not each.flags & {"MAINT", "TIME_FLOAT"}
+            ):
+                fields = {"hostname": fold(each.nodes), "job_count": len(each.nodes)}
+                flags = {"job_exclusive": True, "job_reservation": True}
+                spec = clauses({**fields, **flags, "job_not_before": each.start})
+                yield job_line("slurm", f"reservation:{each.name}", "Q", 1, each.start, spec)
+
+    def _excluded_nodes(self) -> dict[str, str]:
+        """Only the older kind of format has a column for `--exclude`."""
+        if not any(row[-1].startswith("PD") for row in self._rows):
+            return {}
+        output = slurm(
+            "squeue", "--all", "--noheader", "--states=PENDING", "--sort=i", "-o", "%A|%x"
+        )
+        return dict(_EXCLUDED.findall(output))
+
+    def _copies(self, array: str, tasks: str, licences: str) -> int:
+        """How many tasks of this row could start now."""
+        copies, throttle = array_size(tasks)
+        if throttle:
+            copies = max(0, min(copies, throttle - self._started_tasks[array]))
+        return self._site.take_licences(licences, copies) if licences and copies else copies
+
+    @cached_property
+    def _started_tasks(self) -> Counter[str]:
+        return Counter(row[2] for row in self._rows if not row[-1].startswith(("PD", "CG")))
+
+    def _kind(self, job: str, asked: str, excluded: str, begin: str, mixed: bool) -> _Kind:
+        cells = asked.split(CELL)
+        if len(cells) != len(Request._fields):
+            return _UNREADABLE
+        try:
+            return self._translate(job, Request(*cells), excluded, epoch(begin), mixed)
+        except (ValueError, IndexError):  # one odd job must not hide the others
+            return _UNREADABLE
+
+    def _translate(
+        self, job: str, request: Request, excluded: str, begin: int, mixed: bool
+    ) -> _Kind:
+        site, size, seconds = self._site, Size(request, mixed), duration(request.TimeLimit)
+        pending = request.StateCompact == "PD"
+        state = (
+            pending_state(request.Reason) if pending else _STARTED.get(request.StateCompact, "H")
+        )
+        partitions = request.Partition.split(",")
+        if pending and len(partitions) > 1:
+            # The reason is that of whichever partition was tried last.
+            usable = site.open_partitions(partitions, size.nodes, seconds)
+            if not usable or request.Reason.startswith("Partition"):
+                state = "Q" if usable else "H"
+            partitions = usable or partitions
+        fields: dict[str, object] = {"queues": partitions}
+        most_nodes = size.nodes if not pending else 0
+        if state in "QL":
+            allowed, avoided = self._allowed(request, begin, seconds)
+            avoided.update(expand(excluded))
+            if allowed is not None and not size.required:
+                fields["hostname"] = fold(allowed)
+            fields.update(job_avoid=fold(avoided), job_not_before=begin or None)
+            if size.stretches:
+                most_nodes = site.most_nodes(job, epoch(request.NumNodes))
+            if len(partitions) > 1 and size.vnodes > 1 and not size.constraint.one_of:
+                fields["job_same_keyword"] = [PARTITION_KEYWORD + name for name in partitions]
+        fields.update(job_user=request.UserName, job_walltime=seconds or None)
+        parts = parts_of(
+            request, size, most_nodes and max(most_nodes, size.nodes), site.consumables
+        )
+        licences = given(request.Licenses) if begin <= site.now else ""
+        return _Kind(state, [_halves(part, clauses(fields)) for part in parts], licences)
+
+    def _allowed(
+        self, request: Request, begin: int, seconds: int
+    ) -> tuple[Optional[set[str]], set[str]]:
+        """The only nodes that the job may use, if any are named, and those that it may not."""
+        names = given(request.Reservation).split(",")
+        own = [each for each in self._site.reservations if each.name in names]
+        inside = {node for each in own for node in each.nodes}
+        avoided = self._site.reserved(begin, seconds) - inside
+        if request.OverSubscribe in ("USER", "MCS"):
+            lists = (nodes for user, nodes in self._users_nodes if user != request.UserName)
+            avoided.update(node for nodes in lists for node in expand(nodes))
+        confined = inside and not any(each.flags & {"FLEX", "ANY_NODES"} for each in own)
+        return inside if confined else None, avoided
+
+    @cached_property
+    def _users_nodes(self) -> set[tuple[str, str]]:
+        user = Request._fields.index("UserName")
+        return {(row[-1].split(CELL)[user], row[-2]) for row in self._rows if given(row[-2])}
+
+
+def _halves(part: Part, more: Sequence[str]) -> tuple[str, str]:
+    """`VNODES;False` and `;SPEC`, with the text made safe."""
+    cells = job_line("", "", "", part.vnodes, 0, [*part.spec, *more]).split(";", 6)
+    return f"{cells[3]};{cells[4]}", f";{cells[6]}"

@@ -1,0 +1,155 @@
+"""nodeinfo: what Slurm's node states mean to us."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Collection, Iterator, Sequence
+from typing import Optional
+
+from clues.core.nodelist import expand
+from clues.managers.kit import MARK, node_line
+from clues.managers.slurm.commands import epoch, given, pairs, slurm, squeue
+from clues.managers.slurm.resources import generic
+
+PARTITION_KEYWORD = "partition:"
+
+_BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
+_ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
+_WITHHELD = {"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED", "EXTERNAL"}
+_UNDERSTOOD = {
+    *_BASES,
+    *_ASLEEP,
+    *("POWER_DOWN", "POWER_UP", "POWERING_UP", "DRAIN", "NOT_RESPONDING", "COMPLETING"),
+    *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "MAINTENANCE", "RESERVED"),
+    *("PLANNED", "BLOCKED", "PERFCTRS"),
+}
+_SILENCE = ("Not responding", "ResumeTimeout reached")
+_REBOOT = "Node unexpectedly rebooted"
+_PING_TIME = 10  # seconds within which Slurm hears from a healthy node that was just resumed
+
+_FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
+_REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)
+
+
+def schedulable() -> bool:
+    return os.environ.get("CLUES_SLEEPING") == "schedulable"
+
+
+class Node:
+    def __init__(self, name: str, record: str) -> None:
+        self.name = name
+        self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
+        self.flags = set(self.field("State").split("+"))
+        self.started = given(self.field("SlurmdStartTime"))
+        self.has_comment = " Comment=" in record
+        reason = _REASON.search(record)
+        self.reason = reason[1] if reason else ""
+        self.reason_time = epoch(reason[2] or "") if reason else 0
+
+    def field(self, key: str) -> str:
+        return self.fields.get(key, "")
+
+    def number(self, key: str) -> int:
+        return epoch(self.field(key))
+
+    @property
+    def marked(self) -> bool:
+        """Newer releases append ` : Not responding` to the reason that a node has."""
+        return bool(self.flags & {"DRAIN", "DOWN"}) and self.reason.partition(" : ")[0] == MARK
+
+    @property
+    def foreign(self) -> bool:
+        """Whether someone else has taken it out of service."""
+        if self.flags & _WITHHELD:
+            return True
+        if self.marked or not self.flags & {"DRAIN", "DOWN"}:
+            return False
+        # Slurm holds a node that rebooted by itself for an admin to look at.
+        gone = self.reason.startswith(_REBOOT) and "NOT_RESPONDING" in self.flags
+        return "DRAIN" in self.flags or not (gone or self.reason.startswith(_SILENCE))
+
+    @property
+    def asleep(self) -> bool:
+        """Whether Slurm has powered it down and would still give it jobs."""
+        return bool(self.flags & _ASLEEP) and "DOWN" not in self.flags
+
+    @property
+    def occupied(self) -> bool:
+        return bool(self.number("CPUAlloc") or self.flags & {"MIXED", "ALLOCATED", "COMPLETING"})
+
+    @property
+    def state(self) -> str:
+        """`free` stands for any node that is up."""
+        if self.foreign:
+            return "offline"
+        if self.flags - _UNDERSTOOD or not self.flags & _BASES:
+            return "unknown"
+        if self.flags & {"POWERED_DOWN", "POWERING_UP"}:
+            return "down"
+        if "NOT_RESPONDING" in self.flags and not self._just_resumed:
+            return "down"
+        if "DOWN" in self.flags and not self.marked:
+            return "down"
+        if not self.started or "UNKNOWN" in self.flags:  # as all are when slurmctld restarts
+            return "down" if self.marked or self.asleep else "unknown"
+        # With ReturnToService below 2, a node that we booted stays DOWN until it is resumed.
+        return "free"
+
+    @property
+    def _just_resumed(self) -> bool:
+        """A resume forgets the boot time and flags the node until it answers a ping."""
+        if given(self.field("BootTime")) or self.flags & {"DOWN", "DRAIN", *_ASLEEP}:
+            return False
+        return self.occupied or time.time() - self.number("LastBusyTime") < _PING_TIME
+
+
+def read_nodes(names: Optional[Collection[str]] = None) -> list[Node]:
+    output = slurm("scontrol", "--all", "--details", "show", "node")
+    records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
+    return [Node(name, rest) for name, _, rest in records if names is None or name in names]
+
+
+def nodes_with_jobs() -> set[str]:
+    """A node whose jobs are all suspended is IDLE, and only the queue shows them."""
+    lists = set(squeue(["NodeList"], "--states=RUNNING,SUSPENDED,STOPPED,COMPLETING"))
+    return {name for names in lists for name in expand(given(names))}
+
+
+def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
+    nodes = [node for node in read_nodes() if "State" in node.fields]
+    in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
+    return (_line(node, node.occupied or node.name in in_use) for node in nodes)
+
+
+def _line(node: Node, has_job: bool) -> str:
+    total = node.number("CPUEfctv") or node.number("CPUTot")
+    free = max(0, total - max(node.number("CPUAlloc"), has_job))
+    if given(node.field("Owner")):  # held by a job with --exclusive=user
+        free = 0
+    threads = node.number("ThreadsPerCore") or 1
+    partitions = list(filter(None, node.field("Partitions").split(",")))
+    features = filter(None, given(node.field("AvailableFeatures")).split(","))
+    state, steered = node.state, schedulable()
+    fields: dict[str, object] = {
+        "total_slots": total,
+        "free_slots": free,
+        "queues": partitions,
+        "keywords": [*features, *(PARTITION_KEYWORD + name for name in partitions)],
+        "total_cores": max(1, total // threads),
+        "free_cores": -(-free // threads),
+        "total_mem": node.number("RealMemory") - node.number("MemSpecLimit"),
+        "free_mem": node.number("RealMemory")
+        - node.number("MemSpecLimit")
+        - node.number("AllocMem"),
+        "tmp_disk": node.number("TmpDisk") or None,
+        "started": node.started,
+        "drained": not node.foreign and (node.marked or (steered and node.asleep)),
+        "wanted": steered and not node.foreign and "POWERING_UP" in node.flags,
+        "off_when_idle": "n" if "MAINTENANCE" in node.flags else None,
+    }
+    used = generic(node.field("GresUsed"))
+    for name, amount in generic(node.field("Gres")).items():
+        fields[f"total_{name}"], fields[f"free_{name}"] = amount, amount - used[name]
+    return node_line(node.name, "busy" if state == "free" and not free else state, fields)

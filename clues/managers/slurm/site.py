@@ -1,0 +1,109 @@
+"""What else decides where a pending job may go. Each thing is read once, and only if needed."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from clues.core.nodelist import expand
+from clues.managers.kit import CommandError
+from clues.managers.slurm.commands import duration, epoch, given, show, slurm
+
+_MAX_LOOKUPS = 24  # of single jobs, in one poll
+
+_SELECT = re.compile(r"^(SelectType(?:Parameters)?) += (\S+)", re.MULTILINE)
+_NODE_RANGE = re.compile(r"^ +NumNodes=\d+(?:-(\d+))? NumCPUs=", re.MULTILINE)
+_LICENCE = re.compile(r"([^:*=]+)(?:[:*=](\d+))?")
+
+
+class Reservation(NamedTuple):
+    name: str
+    start: int
+    end: float
+    nodes: Sequence[str]
+    flags: frozenset[str]
+    whole_nodes: bool
+
+
+class Site:
+    def __init__(self) -> None:
+        self.now = time.time()
+        self._lookups = 0
+
+    @cached_property
+    def consumables(self) -> str:
+        """SelectTypeParameters, with WHOLE added if jobs never share a node."""
+        settings = dict(_SELECT.findall(slurm("scontrol", "show", "config")))
+        whole = ",WHOLE" if settings.get("SelectType", "").endswith("linear") else ""
+        return str(settings.get("SelectTypeParameters", "")).upper() + whole
+
+    @cached_property
+    def reservations(self) -> list[Reservation]:
+        return [
+            Reservation(
+                record["ReservationName"],
+                epoch(record["StartTime"]),
+                epoch(record["EndTime"]) or math.inf,
+                expand(given(record.get("Nodes", ""))),
+                frozenset(record.get("Flags", "").split(",")),
+                "CoreIDs" not in record,
+            )
+            for record in show("reservation")
+            if "ReservationName" in record
+        ]
+
+    def reserved(self, start: float, seconds: float) -> set[str]:
+        """The nodes that a job without a reservation may not use over this time."""
+        start = max(start, self.now)
+        end = start + (seconds or math.inf)
+        barring = (
+            r for r in self.reservations if r.whole_nodes and r.start < end and start < r.end
+        )
+        return {node for reservation in barring for node in reservation.nodes}
+
+    def open_partitions(self, names: Sequence[str], nodes: int, seconds: int) -> list[str]:
+        """Those of a job's partitions that could start it."""
+        return [name for name in names if _admits(self._partitions.get(name, {}), nodes, seconds)]
+
+    @cached_property
+    def _partitions(self) -> dict[str, dict[str, str]]:
+        return {record.get("PartitionName", ""): record for record in show("partition")}
+
+    def most_nodes(self, job: str, estimate: int) -> int:
+        """The upper end of `--nodes`, or 0. squeue prints `-N1 -n8` just as it does `-n8`."""
+        self._lookups += 1
+        if self._lookups > _MAX_LOOKUPS:
+            return estimate
+        try:
+            found = _NODE_RANGE.findall(slurm("scontrol", "--all", "show", "job", job))
+        except CommandError:  # it has ended meanwhile
+            return estimate
+        return int(found[0] or 0) if len(found) == 1 else estimate  # a name can imitate the line
+
+    def take_licences(self, wanted: str, copies: int) -> int:
+        """Set licences aside for as many copies of a job as can have them."""
+        for choice in wanted.split("|"):
+            items = filter(None, map(_LICENCE.fullmatch, re.split("[,;]", choice)))
+            needs = {i[1]: int(i[2] or 1) for i in items if i[1] in self._licences}
+            served = min([copies, *(self._licences[k] // n for k, n in needs.items() if n)])
+            if served:
+                for name, count in needs.items():
+                    self._licences[name] -= count * served
+                return served
+        return 0
+
+    @cached_property
+    def _licences(self) -> dict[str, int]:
+        return {r.get("LicenseName", ""): epoch(r.get("Free", "")) for r in show("licenses")}
+
+
+def _admits(partition: dict[str, str], nodes: int, seconds: int) -> bool:
+    return (
+        partition.get("State") in ("UP", "DRAIN")  # a draining one still runs what is queued
+        and nodes <= (epoch(partition.get("MaxNodes", "")) or math.inf)
+        and seconds <= (duration(partition.get("MaxTime", "")) or math.inf)
+    )
