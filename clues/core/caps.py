@@ -59,7 +59,9 @@ class Scope:
             if nodes < more:
                 return Reason("cap", f"{self.label} is held to max_nodes = {self.limits.max_nodes}")
             if watts < more * group.watts.busy_watts:
-                return Reason("cap", f"{self.label} is held to max_watts = {self.limits.max_watts:g}")
+                return Reason(
+                    "cap", f"{self.label} is held to max_watts = {self.limits.max_watts:g}"
+                )
         return None
 
 
@@ -100,4 +102,6 @@ class Budget:
             self._left[scope] = nodes - count, watts - count * self._watts[group]
 
     def _binding(self, group: str) -> Sequence[str]:
-        return [scope for scope in ("", group) if scope in self._left] if group and self._left else ()
+        return (
+            [scope for scope in ("", group) if scope in self._left] if group and self._left else ()
+        )

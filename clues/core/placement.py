@@ -108,7 +108,7 @@ def _simplest(shape: Shape, allowed: Sequence[Mask]) -> list[tuple[Part, Mask]]:
             return sorted(parts, key=lambda each: (masks.size(each[1]), -each[0].spec.slots))
         for _, nodes in parts:
             common &= nodes
-    elif vnodes == 1 and not spec.node_needs or not (spec.pack or spec.max_nodes == 1):
+    elif (vnodes == 1 and not spec.node_needs) or not (spec.pack or spec.max_nodes == 1):
         if spec.node_needs and (vnodes == 1 or spec.scatter):  # once a node is once a vnode
             each = _as_one_vnode((Part(1, spec),)).spec
             return [(Part(vnodes, replace(each, scatter=True)), common)]
@@ -140,13 +140,18 @@ class Room:
     def empty_nodes(self) -> Mask:
         return sum(nodes for lot, nodes in self.lots.items() if lot.empty)
 
-    def take_all(self) -> Placed:
+    def could_hold(self, shape: Shape) -> bool:
+        """Whether a job that does not fit could still use something."""
+        several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
+        return several and any(lot.empty for lot in self.lots)
+
+    def take_all(self, within: Mask) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
         taken = 0
         for lot, nodes in sorted(self.lots.items(), key=lambda each: (each[0].tier, each[0].watts)):
-            count = self.budget.affords(lot.group, masks.size(nodes))
+            count = self.budget.affords(lot.group, masks.size(nodes & within))
             if count:
-                chosen = masks.first(nodes, count)
+                chosen = masks.first(nodes & within, count)
                 self._move(lot, chosen, count, lot.space, lot.empty)
                 taken |= chosen
         return Placed(taken, 1, 0)
@@ -201,7 +206,7 @@ class Room:
         if not self.lots[lot]:
             del self.lots[lot]
         if space.slots > SLACK / 2:
-            tier = Tier.BOOTING if lot.tier is Tier.OFF else lot.tier
+            tier = Tier.BOOTING if lot.tier in (Tier.OFF, Tier.RESTING) else lot.tier
             used = Lot(tier, space, empty)
             self.lots[used] = self.lots.get(used, 0) | nodes
 
@@ -261,7 +266,7 @@ class _Trial:
         while vnodes and offers and nodes_left:
             wanted = min(largest, vnodes - max(0, to_spread - 1))
             if wanted != sorted_for:
-                offers.sort(key=lambda offer: self._cost(offer[0], min(offer[2], wanted)))  # noqa: B023
+                offers.sort(key=lambda offer: self._cost(offer[0], min(offer[2], wanted)))
                 offers.reverse()
                 sorted_for = wanted
             lot, nodes, fit = offers.pop()

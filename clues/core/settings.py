@@ -9,6 +9,8 @@ from datetime import timezone, tzinfo
 from functools import cached_property
 from typing import Literal, Optional
 
+from clues.core.model import State
+
 Seconds = float
 
 _ADDRESS = re.compile(r"\d+(\.\d+){3}")
@@ -56,6 +58,13 @@ class Watts:
     busy_watts: float = 205.4
     idle_watts: float = 130.88
     off_watts: float = 3
+
+    def draw(self, state: State, busy: bool, powered: bool) -> tuple[float, float]:
+        """What a host draws, and what it would draw on a cluster that is always on."""
+        always_on = self.busy_watts if busy else self.idle_watts
+        if not powered:
+            return self.off_watts, self.idle_watts
+        return self.busy_watts if state is State.BOOTING else always_on, always_on
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,10 @@ class Settings:
         if name in self._named_hosts or _ADDRESS.fullmatch(name):
             return name
         return name.partition(".")[0]
+
+    @property
+    def all_groups(self) -> tuple[Group, ...]:
+        return (*self.groups, self.default_group)
 
     def group_of(self, node: str) -> Group:
         return self._group_by_key.get(self.host_key(node), self.default_group)

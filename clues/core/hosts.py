@@ -1,0 +1,184 @@
+"""A host is one machine with one power state. A node is one manager's view of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional
+
+from clues.core.actions import HostRecord
+from clues.core.caps import Charge, Tally
+from clues.core.model import SLACK, NodeReport, Power, Reason, Seen, State
+from clues.core.placement import Lot
+from clues.core.settings import Group
+
+if TYPE_CHECKING:
+    from clues.core.pools import Hosts, Pool
+    from clues.core.table import Table
+
+UP = (Seen.FREE, Seen.BUSY)
+
+
+class Node:
+    def __init__(self, table: Table, host: Host, position: int, report: NodeReport) -> None:
+        self.table = table
+        self.host = host
+        self.position = position  # its bit in the table's masks
+        self.name = report.name
+        self.report = report
+        self.marked = report.drained  # our drain stands, as far as we know
+        self.in_script = False  # drain or resume is running
+        self.settled = True  # `report` comes from a read begun after our last script ended
+        self.error = ""  # of that script
+        self.tries = 0  # of the script that the host's present state calls for
+        self.retry_at = -inf
+        self.away = False  # off, or was; "up" is not believed until `is_back`
+        self.old_start = ""
+        self.seen_away = False
+        self.claimed = False
+        self.lot: Optional[Lot] = None  # as it is now
+        self.whole_lot: Optional[Lot] = None  # as it would be on an empty cluster
+
+    @property
+    def has_work(self) -> bool:
+        report = self.report
+        return report.state is Seen.BUSY or report.free_slots < report.total_slots - SLACK
+
+    @property
+    def is_back(self) -> bool:
+        """Up beyond doubt. A manager can show a dead node as up for minutes."""
+        report = self.report
+        if report.state not in UP:
+            return False
+        if not self.away:
+            return True
+        if report.started or self.old_start:
+            return report.started not in ("", self.old_start)
+        return self.seen_away and self.settled
+
+    def leave(self, old_start: str) -> None:
+        self.away, self.old_start = True, old_start
+        self.seen_away = self.report.state is Seen.DOWN
+
+
+class Order(NamedTuple):
+    """A power change that was asked for, not worked out."""
+
+    on: bool
+    reason: Reason
+    user: str = ""
+    binding: bool = False  # the manager's own call, which no limit may delay
+
+
+class Exclusion(NamedTuple):
+    user: str
+    note: str
+    until: Optional[float]
+
+
+@dataclass(eq=False)
+class Host:
+    name: str
+    group: Group
+    since: float  # when it entered its state
+    state: State = State.UNKNOWN
+    reason: Reason = field(default=Reason("unread", "no manager has listed it yet"))
+    known: bool = False  # it has been seen, by this daemon or an earlier one
+    nodes: list[Node] = field(default_factory=list)
+    busy: bool = False
+    idle_since: float = 0
+    powered: bool = True  # unless known to be off
+    powered_at: float = -inf
+    off_at: float = -inf
+    cycles: int = 0
+
+    # The boot or shutdown in progress.
+    sent_at: Optional[float] = None  # when the power command went out
+    switching: bool = False  # and it is still running
+    command_error: str = ""
+    forced: bool = False
+    firm: bool = False  # this shutdown cannot be cancelled
+    down_at: Optional[float] = None
+    by: str = ""  # the admin who asked for it
+
+    # What its BMC and its ready check say.
+    power: Optional[Power] = None  # since the last command
+    power_error: str = ""
+    power_lost: bool = False  # unknown because of its BMC, not its manager
+    read_off: bool = False  # since it was last on
+    off_after_on: int = -1  # reads of "off" since a read of "on" in this boot; -1 before any
+    checking: bool = False
+    check_is_stale: bool = False
+    check_at: float = -inf
+    ready: Optional[bool] = None
+    ready_error: str = ""
+    asking_ready: bool = False
+    ready_at: float = -inf
+
+    # Faults.
+    failures: int = 0  # of boots, in a row
+    off_failures: int = 0
+    retry_at: float = -inf
+    quarantine: str = ""
+    cycled: bool = False  # power-cycled since it was last on
+    hold_until: float = -inf  # no automatic shutdown before this
+    hold_length: float = 0
+    hold_reason: Optional[Reason] = None
+
+    # Wishes.
+    order: Optional[Order] = None
+    exclusion: Optional[Exclusion] = None
+    in_excluded_file: bool = False
+    pretend: Optional[State] = None  # in a dry run, the state that it would be in
+
+    # Heartbeats.
+    beat_sent: float = -inf
+    beat_at: Optional[float] = None
+    boot_id: str = ""
+    beat_work: bool = False
+
+    # Where the cluster has filed it.
+    pool: Optional[Pool] = None
+    shelf: Optional[Hosts] = None
+    tally: Optional[Tally] = None
+    counted: tuple[State, Charge, bool] = (State.UNKNOWN, Charge.NONE, False)
+    claims: int = 0
+    wake_at: float = inf
+    memory: Mapping[str, Any] = field(default_factory=dict)  # of nodes that are not yet listed
+    saved: Optional[HostRecord] = None
+
+    @property
+    def excluded(self) -> bool:
+        return self.exclusion is not None or self.in_excluded_file
+
+    @property
+    def saves_power(self) -> bool:
+        """Only a host that is known to be off counts as a saving."""
+        return not self.powered and self.state is not State.UNKNOWN
+
+    @property
+    def bootable(self) -> bool:
+        """Whether we may boot it of our own accord, now or after a wait."""
+        off = self.state in (State.OFF, State.FAILED) or self.power_lost
+        return off and not (self.excluded or self.quarantine)
+
+    @property
+    def boots_from(self) -> float:
+        """The end of its least time off, or of its back-off."""
+        if self.state is State.OFF:
+            return self.off_at + self.group.rules.min_off_time
+        return -inf if self.state is State.ON else self.retry_at
+
+    @property
+    def pinned(self) -> bool:
+        """Whether it must never be switched off automatically."""
+        if self.exclusion or self.in_excluded_file or self.quarantine:
+            return True
+        return not all(node.report.off_when_idle for node in self.nodes)
+
+    def first_seen_as(self, state: Seen) -> Optional[Node]:
+        for node in self.nodes:
+            if node.report.state is state:
+                return node
+        return None

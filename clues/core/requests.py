@@ -1,0 +1,116 @@
+"""Jobs that were announced with `new_job`, and are not in the queue yet."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from math import inf
+from typing import Optional
+
+from clues.core.masks import Mask
+from clues.core.model import SLACK, Job, Shape
+
+# A node that a caller asks for in two such periods running, and that does no work in either, is
+# not held for that caller again until it works, the caller falls quiet, or a day has passed.
+PERIOD = 1800.0
+DAY = 48
+
+
+@dataclass(eq=False)
+class Request:
+    """A request whose room is not ready."""
+
+    ticket: Optional[int]  # while its caller waits
+    shape: Shape
+    caller: str
+    made_at: float
+    nodes: Mask = 0
+    job: Optional[Job] = None  # that came to take its place while the caller was waiting
+    delayed: bool = False
+
+
+@dataclass
+class _Habit:
+    asked: Mask = 0
+    asked_before: Mask = 0  # in the last period, and in vain
+    barred: Mask = 0
+    called: bool = False  # in this period
+
+
+class Requests:
+    def __init__(self, now: float) -> None:
+        self.waiting: dict[Request, None] = {}
+        # Requests whose room is ready: when each one lapses.
+        self.bookings: dict[tuple[Shape, str], deque[float]] = {}
+        self.standing_in: dict[str, Request] = {}  # by the id of their job
+        self.sweep_at = inf
+        self._habits: dict[str, _Habit] = {}
+        self._period_ends = now + PERIOD
+        self._periods = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.waiting or self.bookings)
+
+    def book(self, request: Request, until: float) -> None:
+        self.bookings.setdefault((request.shape, request.caller), deque()).append(until)
+        self.sweep_at = min(self.sweep_at, until)
+
+    def sweep(self, now: float, booking_time: float) -> None:
+        """Drop lapsed bookings, many at a time, since each sweep means placing anew."""
+        for key, ends in list(self.bookings.items()):
+            while ends and ends[0] <= now:
+                ends.popleft()
+            if not ends:
+                del self.bookings[key]
+        soonest = min((ends[0] for ends in self.bookings.values()), default=inf)
+        self.sweep_at = max(soonest, now + min(1.0, booking_time / 10))
+
+    def hand_over(self, job: Job, queued: bool) -> bool:
+        """Let a new job take the place of a request of its size, so that it counts once.
+
+        Returns whether the request stands in for the job until its caller has an answer.
+        """
+
+        def distance(shape: Shape) -> int:
+            if shape.whole_cluster or job.shape.whole_cluster:
+                return 0 if shape.whole_cluster == job.shape.whole_cluster else 2
+            return 0 if shape == job.shape else 1 + (abs(shape.slots - job.shape.slots) > SLACK)
+
+        key = min(self.bookings, key=lambda key: distance(key[0]), default=None)
+        if key and distance(key[0]) < 2:
+            self.bookings[key].popleft()
+            if not self.bookings[key]:
+                del self.bookings[key]
+            return False
+        free = (request for request in self.waiting if queued and not request.job)
+        request = min(free, key=lambda request: distance(request.shape), default=None)
+        if request is None or distance(request.shape) == 2:
+            return False
+        if request.ticket is None:
+            del self.waiting[request]
+            return False
+        if request.shape != job.shape or job.facts.copies > 1:
+            return False  # perhaps another's job: the caller must get the nodes that it named
+        request.job, self.standing_in[job.id] = job, request
+        return True
+
+    def open_to(self, caller: str) -> Mask:
+        habit = self._habits.get(caller)
+        return ~habit.barred if habit else -1
+
+    def note_claim(self, caller: str, nodes: Mask) -> None:
+        habit = self._habits.setdefault(caller, _Habit())
+        habit.asked, habit.called = habit.asked | nodes, True
+
+    def review(self, now: float, worked: Mask) -> bool:
+        """End a period, if it is time. One caller must not hold a cluster on for ever."""
+        if now < self._period_ends:
+            return False
+        self._period_ends, self._periods = now + PERIOD, self._periods + 1
+        habits, self._habits = self._habits, {}
+        for caller, habit in habits.items():
+            kept = habit.barred if self._periods % DAY else 0
+            barred = (kept | habit.asked & habit.asked_before) & ~worked
+            if habit.called:
+                self._habits[caller] = _Habit(0, habit.asked & ~worked, barred)
+        return True

@@ -1,0 +1,216 @@
+"""Looks at one host whose facts or timers have changed, and takes its next step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import inf
+
+from clues.core import boot, scripts, shutdown, switching
+from clues.core.cluster import Cluster
+from clues.core.hosts import UP, Host, Order
+from clues.core.lifecycle import Trigger
+from clues.core.model import Mode, Power, Reason, Seen, State
+
+FIRST_SEEN_DOWN = Reason("off", "it was down when first seen")
+CALLED = Reason("called", "the scheduler has called for it")
+_IN_MOTION = (State.BOOTING, State.STOPPING, State.FAILED)
+
+
+def supervise(cluster: Cluster) -> None:
+    dirty = cluster.dirty
+    while dirty:
+        hosts = list(dirty)
+        dirty.clear()
+        for host in hosts:
+            if host.nodes:
+                _take_stock(cluster, host)
+                if not _left_alone(cluster, host):
+                    _STEPS[host.state](cluster, host)
+            cluster.file(host)
+
+
+def _take_stock(cluster: Cluster, host: Host) -> None:
+    busy = host.beat_work
+    for node in host.nodes:
+        report = node.report
+        if node.settled and report.state is not Seen.UNKNOWN:
+            node.marked = report.drained
+        if report.state is Seen.DOWN:
+            node.seen_away = True
+            if report.wanted and node.table.schedulable:
+                call_for(cluster, host)
+        elif report.state in UP and node.has_work:
+            busy = True
+    if busy != host.busy:
+        host.busy, host.idle_since = busy, cluster.now
+    if host.exclusion and host.exclusion.until and cluster.due_for(host, host.exclusion.until):
+        host.exclusion = None
+        cluster.outbox.tell(host.name, Reason("enabled", "its time as disabled has run out"))
+
+
+def call_for(cluster: Cluster, host: Host) -> None:
+    """Obey a manager that sees sleeping nodes: a refusal would requeue its job."""
+    if host.state is State.ON and not any(node.report.wanted for node in host.nodes):
+        return
+    if host.state is State.FAILED and cluster.now < host.retry_at:
+        return
+    if not (host.order and host.order.binding):
+        host.order = Order(True, CALLED, binding=True)
+        cluster.ordered[host] = cluster.dirty[host] = None
+
+
+def _left_alone(cluster: Cluster, host: Host) -> bool:
+    """Touch only what is ours, and only what we understand."""
+    state = host.state
+    foreign = host.first_seen_as(Seen.OFFLINE)
+    if foreign and state is not State.STOPPING:
+        if state is not State.OFFLINE:
+            host.order, host.firm = None, False
+            cluster.move(host, Trigger.TAKEN, shutdown.taken(foreign))
+        if host.power is None or host.powered == (host.power is Power.OFF):
+            _follow_power(cluster, host)
+        for node in host.nodes:  # the other managers get their node back
+            if node.marked and node.is_back:
+                scripts.lift(cluster, node)
+        return True
+    unclear = host.first_seen_as(Seen.UNKNOWN)
+    if unclear and state not in _IN_MOTION:
+        reason = Reason("unclear", f"left alone: {unclear.table.name}: {unclear.report.problem}")
+        if state is State.UNKNOWN:
+            host.power_lost = False
+            cluster.note(host, reason, warning=True)
+        else:
+            host.order, host.firm = None, False
+            cluster.move(host, Trigger.LOST, reason, warning=True)
+        return True
+    return False
+
+
+def _follow_power(cluster: Cluster, host: Host) -> None:
+    """Only a host that is known to be off counts as a saving, or is left out of the caps."""
+    if host.power in (Power.ON, Power.OFF):
+        host.powered = host.power is Power.ON
+    switching.watch_power(cluster, host)
+
+
+def _on(cluster: Cluster, host: Host) -> None:
+    alive = False
+    for node in host.nodes:
+        asleep = node.table.schedulable and node.settled and (node.marked or node.report.wanted)
+        if asleep and (node.report.wanted or not host.busy) and not cluster.dry_run:
+            # Its manager will not use it again until it has been off.
+            if cluster.due_for(host, host.hold_until if host.off_failures else -inf):
+                reason = Reason("suspended", f"{node.table.name} has put it to sleep")
+                shutdown.begin(cluster, host, reason, firm=True)
+            return
+        if node.is_back:
+            alive, node.away = True, False
+            if node.marked:
+                scripts.lift(cluster, node)
+            elif node.settled:
+                node.tries, node.retry_at = 0, -inf
+    if not alive:
+        host.power, host.order = None, None
+        cluster.move(host, Trigger.SEEN_DOWN, Reason("down", "it went down by itself"), True)
+    elif host.pretend and (host.busy or host.claims):
+        boot.begin(cluster, host, Reason("job", "a job needs it"))
+
+
+def _off(cluster: Cluster, host: Host) -> None:
+    if boot.has_returned(cluster, host):
+        return
+    if host.power is Power.UNKNOWN:
+        boot.lose_power(cluster, host, host.power_error)
+        return
+    # Without `started`, and with a manager that missed the shutdown, only power shows a return.
+    blind = not all(node.old_start or node.seen_away for node in host.nodes)
+    if host.power is None or (blind and host.read_off):
+        switching.watch_power(cluster, host)
+    cluster.due_for(host, host.boots_from)
+
+
+def _failed(cluster: Cluster, host: Host) -> None:
+    if boot.has_returned(cluster, host):
+        return
+    _follow_power(cluster, host)
+    if not host.failures and host.retry_at == -inf:  # an admin has cleared it
+        _down_or_off(cluster, host, Reason("enabled", "its failures were cleared"))
+    elif host.bootable and cluster.due_for(host, host.retry_at):
+        cluster.retries[host] = None
+
+
+def _down(cluster: Cluster, host: Host) -> None:
+    """It gets as long as a boot may take, since someone may be rebooting it."""
+    if boot.has_returned(cluster, host):
+        return
+    rules = host.group.rules
+    _follow_power(cluster, host)
+    if not cluster.due_for(host, host.since + rules.boot_timeout) or host.power is None:
+        return
+    if host.power is Power.OFF:
+        shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and is off"))
+    elif rules.cycle_hung and not host.cycled and _may_cycle(cluster, host):
+        host.cycled = True
+        host.order = Order(True, Reason("cycle", "the second half of a power cycle"))
+        cluster.ordered[host] = None
+        shutdown.begin(cluster, host, Reason("hung", "it hangs, with no job: cycling it"), True)
+    elif host.power is Power.UNREADABLE:
+        shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and stayed down"))
+    elif host.power is Power.ON:
+        cluster.note(host, Reason("hung", "it is down with the power on"), warning=True)
+
+
+def _may_cycle(cluster: Cluster, host: Host) -> bool:
+    if cluster.dry_run or cluster.mode is not Mode.RUNNING or host.power is Power.UNKNOWN:
+        return False
+    if host.beat_work or any(node.has_work for node in host.nodes):
+        return False
+    limits = ((each, each.limits.max_powering_off) for each in cluster.scopes_of[host.group.name])
+    if any(0 < most <= scope.count(State.DRAINING, State.STOPPING) for scope, most in limits):
+        return False
+    return not (shutdown.pin(host) or shutdown.bar(cluster, host) or shutdown.hazard(cluster, host))
+
+
+def _find_again(cluster: Cluster, host: Host) -> None:
+    """It is new, or was offline or unknown and no longer is."""
+    ours = not host.known and any(node.marked and node.is_back for node in host.nodes)
+    if ours and not (host.busy or host.pinned or cluster.dry_run):
+        # It may be off already, with its manager yet to notice, so there is no way back.
+        reason = Reason("unfinished", "it is empty and has our drain, so its shutdown is finished")
+        shutdown.begin(cluster, host, reason, firm=True)
+    elif boot.has_returned(cluster, host):
+        pass
+    elif not host.known:
+        host.check_at = cluster.now + host.nodes[0].position / 50  # spares the BMCs a flood
+        shutdown.is_off(cluster, host, FIRST_SEEN_DOWN)
+    elif host.power_lost:
+        if host.power in (Power.UNKNOWN, None):
+            switching.watch_power(cluster, host)
+            cluster.due_for(host, host.retry_at)
+        else:
+            _down_or_off(cluster, host, Reason("power_read", "its BMC answers again"))
+    elif host.powered and host.sent_at is not None and host.powered_at == host.sent_at:
+        cluster.move(host, Trigger.BOOT, Reason("boot", "its boot is still awaited"))
+    else:
+        _down_or_off(cluster, host, Reason("down", "it is not up"))
+
+
+def _down_or_off(cluster: Cluster, host: Host, reason: Reason) -> None:
+    cleared = host.state is State.FAILED or host.power_lost
+    if host.power is Power.ON or (host.powered and not cleared and host.power is not Power.OFF):
+        cluster.move(host, Trigger.SEEN_DOWN, reason)
+    else:
+        shutdown.is_off(cluster, host, reason)
+
+
+_STEPS: dict[State, Callable[[Cluster, Host], None]] = {
+    State.OFF: _off,
+    State.BOOTING: boot.advance,
+    State.ON: _on,
+    State.DRAINING: shutdown.drain,
+    State.STOPPING: shutdown.advance,
+    State.FAILED: _failed,
+    State.DOWN: _down,
+    State.OFFLINE: _find_again,
+    State.UNKNOWN: _find_again,
+}

@@ -1,0 +1,72 @@
+"""One manager's nodes, and how far its last read can be trusted."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import TYPE_CHECKING, Optional
+
+from clues.core import masks
+from clues.core.masks import Mask
+from clues.core.matching import Matcher
+from clues.core.placement import Lot
+from clues.core.settings import Manager
+
+if TYPE_CHECKING:
+    from clues.core.hosts import Node
+
+# A read is late once it has run this long, or for a whole poll interval if that is longer.
+LATE = 5.0
+
+
+class Table:
+    def __init__(self, manager: Manager) -> None:
+        self.name = manager.name
+        self.configure(manager)
+        self.nodes: dict[str, Node] = {}
+        self.by_position: list[Node] = []
+        self.matcher = Matcher(self.by_position)
+
+        self.read_at: Optional[float] = None  # when the last good read ended
+        self.error = ""  # of the last read
+        self.asked_at: Optional[float] = None  # when the outstanding read was asked for
+        self.asked_step = 0
+        self.ended_at = -inf
+        self.took = 0.0
+        self.poked_at = -inf
+        self.unsettled: dict[Node, int] = {}  # and the step from which a read settles each
+
+        self.moved: dict[Node, None] = {}  # whose lots are out of date
+        self.lots: dict[Lot, Mask] = {}
+        self.whole_lots: dict[Lot, Mask] = {}
+        self.whole_version = 0
+        self.ready: Mask = 0
+        self.claimed: Mask = 0
+        self.worked: Mask = 0  # have had work since `requests` last looked
+
+    def configure(self, manager: Manager) -> None:
+        self.manager = manager
+        self.can_drain = manager.can_drain
+        self.schedulable = manager.sleeping == "schedulable"
+
+    @property
+    def no_drain_warning(self) -> str:
+        return f"{self.name} has no drain script, so a job can start just before a power-off"
+
+    def late_at(self) -> float:
+        if self.asked_at is None:
+            return inf
+        return self.asked_at + max(LATE, self.manager.poll_interval)
+
+    def failing(self, now: float) -> bool:
+        return bool(self.error) or now >= self.late_at()
+
+    def doubt(self, now: float) -> str:
+        """Why nothing of this manager's may be powered off. Not knowing is not idle."""
+        if self.error:
+            return f"{self.name} cannot be read"
+        if self.read_at is None:
+            return f"{self.name} has not been read yet"
+        return f"a read of {self.name} is late" if now >= self.late_at() else ""
+
+    def select(self, mask: Mask) -> list[Node]:
+        return [self.by_position[position] for position in masks.members(mask)]
