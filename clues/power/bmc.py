@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from clues.core.errors import InputError
+from clues.files import read_text
 from clues.power.driver import PowerError
-from clues.power.files import read_password
 
 # BMCs lock an account or block an address after a few refusals in a minute.
 LOGIN_PAUSE = 60
 
 _ADDRESS = re.compile(
-    r"(?:(?P<name>[\w][\w.-]*)|\[(?P<ipv6>[\da-f:.]+)\])(?::(?P<port>\d{1,5}))?(?P<path>/[!-~]*)?"
+    r"(?:(?P<name>(?!-)[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)|\[(?P<ipv6>[\da-f:.]+)\])"
+    r"(?::(?P<port>\d{1,5}))?(?P<path>/[!-~]*)?"
     r"|(?P<bare>[\da-f]*:[\da-f]*:[\da-f:.]+)",
     re.ASCII | re.IGNORECASE,
 )
@@ -60,6 +61,14 @@ class LoginRefused(PowerError):
 
 def no_answer(address: Address, detail: object) -> PowerError:
     return PowerError(f"BMC {address} is unreachable ({detail})", unreachable=True)
+
+
+def read_password(path: Path) -> str:
+    """The file's one line. Spaces may be part of a password, so they are kept."""
+    lines = [line for line in read_text(path).split("\n") if line.strip()]
+    if len(lines) != 1:
+        raise InputError(f"{path} must hold one line, the password, but has {len(lines)}")
+    return lines[0]
 
 
 _refusals: dict[tuple[Address, str, str], tuple[float, str]] = {}

@@ -21,9 +21,9 @@ from typing import Any, Optional
 from urllib.parse import quote, urljoin, urlsplit
 
 from clues.core.errors import InputError
+from clues.files import read_text
 from clues.power.bmc import Address, LoginRefused, no_answer
 from clues.power.driver import PowerError
-from clues.power.files import read_text
 
 _CONNECT_TIMEOUT = 10
 _MAX_REPLY = 2**20

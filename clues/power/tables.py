@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from clues.core.errors import InputError
-from clues.power.files import read_text
+from clues.files import read_text
 from clues.power.templates import fill
 
 _MAX_LINE = 4096
@@ -147,5 +147,5 @@ def _pairs(
         literals = [word for word in words if column.literal.fullmatch(word)]
         if len(literals) == 1 and literals[0] in words[:2]:
             yield words[1 - words.index(literals[0])], literals[0]
-        elif literals:
+        else:
             yield from ((word, None) for word in words)
