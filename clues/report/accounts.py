@@ -120,7 +120,7 @@ def _notes(period: Period, prices: ReportSettings, length: float) -> Iterator[st
     missing = length - period.recorded_seconds
     gap = f": {format_duration(missing)} of this period" if missing >= 1 else ""
     yield f"Time when the daemon was not running is left out{gap}."
-    yield f"A kWh counts as {prices.price:g} {prices.currency} and {prices.co2_per_kwh:g} kg of CO2."
+    yield f"A kWh costs {prices.price:g} {prices.currency} and {prices.co2_per_kwh:g} kg of CO2."
     if prices.base_watts:
         yield f"The cluster's figures include a base load of {prices.base_watts:,g} W."
     if period.prorated:

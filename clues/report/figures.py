@@ -23,6 +23,10 @@ def energy(kwh: float) -> str:
     return f"{amount(kwh * 1000)} Wh" if 0 < abs(kwh) < 1 else f"{amount(kwh)} kWh"
 
 
+def power(watts: float) -> str:
+    return f"{amount(watts / 1000)} kW" if watts >= 1000 else f"{watts:.0f} W"
+
+
 def mass(kg: float) -> str:
     return f"{amount(kg * 1000)} g" if 0 < abs(kg) < 1 else f"{amount(kg)} kg"
 

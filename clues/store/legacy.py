@@ -72,7 +72,7 @@ def import_history(database: Database, old_file: Path, settings: Settings) -> Im
         states: dict[str, State] = {}
         rows = unreadable = overlapping = 0
         stopped = True
-        for time, name, code, free, total, _ in _old_rows(old_file, _EVENTS):
+        for time, name, code, free, total, _ in old_rows(old_file, _EVENTS):
             dated = isinstance(time, (int, float)) and 0 < time < _LAST_TIME
             if not dated or (name is not None and code not in _STATES):
                 unreadable += 1
@@ -124,12 +124,12 @@ def old_users(old_file: Path) -> list[tuple[str, str]]:
 
 def _old_table(old_file: Path, table: str, columns: str) -> list[Any]:
     """0.89 makes these tables on first need, so they may be missing."""
-    if (table,) not in list(_old_rows(old_file, "SELECT name FROM sqlite_master")):
+    if (table,) not in list(old_rows(old_file, "SELECT name FROM sqlite_master")):
         return []
-    return list(_old_rows(old_file, f"SELECT {columns} FROM {table}"))
+    return list(old_rows(old_file, f"SELECT {columns} FROM {table}"))
 
 
-def _old_rows(old_file: Path, query: str) -> Iterator[Any]:
+def old_rows(old_file: Path, query: str) -> Iterator[Any]:
     try:
         with closing(sqlite3.connect(f"{old_file.absolute().as_uri()}?mode=ro", uri=True)) as old:
             old.text_factory = lambda raw: raw.decode(errors="replace")

@@ -53,18 +53,24 @@ def all_time(sql: Connection) -> Usage:
     return _sums(sql, ALL_TIME, 1, 0, 1).get(0, Usage())
 
 
+def first_step(sql: Connection) -> float:
+    """When the series begins, as exactly as is still known."""
+    oldest = _oldest(sql)
+    return max((first for first in oldest.values() if first < oldest[HOUR] + HOUR), default=0)
+
+
 def read_series(
     sql: Connection, start: float, end: float, points: int
 ) -> tuple[int, dict[int, Usage]]:
     """A step size that gives about `points` steps at most, and those that have data, by start."""
-    oldest = {
-        step: sql.execute("SELECT min(start) FROM series WHERE step = ?", (step,)).fetchone()[0]
-        for step in STEPS
-    }
-    reaching_back = (step for step, first in oldest.items() if first is not None and first <= start)
-    stored = next(reaching_back, HOUR)
+    stored = next((step for step, first in _oldest(sql).items() if first <= start), HOUR)
     step = stored * max(1, math.ceil((end - start) / points / stored))
     return step, _sums(sql, stored, step, start // stored * stored, end)
+
+
+def _oldest(sql: Connection) -> dict[int, float]:
+    query = "SELECT coalesce(min(start), ?) FROM series WHERE step = ?"
+    return {step: sql.execute(query, (math.inf, step)).fetchone()[0] for step in STEPS}
 
 
 def _sums(sql: Connection, stored: int, step: int, start: float, end: float) -> dict[int, Usage]:

@@ -1,0 +1,83 @@
+"""/metrics, in Prometheus's text format. No label names a node, so its size is fixed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from clues import __version__
+from clues.core import views
+from clues.core.model import Mode
+from clues.daemon.web.source import Source
+from clues.report.accounts import Json
+from clues.store import Database, StoreError
+from clues.store.series import all_time
+from clues.store.usage import Usage
+from clues.text import plain
+
+
+def render(source: Source) -> str:
+    lag = max(source.queue_lag, source.lag())
+    status = source.view(lambda engine: views.status(engine, []))
+    families = [
+        _labelled("build_info", "The version of clues.", "version", {__version__: 1}),
+        _single("queue_lag_seconds", "How long the last event waited for the engine.", lag),
+        *_present(status),
+        *_managers(status["managers"]),
+    ]
+    try:
+        with Database(source.config.server.state_dir) as database, database.reading() as sql:
+            families += _totals(all_time(sql))
+    except StoreError:
+        pass  # left out, since zeros would read as a counter's reset
+    return "".join(families)
+
+
+def _present(status: Json) -> Iterator[str]:
+    yield _labelled("nodes", "Nodes in each state.", "state", status["counts"])
+    yield _single("power_watts", "What the nodes draw, at the configured watts.", status["watts"])
+    yield _single("always_on_power_watts", "The same if none were off.", status["always_on_watts"])
+    modes = {mode.value: mode.value == status["mode"] for mode in Mode}
+    yield _labelled("mode", "1 for the mode that the daemon is in.", "mode", modes)
+    yield _single("dry_run", "1 in a dry run.", status["dry_run"])
+    yield _single("breaker_open", "1 while failing boots stop power-offs.", status["breaker_open"])
+    yield _single("warnings", "Warnings that clues status shows.", len(status["warnings"]))
+
+
+def _managers(managers: list[Json]) -> Iterator[str]:
+    for name, key, meaning in (
+        ("manager_up", "ok", "1 while the manager's last read is good and fresh."),
+        ("read_age_seconds", "read_age", "Time since the manager was last read."),
+        ("queued_jobs", "queued_jobs", "Jobs that would start if they had nodes."),
+        ("waiting_requests", "waiting_requests", "Callers of new_job that wait for a boot."),
+    ):
+        values = {each["name"]: each[key] for each in managers if each[key] is not None}
+        yield _labelled(name, meaning, "manager", values)
+
+
+def _totals(usage: Usage) -> Iterator[str]:
+    used, always_on = usage["joules"], usage["always_on_joules"]
+    yield _single("energy_used_joules_total", "What the nodes have used.", used)
+    yield _single("energy_saved_joules", "Against always-on; a boot lowers it.", always_on - used)
+    yield _single("power_cycles_total", "Nodes that were powered off.", usage["power_cycles"])
+    outcomes = {"ok": usage["boots"], "failed": usage["failed_boots"]}
+    yield _labelled("boots_total", "Boots that have ended.", "outcome", outcomes)
+    timed = {"_sum": usage["boot_seconds"], "_count": usage["timed_boots"]}
+    yield _family("boot_duration_seconds", "Time from booting to on.", timed, "summary")
+
+
+def _single(name: str, meaning: str, value: float) -> str:
+    return _family(name, meaning, {"": value})
+
+
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> str:
+    def quoted(text: str) -> str:
+        return plain(text).replace("\\", "\\\\").replace('"', '\\"')
+
+    return _family(name, meaning, {f'{{{label}="{quoted(k)}"}}': v for k, v in values.items()})
+
+
+def _family(name: str, meaning: str, samples: Mapping[str, float], kind: str = "") -> str:
+    kind = kind or ("counter" if name.endswith("_total") else "gauge")
+    lines = [f"# HELP clues_{name} {meaning}", f"# TYPE clues_{name} {kind}"]
+    lines += [f"clues_{name}{suffix} {value:.15g}" for suffix, value in samples.items()]
+    return "\n".join(lines) + "\n"
