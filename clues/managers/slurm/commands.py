@@ -50,7 +50,8 @@ def given(value: str) -> str:
     return "" if value in _EMPTY else value
 
 
-def epoch(value: str) -> int:
+def integer(value: str) -> int:
+    """0 for words such as Unknown and UNLIMITED."""
     return int(value) if value.isdecimal() else 0
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from clues.core.nodelist import fold
 from clues.managers.kit import MARK, CommandError
-from clues.managers.slurm.commands import epoch, slurm
+from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.nodes import Node, read_nodes, schedulable
 
 _FRESH = 120  # seconds after slurmd started during which it is taken to be running
@@ -46,7 +46,7 @@ def _lift(nodes: Sequence[Node]) -> None:
 
 
 def _just_booted(node: Node) -> bool:
-    started = epoch(node.started)
+    started = integer(node.started)
     fresh = 0 < node.reason_time < started and time.time() - started < _FRESH
     return fresh and node.state == "free" and not node.occupied
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Optional
 
 from clues.core.nodelist import expand, fold
 from clues.managers.kit import clauses, job_line
-from clues.managers.slurm.commands import CELL, duration, epoch, given, slurm, squeue
+from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.nodes import PARTITION_KEYWORD
 from clues.managers.slurm.shapes import Part, Request, Size, parts_of
 from clues.managers.slurm.site import Site
@@ -66,7 +66,7 @@ def array_size(tasks: str) -> tuple[int, int]:
     count = sum(
         (int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in found
     )
-    return count or 1, epoch(throttle)
+    return count or 1, integer(throttle)
 
 
 class _Queue:
@@ -108,8 +108,9 @@ class _Queue:
                 yield job_line("slurm", f"reservation:{each.name}", "Q", 1, each.start, spec)
 
     def _excluded_nodes(self) -> dict[str, str]:
-        """Only the older kind of format has a column for `--exclude`."""
-        if not any(row[-1].startswith("PD") for row in self._rows):
+        """Older releases show `--exclude` only in the other kind of format."""
+        pending = any(row[-1].startswith("PD") for row in self._rows)
+        if not pending or self._site.release >= "24.11":
             return {}
         output = slurm(
             "squeue", "--all", "--noheader", "--states=PENDING", "--sort=i", "-o", "%A|%x"
@@ -132,7 +133,7 @@ class _Queue:
         if len(cells) != len(Request._fields):
             return _UNREADABLE
         try:
-            return self._translate(job, Request(*cells), excluded, epoch(begin), mixed)
+            return self._translate(job, Request(*cells), excluded, integer(begin), mixed)
         except (ValueError, IndexError):  # one odd job must not hide the others
             return _UNREADABLE
 
@@ -155,12 +156,12 @@ class _Queue:
         most_nodes = size.nodes if not pending else 0
         if state in "QL":
             allowed, avoided = self._allowed(request, begin, seconds)
-            avoided.update(expand(excluded))
+            avoided.update(expand(excluded or given(request.ExcNodes)))
             if allowed is not None and not size.required:
                 fields["hostname"] = fold(allowed)
             fields.update(job_avoid=fold(avoided), job_not_before=begin or None)
             if size.stretches:
-                most_nodes = site.most_nodes(job, epoch(request.NumNodes))
+                most_nodes = site.most_nodes(job, integer(request.NumNodes))
             if len(partitions) > 1 and size.vnodes > 1 and not size.constraint.one_of:
                 fields["job_same_keyword"] = [PARTITION_KEYWORD + name for name in partitions]
         fields.update(job_user=request.UserName, job_walltime=seconds or None)
@@ -178,7 +179,7 @@ class _Queue:
         own = [each for each in self._site.reservations if each.name in names]
         inside = {node for each in own for node in each.nodes}
         avoided = self._site.reserved(begin, seconds) - inside
-        if request.OverSubscribe in ("USER", "MCS"):
+        if request.exclusivity in ("USER", "MCS"):
             lists = (nodes for user, nodes in self._users_nodes if user != request.UserName)
             avoided.update(node for nodes in lists for node in expand(nodes))
         confined = inside and not any(each.flags & {"FLEX", "ANY_NODES"} for each in own)

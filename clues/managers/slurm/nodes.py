@@ -10,7 +10,7 @@ from typing import Optional
 
 from clues.core.nodelist import expand
 from clues.managers.kit import MARK, node_line
-from clues.managers.slurm.commands import epoch, given, pairs, slurm, squeue
+from clues.managers.slurm.commands import given, integer, pairs, slurm, squeue
 from clues.managers.slurm.resources import generic
 
 PARTITION_KEYWORD = "partition:"
@@ -46,13 +46,13 @@ class Node:
         self.has_comment = " Comment=" in record
         reason = _REASON.search(record)
         self.reason = reason[1] if reason else ""
-        self.reason_time = epoch(reason[2] or "") if reason else 0
+        self.reason_time = integer(reason[2] or "") if reason else 0
 
     def field(self, key: str) -> str:
         return self.fields.get(key, "")
 
     def number(self, key: str) -> int:
-        return epoch(self.field(key))
+        return integer(self.field(key))
 
     @property
     def marked(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from clues.core.nodelist import expand, fold
 from clues.managers.kit import clauses
-from clues.managers.slurm.commands import given
+from clues.managers.slurm.commands import given, integer
 from clues.managers.slurm.constraints import parse_constraint
 from clues.managers.slurm.resources import generic, mebibytes
 
@@ -31,6 +31,8 @@ class Request(NamedTuple):
     MinMemory: str  # for each node or for each CPU: only the total tells which
     MinTmpDisk: str
     OverSubscribe: str
+    Exclusive: str  # empty in releases that lack the column
+    ExcNodes: str  # likewise
     tres_alloc: str  # what is asked for, while the job is pending
     tres_per_node: str
     tres_per_socket: str
@@ -40,6 +42,11 @@ class Request(NamedTuple):
     cpus_per_tres: str
     ReqNodes: str
     Feature: str
+
+    @property
+    def exclusivity(self) -> str:
+        """NODE, USER, MCS, TOPO, or any other word for none."""
+        return self.Exclusive or ("NODE" if self.OverSubscribe == "NO" else self.OverSubscribe)
 
 
 class Part(NamedTuple):
@@ -60,12 +67,12 @@ class Size:
         self.constraint = parse_constraint(given(request.Feature))
         self.required = expand(given(request.ReqNodes))
         counted = sum(count for count, _ in self.constraint.counted)
-        tasks, tasks_per_node = _count(request.NumTasks) or 1, _count(request.NTPerNode)
+        tasks, tasks_per_node = integer(request.NumTasks) or 1, integer(request.NTPerNode)
         self.nodes = max(
-            _count(self._totals.get("node", request.NumNodes)) or 1,
+            integer(self._totals.get("node", request.NumNodes)) or 1,
             len(self.required),
             counted,
-            _count(request.NumNodes) if apart else 0,
+            integer(request.NumNodes) if apart else 0,
             math.ceil(tasks / tasks_per_node) if tasks_per_node else 0,
         )
         per_job = generic(request.tres_per_job, prefixed=True)
@@ -79,8 +86,8 @@ class Size:
         self._pooled |= per_job
         self.gpus = self._pooled["gpus"] or self.node_needs["gpus"] * self.nodes
         self.cpus = max(
-            _count(request.NumCPUs),
-            self.nodes * (_count(request.MinCpus) or 1),
+            integer(request.NumCPUs),
+            self.nodes * (integer(request.MinCpus) or 1),
             self.gpus * generic(request.cpus_per_tres, prefixed=True)["gpus"],
         )
 
@@ -95,7 +102,7 @@ class Size:
             return per_gpu, 0
         each = mebibytes(self._request.MinMemory)
         total = mebibytes(self._totals.get("mem", "0"))
-        cpus, nodes = (_count(self._totals.get(key, "1")) for key in ("cpu", "node"))
+        cpus, nodes = (integer(self._totals.get(key, "1")) for key in ("cpu", "node"))
         by_cpu = abs(total - each * cpus) < abs(total - each * nodes)
         return (each * self.cpus, 0) if by_cpu else (0, each)
 
@@ -134,7 +141,7 @@ def parts_of(request: Request, size: Size, most_nodes: int, consumables: str) ->
     if vnodes == 1 and "CORE" in consumables and size.cpus == 1:
         common.append("need_cores=1")  # with its idle sibling threads
     whole_memory = shared_out and not any(size.memory())
-    whole = request.OverSubscribe in ("NO", "TOPO") or whole_memory or "WHOLE" in consumables
+    whole = request.exclusivity in ("NODE", "TOPO") or whole_memory or "WHOLE" in consumables
     common += clauses({"job_exclusive": whole, "job_same_keyword": constraint.one_of})
     common += filter(None, [constraint.everywhere])
 
@@ -151,7 +158,3 @@ def parts_of(request: Request, size: Size, most_nodes: int, consumables: str) ->
         spread = clauses({"job_min_nodes": size.nodes - pinned or None})
         parts.append(Part(vnodes - pinned, common + spread))
     return parts
-
-
-def _count(text: str) -> int:
-    return int(text) if text.isdecimal() else 0

@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clues.core.nodelist import expand
+from clues.managers.allowance import Allowance
 from clues.managers.kit import CommandError
-from clues.managers.slurm.commands import duration, epoch, given, show, slurm
+from clues.managers.slurm.commands import duration, given, integer, show, slurm
 
 _MAX_LOOKUPS = 24  # of single jobs, in one poll
 
-_SELECT = re.compile(r"^(SelectType(?:Parameters)?) += (\S+)", re.MULTILINE)
+_SETTING = re.compile(r"^(\w+) += (\S+)", re.MULTILINE)
 _NODE_RANGE = re.compile(r"^ +NumNodes=\d+(?:-(\d+))? NumCPUs=", re.MULTILINE)
 _LICENCE = re.compile(r"([^:*=]+)(?:[:*=](\d+))?")
 
@@ -35,19 +36,26 @@ class Site:
         self._lookups = 0
 
     @cached_property
+    def _settings(self) -> dict[str, str]:
+        return dict(_SETTING.findall(slurm("scontrol", "show", "config")))
+
+    @property
+    def release(self) -> str:
+        return self._settings.get("SLURM_VERSION", "")
+
+    @property
     def consumables(self) -> str:
         """SelectTypeParameters, with WHOLE added if jobs never share a node."""
-        settings = dict(_SELECT.findall(slurm("scontrol", "show", "config")))
-        whole = ",WHOLE" if settings.get("SelectType", "").endswith("linear") else ""
-        return str(settings.get("SelectTypeParameters", "")).upper() + whole
+        linear = ",WHOLE" if self._settings.get("SelectType", "").endswith("linear") else ""
+        return self._settings.get("SelectTypeParameters", "").upper() + linear
 
     @cached_property
     def reservations(self) -> list[Reservation]:
         return [
             Reservation(
                 record["ReservationName"],
-                epoch(record["StartTime"]),
-                epoch(record["EndTime"]) or math.inf,
+                integer(record["StartTime"]),
+                integer(record["EndTime"]) or math.inf,
                 expand(given(record.get("Nodes", ""))),
                 frozenset(record.get("Flags", "").split(",")),
                 "CoreIDs" not in record,
@@ -88,22 +96,19 @@ class Site:
         """Set licences aside for as many copies of a job as can have them."""
         for choice in wanted.split("|"):
             items = filter(None, map(_LICENCE.fullmatch, re.split("[,;]", choice)))
-            needs = {i[1]: int(i[2] or 1) for i in items if i[1] in self._licences}
-            served = min([copies, *(self._licences[k] // n for k, n in needs.items() if n)])
-            if served:
-                for name, count in needs.items():
-                    self._licences[name] -= count * served
+            if served := self._licences.grant({i[1]: int(i[2] or 1) for i in items}, copies):
                 return served
         return 0
 
     @cached_property
-    def _licences(self) -> dict[str, int]:
-        return {r.get("LicenseName", ""): epoch(r.get("Free", "")) for r in show("licenses")}
+    def _licences(self) -> Allowance:
+        records = show("licenses")
+        return Allowance({r.get("LicenseName", ""): integer(r.get("Free", "")) for r in records})
 
 
 def _admits(partition: dict[str, str], nodes: int, seconds: int) -> bool:
     return (
         partition.get("State") in ("UP", "DRAIN")  # a draining one still runs what is queued
-        and nodes <= (epoch(partition.get("MaxNodes", "")) or math.inf)
+        and nodes <= (integer(partition.get("MaxNodes", "")) or math.inf)
         and seconds <= (duration(partition.get("MaxTime", "")) or math.inf)
     )

@@ -1,0 +1,132 @@
+import time
+
+import pytest
+
+from clues.managers.kit import MARK
+from clues.managers.lines import Reader
+from clues.managers.slurm.drains import drain, resume
+from clues.managers.slurm.nodes import nodeinfo
+from tests.support.slurm_replay import load
+
+NOW = int(time.time())
+
+
+def record(name, state, reason="", started=NOW - 900, more=""):
+    why = f"   Reason={reason} [root@{NOW - 60}]\n" if reason else ""
+    return (
+        f"NodeName={name} Arch=x86_64\n   {more} CPUAlloc=0 CPUTot=8\n\n   State={state}\n"
+        f"   BootTime={started} SlurmdStartTime={started}\n{why}\n"
+    )
+
+
+def cluster(*records):
+    return {"node": "".join(records), "columns": "NodeList", "rows": []}
+
+
+def read():
+    nodes, _, complaints = Reader("slurm").nodes("\n".join(nodeinfo()))
+    assert not complaints
+    return {node.name: node for node in nodes}
+
+
+def meaning(node):
+    return node.state.value + " drained" * node.drained + " wanted" * node.wanted
+
+
+def check(replay, cases):
+    replay(cluster(*(record(f"n{n}", *case) for n, case in enumerate(cases))))
+    assert dict(zip(cases, map(meaning, read().values()))) == cases
+
+
+@pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
+def test_every_release(replay, release):
+    replay(load(release))
+    nodes = read()
+    assert [meaning(node) for node in nodes.values()] == [
+        "offline" if name == "n2" else "free drained" for name in nodes
+    ]
+    gpu = nodes["n7"]
+    assert (len(nodes), gpu.total_slots, gpu.free_slots) == (8, 8, 7)
+    assert dict(gpu.free) == {"cores": 7, "mem": 31900, "gpus": 1, "gpus.a100": 1}
+    assert nodes["n5"].attributes["queues"] == "batch,big"
+    assert nodes["n5"].attributes["keywords"].startswith("amd,bigmem,rack2")
+
+
+def test_states(replay):
+    cases = {
+        ("IDLE+PLANNED+DYNAMIC_NORM",): "free",
+        ("MIXED",): "free",
+        ("IDLE+NOT_RESPONDING",): "down",
+        ("IDLE+CLOUD+POWERED_DOWN",): "down",
+        ("IDLE+DRAIN", MARK): "free drained",
+        ("DOWN+DRAIN", MARK): "free drained",
+        ("DOWN+DRAIN", MARK, "None"): "down drained",
+        ("UNKNOWN+DRAIN", MARK, "None"): "down drained",
+        ("DOWN+DRAIN+NOT_RESPONDING", f"{MARK} : Not responding"): "down drained",
+        ("DOWN+NOT_RESPONDING", "Not responding"): "down",
+        ("DOWN+NOT_RESPONDING", "Node unexpectedly rebooted"): "down",
+        ("DOWN", "Node unexpectedly rebooted"): "offline",
+        ("DOWN+NOT_RESPONDING", "dead disk"): "offline",
+        ("DOWN+DRAIN+NOT_RESPONDING", "Not responding"): "offline",
+        ("IDLE+DRAIN", f"{MARK}, but broken"): "offline",
+        ("IDLE+DRAIN", f"repair, was {MARK}"): "offline",
+        ("DOWN+DRAIN+INVALID_REG", MARK): "offline",
+        ("IDLE+REBOOT_REQUESTED",): "offline",
+        ("UNKNOWN", "", "None"): "unknown",
+        ("IDLE", "", "None"): "unknown",
+        ("IDLE+NEVER_SEEN",): "unknown",
+    }
+    check(replay, cases)
+
+
+def test_states_when_sleeping_nodes_stay_schedulable(replay, monkeypatch):
+    monkeypatch.setenv("CLUES_SLEEPING", "schedulable")
+    cases = {
+        ("IDLE+POWER_DOWN",): "free",  # it can still be given a job
+        ("IDLE+POWERING_DOWN",): "free drained",
+        ("IDLE+POWERED_DOWN",): "down drained",
+        ("MIXED+NOT_RESPONDING+POWERING_UP",): "down wanted",
+        ("DOWN+POWERED_DOWN+NOT_RESPONDING", "ResumeTimeout reached"): "down",
+        ("IDLE+DRAIN+POWERED_DOWN", "repair"): "offline",
+    }
+    check(replay, cases)
+
+
+def test_any_job_shows(replay):
+    capture = cluster(record("n1", "IDLE"), record("n2", "IDLE+COMPLETING"), record("n3", "IDLE"))
+    replay({**capture, "rows": ["n1"]})
+    assert [node.free_slots for node in read().values()] == [7, 7, 8]
+
+
+def test_threads_of_one_core_are_not_two_cores(replay):
+    replay(cluster(record("n1", "MIXED", more="CPUAlloc=2 ThreadsPerCore=2")))
+    node = read()["n1"]
+    assert (dict(node.total)["cores"], dict(node.free)["cores"]) == (4, 3)
+
+
+def test_a_node_under_maintenance_stays_on(replay):
+    replay(cluster(record("n1", "IDLE+MAINTENANCE+RESERVED")))
+    assert not read()["n1"].off_when_idle
+
+
+MIXED_OWNERS = (
+    record("n1", "IDLE"),
+    record("n2", "IDLE+DRAIN", "repair"),
+    record("n3", "DOWN+NOT_RESPONDING", "Not responding"),
+    record("n4", "IDLE+DRAIN", MARK),
+    record("n5", "DOWN+DRAIN", MARK, NOW - 1),
+    record("n6", "MIXED+DRAIN", MARK, NOW - 1),
+    record("n7", "IDLE"),
+)
+
+
+def test_drain_skips_what_is_drained_already(replay):
+    updates = replay(cluster(*MIXED_OWNERS))
+    drain(["n1", "n2", "n3", "n4", "gone"])
+    assert updates() == [f"nodename=n[1,3] state=drain reason={MARK}"]
+
+
+def test_resume_lifts_only_our_drain_and_sets_idle_only_what_is_fresh_and_empty(replay):
+    updates = replay(cluster(*MIXED_OWNERS))
+    resume([f"n{number}" for number in range(1, 8)])
+    assert updates() == ["nodename=n5 state=idle", "nodename=n[4,6] state=resume"]
