@@ -117,7 +117,7 @@ class Cluster:
             kind = (f"slots={report.total_slots:g}", *sizes, report.attributes.get("queues", ""))
             name = " ".join((manager, host.group.name, *kind)).strip()
             if name not in self.pools:
-                self.pools[name] = Pool(name, manager, host.group, report)
+                self.pools[name] = Pool(name, node.table.manager, host.group, report)
                 if name in self.boot_times:
                     self.pools[name].note_boot(self.boot_times[name])
             host.pool = self.pools[name]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from clues.core.model import NodeReport, Reason, Shape
 from clues.core.placement import Space, fits
-from clues.core.settings import Group
+from clues.core.settings import Group, Manager
 
 if TYPE_CHECKING:
     from clues.core.hosts import Host
@@ -31,9 +31,10 @@ class Pool:
     The four sets hold only hosts that have no work and that nothing has claimed.
     """
 
-    def __init__(self, name: str, manager: str, group: Group, sample: NodeReport) -> None:
+    def __init__(self, name: str, manager: Manager, group: Group, sample: NodeReport) -> None:
         self.name = name  # stable across restarts
-        self.manager = manager
+        self.manager = manager.name
+        self.schedulable = manager.sleeping == "schedulable"
         self.group = group
         self.slots = sample.total_slots  # of each node
         self.size = 0
