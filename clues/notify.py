@@ -153,11 +153,10 @@ def _send(request: bytes) -> socket.socket:
 def _server_section() -> Mapping[str, str]:
     path = os.environ.get("CLUES_CONFIG") or "/etc/clues/clues.conf"
     try:
-        with open(path, "rb") as file:
-            data = file.read()
+        with open(path, encoding="utf-8", errors="surrogateescape") as file:
+            text = file.read()
     except OSError:
         return {}
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
     keys, section = {}, ""
     for line in text.lstrip("\ufeff").replace("\t", " ").splitlines():
         line = line.partition(" ;")[0].partition(" #")[0].strip()

@@ -1,0 +1,63 @@
+"""`serve`."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+from typing import Any
+
+_DESCRIPTORS = 8192
+
+
+def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
+    parser = verbs.add_parser(
+        "serve",
+        help="run the daemon",
+        description="Run the daemon in the foreground, logging to standard error. "
+        "SIGHUP reloads the configuration, and SIGTERM stops it.",
+    )
+    parser.set_defaults(run=serve)
+
+
+def serve(args: argparse.Namespace) -> int:
+    import os
+    import queue
+    import signal
+    import threading
+
+    # Handlers come before the slow imports, so that an early signal is handled too.
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, frame: signals.put(caught))
+
+    from clues.config import load
+    from clues.core.errors import CluesError
+    from clues.daemon.service import Daemon
+    from clues.daemon.systemd import Supervisor
+
+    def reload() -> None:
+        with suppress(CluesError):  # it has been logged
+            daemon.reload("SIGHUP")
+
+    _size_process()
+    with Daemon(load(args.config), supervisor=Supervisor(os.environ)) as daemon:
+        while daemon.loop.running:
+            with suppress(queue.Empty):
+                if signals.get(timeout=1) != signal.SIGHUP:
+                    return 0
+                threading.Thread(target=reload, daemon=True).start()
+    return 1
+
+
+def _size_process() -> None:
+    """For thousands of waiting callers, and tables of millions of objects."""
+    import gc
+    import resource
+    import threading
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _DESCRIPTORS:
+        raised = _DESCRIPTORS if hard < 0 else min(_DESCRIPTORS, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+    threading.stack_size(2**20)
+    gc.set_threshold(20_000, 20, 20)

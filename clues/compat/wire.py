@@ -1,0 +1,202 @@
+"""The five XML-RPC methods of CLUES 0.89, with its state names and reply strings."""
+
+from __future__ import annotations
+
+import queue
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Optional
+
+from clues.client import NOT_AUTHORIZED, Refused
+from clues.core import views
+from clues.core.actions import Code, Outcome
+from clues.core.events import Exclude, Switch, Switched
+from clues.core.model import Seen, State
+from clues.daemon.auth import parse_credential
+from clues.daemon.calls import Caller, flag, node_names
+from clues.daemon.codec import encode_reply
+from clues.daemon.loop import News
+from clues.daemon.methods import ADMINS, FORBIDDEN, READERS, Methods
+from clues.store import Role
+
+# A state's code is its place here.
+STATE_NAMES = (
+    *("available", "busy", "off", "booting"),
+    *("powoff", "failed", "failed-booting", "offline"),
+)
+_NAME_OF = {
+    State.ON: "available",
+    State.OFF: "off",
+    State.DOWN: "off",
+    State.BOOTING: "booting",
+    State.DRAINING: "powoff",
+    State.STOPPING: "powoff",
+    State.FAILED: "failed",
+    State.OFFLINE: "offline",
+    State.UNKNOWN: "offline",
+}
+_REFUSED = (False, "not authorized")
+
+Result = tuple[bool, str]
+
+
+def state_name(row: views.NodeRow) -> str:
+    if row.state is State.ON and row.report.state is Seen.BUSY:
+        return "busy"
+    return "failed-booting" if row.state is State.BOOTING and row.retrying else _NAME_OF[row.state]
+
+
+class Wire:
+    def __init__(self, methods: Methods) -> None:
+        self._methods = methods
+        self._daemon = methods.daemon
+
+    def public(self) -> list[Callable[..., object]]:
+        return [self.new_job, self.init_session, self.node_info, self.exclude_node, self.user_power]
+
+    def new_job(
+        self,
+        caller: Caller,
+        manager: object,
+        count: object,
+        whole_cluster: object,
+        node_spec: object = None,
+    ) -> int:
+        wait = self._daemon.config.server.new_job_waits
+        code = self._methods.request(caller, manager, count, whole_cluster, node_spec, wait)
+        return code if wait else Code.GO.value
+
+    def init_session(self, caller: Caller, credential: object) -> Result:
+        login = self._daemon.auth.check(credential, caller.address, session=True)
+        if login and login.role in READERS:
+            return True, login.token
+        parsed = parse_credential(credential)
+        return False, f"token:{parsed.user if parsed else None}:"
+
+    def node_info(self, caller: Caller, credential: object) -> object:
+        if self._user(caller, credential, READERS) is None:
+            return False, []
+        with self._methods.heavy:
+            tables = sorted(self._daemon.view(views.node_rows).items())
+            return encode_reply((True, [(name, list(map(_node, rows))) for name, rows in tables]))
+
+    def exclude_node(
+        self, caller: Caller, credential: object, node: object, exclude: object = True
+    ) -> Result:
+        user = self._user(caller, credential, ADMINS)
+        if user is None:
+            return _REFUSED
+        names, out = node_names([node]), flag("exclude", exclude)
+        if node == "_all_":
+            names = [row.name for row in self._hosts().values()]
+        reply = self._daemon.loop.ask(lambda ticket: Exclude(ticket, names, out, user))
+        return _joined([self._excluded(outcome, out) for outcome in reply.outcomes])
+
+    def user_power(
+        self, caller: Caller, credential: object, node: object, on: object = True
+    ) -> Result:
+        user = self._user(caller, credential, ADMINS)
+        if user is None:
+            return _REFUSED
+        (name,), on = node_names([node]), flag("on", on)
+        hosts = self._hosts()
+        groups = {"_all_": (False, True), "_enabled_": (False,), "_disabled_": (True,)}
+        if name in groups:
+            rows = {row.name: row for row in hosts.values() if row.excluded in groups[name]}
+        elif self._key(name) in hosts:
+            rows = {name: hosts[self._key(name)]}
+        else:
+            return False, f"node {name} is not under the control of clues"
+        proper = ("off", "failed") if on else ("available",)
+        errors = self._switch([n for n, row in rows.items() if state_name(row) in proper], on, user)
+        return _joined([_switched(name, row, on, errors.get(name)) for name, row in rows.items()])
+
+    def _user(self, caller: Caller, credential: object, roles: Sequence[Role]) -> Optional[str]:
+        try:
+            return self._methods.allow(caller, credential, roles)
+        except Refused as refusal:
+            if refusal.code in (NOT_AUTHORIZED, FORBIDDEN):
+                return None
+            raise
+
+    def _key(self, node: str) -> str:
+        return self._daemon.config.settings.host_key(node)
+
+    def _hosts(self) -> dict[str, views.NodeRow]:
+        """One row for each machine, however many managers list it."""
+        hosts: dict[str, views.NodeRow] = {}
+        for _, rows in sorted(self._daemon.view(views.node_rows).items()):
+            for row in rows:
+                hosts.setdefault(self._key(row.name), row)
+        return hosts
+
+    def _excluded(self, outcome: Outcome, out: bool) -> Result:
+        # The misspellings are what old clients expect.
+        node, verb = outcome.node, "disabl" if out else "enabl"
+        if outcome.reason.code == "excluded_in_file":
+            if out:
+                return True, f"node {node} already excluded"
+            return False, f"node {node} cannot be enabled due to configuration issues"
+        if self._daemon.loop.disk_error or not outcome.done:
+            return False, f"an error ocurred when {verb}ing node {node}. Please check logs"
+        return True, f"node {node} sucessfully {verb}ed"
+
+    def _switch(self, names: Sequence[str], on: bool, user: str) -> dict[str, str]:
+        """Each node's error, empty if its script succeeded. One in a wrong state is left out."""
+        if not names:
+            return {}
+        with self._daemon.loop.listening() as news:
+            reply = self._daemon.loop.ask(lambda ticket: Switch(ticket, names, on, user))
+            accepted = {self._key(each.node): each.node for each in reply.outcomes if each.done}
+            errors = self._await_scripts(news, accepted, on)
+        for node, done, reason in reply.outcomes:
+            if not done and reason.code not in ("wrong_state", "has_work"):
+                errors[node] = reason.text
+        return errors
+
+    def _await_scripts(
+        self, news: queue.SimpleQueue[News], nodes: dict[str, str], on: bool
+    ) -> dict[str, str]:
+        rules = self._daemon.config.settings.default_group.rules
+        deadline = time.monotonic() + max(60, rules.boot_timeout if on else rules.poweroff_timeout)
+        on_the_way = (None, State.BOOTING) if on else (None, State.DRAINING, State.STOPPING)
+        errors = dict.fromkeys(nodes.values(), "its script has not ended yet")
+        while nodes and time.monotonic() < deadline and self._daemon.loop.running:
+            try:
+                item = news.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if isinstance(item, Switched):
+                error = item.error if item.on == on else None
+            else:
+                turned_back = item.before in on_the_way[1:] and item.after not in on_the_way
+                arrived = item.after is (State.ON if on else State.OFF)
+                error = ("" if arrived else item.reason.text) if turned_back else None
+            for key in map(self._key, item.hosts if error is not None else ()):
+                if key in nodes:
+                    errors[nodes.pop(key)] = error or ""
+        return errors
+
+
+def _node(row: views.NodeRow) -> tuple[Any, ...]:
+    report = row.report
+    attributes: Mapping[str, Any] = report.attributes
+    if "keywords" in attributes:
+        attributes = {**attributes, "keywords": attributes["keywords"].split(",")}
+    state = f"disabled, {state_name(row)}" if row.excluded else state_name(row)
+    slots = float(report.free_slots), float(report.total_slots)
+    return row.name, state, *slots, float(row.clock), dict(attributes)
+
+
+def _switched(name: str, row: views.NodeRow, on: bool, error: Optional[str]) -> Result:
+    word = "on" if on else "off"
+    if error is None:
+        code = STATE_NAMES.index(state_name(row))
+        return False, f"node {name} is not in a proper state ({code}) to be powered {word}"
+    if error:
+        return False, f"operation switch {word} failed for node {name}: {' '.join(error.split())}"
+    return True, f"operation switch {word} invoked for node {name}"
+
+
+def _joined(results: Sequence[Result]) -> Result:
+    return all(done for done, _ in results), "\n".join(line for _, line in results)

@@ -1,0 +1,1 @@
+"""The running daemon: one thread for the engine, workers around it, and a server in front."""

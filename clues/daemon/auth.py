@@ -1,0 +1,183 @@
+"""Who a credential belongs to. All of this runs on the caller's own thread."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, Optional
+
+from clues.client import Refused
+from clues.config.server import ServerSettings
+from clues.daemon import passwords
+from clues.daemon.log import Log
+from clues.daemon.state_folder import new_token
+from clues.store import Database, Role, StoreError, User, Users
+
+FAILURE_DELAY = 0.5  # seconds for which a wrong password holds up the next try
+_LOGIN_PATIENCE = 10
+_LOGINS_WAITING = 256  # from one address
+_LONGEST_CREDENTIAL = 512
+
+
+class Credential(NamedTuple):
+    kind: str
+    user: str
+    secret: str
+
+
+class Login(NamedTuple):
+    user: str
+    role: Role
+    token: str = ""
+
+
+def parse_credential(text: object) -> Optional[Credential]:
+    parts = text.split(":") if isinstance(text, str) and len(text) <= _LONGEST_CREDENTIAL else ()
+    return Credential(*parts) if len(parts) == 3 and parts[0] in ("plain", "token") else None
+
+
+def _fingerprint(text: str) -> str:
+    """Tokens are long and random, so a quick hash is enough."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Auth:
+    def __init__(
+        self, server: Callable[[], ServerSettings], own_tokens: Mapping[str, Role], log: Log
+    ) -> None:
+        self._server = server
+        self._own_tokens = own_tokens
+        self._log = log
+        self._database: Optional[Database] = None
+        self._database_lock = threading.Lock()
+        self._hashing = threading.Lock()  # guesses get one core at most
+        self._turns = _Turns()
+        # Old clients send the password with every call. Only the first pays for the slow hash.
+        self._pepper = secrets.token_hex(20)
+        self._proven: dict[str, str] = {}
+
+    def check(self, text: object, address: str, session: Optional[bool] = False) -> Optional[Login]:
+        """A right password ends its user's session, and with `session` begins another.
+
+        With None it leaves the session alone, as suits a browser.
+        """
+        if not self._server().auth:
+            return Login("anonymous", Role.ADMIN)
+        credential = parse_credential(text)
+        if credential is None:
+            return None
+        if credential.kind == "token":
+            return self._by_token(credential)
+        user = self._by_password(credential, address)
+        if user is None:
+            self._log.warn(f"a login as {credential.user!r} from {address} failed", "login")
+            return None
+        token = new_token(user.name) if session else ""
+        if token and not self._keep_token(user, _fingerprint(token)):
+            return None
+        if session is False and user.token_hash:
+            with suppress(StoreError):  # a full disk must not lock anyone out
+                self._keep_token(user, "")
+        return Login(user.name, user.role, token)
+
+    def close(self) -> None:
+        if self._database_lock.acquire(timeout=1):
+            if self._database:
+                self._database.close()
+            self._database = None
+            self._database_lock.release()
+
+    def _by_token(self, credential: Credential) -> Optional[Login]:
+        name = credential.user.lower()
+        token = f"token:{name}:{credential.secret}"
+        for own, role in self._own_tokens.items():
+            if hmac.compare_digest(token.encode(), own.encode()):
+                return Login(name, role, token)
+        user = self._user(name)
+        if user is None or time.time() >= user.token_expires:
+            return None
+        if not hmac.compare_digest(_fingerprint(token), user.token_hash):
+            return None
+        life = self._server().token_life
+        if abs(time.time() + life - user.token_expires) > life / 1000:  # a burst writes once
+            with suppress(StoreError), self._users() as users:
+                # Another login may have replaced the token since it was read.
+                if (now := users.get(name)) and now.token_hash == user.token_hash:
+                    users.set_token(user, user.token_hash, time.time() + life)
+        return Login(user.name, user.role, token)
+
+    def _by_password(self, credential: Credential, address: str) -> Optional[User]:
+        name = credential.user.lower()
+        with self._turns.take(address, name):
+            user = self._user(name)
+            stored = user.password_hash if user else ""
+            proof = _fingerprint(f"{self._pepper}:{stored}:{credential.secret}")
+            if hmac.compare_digest(proof, self._proven.get(name, "")):
+                return user
+            with _within_patience(self._hashing):
+                right = passwords.matches(credential.secret, stored)
+            if right:
+                self._proven[name] = proof
+                return user
+            time.sleep(FAILURE_DELAY)
+            return None
+
+    def _user(self, name: str) -> Optional[User]:
+        with self._users() as users:
+            return users.get(name)
+
+    def _keep_token(self, user: User, fingerprint: str) -> bool:
+        with self._users() as users:
+            return users.set_token(user, fingerprint, time.time() + self._server().token_life)
+
+    @contextmanager
+    def _users(self) -> Iterator[Users]:
+        with _within_patience(self._database_lock):
+            self._database = self._database or Database(self._server().state_dir)
+            yield Users(self._database)
+
+
+@contextmanager
+def _within_patience(lock: threading.Lock) -> Iterator[None]:
+    if not lock.acquire(timeout=_LOGIN_PATIENCE):
+        raise Refused(503, "too many logins are waiting; try again")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class _Turns:
+    """One password is tried at a time for each address and user, so guesses cannot overlap.
+
+    Nothing is remembered afterwards, so nobody is ever locked out.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: Counter[str] = Counter()
+        self._turns: dict[str, dict[str, threading.Lock]] = {}
+
+    @contextmanager
+    def take(self, address: str, user: str) -> Iterator[None]:
+        with self._lock:
+            if self._waiting[address] >= _LOGINS_WAITING:
+                raise Refused(503, f"more than {_LOGINS_WAITING} logins from {address} at once")
+            self._waiting[address] += 1
+            turns = self._turns.setdefault(address, {})
+            shared = user not in turns and len(turns) >= _LOGINS_WAITING
+            turn = turns.setdefault("" if shared else user, threading.Lock())
+        try:
+            with _within_patience(turn):
+                yield
+        finally:
+            with self._lock:
+                self._waiting[address] -= 1
+                if not self._waiting[address]:
+                    del self._waiting[address], self._turns[address]

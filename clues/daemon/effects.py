@@ -1,0 +1,159 @@
+"""Hands each of the engine's actions to a worker, and posts the event that answers it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Union
+
+from clues.config import Config
+from clues.core.actions import (
+    Action,
+    CheckPower,
+    CheckReady,
+    Decision,
+    Drain,
+    PowerOff,
+    PowerOn,
+    Read,
+    Resume,
+)
+from clues.core.events import Event, PowerRead, ReadFailed, ReadyRead, ScriptDone, Switched
+from clues.core.model import Power
+from clues.daemon.hooks import Hooks
+from clues.daemon.log import Log
+from clues.daemon.loop import Loop
+from clues.daemon.plugins import Source
+from clues.daemon.workers import Pool
+from clues.power import Driver, PowerError
+from clues.process import run_program
+
+READY_TIME_LIMIT = 60  # seconds
+_NODES_PER_SCRIPT = 4000  # their names must fit on a command line
+
+_PowerResult = Union[Switched, PowerRead]
+
+
+class Effects:
+    loop: Loop
+
+    def __init__(
+        self, config: Callable[[], Config], drivers: Callable[[str], Driver], log: Log
+    ) -> None:
+        self.sources: Mapping[str, Source] = {}  # replaced on the engine's thread only
+        self._config = config
+        self._drivers = drivers
+        self._log = log
+        self._hooks = Hooks(config, log)
+        # A pool for each kind of work, so that no kind queues behind another.
+        self._boots = Pool(256, log.explain)
+        self._shutdowns = Pool(128, log.explain)
+        self._scripts = Pool(64, log.explain)
+        self._reads = Pool(64, log.explain)
+        self._power_checks = Pool(128, log.explain)
+        self._ready_checks = Pool(64, log.explain)
+        self._commands = (self._boots, self._shutdowns, self._scripts, self._hooks.pool)
+        self._pools = (*self._commands, self._reads, self._power_checks, self._ready_checks)
+        self._lock = threading.Lock()
+        self._gathered: dict[_PowerResult, list[str]] = {}
+
+    @property
+    def commanding(self) -> bool:
+        """Whether anything that changes a node is under way."""
+        return any(pool.unfinished for pool in self._commands)
+
+    @property
+    def working(self) -> bool:
+        return any(pool.unfinished for pool in self._pools)
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.close()
+
+    def perform(self, action: Action) -> None:
+        if isinstance(action, Decision):
+            self._hooks.follow(action)
+        elif isinstance(action, Read):
+            self._reads.submit(partial(self._read, self.sources[action.manager]))
+        elif isinstance(action, (Drain, Resume)):
+            # A reload may have removed the manager while this waited for the disk.
+            if source := self.sources.get(action.manager):
+                verb, nodes = "drain" if isinstance(action, Drain) else "resume", action.nodes
+                for first in range(0, len(nodes), _NODES_PER_SCRIPT):
+                    some = nodes[first : first + _NODES_PER_SCRIPT]
+                    self._scripts.submit(partial(self._run_script, source, verb, some))
+        elif isinstance(action, PowerOn):
+            _for_each(action.hosts, self._boots, partial(self._switch, True, False))
+        elif isinstance(action, PowerOff):
+            _for_each(action.hosts, self._shutdowns, partial(self._switch, False, action.force))
+        elif isinstance(action, CheckPower):
+            _for_each(action.hosts, self._power_checks, self._check_power)
+        elif isinstance(action, CheckReady):
+            _for_each(action.hosts, self._ready_checks, self._check_ready)
+
+    def _read(self, source: Source) -> None:
+        try:
+            self._tell(source, source.read(self._hooks, self._log))
+        except Exception as error:
+            self._tell(source, ReadFailed(source.name, self._log.explain(error)))
+
+    def _run_script(self, source: Source, verb: str, nodes: Sequence[str]) -> None:
+        try:
+            source.plugin.run(verb, nodes)
+            self._tell(source, ScriptDone(source.name, nodes))
+        except Exception as error:
+            self._tell(source, ScriptDone(source.name, nodes, self._log.explain(error)))
+
+    def _tell(self, source: Source, event: Event) -> None:
+        def unless_removed() -> None:
+            if self.sources.get(source.name) is source:
+                self.loop.handle(event)
+
+        self.loop.post(unless_removed)
+
+    def _switch(self, on: bool, force: bool, host: str) -> None:
+        result = Switched((), on)
+        try:
+            self._hooks.run("POWERON" if on else "POWEROFF", host)
+            if on:
+                self._drivers(host).on(host)
+            else:
+                self._drivers(host).off(host, force)
+        except Exception as error:
+            unreachable = isinstance(error, PowerError) and error.unreachable
+            result = Switched((), on, self._log.explain(error), unreachable)
+        self._gather(host, result)
+
+    def _check_power(self, host: str) -> None:
+        try:
+            self._gather(host, PowerRead((), self._drivers(host).read(host)))
+        except Exception as error:
+            self._gather(host, PowerRead((), Power.UNKNOWN, self._log.explain(error)))
+
+    def _check_ready(self, host: str) -> None:
+        try:
+            if program := self._config().settings.group_of(host).rules.ready_check:
+                run_program([program, host], READY_TIME_LIMIT, max_output=None)
+            self.loop.post(ReadyRead(host))
+        except Exception as error:
+            self.loop.post(ReadyRead(host, self._log.explain(error)))
+
+    def _gather(self, host: str, result: _PowerResult) -> None:
+        """Like results that arrive while the engine is busy become one event."""
+        with self._lock:
+            if not self._gathered:
+                self.loop.post(self._deliver)
+            self._gathered.setdefault(result, []).append(host)
+
+    def _deliver(self) -> None:
+        with self._lock:
+            gathered, self._gathered = self._gathered, {}
+        for result, hosts in gathered.items():
+            self.loop.handle(replace(result, hosts=hosts))
+
+
+def _for_each(hosts: Sequence[str], pool: Pool, work: Callable[[str], None]) -> None:
+    for host in hosts:
+        pool.submit(partial(work, host))

@@ -1,0 +1,237 @@
+"""One HTTP request: POST is a call, and GET is a page."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import io
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, Any, Optional
+from urllib.parse import parse_qsl
+
+from clues.client import Refused, password_digest
+from clues.config.server import is_loopback
+from clues.core.errors import CluesError, InputError
+from clues.daemon import codec, door
+from clues.daemon.calls import Caller, Dispatcher
+from clues.store import Role
+from clues.text import plain
+
+if TYPE_CHECKING:
+    from clues.daemon.service import Daemon
+
+REQUEST_TIME = 10  # seconds in which to send the whole request
+REPLY_TIME = 30
+MAX_HEAD = 16 * 2**10  # bytes of request line and headers
+_LARGE = 32 * 2**10  # larger or packed calls are read a few at a time, which bounds memory
+_AT_ONCE = 4
+_WORTH_PACKING = 1400
+_LINGER = 2
+
+
+class Front:
+    """What the requests to one daemon share."""
+
+    def __init__(self, daemon: Daemon, dispatcher: Dispatcher) -> None:
+        self.daemon = daemon
+        self.dispatcher = dispatcher
+        self.large_calls = threading.Semaphore(_AT_ONCE)
+        self.pages = threading.Semaphore(_AT_ONCE)
+
+    def serve(self, connection: socket.socket, address: str) -> None:
+        if self.daemon.tls is None:
+            _Request(self, connection, connection, address)
+            return
+        # Wrapping takes a descriptor over, and the listener needs its own to evict with.
+        with connection.dup() as twin:
+            twin.settimeout(REQUEST_TIME)
+            with self.daemon.tls.wrap_socket(twin, server_side=True) as secured:
+                _Request(self, connection, secured, address)
+
+
+class _Input(io.RawIOBase):
+    """One deadline and one budget for all reads, however the client spreads its bytes."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.budget = MAX_HEAD
+        self._connection = connection
+        self._deadline = time.monotonic() + REQUEST_TIME
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.budget <= 0:
+            raise Refused(431, f"the headers are longer than {MAX_HEAD} bytes")
+        left = self._deadline - time.monotonic()
+        if left > 0:
+            self._connection.settimeout(left)
+            with suppress(socket.timeout):
+                count = self._connection.recv_into(buffer, min(len(buffer), self.budget))
+                self.budget -= count
+                return count
+        raise Refused(408, f"the request took more than {REQUEST_TIME}s to arrive")
+
+
+class _Request(BaseHTTPRequestHandler):
+    request_version = default_request_version = "HTTP/1.0"
+
+    def __init__(
+        self, front: Front, accepted: socket.socket, connection: socket.socket, address: str
+    ) -> None:
+        self._front = front
+        self._daemon = front.daemon
+        self._accepted = accepted
+        self._address = address
+        self._input = _Input(connection)
+        self.connection = connection
+        self.rfile = io.BufferedReader(self._input)
+        try:
+            self.raw_requestline = self.rfile.readline()
+            if self.raw_requestline and self.parse_request():
+                self._route()
+        except Refused as refusal:
+            self.send_error(refusal.code, str(refusal))
+        except InputError as error:
+            self.send_error(400, str(error))
+        except CluesError as error:
+            self.send_error(503, str(error))
+
+    def send_error(
+        self, code: int, message: Optional[str] = None, explain: Optional[str] = None
+    ) -> None:
+        text = plain(message or "")[:300]
+        headers = {"Content-Type": "text/plain; charset=utf-8"}
+        if code == 401:
+            headers["WWW-Authenticate"] = 'Basic realm="clues", charset="UTF-8"'
+        elif code not in (404, 408):
+            self._daemon.log.warn(f"refused a request from {self._address}: {text}", f"{code}")
+        self._send(code, headers, f"{text}\n".encode())
+        # Closing on unread input would reset the connection, and lose the answer.
+        self._accepted.shutdown(socket.SHUT_WR)
+        self._accepted.settimeout(_LINGER)
+        deadline = time.monotonic() + _LINGER
+        while self._accepted.recv(2**14) and time.monotonic() < deadline:
+            pass
+
+    def _route(self) -> None:
+        server = self._daemon.config.server
+        for host in self.headers.get_all("Host", ()):
+            if not door.is_our_name(host[:300], server):
+                raise Refused(403, f"the host {host[:80]!r} is not in the daemon's server_names")
+        if self.command == "POST":
+            self._call()
+        elif self.command in ("GET", "HEAD") and self.path != "/RPC2":
+            self._page()
+        else:
+            raise Refused(501, f"{self.command[:20]} is not served here")
+
+    def _call(self) -> None:
+        if self.path not in ("/", "/RPC2"):
+            raise Refused(404, "calls go to / or /RPC2")
+        # Browsers name the page behind every POST, and cannot send XML elsewhere unasked.
+        if "Origin" in self.headers or "Sec-Fetch-Site" in self.headers:
+            raise Refused(403, "calls from web pages are refused")
+        kind = self.headers.get("Content-Type", "text/xml").partition(";")[0].strip().lower()
+        if kind not in ("text/xml", "application/xml"):
+            raise Refused(415, "a call's Content-Type must be text/xml")
+        try:
+            with self._body() as body:
+                method, arguments = codec.decode_call(body)
+                del body
+        except InputError as error:
+            reply = self._front.dispatcher.fault(error)
+        else:
+            local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
+            reply = self._front.dispatcher.call(Caller(self._address, local), method, arguments)
+        self._reply(200, {"Content-Type": "text/xml"}, reply)
+
+    @contextmanager
+    def _body(self) -> Iterator[bytes]:
+        declared = self.headers.get("Content-Length", "").strip()
+        if not (declared.isascii() and declared.isdigit()):
+            raise Refused(411, "a call needs a Content-Length")
+        too_large = Refused(413, f"the call is larger than {codec.MAX_BYTES} bytes")
+        if len(declared) > 20 or (length := int(declared)) > codec.MAX_BYTES:
+            raise too_large
+        encoding = self.headers.get("Content-Encoding", "identity").strip().lower()
+        if encoding not in ("identity", "gzip"):
+            raise Refused(501, "the only Content-Encoding is gzip")
+        with ExitStack() as stack:
+            if length > _LARGE or encoding == "gzip":
+                stack.enter_context(_turn(self._front.large_calls, "large calls"))
+            self._input.budget = length
+            body = self.rfile.read(length)
+            self._daemon.listener.heard(self._accepted)
+            body = codec.unpack(body) if encoding == "gzip" else body
+            if len(body) > codec.MAX_BYTES:
+                raise too_large
+            yield body
+
+    def _page(self) -> None:
+        from clues.daemon import web
+
+        path, _, query = self.path.partition("?")
+        with ExitStack() as stack:
+            if path != "/healthz":
+                if not is_loopback(self._address):
+                    self._log_in()
+                stack.enter_context(_turn(self._front.pages, "pages"))
+            self._daemon.listener.heard(self._accepted)
+            try:
+                page = web.respond(path, dict(parse_qsl(query)), self._daemon)
+            except CluesError:
+                raise
+            except Exception as error:
+                raise Refused(500, self._daemon.log.explain(error)) from None
+        self._reply(*page)
+
+    def _log_in(self) -> None:
+        scheme, _, encoded = self.headers.get("Authorization", "").partition(" ")
+        login = None
+        with suppress(ValueError):
+            user, _, secret = base64.b64decode(encoded).decode().partition(":")
+            if scheme.lower() == "basic":
+                check = self._daemon.auth.check
+                login = check(f"token:{user}:{secret}", self._address) or check(
+                    f"plain:{user}:{password_digest(secret)}", self._address, session=None
+                )
+        if login is None or login.role is Role.NODE:
+            raise Refused(401, "log in as a user made with `clues user add`")
+
+    def _reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        if len(body) > _WORTH_PACKING and _accepts_gzip(self.headers.get("Accept-Encoding", "")):
+            headers = {**headers, "Content-Encoding": "gzip"}
+            body = gzip.compress(body, 1)
+        self._send(status, headers, body)
+
+    def _send(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        lines = [
+            f"HTTP/1.0 {status} {self.responses[status][0]}",
+            f"Content-Length: {len(body)}",
+            "X-Content-Type-Options: nosniff",
+            *(f"{name}: {value}" for name, value in headers.items()),
+        ]
+        head = "\r\n".join([*lines, "", ""]).encode()
+        self.connection.settimeout(REPLY_TIME)
+        self.connection.sendall(head if getattr(self, "command", "") == "HEAD" else head + body)
+
+
+@contextmanager
+def _turn(places: threading.Semaphore, what: str) -> Iterator[None]:
+    if not places.acquire(timeout=REQUEST_TIME / 2):
+        raise Refused(503, f"too many {what} at once; try again")
+    try:
+        yield
+    finally:
+        places.release()
+
+
+def _accepts_gzip(header: str) -> bool:
+    offers = (offer.partition(";q=") for offer in header.lower().replace(" ", "").split(","))
+    return any(name == "gzip" and (not q or weight.strip("0.")) for name, q, weight in offers)

@@ -1,0 +1,123 @@
+"""Accepts connections, gives each a thread, and keeps their number bounded."""
+
+from __future__ import annotations
+
+import resource
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from clues.core.errors import CluesError
+from clues.daemon.log import Log
+from clues.daemon.workers import Pool
+
+MAX_CONNECTIONS = 4096
+_EVICTING = 64  # threads that may still be closing evicted connections
+_REFUSED_KEPT = 32
+
+
+def connection_limit() -> int:
+    """Half of the descriptors stay free for scripts and the database."""
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft // 2)
+
+
+class Listener:
+    def __init__(self, host: str, port: int, log: Log) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.socket(family)
+        try:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._socket.bind((host, port))
+            self._socket.listen(MAX_CONNECTIONS)
+        except (OSError, TypeError) as error:  # TypeError: not a host's name at all
+            self._socket.close()
+            cause = getattr(error, "strerror", error)
+            raise CluesError(f"cannot listen on {host} port {port}: {cause}") from None
+        self.port: int = self._socket.getsockname()[1]
+        self.limit = connection_limit()
+        self._log = log
+        self._pool = Pool(self.limit + _EVICTING, log.explain)
+        self._lock = threading.Lock()
+        self._open: set[socket.socket] = set()
+        self._unheard: dict[socket.socket, None] = {}  # yet to send a whole request; oldest first
+        self._refused: deque[socket.socket] = deque()
+        self._closed = False
+
+    @property
+    def busy(self) -> bool:
+        return len(self._open) > len(self._unheard)
+
+    def start(self, serve: Callable[[socket.socket, str], object]) -> None:
+        threading.Thread(target=self._accept, args=(serve,), name="accept", daemon=True).start()
+
+    def heard(self, connection: socket.socket) -> None:
+        """The whole request has come, so this connection is no longer one to evict."""
+        with self._lock:
+            self._unheard.pop(connection, None)
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # wakes accept
+        self._socket.close()
+
+    def _accept(self, serve: Callable[[socket.socket, str], object]) -> None:
+        while not self._closed:
+            try:
+                connection, peer = self._socket.accept()
+            except OSError as error:
+                if not self._closed:
+                    self._log.warn(f"cannot accept a connection: {error.strerror}", "accept")
+                    time.sleep(0.1)
+                continue
+            if self._admit(connection):
+                self._pool.submit(partial(self._serve, serve, connection, peer[0]))
+            else:
+                self._refuse(connection)
+        for connection in self._refused:
+            connection.close()
+
+    def _admit(self, connection: socket.socket) -> bool:
+        with self._lock:
+            if len(self._open) >= self.limit:
+                # Silent clients must not be able to keep out one that has something to say.
+                if not self._unheard:
+                    return False
+                slowest = next(iter(self._unheard))
+                del self._unheard[slowest]
+                self._open.remove(slowest)
+                with suppress(OSError):
+                    slowest.shutdown(socket.SHUT_RDWR)
+            self._open.add(connection)
+            self._unheard[connection] = None
+            return True
+
+    def _serve(
+        self, serve: Callable[[socket.socket, str], object], connection: socket.socket, peer: str
+    ) -> None:
+        try:
+            with suppress(OSError):  # the client has gone, which is its own affair
+                serve(connection, peer.removeprefix("::ffff:"))
+        finally:
+            with self._lock:
+                self._open.discard(connection)
+                self._unheard.pop(connection, None)
+            connection.close()
+
+    def _refuse(self, connection: socket.socket) -> None:
+        message = f"more than {self.limit} connections are open"
+        self._log.warn(f"refused a call: {message}", "connections")
+        with suppress(OSError):
+            answer = f"HTTP/1.0 503 Service Unavailable\r\n\r\n{message}\n"
+            connection.send(answer.encode(), socket.MSG_DONTWAIT)
+            connection.shutdown(socket.SHUT_WR)
+        # Closing on an unread request would reset the connection, and lose the answer.
+        self._refused.append(connection)
+        if len(self._refused) > _REFUSED_KEPT:
+            self._refused.popleft().close()

@@ -1,0 +1,246 @@
+"""The engine's thread: one queue of events in, actions out, and never a wait for anything else."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar, Union
+
+from clues.core.actions import (
+    Action,
+    Decision,
+    Drain,
+    PowerOff,
+    PowerOn,
+    Release,
+    Reply,
+    Resume,
+    Save,
+    Waited,
+)
+from clues.core.engine import Engine
+from clues.core.errors import CluesError
+from clues.core.events import ClockSet, DiskChanged, Event, Reconfigured, Switched, Tick
+from clues.daemon.clock import Clock
+from clues.daemon.log import Log
+from clues.daemon.systemd import Supervisor
+from clues.daemon.writer import Writer
+
+PATIENCE = 30.0  # seconds that a caller waits for the engine
+DISK_PATIENCE = 10.0  # a write that takes longer counts as failed
+_LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
+
+# A Reply waits too, so that what an admin was told is done outlasts a crash.
+_AFTER_SAVE = (Drain, Resume, PowerOn, PowerOff, Reply)
+
+T = TypeVar("T")
+News = Union[Switched, Decision]
+
+
+class NoAnswer(CluesError):
+    """The engine is stuck or has stopped."""
+
+
+class Loop:
+    """`perform` is given the actions that need a worker, and each Decision. It must not block."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        clock: Clock,
+        writer: Writer,
+        log: Log,
+        supervisor: Supervisor,
+        perform: Callable[[Action], None],
+    ) -> None:
+        self.disk_error = ""
+        self.queue_lag = 0.0  # how long the last event waited
+        self.crashed = False
+        self._engine = engine
+        self._clock = clock
+        self._writer = writer
+        self._log = log
+        self._supervisor = supervisor
+        self._perform = perform
+        self._queue: queue.SimpleQueue[tuple[float, Union[Event, Callable[[], object]]]]
+        self._queue = queue.SimpleQueue()
+        self._held: deque[tuple[int, float, Action]] = deque()  # each until a batch is on disk
+        self._written = 0
+        self._tickets = itertools.count(1)
+        self._callers: dict[int, queue.SimpleQueue[Any]] = {}
+        self._listeners: set[queue.SimpleQueue[News]] = set()
+        self._due = clock.now()  # when the thread should have finished waiting
+        self.running = True
+        self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
+
+    def start(self) -> None:
+        self._writer.start(lambda batch, error: self.post(lambda: self._settle(batch, error)))
+        self._thread.start()
+
+    def stop(self, patience: float) -> None:
+        self.post(self._finish)
+        self._thread.join(patience)
+        self._writer.close(patience)
+
+    def post(self, work: Union[Event, Callable[[], object]]) -> None:
+        """Queue an event, or a function to be called on the engine's thread."""
+        self._queue.put((self._clock.now(), work))
+
+    def record(self, entry: Union[Save, Decision]) -> None:
+        """Keep something of the daemon's own as if the engine had asked."""
+        self.post(lambda: self._carry_out([entry], self._clock.now()))
+
+    def ask(self, event: Callable[[int], Event], patience: float = PATIENCE) -> Any:
+        """Post the event made for a new ticket, and wait for its Reply or Release."""
+        return self._call(event, patience)
+
+    def view(self, look: Callable[[Engine], T]) -> T:
+        """What `look` returns on the engine's thread."""
+
+        def answer(ticket: int) -> None:
+            if ticket in self._callers:
+                try:
+                    self._answer(ticket, look(self._engine))
+                except Exception as error:
+                    self._answer(ticket, error)
+
+        result: T = self._call(lambda ticket: lambda: answer(ticket), PATIENCE)
+        return result
+
+    @contextmanager
+    def listening(self) -> Iterator[queue.SimpleQueue[News]]:
+        """A queue of each decision, and each end of a power command, from now on."""
+        news: queue.SimpleQueue[News] = queue.SimpleQueue()
+        self._listeners.add(news)
+        try:
+            yield news
+        finally:
+            self._listeners.discard(news)
+
+    def lag(self) -> float:
+        """Seconds that the engine's thread is behind, or has been stuck."""
+        return max(0.0, self._clock.now() - self._due)
+
+    @property
+    def holds_actions(self) -> bool:
+        return bool(self._held)
+
+    def _call(
+        self, work: Callable[[int], Union[Event, Callable[[], object]]], patience: float
+    ) -> Any:
+        ticket = next(self._tickets)
+        answers = self._callers[ticket] = queue.SimpleQueue()
+        try:
+            if not self.running:
+                raise NoAnswer("the daemon is stopping")
+            self.post(work(ticket))
+            answer = answers.get(timeout=min(patience, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            raise NoAnswer(f"the engine gave no answer in {patience:g}s") from None
+        finally:
+            del self._callers[ticket]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _answer(self, ticket: int, answer: object) -> None:
+        if caller := self._callers.get(ticket):
+            caller.put(answer)
+
+    def _run(self) -> None:
+        try:
+            self._settle(0, self._writer.error)
+            self.handle(Tick())
+            self._serve()
+        except Exception as error:
+            # The engine may be half changed. A restart from the records is the safe way on.
+            self._log.say(f"error: {self._log.explain(error)}")
+            self.crashed = True
+        self.running = False
+        for ticket in list(self._callers):
+            self._answer(ticket, NoAnswer("the daemon is stopping"))
+
+    def _serve(self) -> None:
+        interval = self._supervisor.feed_interval
+        next_feed = self._clock.now() if interval < math.inf else math.inf
+        while self.running:
+            now = self._clock.now()
+            if now >= next_feed:
+                self._supervisor.tell("WATCHDOG=1")
+                next_feed = now + interval
+            if self._held and now - self._held[0][1] > DISK_PATIENCE:
+                self._settle(self._written, f"a write has taken over {DISK_PATIENCE:g}s")
+            wake = self._engine.next_wake()
+            self._due = max(now, min(wake, next_feed, now + _LONGEST_SLEEP))
+            try:
+                posted, work = self._queue.get(timeout=self._due - now)
+            except queue.Empty:
+                self._follow_clock()
+            else:
+                self._due, self.queue_lag = posted, self._clock.now() - posted
+                self._follow_clock()
+                if callable(work):
+                    work()
+                else:
+                    self.handle(work)
+                del work  # a Reading can be large
+            if self.running and self._clock.now() >= self._engine.next_wake():
+                self.handle(Tick())
+
+    def _follow_clock(self) -> None:
+        if (offset := self._clock.step()) is not None:
+            self.handle(ClockSet(offset))
+
+    def _finish(self) -> None:
+        self._writer.add([self._engine.checkpoint()], self._clock.now())
+        self.running = False
+
+    def handle(self, event: Event) -> None:
+        """Only for functions that were posted, and so are on the engine's thread."""
+        now = self._clock.now()
+        if isinstance(event, (ClockSet, Reconfigured)):
+            self._writer.add([event], now)
+        actions = self._engine.handle(event, now)
+        if isinstance(event, Switched):
+            self._publish(event)
+        self._carry_out(actions, now)
+
+    def _carry_out(self, actions: Sequence[Action], now: float) -> None:
+        if entries := [each for each in actions if isinstance(each, (Save, Decision, Waited))]:
+            self._writer.add(entries, now)
+        unwritten = self._writer.added > self._written and not self.disk_error
+        for action in actions:
+            if unwritten and isinstance(action, _AFTER_SAVE):
+                self._held.append((self._writer.added, now, action))
+            elif not isinstance(action, (Save, Waited)):
+                self._start(action)
+
+    def _settle(self, batch: int, error: str) -> None:
+        """The writer has stored every batch up to this one, or has failed."""
+        changed = bool(error) != bool(self.disk_error)
+        self._written, self.disk_error = batch, error
+        while self._held and (error or self._held[0][0] <= batch):
+            self._start(self._held[0][2])
+            self._held.popleft()
+        if changed:
+            self.handle(DiskChanged(error))
+
+    def _start(self, action: Action) -> None:
+        if isinstance(action, (Release, Reply)):
+            self._answer(action.ticket, action)
+        elif isinstance(action, PowerOff) and self.disk_error:
+            self.post(Switched(action.hosts, on=False, error=self.disk_error, unsent=True))
+        else:
+            if isinstance(action, Decision):
+                self._log.say(action)
+                self._publish(action)
+            self._perform(action)
+
+    def _publish(self, news: News) -> None:
+        for listener in self._listeners.copy():
+            listener.put(news)

@@ -1,0 +1,124 @@
+"""The configuration in force, and its managers: those it names and those loaded on demand."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Optional
+
+from clues.config import Config, ConfigError
+from clues.config.server import ServerSettings
+from clues.core.actions import Decision, Save
+from clues.core.errors import CluesError, InputError
+from clues.core.events import Reconfigured
+from clues.core.model import Reason
+from clues.core.settings import Manager
+from clues.daemon.effects import Effects
+from clues.daemon.log import Log
+from clues.daemon.plugins import Plugin, ScriptPlugin, Source
+from clues.managers.lines import Reader
+from clues.managers.plugin import find_plugin
+
+# Kept over a restart, or the nodes that such a manager has drained would be stranded.
+SAVED_AS = "loaded_managers"
+
+
+class Managers:
+    config: Config  # as written, with those loaded on demand added and `can_drain` filled in
+
+    def __init__(
+        self, effects: Effects, plugins: Optional[Callable[[Manager], Plugin]], log: Log
+    ) -> None:
+        self._effects = effects
+        self._given_plugins = plugins
+        self._log = log
+        self._sources: dict[str, Source] = {}
+        self._on_demand: list[str] = []
+        self._changing = threading.Lock()
+        self._trials: dict[str, threading.Lock] = {}
+        self._failed_at: dict[str, float] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._sources)
+
+    def has(self, name: str) -> bool:
+        return name in self._sources
+
+    def begin(self, config: Config, on_demand: Iterable[str]) -> None:
+        """Before the engine is made."""
+        self.config, self._sources = self._prepare(config, on_demand)
+        self._effects.sources = self._sources
+
+    def change(self, config: Optional[Config] = None, *more: str) -> None:
+        """Put a configuration in force, or the same one with more managers. All or nothing."""
+        with self._changing:
+            before = self._on_demand
+            config, sources = self._prepare(config or self._written, [*before, *more])
+            loop = self._effects.loop
+
+            def take_over() -> None:
+                self.config, self._effects.sources = config, sources
+                loop.handle(Reconfigured(config.settings))
+
+            if self._on_demand != before:
+                loop.record(Save(values={SAVED_AS: self._on_demand}))
+            loop.post(take_over)
+            self._sources = sources  # only now, so that calls for a new one queue behind it
+
+    def load_on_demand(self, name: str) -> bool:
+        """Whether the manager is known, or is in `plugin_dir` and its nodeinfo lists nodes."""
+        if self.has(name):
+            return True
+        if not _in_plugin_dir(name, self.config.server):
+            return False
+        arrived = time.monotonic()
+        with self._trials.setdefault(name, threading.Lock()):
+            # Those who waited for a trial share its result.
+            if not self.has(name) and arrived > self._failed_at.get(name, 0):
+                try:
+                    plugin = self._plugin(Manager(name), self.config.server)
+                    Reader(name).nodes(plugin.run("nodeinfo"))
+                    self.change(None, name)
+                except CluesError as error:
+                    self._failed_at[name] = time.monotonic()
+                    self._log.warn(f"cannot load {name}: {error}", f"load {name}")
+                else:
+                    reason = Reason("manager_loaded", f"loaded {name}, since a job asked for it")
+                    self._effects.loop.record(Decision((), reason))
+        return self.has(name)
+
+    def _prepare(
+        self, written: Config, on_demand: Iterable[str]
+    ) -> tuple[Config, dict[str, Source]]:
+        managers = {manager.name: manager for manager in written.settings.managers}
+        extra = [n for n in on_demand if n not in managers and _in_plugin_dir(n, written.server)]
+        managers.update({name: Manager(name) for name in extra})
+        plugins = {}
+        for name, manager in managers.items():
+            try:
+                plugins[name] = self._plugin(manager, written.server)
+            except InputError as error:
+                raise ConfigError(f"{written.path}: [manager {name}]: {error}") from None
+        sources = {}
+        for name, plugin in plugins.items():
+            sources[name] = self._sources.get(name) or Source(name, plugin)
+            sources[name].plugin = plugin
+        self._written, self._on_demand = written, extra
+        filled = tuple(replace(m, can_drain=plugins[m.name].can_drain) for m in managers.values())
+        return replace(written, settings=replace(written.settings, managers=filled)), sources
+
+    def _plugin(self, manager: Manager, server: ServerSettings) -> Plugin:
+        if self._given_plugins:
+            return self._given_plugins(manager)
+        return ScriptPlugin(manager, server)
+
+
+def _in_plugin_dir(name: str, server: ServerSettings) -> bool:
+    """Shipped plugins do not count: a caller must not start managing what no admin chose."""
+    try:
+        return not find_plugin(name, server.plugin_dir).shipped
+    except InputError:
+        return False

@@ -1,0 +1,212 @@
+"""The methods that the command line, hooks and heartbeats call. docs/rpc.md describes them."""
+
+from __future__ import annotations
+
+import json
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Optional
+
+from clues.client import NOT_AUTHORIZED, Refused
+from clues.core import views
+from clues.core.actions import Code, Outcome
+from clues.core.errors import InputError
+from clues.core.events import Announce, Beat, Event, Exclude, Poke, SetMode, Switch, Wake
+from clues.core.model import Mode, Part, Reason, Shape
+from clues.core.specs import MAX_LENGTH, MAX_VNODES, parse_spec
+from clues.daemon import door
+from clues.daemon.calls import Caller, flag, node_names, number, text, texts
+from clues.daemon.loop import PATIENCE, NoAnswer
+from clues.store import Database, Role
+from clues.store.decisions import history
+
+if TYPE_CHECKING:
+    from clues.daemon.service import Daemon
+
+FORBIDDEN = 403
+BUSY = 503
+LONGEST_NOTE = 500
+READERS = (Role.ADMIN, Role.READ_ONLY)
+ADMINS = (Role.ADMIN,)
+
+_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Methods:
+    def __init__(self, daemon: Daemon) -> None:
+        self.daemon = daemon
+        self.heavy = threading.Semaphore(2)  # bounds the memory of large answers being made
+        # Callers that wait for boots must leave connections for everyone else.
+        self._most_waiting = daemon.listener.limit * 3 // 4
+        self._waiting = threading.Semaphore(self._most_waiting)
+
+    def public(self) -> list[Callable[..., object]]:
+        reading = [self.status, self.why, self.history, self.report]
+        control = [self.exclude, self.power, self.set_mode, self.reload]
+        return [*reading, *control, self.heartbeat, self.announce, self.wake]  # type: ignore[list-item]
+
+    def status(self, caller: Caller, credential: object, names: object = None) -> str:
+        self.allow(caller, credential, READERS)
+        asked = None if names is None else texts("names", names)
+        return _json(self.daemon.view(lambda engine: views.status(engine, asked)))
+
+    def why(self, caller: Caller, credential: object, subject: object) -> str:
+        self.allow(caller, credential, READERS)
+        asked = text("subject", subject)
+        return _json(self.daemon.view(lambda engine: views.why(engine, asked)))
+
+    def history(
+        self, caller: Caller, credential: object, names: object, since: object, limit: object
+    ) -> str:
+        self.allow(caller, credential, READERS)
+        asked = None if names is None else texts("names", names)
+        config, start, most = self.daemon.config, number("since", since), number("limit", limit)
+        with self.heavy, Database(config.server.state_dir) as database:
+            return _json(history(database, config.settings, asked, start, int(most)))
+
+    def report(self, caller: Caller, credential: object, start: object, end: object) -> str:
+        self.allow(caller, credential, READERS)
+        from clues.report.accounts import report
+
+        config, period = self.daemon.config, (number("start", start), number("end", end))
+        with self.heavy, Database(config.server.state_dir) as database:
+            return _json(report(database, config.settings, config.report, *period))
+
+    def exclude(
+        self,
+        caller: Caller,
+        credential: object,
+        names: object,
+        excluded: object,
+        note: object = "",
+        seconds: object = 0,
+    ) -> list[dict[str, Any]]:
+        user = self.allow(caller, credential, ADMINS)
+        nodes, out = node_names(names), flag("excluded", excluded)
+        said, lasting = text("note", note, LONGEST_NOTE), number("seconds", seconds)
+        return self._command(lambda ticket: Exclude(ticket, nodes, out, user, said, lasting))
+
+    def power(
+        self, caller: Caller, credential: object, names: object, on: object
+    ) -> list[dict[str, Any]]:
+        user = self.allow(caller, credential, ADMINS)
+        nodes, wanted = node_names(names), flag("on", on)
+        return self._command(lambda ticket: Switch(ticket, nodes, wanted, user))
+
+    def set_mode(self, caller: Caller, credential: object, mode: object) -> list[dict[str, Any]]:
+        user = self.allow(caller, credential, ADMINS)
+        if mode not in list(Mode):
+            raise InputError(f"mode must be one of {', '.join(each.value for each in Mode)}")
+        return self._command(lambda ticket: SetMode(ticket, Mode(mode), user))
+
+    def reload(self, caller: Caller, credential: object) -> list[str]:
+        return self.daemon.reload(self.allow(caller, credential, ADMINS))
+
+    def heartbeat(
+        self,
+        caller: Caller,
+        credential: object,
+        node: object,
+        sent: object,
+        boot_id: object,
+        jobs: object,
+    ) -> bool:
+        self.allow(caller, credential, (Role.ADMIN, Role.NODE))
+        name, boot = text("node", node), text("boot_id", boot_id)
+        beat = Beat(name, number("sent", sent), boot, texts("jobs", jobs))
+        self._post_and_wait(beat)
+        return True
+
+    def announce(
+        self,
+        caller: Caller,
+        manager: object,
+        count: object,
+        whole_cluster: object,
+        node_spec: object = None,
+    ) -> int:
+        return self.request(caller, manager, count, whole_cluster, node_spec, wait=False)
+
+    def wake(self, caller: Caller, manager: object, names: object) -> bool:
+        self._allow_announcing(caller)
+        name, nodes = text("manager", manager), node_names(names)
+        if not self.daemon.managers.has(name):
+            return False
+        reply = self.daemon.loop.ask(lambda ticket: Wake(ticket, name, nodes))
+        return all(outcome.done for outcome in reply.outcomes)
+
+    def request(
+        self,
+        caller: Caller,
+        manager: object,
+        count: object,
+        whole_cluster: object,
+        node_spec: object,
+        wait: bool,
+    ) -> int:
+        """Announce a job, and return the code that `new_job` gives."""
+        self._allow_announcing(caller)
+        name = text("manager", manager, MAX_LENGTH)
+        vnodes = math.ceil(number("count", count, MAX_VNODES))
+        spec, _ = parse_spec("" if node_spec is None else text("node_spec", node_spec, MAX_LENGTH))
+        shape = Shape((Part(vnodes, spec),), flag("whole_cluster", whole_cluster))
+        only_read = not vnodes and not shape.whole_cluster
+        if only_read and not name:
+            self._post_and_wait(*(Poke(each) for each in self.daemon.managers.names))
+        elif not self.daemon.managers.load_on_demand(name):
+            return Code.NO_MANAGER.value
+        elif only_read:
+            self._post_and_wait(Poke(name))
+        else:
+            return self._book(
+                lambda ticket: Announce(ticket, name, shape, wait, caller.address), wait
+            ).value
+        return Code.GO.value
+
+    def allow(self, caller: Caller, credential: object, roles: Sequence[Role]) -> str:
+        """The name of the user, who has one of these roles."""
+        login = self.daemon.auth.check(credential, caller.address)
+        if login is None:
+            raise Refused(NOT_AUTHORIZED, "not authorized")
+        if login.role not in roles:
+            raise Refused(FORBIDDEN, f"not authorized: {login.user} is a {login.role.value} user")
+        return login.user
+
+    def _allow_announcing(self, caller: Caller) -> None:
+        networks = self.daemon.config.server.allowed_networks
+        if not (caller.local or door.may_announce(caller.address, networks)):
+            message = f"{caller.address} is not in the daemon's allowed_networks"
+            self.daemon.log.warn(f"refused a job: {message}", "allowed_networks")
+            raise Refused(FORBIDDEN, message)
+
+    def _book(self, announcement: Callable[[int], Event], wait: bool) -> Code:
+        if wait and not self._waiting.acquire(blocking=False):
+            message = f"{self._most_waiting} requests are already waiting"
+            self.daemon.log.warn(f"refused a job: {message}", "waiting")
+            raise Refused(BUSY, message)
+        longest = self.daemon.config.settings.policy.max_wait_job if wait else 0
+        try:
+            return Code(self.daemon.loop.ask(announcement, longest + PATIENCE).code)
+        except NoAnswer:
+            return Code.TIMED_OUT
+        finally:
+            if wait:
+                self._waiting.release()
+
+    def _post_and_wait(self, *events: Event) -> None:
+        """Each caller holds its connection meanwhile, so their limit bounds the queue too."""
+        for event in events:
+            self.daemon.post(event)
+        self.daemon.view(lambda engine: None)
+
+    def _command(self, event: Callable[[int], Event]) -> list[dict[str, Any]]:
+        outcomes = self.daemon.loop.ask(event).outcomes
+        return [_outcome(outcome, self.daemon.loop.disk_error) for outcome in outcomes]
+
+
+def _outcome(outcome: Outcome, disk_error: Optional[str]) -> dict[str, Any]:
+    node, done, reason = outcome
+    if done and disk_error:
+        reason = Reason("not_saved", f"{reason.text}, but this is not yet saved: {disk_error}")
+    return {"node": node, "done": done, "code": reason.code, "reason": reason.text}

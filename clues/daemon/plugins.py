@@ -1,0 +1,74 @@
+"""Runs one manager's plugin, and turns what it prints into events."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from clues.config.server import ServerSettings
+from clues.core.errors import CluesError
+from clues.core.events import Reading
+from clues.core.settings import Manager
+from clues.daemon.hooks import Hooks
+from clues.daemon.log import Log
+from clues.managers.lines import Reader
+from clues.managers.plugin import find_plugin
+from clues.process import run_program
+
+
+class Plugin(Protocol):
+    @property
+    def can_drain(self) -> bool: ...
+
+    def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
+        """The output of nodeinfo, jobinfo, drain or resume. Raises CluesError, and ends in time."""
+
+
+class ScriptPlugin:
+    def __init__(self, manager: Manager, server: ServerSettings) -> None:
+        self._manager = manager
+        self._state_dir = server.state_dir
+        self._found = find_plugin(manager.name, server.plugin_dir)
+        self._verbs = {verb for verb in ("jobinfo", "drain", "resume") if self._found.command(verb)}
+        self.can_drain = self._found.can_drain
+
+    def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
+        command = self._found.command(verb)
+        if command is None:
+            if verb == "jobinfo" and verb not in self._verbs:
+                return ""
+            raise CluesError(f"{self._found.folder / self._found.name}.{verb} is missing")
+        environment = self._found.environment(self._manager, self._state_dir)
+        return run_program([*command, *nodes], self._manager.command_timeout, environment).stdout
+
+
+class Source:
+    """A manager's plugin, which a reload may replace, and the lines that it last printed."""
+
+    def __init__(self, name: str, plugin: Plugin) -> None:
+        self.name = name
+        self.plugin = plugin
+        self._reader = Reader(name)
+        self._loaded = False
+
+    def read(self, hooks: Hooks, log: Log) -> Reading:
+        """Raises CluesError if the nodes could not be read."""
+        if self._loaded:
+            hooks.run("MONITORING", self.name)
+        try:
+            nodes, missing, complaints = self._reader.nodes(self.plugin.run("nodeinfo"))
+        finally:
+            if self._loaded:
+                hooks.run("MONITORED", self.name)
+        self._loaded = True
+        reading = Reading(self.name, nodes, missing)
+        try:
+            jobs, ended, more = self._reader.jobs(self.plugin.run("jobinfo"))
+            reading = replace(reading, jobs=jobs, ended_jobs=ended)
+            complaints += more
+        except Exception as error:  # the nodes' changes are told only once, and must not be lost
+            reading = replace(reading, jobs_error=log.explain(error))
+        for complaint in complaints:
+            log.warn(complaint)
+        return reading

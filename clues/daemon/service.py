@@ -1,0 +1,202 @@
+"""Puts the daemon together, starts it, reloads it and stops it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Optional, TypeVar
+
+from clues import __version__
+from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
+from clues.compat.wire import Wire
+from clues.config import Config, load
+from clues.core.actions import Action, Decision
+from clues.core.engine import Engine
+from clues.core.errors import CluesError
+from clues.core.events import Event
+from clues.core.model import Reason
+from clues.core.settings import Manager
+from clues.daemon import door
+from clues.daemon.auth import Auth
+from clues.daemon.calls import Dispatcher
+from clues.daemon.clock import Clock
+from clues.daemon.effects import Effects
+from clues.daemon.handler import Front
+from clues.daemon.listener import Listener
+from clues.daemon.log import Log, to_standard_error
+from clues.daemon.loop import Loop
+from clues.daemon.managers import SAVED_AS, Managers
+from clues.daemon.methods import Methods
+from clues.daemon.plugins import Plugin
+from clues.daemon.state_folder import StateFolder
+from clues.daemon.systemd import Supervisor
+from clues.daemon.writer import Writer
+from clues.notify import url_of
+from clues.power import Driver, driver_for
+from clues.process import kill_all
+from clues.store import Role
+
+GRACE = 3  # seconds that commands under way get at a stop
+
+T = TypeVar("T")
+
+
+class Daemon:
+    """`plugins` and `drivers` put objects in place of scripts. `log` is given each line, and
+    `watch` each Decision on the engine's thread. No signal is handled here."""
+
+    def __init__(
+        self,
+        config: Config,
+        *,
+        plugins: Optional[Callable[[Manager], Plugin]] = None,
+        drivers: Optional[Callable[[str], Driver]] = None,
+        log: Callable[[str], object] = to_standard_error,
+        watch: Callable[[Decision], object] = lambda decision: None,
+        supervisor: Optional[Supervisor] = None,
+        clock: Optional[Clock] = None,
+    ) -> None:
+        self.log = Log(log)
+        self._first_config = config
+        self._watch = watch
+        self._supervisor = supervisor or Supervisor({})
+        self._clock = clock or Clock()
+        drivers = drivers or (lambda node: driver_for(self.config, node))
+        self._effects = Effects(lambda: self.config, drivers, self.log)
+        self.managers = Managers(self._effects, plugins, self.log)
+        self._reloading = threading.Lock()
+        self._undo = ExitStack()
+
+    def __enter__(self) -> Daemon:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    @property
+    def config(self) -> Config:
+        return self.managers.config
+
+    @property
+    def queue_lag(self) -> float:
+        return self.loop.queue_lag
+
+    def lag(self) -> float:
+        return self.loop.lag()
+
+    def post(self, event: Event) -> None:
+        self.loop.post(event)
+
+    def view(self, look: Callable[[Engine], T]) -> T:
+        return self.loop.view(look)
+
+    def start(self) -> None:
+        """Returns once calls are answered."""
+        config = self._first_config
+        server = config.server
+        with ExitStack() as undo:
+            undo.callback(self.log.close)
+            self.managers.begin(config, ())  # so that a mistake is found before anything is made
+            self.tls = door.server_context(config)
+            folder = StateFolder(server.state_dir, self.log)
+            undo.callback(folder.close)
+            self.listener = Listener(server.host, server.port, self.log)
+            undo.callback(self.listener.close)
+            self.url = url_of(server.host, self.listener.port, bool(self.tls))
+            self._writer = Writer(config, self._clock.now, self.log, folder.catch_up)
+            # A new admin token makes useless any that a false daemon on our port has gathered.
+            tokens = {
+                folder.token(ADMIN_TOKEN, "admin", renew=True): Role.ADMIN,
+                folder.token(HEARTBEAT_TOKEN, "heartbeat", renew=False): Role.NODE,
+            }
+            folder.publish(self.url)
+            self.auth = Auth(lambda: self.config.server, tokens, self.log)
+            undo.callback(self.auth.close)
+            self._make_loop()
+            methods = Methods(self)
+            dispatcher = Dispatcher([*methods.public(), *Wire(methods).public()], self.log)
+            dry_run = " in a dry run" if config.settings.policy.dry_run else ""
+            self.log.say(f"clues {__version__}{dry_run} is listening on {self.url}")
+            if not self.managers.names:
+                self.log.warn(f"{config.path} names no manager, such as [manager slurm]")
+            self.loop.start()
+            undo.callback(self._wind_down)
+            self.listener.start(Front(self, dispatcher).serve)
+            self._undo = undo.pop_all()
+        self._supervisor.tell("READY=1")
+
+    def stop(self) -> None:
+        self._undo.close()
+
+    def reload(self, user: str = "") -> list[str]:
+        """Read the configuration again, and return warnings. A bad one changes nothing."""
+        with self._reloading:
+            try:
+                config, warnings = _keep_fixed(load(self.config.path), self._first_config)
+                tls = door.server_context(config)
+                self.managers.change(config)
+            except CluesError as error:
+                reason = Reason("reload_failed", f"the old configuration stays: {error}")
+                self.loop.record(Decision((), reason, user=user, warning=True))
+                raise CluesError(reason.text) from None
+            self.tls = tls
+            self._writer.retention = config.report.retention
+            reason = Reason("reloaded", "; ".join([f"reloaded {config.path}", *warnings]))
+            self.loop.record(Decision((), reason, user=user, warning=bool(warnings)))
+            self.view(lambda engine: None)  # it is in force when this returns
+            return warnings
+
+    def _make_loop(self) -> None:
+        records, values = self._writer.take_state()
+        self.managers.begin(self._first_config, values.pop(SAVED_AS, ()))
+        engine = Engine(self.config.settings, self._clock.now(), records, values)
+        self.loop = self._effects.loop = Loop(
+            engine, self._clock, self._writer, self.log, self._supervisor, self._perform
+        )
+
+    def _perform(self, action: Action) -> None:
+        self._effects.perform(action)
+        if isinstance(action, Decision):
+            self._watch(action)
+
+    def _wind_down(self) -> None:
+        self._supervisor.tell("STOPPING=1")
+        self.listener.close()
+        # A boot that is recorded but cut short would cost its node a whole boot_timeout.
+        _wait_while(lambda: self.loop.holds_actions or self._effects.commanding, GRACE)
+        self.loop.stop(GRACE)
+        _wait_while(lambda: self._effects.commanding, GRACE / 3)
+        self._effects.close()
+        _wait_while(lambda: self.listener.busy, GRACE / 3)
+
+        def killing() -> bool:
+            kill_all()  # again and again, since a worker may be between two scripts
+            return self._effects.working
+
+        _wait_while(killing, GRACE / 3)
+        self.log.say("stopped")
+
+
+def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while condition() and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _keep_fixed(new: Config, running: Config) -> tuple[Config, list[str]]:
+    """The new configuration with the old values of the keys that only a restart can change."""
+    keys = ["host", "port", "state_dir"]
+    if bool(new.server.tls_cert) != bool(running.server.tls_cert):
+        keys += ["tls_cert", "tls_key"]
+    old = {key: getattr(running.server, key) for key in keys}
+    changed = [key for key in keys if getattr(new.server, key) != old[key]]
+    settings = new.settings
+    if settings.hosts != running.settings.hosts:
+        changed.append("[hosts]")
+        settings = replace(settings, hosts=running.settings.hosts)
+    warnings = [f"the change to {key} needs a restart" for key in changed]
+    return replace(new, server=replace(new.server, **old), settings=settings), warnings

@@ -1,0 +1,88 @@
+"""Threads that come when there is work and end when there is none."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Optional
+
+Task = Callable[[], object]
+
+
+class Pool:
+    """Runs up to `limit` tasks at once, and the rest in order. `submit` never waits for one."""
+
+    def __init__(
+        self, limit: int, on_error: Callable[[BaseException], object], idle_time: float = 10
+    ) -> None:
+        self._limit = limit
+        self._on_error = on_error
+        self._idle_time = idle_time
+        self._lock = threading.Lock()
+        self._backlog: deque[Task] = deque()
+        # The thread idle for the shortest time is used first, so that the others can end.
+        self._idle: list[queue.SimpleQueue[Task]] = []
+        self._starting = False
+        self._closed = False
+        self.threads = 0
+
+    @property
+    def unfinished(self) -> int:
+        with self._lock:
+            return self.threads - len(self._idle) + len(self._backlog)
+
+    def submit(self, task: Task) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            if self._idle:
+                self._idle.pop().put(task)
+            else:
+                self._backlog.append(task)
+                self._grow()
+
+    def close(self) -> None:
+        """Start nothing more."""
+        with self._lock:
+            self._closed = True
+            self._backlog.clear()
+
+    def _grow(self) -> None:
+        # Each new thread starts the next, so a burst costs its sender one start.
+        if self._backlog and not self._starting and self.threads < self._limit:
+            try:
+                threading.Thread(target=self._work, daemon=True).start()
+            except RuntimeError:  # the system has no thread to spare: the backlog waits its turn
+                return
+            self._starting = True
+            self.threads += 1
+
+    def _work(self) -> None:
+        inbox: queue.SimpleQueue[Task] = queue.SimpleQueue()
+        with self._lock:
+            self._starting = False
+        while task := self._next(inbox):
+            try:
+                task()
+            except Exception as error:
+                self._on_error(error)
+            del task  # it may hold a large batch
+
+    def _next(self, inbox: queue.SimpleQueue[Task]) -> Optional[Task]:
+        with self._lock:
+            if self._backlog:
+                task = self._backlog.popleft()
+                self._grow()
+                return task
+            self._idle.append(inbox)
+        try:
+            return inbox.get(timeout=self._idle_time)
+        except queue.Empty:
+            with self._lock:
+                if inbox not in self._idle:
+                    return inbox.get()
+                self._idle.remove(inbox)
+                self.threads -= 1
+                return None

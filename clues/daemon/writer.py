@@ -1,0 +1,109 @@
+"""The one thread that writes state and history, and keeps trying while the disk fails."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Optional
+
+from clues.config import Config
+from clues.core.actions import HostRecord
+from clues.daemon.log import Log
+from clues.store import Database, DiskError, Recorder, StoreError, load_state
+from clues.store.recorder import COMMIT_INTERVAL, Entry
+
+_RETRY_INTERVAL = 1  # seconds
+
+
+class Writer:
+    """Batches are numbered from 1. `on_success` is called after each write that worked."""
+
+    def __init__(
+        self, config: Config, now: Callable[[], float], log: Log, on_success: Callable[[], None]
+    ) -> None:
+        self.retention = config.report.retention
+        self.added = 0
+        self.error = ""  # of the last attempt
+        self._on_success = on_success
+        self._config = config
+        self._now = now
+        self._began = now()
+        self._log = log
+        self._batches: deque[tuple[Sequence[Entry], float]] = deque()
+        self._taken = 0
+        self._go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._database: Optional[Database] = None
+        self._recorder: Optional[Recorder] = None
+        try:
+            self._database = Database(config.server.state_dir, create=True)
+        except DiskError as error:
+            if _holds_data(Path(config.server.state_dir)):
+                raise
+            self.error = str(error)
+
+    def take_state(self) -> tuple[list[HostRecord], dict[str, Any]]:
+        """What earlier runs saved."""
+        return load_state(self._database) if self._database else ([], {})
+
+    def start(self, report: Callable[[int, str], None]) -> None:
+        """After each attempt, `report` gets the last batch tried and the error, if any."""
+        self._thread = threading.Thread(target=self._run, args=(report,), daemon=True)
+        self._thread.start()
+
+    def add(self, entries: Sequence[Entry], now: float) -> None:
+        self._batches.append((entries, now))
+        self.added += 1
+        if not self.error:
+            self._go_on.put(True)
+
+    def close(self, patience: float) -> None:
+        self._go_on.put(False)
+        self._thread.join(patience)
+        if self.error or self._thread.is_alive():
+            self._log.warn(f"the last changes are lost: {self.error or 'the disk does not answer'}")
+
+    def _run(self, report: Callable[[int, str], None]) -> None:
+        running = True
+        while running:
+            try:
+                running = self._go_on.get(
+                    timeout=_RETRY_INTERVAL if self.error else COMMIT_INTERVAL
+                )
+                if running and not self._batches:
+                    continue  # an earlier commit took this one along
+            except queue.Empty:
+                pass
+            try:
+                self._commit()
+                self._on_success()
+                self.error = ""
+            except StoreError as error:
+                self.error = str(error)
+            except Exception as error:
+                self.error = self.error or self._log.explain(error)
+            report(self._taken, self.error)
+            if self._batches and not self.error:
+                self._go_on.put(True)  # they came while the disk was failing
+        if self._database:
+            self._database.close()
+
+    def _commit(self) -> None:
+        self._database = self._database or Database(self._config.server.state_dir, create=True)
+        if self._recorder is None:
+            settings = self._config.settings
+            self._recorder = Recorder(self._database, settings, self.retention, self._began)
+        for _ in range(len(self._batches)):
+            entries, now = self._batches.popleft()
+            self._taken += 1
+            for entry in entries:
+                self._recorder.add(entry, now)
+        self._recorder.retention = self.retention
+        self._recorder.commit(self._batches[0][1] if self._batches else self._now())
+
+
+def _holds_data(state_dir: Path) -> bool:
+    """Starting without the database is safe only if there is no exclusion in it to forget."""
+    return any(file.stat().st_size for file in state_dir.glob("clues.db"))

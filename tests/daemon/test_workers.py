@@ -1,0 +1,38 @@
+import threading
+
+from clues.daemon.workers import Pool
+from tests.support.scripts import eventually
+
+
+def test_tasks_run_at_once_up_to_the_limit_and_the_rest_in_order():
+    gate, started = threading.Semaphore(0), []
+    pool = Pool(3, print)
+    for number in range(6):
+        pool.submit(lambda number=number: (started.append(number), gate.acquire()))
+    eventually(lambda: len(started) == 3)
+    assert (sorted(started), pool.threads, pool.unfinished) == ([0, 1, 2], 3, 6)
+    for number in (3, 4, 5):
+        gate.release()
+        eventually(lambda number=number: started[-1] == number)
+    gate.release(3)
+    eventually(lambda: not pool.unfinished)
+
+
+def test_idle_threads_end_even_while_a_trickle_of_work_goes_on():
+    pool, together = Pool(20, print, idle_time=0.5), threading.Barrier(21)
+    for _ in range(20):
+        pool.submit(together.wait)
+    together.wait(60)
+    eventually(lambda: pool.submit(int) or pool.threads <= 2)
+    eventually(lambda: pool.threads == 0)
+    pool.submit(together.abort)
+    eventually(lambda: together.broken)
+
+
+def test_a_task_that_raises_is_reported_and_costs_nothing_else():
+    seen = []
+    pool = Pool(1, seen.append)
+    pool.submit(lambda: 1 / 0)
+    pool.submit(lambda: seen.append("next"))
+    eventually(lambda: len(seen) == 2)
+    assert isinstance(seen[0], ZeroDivisionError) and seen[1] == "next"
