@@ -28,7 +28,7 @@ _BAD_LOGIN = {
     "unauthorized role": "the user is not an operator",
     "password is longer": "IPMI takes 20 bytes of password at most",
 }
-_CHATTER = re.compile("Loading IANA|HPM|PICMG|VSO|IPMB|Error response 0x")
+_CHATTER = re.compile("Loading IANA|HPM|PICMG|VSO|IPMB|Error response 0x|Invalid completion code")
 
 
 @dataclass(frozen=True)
