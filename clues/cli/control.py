@@ -91,9 +91,19 @@ def set_mode(args: argparse.Namespace) -> int:
 
 
 def reload(args: argparse.Namespace) -> int:
+    from clues import config
+    from clues.client import Refused
     from clues.text import plain
 
-    warnings = connect(args).call("reload")
+    try:
+        warnings = connect(args).call("reload")
+    except Refused as refusal:
+        try:
+            config.load(args.config)
+        except config.ConfigError as mistake:
+            if str(mistake) in str(refusal):
+                raise config.ConfigError(str(refusal)) from None
+        raise
     if args.json:
         print_json({"warnings": warnings})
         return 0

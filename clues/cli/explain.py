@@ -45,7 +45,7 @@ def why_lines(answers: Sequence[View], now: float) -> Iterator[str]:
 def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
     title = f"{node['name']}: {state_label(node)}"
     if node["since"]:
-        title += f" ({node['state']} for {span(now - node['since'])})"
+        title += f", for {span(now - node['since'])}"
     coming = node["next"] or ""
     if coming and node["next_at"]:
         pattern = "%H:%M:%S" if node["next_at"] - now < 12 * 3600 else "%Y-%m-%d %H:%M"

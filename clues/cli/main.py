@@ -120,8 +120,9 @@ def _report(error: Exception, program: str) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):
             return 1
+        message = error.strerror or message
         if error.filename:
-            message = f"{error.filename}: {error.strerror}"
+            message = f"{error.filename}: {message}"
     elif isinstance(error, EOFError):
         message = "the input ended too soon"
     for line in message.split("\n"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from clues.cli.common import paint
 from clues.cli.explain import View, span, state_label
@@ -34,20 +35,37 @@ _MODES = {
     Mode.PAUSED: "PAUSED: nothing is switched by itself until `clues resume`",
     Mode.ALL_ON: "ALL ON: every node is booted and kept on until `clues resume`",
 }
-_NOTES_SHOWN = 3  # of the warnings, and of the demand
+
+
+class _Detail(NamedTuple):
+    rows_by: str  # nodes share a row if this, and their state, are the same
+    notes: int | None  # most warnings, and most lines of demand
+    lines: int | None  # most lines that one text is wrapped to
+
+
+_FULL = _Detail("reason", None, None)
+_SHORTER = (
+    _Detail("reason", 20, 5),
+    _Detail("reason", 3, 3),
+    _Detail("code", 3, 2),
+    _Detail("code", 2, 1),
+    _Detail("state", 2, 1),
+    _Detail("state", 1, 1),
+)
 
 
 def status_lines(view: View, width: int | None, height: int | None) -> list[str]:
     """With no width nothing is wrapped, and with no height nothing is left out."""
-    head = list(_notes([*_summary(view), *_alerts(view, height)], width))
-    tail = list(_notes(_demand(view, height), width))
-    room = height - len(head) - len(tail) if height else None
-    table: list[str] = []
-    for merged_by, reason_lines in (("reason", 3), ("code", 3), ("code", 1), ("state", 1)):
-        table = _table(view["nodes"], merged_by, width, reason_lines if height else None)
-        if room is None or len(table) <= room:
+    lines: list[str] = []
+    for detail in _SHORTER if height else [_FULL]:
+        lines = [
+            *_notes([*_summary(view), *_alerts(view, detail.notes)], width, detail.lines),
+            *_table(view["nodes"], detail.rows_by, width, detail.lines),
+            *_notes(_demand(view, detail.notes), width, detail.lines),
+        ]
+        if len(lines) <= (height or 0):
             break
-    return head + table + tail
+    return lines
 
 
 def _counted(count: int, noun: str) -> str:
@@ -76,18 +94,18 @@ def _summary(view: View) -> Iterator[tuple[str, str]]:
             yield f"{manager['name']}: STALE, {read}{cause}", "red"
 
 
-def _alerts(view: View, height: int | None) -> Iterator[tuple[str, str]]:
+def _alerts(view: View, most: int | None) -> Iterator[tuple[str, str]]:
     if view["dry_run"]:
         yield "DRY RUN: decisions are logged, and no node is touched", "yellow"
     if view["mode"] in _MODES:
         yield _MODES[view["mode"]], "yellow"
     if view["breaker_open"]:
-        yield "BREAKER OPEN: boots keep failing, so nothing is powered off", "red"
-    for warning in _first([f"warning: {text}" for text in view["warnings"]], height):
+        yield "BREAKER OPEN: nothing is powered off until a boot succeeds", "red"
+    for warning in _first([f"warning: {text}" for text in view["warnings"]], most):
         yield warning, "yellow"
 
 
-def _demand(view: View, height: int | None) -> Iterator[tuple[str, str]]:
+def _demand(view: View, most: int | None) -> Iterator[tuple[str, str]]:
     lines = []
     for need in view["demand"]:
         who = f"job {need['first_job']}" if need["first_job"] else "a request"
@@ -96,20 +114,19 @@ def _demand(view: View, height: int | None) -> Iterator[tuple[str, str]]:
     if lines:
         yield "", ""
         yield "WAITING", "bold"
-    for line in _first(lines, height):
+    for line in _first(lines, most):
         yield line, ""
 
 
-def _first(lines: list[str], height: int | None) -> list[str]:
-    shown = max(_NOTES_SHOWN, (height or 0) // 8)
-    if height is None or len(lines) <= shown + 1:
+def _first(lines: list[str], most: int | None) -> list[str]:
+    if most is None or len(lines) <= most + 1:
         return lines
-    return [*lines[:shown], f"and {len(lines) - shown:,} more; --json has them all"]
+    return [*lines[:most], f"and {len(lines) - most:,} more; --json has them all"]
 
 
-def _notes(notes: Iterable[tuple[str, str]], width: int | None) -> Iterator[str]:
+def _notes(notes: Iterable[tuple[str, str]], width: int | None, most: int | None) -> Iterator[str]:
     for text, colour in notes:
-        for line in _wrap(plain(text), width, 3, indent="  "):
+        for line in _wrap(plain(text), width, most, indent="  "):
             yield paint(line, colour)
 
 
@@ -139,7 +156,7 @@ def _table(
     for (rank, label, _), members in sorted(rows.items()):
         names = plain(fold([node["name"] for node in members]))
         if reason_lines:
-            names = _shorten(names, (width or 120) // 4)
+            names = _shorten(names, (width or 120) // 4 + 2)
         colour = _COLOURS.get(_ORDER[rank], "yellow")
         cells.append((label, f"{len(members):,}", names, plain(_reason(members)), colour))
     state_width, count_width = (max(len(cell[column]) for cell in cells) for column in (0, 1))

@@ -1,0 +1,10 @@
+#!/usr/bin/env python3
+import os
+import sys
+
+sys.path[0] = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+
+if __name__ == "__main__":
+    from clues.cli.old_site import clues_host
+
+    sys.exit(clues_host())

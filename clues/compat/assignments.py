@@ -1,0 +1,124 @@
+"""Reads the plain assignments of a Python 2 file, and never runs it."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any, Callable
+
+_MAX_STATEMENT = 1_000_000  # characters
+_MAX_LENGTH = 200_000  # of a string or list that an operator makes
+
+_TOKEN = re.compile(
+    r"""\#.* | \\\n | [\n()\[\]{}]
+    | '''(?:\\[\s\S]|[^\\])*?(?:'''|\\?\Z) | \"\"\"(?:\\[\s\S]|[^\\])*?(?:\"\"\"|\\?\Z)
+    | '(?:\\[\s\S]|[^'\\\n])*'? | "(?:\\[\s\S]|[^"\\\n])*"? """,
+    re.VERBOSE,
+)
+# Lines that set nothing. The stock files import each other, some inside `try`.
+_IDLE = re.compile(r"(try\s*:|except[\w\s,()]*:)?\s*((import|from|pass|print)\b|#|$|['\"])")
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: lambda a, b: a // b if isinstance(a + b, int) else a / b,
+}
+_NOT_PLAIN = (SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
+
+
+def read_assignments(text: str, values: dict[str, Any]) -> list[tuple[int, str]]:
+    """Updates `values`, and returns the number and first line of each statement left out."""
+    skipped = []
+    for number, statement in _statements(text):
+        if _IDLE.match(statement.strip()):
+            continue
+        try:
+            if statement[0].isspace() or len(statement) > _MAX_STATEMENT:
+                raise ValueError("whether a block would run is unknown")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of escapes that Python 2 allowed
+                body = ast.parse(statement).body
+            for node in body:
+                _assign(node, values)
+        except (*_NOT_PLAIN, MemoryError):  # the parser's answer to deep nesting
+            skipped.append((number, statement.strip().partition("\n")[0][:80]))
+    return skipped
+
+
+def _statements(text: str) -> Iterator[tuple[int, str]]:
+    """Each is parsed alone, so that Python 2's own syntax costs only its statement."""
+    start, depth, number = 0, 0, 1
+    for token in _TOKEN.finditer(text):
+        if token[0] in "([{":
+            depth += 1
+        elif token[0] in ")]}":
+            depth = max(0, depth - 1)
+        elif token[0] == "\n" and not depth:
+            statement = text[start : token.end()]
+            yield number, statement
+            start, number = token.end(), number + statement.count("\n")
+    yield number, text[start:]
+
+
+def _assign(node: ast.stmt, values: dict[str, Any]) -> None:
+    if isinstance(node, ast.AugAssign):
+        node = ast.Assign([node.target], ast.BinOp(node.target, node.op, node.value))
+    if not isinstance(node, ast.Assign):
+        raise ValueError("not an assignment")
+    value = _value(node.value, values)
+    for target in node.targets:
+        if isinstance(target, ast.Name):
+            values[target.id] = value
+        elif isinstance(target, ast.Subscript):
+            _value(target.value, values)[_value(target.slice, values)] = value
+        else:
+            raise ValueError("not a plain target")
+
+
+def _value(node: ast.expr | None, values: dict[str, Any]) -> Any:
+    def each(nodes: Any) -> list[Any]:
+        return [_value(item, values) for item in nodes]
+
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        return values[node.id]
+    if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "config":
+        return values[node.attr]
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return each(node.elts)
+    if isinstance(node, ast.Dict):
+        return dict(zip(each(node.keys), each(node.values)))
+    if isinstance(node, ast.Subscript):
+        return _value(node.value, values)[_value(node.slice, values)]
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return -_value(node.operand, values)
+    if isinstance(node, ast.BinOp):
+        return _operate(type(node.op), *each([node.left, node.right]))
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "os.path.join":
+        return _bounded(os.path.join(*each(node.args)))
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "str" and len(node.args) == 1:
+        return _operate(ast.Mod, "%s", _value(node.args[0], values))
+    raise ValueError("not a plain value")
+
+
+def _operate(kind: type, left: Any, right: Any) -> Any:
+    if all(isinstance(side, (int, float)) and abs(side) < 1e15 for side in (left, right)):
+        return _ARITHMETIC[kind](left, right)
+    if kind is ast.Add and isinstance(left, (str, list)):
+        return _bounded(left + right)
+    items = right if isinstance(right, list) else [right]
+    simple = all(isinstance(item, (str, int, float)) for item in items)
+    if kind is ast.Mod and simple and len(items) < 100 and not re.search("%[^sd]", left):
+        return _bounded(left % tuple(items))
+    raise ValueError("not a plain operation")
+
+
+def _bounded(value: Any) -> Any:
+    if len(value) > _MAX_LENGTH:
+        raise ValueError("too long")
+    return value

@@ -1,0 +1,1 @@
+"""The real daemon over a pretend cluster."""

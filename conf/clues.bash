@@ -1,0 +1,94 @@
+# bash completion for clues. Made by `python3 -m clues.cli.manual`; do not edit.
+
+_clues() {
+    local current=${COMP_WORDS[COMP_CWORD]} command=clues option= word words= takes=
+    local -a config=()
+    for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+        [[ $option == -c || $option == --config ]] && config=(-c "$word")
+        if [[ -z $option ]]; then
+            case "$command $word" in
+                "clues demo" | \
+                "clues serve" | \
+                "clues status" | \
+                "clues why" | \
+                "clues history" | \
+                "clues enable" | \
+                "clues disable" | \
+                "clues poweron" | \
+                "clues poweroff" | \
+                "clues pause" | \
+                "clues resume" | \
+                "clues reload" | \
+                "clues new-job" | \
+                "clues report" | \
+                "clues user" | \
+                "clues user add" | \
+                "clues user list" | \
+                "clues user password" | \
+                "clues user delete" | \
+                "clues import" | \
+                "clues files") command+=" $word" ;;
+            esac
+        fi
+        option=
+        case "$command $word" in
+            *" -c" | *" --config" | \
+            "clues history --since" | \
+            "clues history --limit" | \
+            "clues disable --reason" | \
+            "clues disable --for" | \
+            "clues report --since" | \
+            "clues report --until" | \
+            "clues report --html" | \
+            "clues import --state-dir") option=$word ;;
+        esac
+    done
+    case "$command${option:+ $option}" in
+        "clues") words="demo serve status why history enable disable poweron poweroff pause resume reload new-job report user import files --help --version --config" takes= ;;
+        "clues demo") words="--help --stay --config" takes= ;;
+        "clues serve") words="--help --config" takes= ;;
+        "clues status") words="--help --watch --json --config" takes=node ;;
+        "clues why") words="--help --json --config" takes=node ;;
+        "clues history --since") words="" takes= ;;
+        "clues history --limit") words="" takes= ;;
+        "clues history") words="--help --since --limit --json --config" takes=node ;;
+        "clues enable") words="--help --json --config" takes=node ;;
+        "clues disable --reason") words="" takes= ;;
+        "clues disable --for") words="" takes= ;;
+        "clues disable") words="--help --json --reason --for --config" takes=node ;;
+        "clues poweron") words="--help --json --config" takes=node ;;
+        "clues poweroff") words="--help --json --config" takes=node ;;
+        "clues pause") words="--help --json --config" takes= ;;
+        "clues resume") words="--help --json --all-on --config" takes= ;;
+        "clues reload") words="--help --json --config" takes= ;;
+        "clues new-job") words="--help --whole-cluster --no-wait --json --config" takes= ;;
+        "clues report --since") words="" takes= ;;
+        "clues report --until") words="" takes= ;;
+        "clues report --html") words="" takes=path ;;
+        "clues report") words="--help --since --until --json --csv --html --config" takes=node ;;
+        "clues user") words="add list password delete --help --config" takes= ;;
+        "clues user add") words="--help --password-stdin --read-only --config" takes= ;;
+        "clues user list") words="--help --json --config" takes= ;;
+        "clues user password") words="--help --password-stdin --config" takes= ;;
+        "clues user delete") words="--help --config" takes= ;;
+        "clues import --state-dir") words="" takes=path ;;
+        "clues import") words="--help --state-dir --config" takes=path ;;
+        "clues files") words="--help --config" takes= ;;
+        *" -c" | *" --config") takes=path ;;
+    esac
+    [[ $current == -* ]] && takes=
+    case $takes in
+        path)
+            compopt -o filenames 2>/dev/null
+            mapfile -t COMPREPLY < <(compgen -f -- "$current") ;;
+        node)
+            # Names stay out of compgen -W, which would expand them.
+            COMPREPLY=()
+            while read -r word; do
+                [[ $word == "$current"* ]] && COMPREPLY+=("$word")
+            done < <(timeout 2 "${COMP_WORDS[0]}" "${config[@]}" status --json 2>/dev/null |
+                sed -n '/^  "nodes"/,/^  ]/s/^ *"name": "\([A-Za-z0-9_.-]*\)",*$/\1/p') ;;
+        *) mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current") ;;
+    esac
+}
+complete -F _clues clues
