@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Callable
+
+if TYPE_CHECKING:
+    from clues.config import Config
 
 _DESCRIPTORS = 8192
 
@@ -19,7 +22,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     parser.set_defaults(run=serve)
 
 
-def serve(args: argparse.Namespace) -> int:
+def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None) -> int:
     import os
     import queue
     import signal
@@ -40,7 +43,8 @@ def serve(args: argparse.Namespace) -> int:
             daemon.reload("SIGHUP")
 
     _size_process()
-    with Daemon(load(args.config), supervisor=Supervisor(os.environ)) as daemon:
+    read = read or load
+    with Daemon(read(args.config), reread=read, supervisor=Supervisor(os.environ)) as daemon:
         while daemon.loop.running:
             with suppress(queue.Empty):
                 if signals.get(timeout=1) != signal.SIGHUP:

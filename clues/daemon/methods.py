@@ -85,7 +85,13 @@ class Methods:
         user = self.allow(caller, credential, ADMINS)
         nodes, out = node_names(names), flag("excluded", excluded)
         said, lasting = text("note", note, LONGEST_NOTE), number("seconds", seconds)
-        return self._command(lambda ticket: Exclude(ticket, nodes, out, user, said, lasting))
+        # The engine keeps any name, so a typing mistake is caught here. `enable` can clear one.
+        asked = nodes if out else []
+        unknown = set(self.daemon.view(lambda engine: views.status(engine, asked))["unknown_names"])
+        known = [node for node in nodes if node not in unknown]
+        reason = Reason("unknown_node", "no manager lists this node")
+        refused = [_outcome(Outcome(node, False, reason), "") for node in nodes if node in unknown]
+        return self._command(lambda t: Exclude(t, known, out, user, said, lasting)) + refused
 
     def power(
         self, caller: Caller, credential: object, names: object, on: object

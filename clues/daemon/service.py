@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Optional, TypeVar
 
 from clues import __version__
@@ -56,14 +57,15 @@ class Daemon:
         drivers: Optional[Callable[[str], Driver]] = None,
         log: Callable[[str], object] = to_standard_error,
         watch: Callable[[Decision], object] = lambda decision: None,
+        reread: Callable[[Path], Config] = load,
         supervisor: Optional[Supervisor] = None,
-        clock: Optional[Clock] = None,
     ) -> None:
         self.log = Log(log)
         self._first_config = config
         self._watch = watch
+        self._reread = reread
         self._supervisor = supervisor or Supervisor({})
-        self._clock = clock or Clock()
+        self._clock = Clock()
         drivers = drivers or (lambda node: driver_for(self.config, node))
         self._effects = Effects(lambda: self.config, drivers, self.log)
         self.managers = Managers(self._effects, plugins, self.log)
@@ -136,7 +138,7 @@ class Daemon:
         """Read the configuration again, and return warnings. A bad one changes nothing."""
         with self._reloading:
             try:
-                config, warnings = _keep_fixed(load(self.config.path), self._first_config)
+                config, warnings = _keep_fixed(self._reread(self.config.path), self._first_config)
                 tls = door.server_context(config)
                 self.managers.change(config)
             except CluesError as error:
