@@ -57,7 +57,7 @@ def answers(
     """The answers to (user, question) pairs, each of which costs a command.
 
     They are kept for a while. What there is no time for is left to the next run, and users take
-    turns, so that one with thousands of different jobs cannot hide the others'.
+    turns, so that one with thousands of different jobs cannot hide the others'. None is no answer.
     """
     turns: dict[str, int] = {}
     counts: dict[str, int] = {}
@@ -70,6 +70,7 @@ def answers(
         began = clock()
         asked = {question: known.get(question, [-ANSWER_LIFE])[0] for question in turns}
         for question in sorted(turns, key=lambda question: (asked[question], turns[question])):
-            if not 0 <= began - asked[question] < ANSWER_LIFE and clock() < began + ASKING_TIME:
-                known[question] = [began, ask(question)]
+            due = not 0 <= began - asked[question] < ANSWER_LIFE
+            if due and clock() < began + ASKING_TIME and (answer := ask(question)) is not None:
+                known[question] = [began, answer]
         return {question: answer for question, (_, answer) in known.items()}

@@ -1,0 +1,19 @@
+"""For drain and resume scripts that change nodes one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from clues.managers.kit import CommandError
+
+
+def for_each(names: Iterable[str], change: Callable[[str], None]) -> None:
+    """One node's failure is reported after the others have had their turn."""
+    failures = []
+    for name in names:
+        try:
+            change(name)
+        except CommandError as error:
+            failures.append(f"{name}: {error}")
+    if failures:
+        raise CommandError("; ".join(failures))

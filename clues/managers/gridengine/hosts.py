@@ -1,0 +1,180 @@
+"""Execution hosts and their queue instances, and the lines of nodeinfo."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Optional
+from xml.etree.ElementTree import Element
+
+from clues.managers import kit
+from clues.managers.gridengine import config
+from clues.managers.gridengine.config import UNLIMITED, Complex, number, resource
+from clues.managers.memory import remembered
+
+# A host's value of this complex lists the queues that we disabled on it.
+MARK = "clues_disabled"
+SEPARATOR = "/"  # no queue's name holds one
+
+# Every queue has these limits, so a host that sets none of its own accepts any request.
+_QUEUE_LIMIT = re.compile(r"[hs]_(rt|cpu|fsize|data|stack|core|rss|vmem)")
+_CLOSED = frozenset("dDsCEco")  # by an admin, a calendar or an error
+_CROWDED = frozenset("aAS")  # by load, or by a job in a superior queue
+
+
+class Instance(NamedTuple):
+    slots: float
+    used: float
+    states: frozenset[str]
+
+
+class Value(NamedTuple):
+    source: str  # h for host or g for global; then c consumable, f fixed, l load
+    text: str
+
+
+@dataclass
+class Host:
+    name: str
+    queues: dict[str, Instance]
+    values: dict[str, Value]
+    ours: frozenset[str] = frozenset()  # the queues that we disabled
+
+    @property
+    def marked(self) -> frozenset[str]:
+        mark = self.values.get(MARK)
+        return frozenset(mark.text.split(SEPARATOR) if mark else ())
+
+    @property
+    def disabled(self) -> frozenset[str]:
+        return frozenset(name for name, queue in self.queues.items() if "d" in queue.states)
+
+    @property
+    def down(self) -> bool:
+        return any("u" in queue.states for queue in self.queues.values())
+
+    @property
+    def open_queues(self) -> dict[str, Instance]:
+        """Those that would take jobs if the host were up and our drain lifted."""
+        return {
+            name: queue
+            for name, queue in self.queues.items()
+            if queue.slots and not (queue.states - set("d" * (name in self.ours))) & _CLOSED
+        }
+
+    def offers(self, name: str) -> bool:
+        """Whether nodeinfo gives a total of this consumable."""
+        own = name in self.values and self.values[name].source.startswith("h")
+        return own or bool(_QUEUE_LIMIT.fullmatch(name))
+
+
+def read_hosts(lapsed: dict[str, Any]) -> dict[str, Host]:
+    """All hosts, `global` among them. `lapsed` is the memory of that name, and is updated.
+
+    Enabling a queue by hand leaves our mark behind. Once that has been seen, the mark no longer
+    counts for that queue, so that an admin who disables it later is not taken for us.
+    """
+    listing = config.parse_xml(kit.run("qhost", "-xml", "-q", "-F"))
+    try:
+        hosts = {host.name: host for host in map(_host, listing.iter("host"))}
+    except (KeyError, ValueError) as error:
+        raise kit.CommandError(f"cannot read the output of qhost: {error}") from None
+    if "global" not in hosts:
+        raise kit.CommandError("qhost did not list the hosts")
+    for host in hosts.values():
+        host.ours = (host.marked & host.disabled).difference(lapsed.pop(host.name, ()))
+        if host.marked - host.ours:
+            lapsed[host.name] = sorted(host.marked - host.ours)
+    return hosts
+
+
+def current_hosts() -> dict[str, Host]:
+    with remembered("lapsed") as lapsed:
+        return read_hosts(lapsed)
+
+
+def _host(element: Element) -> Host:
+    queues = {}
+    for queue in element.iter("queue"):
+        facts = {value.attrib["name"]: value.text or "" for value in queue}
+        slots, used = float(facts["slots"]), float(facts["slots_used"])
+        queues[queue.attrib["name"]] = Instance(slots, used, frozenset(facts["state_string"]))
+    values = {
+        value.attrib["name"]: Value(value.attrib["dominance"], value.text or "")
+        for value in element.iter("resourcevalue")
+    }
+    return Host(element.attrib["name"], queues, values)
+
+
+def nodeinfo(_: Sequence[str]) -> Iterator[str]:
+    hosts = [host for host in current_hosts().values() if host.queues]
+    complexes = config.complexes()
+    # qhost gives what remains of a consumable; only qconf has the total.
+    limits = {
+        host.get("hostname"): config.assignments(host.get("complex_values", ""))
+        for host in config.show("-se", (host.name for host in hosts))
+    }
+    for host in hosts:
+        try:
+            yield _line(host, limits[host.name], complexes)
+        except (KeyError, ValueError):
+            yield kit.node_line(host.name, "unknown", {})
+
+
+def _line(host: Host, limits: Mapping[str, str], complexes: Mapping[str, Complex]) -> str:
+    usable = host.open_queues
+    sizes = [queue.slots for queue in (usable or host.queues).values()]
+    # Queues overlap, unless a limit on the host shows that they are meant to add up.
+    total = min(number(limits["slots"]), sum(sizes)) if "slots" in limits else max(sizes)
+    used = sum(queue.used for queue in host.queues.values())
+    taken = used and any(
+        complexes[name].relation == "EXCL" and number(limits[name]) and not number(value.text)
+        for name, value in host.values.items()
+        if name in limits
+    )
+    crowded = not host.down and all(queue.states & _CROWDED for queue in usable.values())
+    free = 0.0 if taken or (usable and crowded) else max(0.0, total - used)
+    if any(queue.states - _CLOSED - _CROWDED - {"u"} for queue in host.queues.values()):
+        state = "unknown"
+    elif not usable or not total:
+        state = "offline"
+    else:
+        state = "down" if host.down else "free" if free else "busy"
+    fields: dict[str, object] = {
+        "total_slots": total,
+        "free_slots": free,
+        "drained": bool(host.ours) and host.disabled == host.queues.keys(),
+        "queues": sorted(usable),
+    }
+    for name, queue in usable.items():
+        fields[f"total_slots.{resource(name)}"] = queue.slots
+        fields[f"free_slots.{resource(name)}"] = queue.slots - queue.used if queue.used else None
+    for name, kind in complexes.items():
+        if kind.counted and host.offers(name):
+            fields.update(_amounts(host, kind, limits.get(name), bool(used)))
+    return kit.node_line(host.name, state, {**_attributes(host, limits, complexes), **fields})
+
+
+def _amounts(host: Host, kind: Complex, limit: Optional[str], in_use: bool) -> dict[str, float]:
+    name = resource(kind.name)
+    if limit is None:
+        return {f"total_{name}": UNLIMITED}
+    amounts = {f"total_{name}": kind.amount(limit)}
+    left = host.values.get(kind.name)
+    if in_use and left and left.source.startswith("h"):
+        amounts[f"free_{name}"] = max(0.0, kind.amount(left.text))
+    return amounts
+
+
+def _attributes(
+    host: Host, limits: Mapping[str, str], complexes: Mapping[str, Complex]
+) -> dict[str, object]:
+    """What does not change with load, for the expressions of `clues new-job`."""
+    fixed = [name for name in limits if complexes[name].consumable == "NO" and name != MARK]
+    fields: dict[str, object] = {resource(name): limits[name] for name in fixed}
+    if "arch" in host.values:
+        fields["arch"] = host.values["arch"].text
+    if "mem_total" in host.values:
+        fields["total_mem"] = int(number(host.values["mem_total"].text) / 2**20)
+    return fields

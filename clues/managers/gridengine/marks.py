@@ -1,0 +1,62 @@
+"""Drain and resume. The mark is written first and removed last, so a crash strands nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from tempfile import NamedTemporaryFile
+
+from clues.managers import kit
+from clues.managers.each import for_each
+from clues.managers.gridengine import config
+from clues.managers.gridengine.hosts import MARK, SEPARATOR, Host, read_hosts
+from clues.managers.memory import remembered
+
+
+def drain(names: Sequence[str]) -> None:
+    if MARK not in config.complexes():
+        _define_mark()
+    _for_each(names, _disable)
+
+
+def resume(names: Sequence[str]) -> None:
+    _for_each(names, _enable)
+
+
+def _define_mark() -> None:
+    with NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.write(f"{kit.run('qconf', '-sc')}\n{MARK} {MARK} STRING == NO NO NONE 0\n")
+        file.flush()
+        kit.run("qconf", "-Mc", file.name)
+
+
+def _for_each(names: Sequence[str], change: Callable[[Host], bool]) -> None:
+    """`change` says whether it rewrote the mark."""
+    with remembered("lapsed") as lapsed:
+        hosts = read_hosts(lapsed)
+
+        def one(name: str) -> None:
+            if name not in hosts:
+                raise kit.CommandError("not an execution host")
+            if change(hosts[name]):
+                lapsed.pop(name, None)
+
+        for_each(names, one)
+
+
+def _disable(host: Host) -> bool:
+    enabled = host.queues.keys() - host.disabled
+    if not enabled or not host.open_queues:
+        return False
+    mark = SEPARATOR.join(sorted(host.ours | enabled))
+    kit.run("qconf", "-mattr", "exechost", "complex_values", f"{MARK}={mark}", host.name)
+    kit.run("qmod", "-d", *(f"{queue}@{host.name}" for queue in sorted(enabled)))
+    return True
+
+
+def _enable(host: Host) -> bool:
+    if host.ours:
+        kit.run("qmod", "-e", *(f"{queue}@{host.name}" for queue in sorted(host.ours)))
+    if host.marked:
+        mark = f"{MARK}={host.values[MARK].text}"
+        kit.run("qconf", "-dattr", "exechost", "complex_values", mark, host.name)
+    return True

@@ -1,0 +1,178 @@
+"""The lines of jobinfo."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Optional
+
+from clues.managers import kit
+from clues.managers.allowance import Allowance
+from clues.managers.htcondor.machines import resource
+from clues.managers.htcondor.matching import matcher
+from clues.managers.memory import answers, remembered
+
+_IDLE, _ON_A_MACHINE = 1, (2, 6, 7)
+_PARALLEL, _NEEDS_NO_MACHINE = 11, (7, 9, 12)  # universes: scheduler, grid and local
+_CLAIMING_TIME = 20  # seconds from a match to the job's start, when its slot already looks taken
+
+_NUMBERS = """ClusterId ProcId JobStatus JobUniverse QDate JobCurrentStartDate LastMatchTime
+    AutoClusterId MinHosts RequestCpus DeferralTime DeferralPrepTime AllowedExecuteDuration
+    AllowedJobDuration TotalSubmitProcs JobMaterializeNextProcId JobMaterializeLimit
+    JobMaterializePaused""".split()  # noqa: SIM905
+_TEXTS = ("Owner", "ConcurrencyLimits", "Requirements")
+
+
+@dataclass
+class Job:
+    schedd: str
+    prefix: str  # tells the jobs of several schedds apart
+    numbers: dict[str, float]  # without those that are not positive numbers
+    user: str
+    limits: dict[str, float]
+    requirements: str
+
+    def __getitem__(self, name: str) -> int:
+        return int(self.numbers.get(name, 0))
+
+    @property
+    def id(self) -> str:
+        return f"{self['ClusterId']}.{self['ProcId']}"
+
+    @property
+    def cluster(self) -> str:
+        return f"{self.prefix}{self['ClusterId']}"
+
+    @property
+    def name(self) -> str:
+        """The procs of a parallel job are its parts."""
+        return self.cluster if self["JobUniverse"] == _PARALLEL else self.prefix + self.id
+
+    @property
+    def question(self) -> str:
+        """Equal for jobs that match the same machines."""
+        requests = [pair for pair in self.numbers.items() if pair[0].startswith("Request")]
+        kin = self.numbers.get("AutoClusterId", self.cluster), self["JobUniverse"]
+        key = repr((self.schedd, self.user, kin, requests, self.requirements))
+        return hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def read_jobs(resources: Sequence[str]) -> Iterator[Job]:
+    # `condor_q -global` trusts the collector's old news of which schedds have jobs.
+    schedds = sorted(kit.run("condor_status", "-schedd", "-af", "Name").split())
+    if not schedds:
+        raise kit.CommandError("the collector lists no schedd")
+    names = [*_NUMBERS, *(f"Request{name}" for name in resources)]
+    # A user can set any attribute to any text. So HTCondor turns each into a number or escapes it.
+    columns = [*(f"real({name})" for name in names), *(f"unparse({name})" for name in _TEXTS)]
+    for schedd in schedds:
+        prefix = f"{schedd}#" if len(schedds) > 1 else ""
+        text = kit.run("condor_q", "-allusers", "-name", schedd, "-af:t", *columns)
+        rows = [line.split("\t") for line in text.split("\n") if line]
+        jobs = [_job(schedd, prefix, names, row) for row in rows if len(row) == len(columns)]
+        if rows and not jobs:
+            raise kit.CommandError(f"cannot read the output of condor_q: {text[:80]!r}")
+        yield from jobs
+
+
+def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> Job:
+    *cells, owner, limits, requirements = row
+    numbers = {name: value for name, cell in zip(names, cells) if (value := _positive(cell))}
+    costs = re.findall(r"([\w.]+)(?::([\d.]+))?", limits.lower()) if limits[:1] == '"' else []
+    units = {name: _positive(cost) or 1 for name, cost in costs}
+    return Job(schedd, prefix, numbers, owner.strip('"'), units, requirements)
+
+
+def _positive(text: str) -> Optional[float]:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return min(value, 1e15) if value > 0 else None
+
+
+def jobinfo(_: Sequence[str]) -> Iterator[str]:
+    with remembered("machines") as inventory:
+        resources = sorted({name for record in inventory.values() for name in record["resources"]})
+    jobs = [job for job in read_jobs(resources) if job["JobUniverse"] not in _NEEDS_NO_MACHINE]
+    now = time.time()
+    waiting = {
+        job.prefix + job.id: job.question
+        for job in jobs
+        if job["JobStatus"] == _IDLE and not 0 <= now - job["LastMatchTime"] < _CLAIMING_TIME
+    }
+    asked = [(job, waiting[job.prefix + job.id]) for job in jobs if job.prefix + job.id in waiting]
+    examples = {question: job for job, question in asked}
+    with matcher() as pool:
+        matches = answers(
+            ((job.user, question) for job, question in asked),
+            lambda question: pool.machines(examples[question].schedd, examples[question].id),
+        )
+    left = _concurrency_limits([job for job, _ in asked])
+    for job in jobs:
+        if job["JobStatus"] in _ON_A_MACHINE:
+            left.use(job.limits)
+    present = Counter(job.cluster for job in jobs)
+    last = {job.cluster: job for job, _ in asked}
+    for job in jobs:
+        machines = matches.get(waiting.get(job.prefix + job.id, ""))
+        if machines is None:
+            yield _line(job, "R" if job["JobStatus"] in _ON_A_MACHINE else "H", {})
+            continue
+        spec = {f"need_{resource(name)}": job.numbers.get(f"Request{name}") for name in resources}
+        copies = 1 + (_unmade(job, present[job.cluster]) if last[job.cluster] is job else 0)
+        yield _waiting_line(job, machines, {**spec, "need_claims": 1}, copies, left, now)
+
+
+def _waiting_line(
+    job: Job, machines: str, needs: Mapping[str, object], copies: int, left: Allowance, now: float
+) -> str:
+    start = job["DeferralTime"] - job["DeferralPrepTime"]
+    if machines and start <= now:
+        copies = left.grant(job.limits, copies)
+    if not copies:
+        return _line(job, "H", {})
+    where = {"hostname": machines} if machines else {"keywords": "unmet.Requirements"}
+    later = start if start > now else None
+    count = copies if copies > 1 else None
+    return _line(job, "Q", {**needs, **where, "job_not_before": later, "job_count": count})
+
+
+def _unmade(job: Job, present: int) -> int:
+    """Jobs of a late-materialising cluster that would appear as soon as these started."""
+    if not job["JobMaterializeNextProcId"] or job["JobMaterializePaused"]:
+        return 0
+    rest = min(job["TotalSubmitProcs"] - job["JobMaterializeNextProcId"], 1_000_000)
+    return max(0, min(rest, (job["JobMaterializeLimit"] or rest + present) - present))
+
+
+def _concurrency_limits(jobs: Sequence[Job]) -> Allowance:
+    names = {name for job in jobs for name in job.limits}
+    if not names:
+        return Allowance()
+    dump = kit.run("condor_config_val", "-negotiator", "-expand", "-dump", "LIMIT").lower()
+    settings = dict(re.findall(r"^(\S+) = (\d+(?:\.\d+)?)$", dump, re.MULTILINE))
+    limits = Allowance()
+    for name in names:
+        default = "concurrency_limit_default"
+        keys = f"{name}_limit", f"{default}_{name.partition('.')[0]}", default
+        if found := [settings[key] for key in keys if key in settings]:
+            limits[name] = float(found[0])
+    return limits
+
+
+def _line(job: Job, state: str, spec: Mapping[str, object]) -> str:
+    walltime = job["AllowedExecuteDuration"] or job["AllowedJobDuration"]
+    fields = {
+        "slots": job.numbers.get("RequestCpus", 1),
+        **spec,
+        "job_user": job.user,
+        "job_walltime": walltime if 0 < walltime < 1e8 else None,
+    }
+    vnodes = job["MinHosts"] if job["JobUniverse"] == _PARALLEL else 1
+    stamp = (state == "R" and job["JobCurrentStartDate"]) or job["QDate"]
+    return kit.job_line("htcondor", job.name, state, vnodes or 1, stamp, kit.clauses(fields))

@@ -1,0 +1,167 @@
+"""The lines of nodeinfo, and drain and resume.
+
+A machine that is off has no ads, and a drain ends with its startd. So the memory `machines` keeps
+each one's size, and whose drain stood when it was last seen.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Optional
+
+from clues.managers import kit
+from clues.managers.each import for_each
+from clues.managers.htcondor import matching
+from clues.managers.htcondor.machines import Machine, read_machines, resource, resources
+from clues.managers.memory import remembered
+
+Record = dict[str, Any]
+
+# The startd checks this and drains in one step, so no job can be evicted.
+_NO_CLAIM = 'State == "Unclaimed"'
+_NEWS_TIME = 15  # seconds
+_REFUSALS = ("check expression is false", "already in progress")
+
+
+def nodeinfo(_: Sequence[str]) -> Iterator[str]:
+    with remembered("machines") as inventory:
+        machines = _survey(inventory)
+        gone = inventory.keys() - machines.keys()
+        masters = kit.run("condor_status", "-master", "-af", "Machine").split() if gone else []
+    for name in sorted(inventory.keys() | machines.keys()):
+        record, machine = inventory.get(name), machines.get(name)
+        if record is None or (machine and not machine.understood):
+            yield kit.node_line(name, "unknown", {})
+        elif machine:
+            yield _live_line(machine, record)
+        else:
+            # A master with no startd is the work of condor_off, unless we have just booted it.
+            stopped = name in masters and not record["holder"] and not record.get("silent")
+            state = "offline" if stopped or record["holder"] == "other" else "down"
+            fields = {
+                "free_slots": record["size"]["total_slots"],
+                "drained": record["holder"] == "us",
+            }
+            yield kit.node_line(name, state, {**record["size"], **fields})
+
+
+def _survey(inventory: dict[str, Record]) -> dict[str, Machine]:
+    """The machines that are up. It brings the inventory up to date."""
+    machines = read_machines()
+    oldest = _oldest_live_ad(machines)
+    up = {}
+    for name, machine in machines.items():
+        silent = machine.asleep or machine.latest("lastheardfrom") < oldest
+        # One that falls silent under a job stays as it is until the collector drops it.
+        if not silent or machine.occupied:
+            up[name] = machine
+        if machine.understood:
+            record = inventory.setdefault(name, {"holder": machine.holder})
+            record.update(
+                size=_size(machine), silent=silent, resources=sorted(resources(machine.ads))
+            )
+            if name in up:
+                record["holder"] = machine.holder
+    matching.save_ads([one for one in machines.values() if one.understood], inventory)
+    return up
+
+
+def _oldest_live_ad(machines: Mapping[str, Machine]) -> float:
+    """After a power cut, an ad stays for a quarter of an hour. Two missed updates give it away."""
+    patience = time.time() - 60
+    if all(machine.latest("lastheardfrom") > patience for machine in machines.values()):
+        return patience
+    interval = kit.run("condor_config_val", "UPDATE_INTERVAL").strip()
+    return patience - 2 * int(interval) if interval.isdecimal() else 0
+
+
+def _size(machine: Machine) -> dict[str, object]:
+    first = machine.parents[0]
+    return {
+        "total_slots": machine.total("cpus"),
+        **{
+            f"total_{resource(n)}": machine.total(n) or None for n in sorted(resources(machine.ads))
+        },
+        "total_claims": _claims(machine.parents),
+        "arch": first.get("arch"),
+        "opsys": first.get("opsys"),
+    }
+
+
+def _claims(slots: Sequence[Mapping[str, Any]]) -> int:
+    """How many jobs they hold: a static slot takes one, however large it is."""
+    return sum(
+        int(ad.get("totalslotcpus", 1)) if ad.get("partitionableslot") else 1 for ad in slots
+    )
+
+
+def _live_line(machine: Machine, record: Record) -> str:
+    fields = dict(record["size"])
+    free = machine.free("cpus")
+    if machine.occupied:
+        free = max(0, min(free, fields["total_slots"] - 1))
+        for name in record["resources"]:
+            if machine.total(name):
+                fields[f"free_{resource(name)}"] = machine.free(name)
+        fields["free_claims"] = max(0, fields["total_claims"] - len(machine.occupied))
+    fields["free_slots"] = free
+    fields["started"] = machine.latest("daemonstarttime") or None
+    fields["drained"] = machine.holder == "us" and all(ad.get("draining") for ad in machine.parents)
+    if machine.holder == "other" or (machine.closed and not machine.holder):
+        return kit.node_line(machine.name, "offline", fields)
+    return kit.node_line(machine.name, "free" if free else "busy", fields)
+
+
+def drain(names: Sequence[str]) -> None:
+    _for_each(names, _drain)
+
+
+def resume(names: Sequence[str]) -> None:
+    _for_each(names, _resume)
+
+
+def _for_each(names: Sequence[str], change: Callable[[Optional[Machine], Record], None]) -> None:
+    with remembered("machines") as inventory:
+        machines = _survey(inventory)
+
+        def one(name: str) -> None:
+            if name not in inventory:
+                raise kit.CommandError("this machine has never been seen")
+            if inventory[name]["holder"] != "other":
+                change(machines.get(name), inventory[name])
+
+        for_each(names, one)
+        _await_collector({name: inventory[name]["holder"] for name in machines.keys() & names})
+
+
+def _await_collector(holders: Mapping[str, str]) -> None:
+    """The next read must show the change, and a startd takes a second or so to send it."""
+    deadline = time.monotonic() + _NEWS_TIME
+    while holders and time.monotonic() < deadline:
+        time.sleep(0.3)
+        now = read_machines()
+        holders = {n: want for n, want in holders.items() if n in now and now[n].holder != want}
+
+
+def _drain(machine: Optional[Machine], record: Record) -> None:
+    if machine and machine.closed and not machine.holder:
+        return
+    for slot in machine.startds if machine else ():
+        try:
+            if not slot.get("draining"):
+                kit.run("condor_drain", "-check", _NO_CLAIM, "-reason", kit.MARK, slot["name"])
+        except kit.CommandError as error:
+            if any(refusal in str(error) for refusal in _REFUSALS):
+                return
+            raise
+    record["holder"] = "us"
+
+
+def _resume(machine: Optional[Machine], record: Record) -> None:
+    for slot in machine.startds if machine else ():
+        if slot.get("draining"):
+            # With the id, a drain that replaced ours since the collector's last news is kept.
+            request = str(slot.get("drainingrequestid"))
+            kit.run("condor_drain", "-cancel", "-request-id", request, slot["name"])
+    record["holder"] = ""

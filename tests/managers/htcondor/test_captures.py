@@ -1,0 +1,202 @@
+"""Output of HTCondor 23.9.6. Matching needs HTCondor itself, and is tested in tests/real."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from clues.core.errors import CluesError
+from clues.managers import kit
+from clues.managers.htcondor.jobs import jobinfo
+from clues.managers.htcondor.nodes import drain, nodeinfo, resume
+from tests.support.captures import Replay, hosts_of, jobs_of, nodes_of
+
+CAPTURES = Path(__file__).with_name("captures")
+NODE04, NODE06 = "node04.cluster.test", "node06.cluster.test"
+ONLY_NODE06_MATCHES = """\
+                            Slot  Slot's Req    Job's Req     Both
+Name                        Type  Matches Job Matches Slot    Match %
+------------------------    ---- ------------ ------------ ----------
+slot1@node01.cluster.test   Part            1            0       0.00
+slot1@node06.cluster.test   Part            1            1     100.00
+"""
+
+
+def capture(name):
+    return json.loads((CAPTURES / name).read_text())
+
+
+class Pool(Replay):
+    """Prints the captured ads in the forms that the plugin asks for."""
+
+    def __init__(self, monkeypatch, folder):
+        self.slots = []
+        self.jobs = {
+            f"{ad['ClusterId']}.{ad['ProcId']}": ad for ad in capture("02-mixed.condor_q.json")
+        }
+        for row in (CAPTURES / "02-mixed.condor_q-af.txt").read_text("utf-8").splitlines():
+            name, *cells = row.split("\t")
+            self.jobs[name]["RequestMemory"] = int(cells[3])  # as HTCondor evaluates it
+        outputs = {
+            "condor_status -json": lambda _: json.dumps(self.slots) if self.slots else "",
+            "condor_status -long": lambda _: self._long(self.slots),
+            "condor_status -master": "head.cluster.test\n",
+            "condor_status -schedd": "head.cluster.test\n",
+            "condor_config_val UPDATE_INTERVAL": "300\n",
+            "condor_config_val -negotiator": "MATLAB_LIMIT = 3\nCONCURRENCY_LIMIT_DEFAULT = 9\n",
+            "condor_q -allusers -name": self._queue,
+            "condor_q -allusers -jobads": ONLY_NODE06_MATCHES,
+        }
+        super().__init__(monkeypatch, folder, outputs)
+
+    def see(self, name, reason="powersave: draining", age=0, without=()):
+        self.slots = [
+            ad for ad in capture(f"{name}.condor_status.json") if ad["Machine"] not in without
+        ]
+        for ad in self.slots:
+            ad["LastHeardFrom"] = int(time.time()) - age
+            if "DrainReason" in ad:
+                ad["DrainReason"] = reason
+        nodes = nodes_of(nodeinfo([]))
+        self.nodes = nodes
+        return {n: (r.state.value, r.free_slots, r.drained) for n, r in nodes.items()}
+
+    @staticmethod
+    def _long(ads):
+        return "\n".join("".join(f"{k} = {json.dumps(v)}\n" for k, v in ad.items()) for ad in ads)
+
+    def _queue(self, command):
+        if "-long" in command:
+            return self._long([self.jobs[command[-1]]])
+        names = re.findall(r"\((\w+)\)", " ".join(command).lower())
+        ads = ({key.lower(): json.dumps(ad[key]) for key in ad} for ad in self.jobs.values())
+        return "".join("\t".join(ad.get(n, "undefined") for n in names) + "\n" for ad in ads)
+
+
+@pytest.fixture
+def pool(monkeypatch, tmp_path):
+    pool = Pool(monkeypatch, tmp_path)
+    pool.idle = pool.see("01-idle")
+    return pool
+
+
+def test_an_idle_pool(pool):
+    assert pool.idle.pop("node03") == ("free", 2, False)
+    assert len(pool.idle) == 5 and set(pool.idle.values()) == {("free", 8, False)}
+    assert dict(pool.nodes["node06"].total) == {"claims": 8, "gpus": 2, "mem": 131072}
+    assert dict(pool.nodes["node03"].total) == {"claims": 2, "mem": 4096}
+    assert pool.nodes["node01"].started == "1798219065"
+
+
+def test_each_machine_of_a_mixed_pool(pool):
+    assert pool.see("02-mixed", reason=kit.MARK) == {
+        "node01": ("free", 8, False),
+        "node02": ("free", 6, False),  # its partitionable slot still says Unclaimed and Idle
+        "node03": ("busy", 0, False),
+        "node04": ("free", 8, True),
+        "node05": ("free", 6, False),
+        "node06": ("down", 8, False),  # not listed at all
+    }
+    assert dict(pool.nodes["node02"].free)["mem"] == 28672
+    assert dict(pool.nodes["node06"].total)["gpus"] == 2
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"), [(kit.MARK, ("down", True)), ("fan", ("offline", False))]
+)
+def test_a_machine_that_vanishes_keeps_the_drain_that_it_had(pool, reason, expected):
+    pool.see("02-mixed", reason)
+    assert pool.see("02-mixed", without=[NODE04])["node04"][::2] == expected
+    for change in (resume, drain):
+        change([NODE04])
+    assert pool.see("02-mixed", without=[NODE04])["node04"][::2] == expected
+    assert pool.see("01-idle")["node04"] == ("free", 8, False)
+
+
+def test_a_machine_that_is_off_can_be_marked_and_unmarked(pool):
+    pool.see("02-mixed")
+    drain([NODE06])
+    pool.outputs["condor_status -master"] = NODE06  # it is booting
+    assert pool.see("02-mixed")["node06"] == ("down", 8, True)
+    resume([NODE06])
+    assert pool.see("02-mixed")["node06"] == ("offline", 8, False)  # as after condor_off -startd
+
+
+def test_retiring_jobs_still_show(pool):
+    assert pool.see("04-peaceful")["node05"] == ("offline", 6, False)
+    assert pool.see("04-retiring")["node02"] == ("offline", 6, False)
+    assert pool.see("04-retiring", reason=kit.MARK)["node02"] == ("free", 6, True)
+
+
+def test_an_offline_ad_is_a_machine_that_is_off(monkeypatch, tmp_path):
+    assert Pool(monkeypatch, tmp_path).see("05-offline") == {"node06": ("down", 8, False)}
+
+
+def test_an_empty_machine_that_missed_two_updates_is_down(pool):
+    assert pool.see("02-mixed", age=400)["node01"][0] == "free"
+    pool.outputs["condor_status -master"] = "node01.cluster.test"
+    silent = pool.see("02-mixed", age=700)
+    assert (silent["node01"][0], silent["node02"][:2]) == ("down", ("free", 6))
+
+
+def test_a_state_never_seen_before_leaves_that_machine_alone(pool):
+    pool.slots[0]["State"] = "Dreaming"
+    assert [line.split(";")[1] for line in nodeinfo([])] == ["unknown", *["free"] * 5]
+
+
+def test_each_job_of_a_mixed_queue(pool):
+    jobs = jobs_of(jobinfo([]))
+    assert {name for name, job in jobs.items() if job.state.value != "Q"} == {
+        *("1.0", "2.0", "2.1", "4.0"),  # running
+        *("8.0", "15.0"),  # held
+    }
+    assert jobs["1.0"].state.value == "R" and "12.0" not in jobs  # the local universe
+    specs = {name: job.shape.parts[0].spec for name, job in jobs.items()}
+    assert (specs["5.0"].slots, hosts_of(jobs["5.0"])) == (4, {"node06"})
+    assert dict(specs["5.0"].needs) == {"claims": 1, "gpus": 1, "mem": 16384}
+    memory = [dict(specs[name].needs)["mem"] for name in ("7.2", "13.1", "14.0")]
+    assert memory == [65536, 102400, 70000]
+    assert specs["9.0"].not_before == 1893456000 - 300
+    assert specs["10.0"].slots == 512
+    # No machine here is set up for the dedicated scheduler.
+    assert jobs["11"].shape.parts[0].vnodes == 2
+    assert [test.text for test in specs["11"].tests] == ["keywords=unmet.Requirements"]
+
+
+@pytest.mark.parametrize(("limit", "copies"), [(2**31 - 1, 49), (10, 9)])
+def test_jobs_that_are_not_materialised_yet_count(pool, limit, copies):
+    for name in ("13.0", "13.1"):
+        pool.jobs[name].update(JobMaterializeNextProcId=2, JobMaterializeLimit=limit)
+    jobs = jobs_of(jobinfo([]))
+    assert [jobs[name].facts.copies for name in ("13.0", "13.1")] == [1, copies]
+
+
+def test_concurrency_limits_count_running_and_waiting_jobs(pool):
+    pool.jobs["1.0"]["ConcurrencyLimits"] = "other,matlab:2"
+    for name in ("7.0", "7.1"):
+        pool.jobs[name]["ConcurrencyLimits"] = "MatLab"
+    jobs = jobs_of(jobinfo([]))
+    assert [jobs[name].state.value for name in ("7.0", "7.1", "7.2")] == ["Q", "H", "Q"]
+
+
+def test_an_empty_queue_is_no_output(pool):
+    pool.jobs.clear()
+    assert list(jobinfo([])) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "command", "output"),
+    [
+        (nodeinfo, "condor_status -json", None),
+        (nodeinfo, "condor_status -json", '[{"Name": '),
+        (jobinfo, "condor_status -schedd", ""),
+        (jobinfo, "condor_q -allusers -name", None),
+        (jobinfo, "condor_q -allusers -name", "-- Failed to fetch ads\n"),
+    ],
+)
+def test_a_bad_query_is_a_failure(pool, script, command, output):
+    pool.outputs[command] = output
+    with pytest.raises(CluesError):
+        list(script([]))

@@ -1,0 +1,41 @@
+"""Runs a plugin's functions over recorded output, and reads their lines as the daemon does."""
+
+from clues.managers import kit
+from clues.managers.lines import Reader
+
+
+class Replay:
+    """`outputs` maps the start of a command to its text, or to a function of the command."""
+
+    def __init__(self, monkeypatch, folder, outputs):
+        self.outputs = outputs
+        self.commands = []
+        monkeypatch.setenv("CLUES_STATE_DIR", str(folder))
+        monkeypatch.setattr(kit, "run", self._run)
+
+    def _run(self, *command):
+        line = " ".join(command)
+        self.commands.append(line)
+        output = self.outputs[max(filter(line.startswith, self.outputs), key=len)]
+        output = output(command) if callable(output) else output
+        if output is None:
+            raise kit.CommandError(f"{command[0]} exited with 1")
+        return output
+
+
+def nodes_of(lines):
+    reports, _, complaints = Reader("test").nodes("\n".join(lines))
+    assert not complaints
+    return {report.name.partition(".")[0]: report for report in reports}
+
+
+def jobs_of(lines):
+    jobs, _, complaints = Reader("test").jobs("\n".join(lines))
+    assert not complaints
+    return {job.id: job for job in jobs}
+
+
+def hosts_of(job):
+    """The short names of the hosts that a job of one part is confined to."""
+    (part,) = job.shape.parts
+    return {name.partition(".")[0] for name in part.spec.hostnames}
