@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from clues.core.errors import InputError
+from clues.core.errors import CluesError, InputError
 
 if TYPE_CHECKING:
     from clues.client import Client
@@ -36,6 +36,25 @@ def connect(args: argparse.Namespace) -> Client:
     from clues import client, config
 
     return client.connect(config.load_for_client(args.config))
+
+
+def call(args: argparse.Namespace, method: str, *arguments: object) -> Any:
+    from clues import client, config
+
+    try:
+        return connect(args).call(method, *arguments)
+    except CluesError as error:
+        if isinstance(error, InputError) or not os.path.exists(config.find(args.config)):
+            raise
+        # A mistake in the file may be why the daemon is down, or why it refused to reload.
+        try:
+            config.load(args.config)
+        except config.ConfigError as mistake:
+            if str(mistake) in str(error):
+                raise config.ConfigError(str(error)) from None
+            if not isinstance(error, client.Refused):
+                raise config.ConfigError(f"{error}\n{mistake}") from None
+        raise
 
 
 def print_json(value: Any, indent: int | None = 2) -> None:

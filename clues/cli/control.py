@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
-from clues.cli.common import add_json, add_nodes, connect, node_names, print_json
+from clues.cli.common import add_json, add_nodes, call, node_names, print_json
 from clues.core.errors import InputError
 
 
@@ -63,14 +63,14 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def enable(args: argparse.Namespace) -> int:
-    names = node_names(args)
-    return _show(args, connect(args).call("exclude", names, False, "", 0))
+    return _exclude(args, False, "", 0)
 
 
 def disable(args: argparse.Namespace) -> int:
     from clues.core.durations import parse_duration
+    from clues.text import plain
 
-    names, seconds = node_names(args), 0.0
+    seconds = 0.0
     if args.duration is not None:
         try:
             seconds = parse_duration(args.duration)
@@ -78,32 +78,34 @@ def disable(args: argparse.Namespace) -> int:
             raise InputError(f"--for: {error}") from None
         if not seconds:
             raise InputError("--for must be more than 0; leave it out to disable until enabled")
-    return _show(args, connect(args).call("exclude", names, True, args.reason, seconds))
+    return _exclude(args, True, plain(args.reason), seconds)
+
+
+def _exclude(args: argparse.Namespace, excluded: bool, note: str, seconds: float) -> int:
+    """The daemon takes any name, as 0.89 did, but a typing slip must not look like success."""
+    names = node_names(args)
+    view = call(args, "status", names)
+    all_listed = all(manager["read_age"] is not None for manager in view["managers"])
+    unknown = dict.fromkeys(view["unknown_names"] if all_listed else ())
+    known = [name for name in names if name not in unknown]
+    outcomes = call(args, "exclude", known, excluded, note, seconds) if known else []
+    refusal = {"done": False, "code": "unknown_node", "reason": "no manager lists this node"}
+    return _show(args, [*outcomes, *({"node": name, **refusal} for name in unknown)])
 
 
 def power(args: argparse.Namespace) -> int:
     names = node_names(args)
-    return _show(args, connect(args).call("power", names, args.on))
+    return _show(args, call(args, "power", names, args.on))
 
 
 def set_mode(args: argparse.Namespace) -> int:
-    return _show(args, connect(args).call("set_mode", args.mode), otherwise=args.mode)
+    return _show(args, call(args, "set_mode", args.mode), otherwise=args.mode)
 
 
 def reload(args: argparse.Namespace) -> int:
-    from clues import config
-    from clues.client import Refused
     from clues.text import plain
 
-    try:
-        warnings = connect(args).call("reload")
-    except Refused as refusal:
-        try:
-            config.load(args.config)
-        except config.ConfigError as mistake:
-            if str(mistake) in str(refusal):
-                raise config.ConfigError(str(refusal)) from None
-        raise
+    warnings = call(args, "reload")
     if args.json:
         print_json({"warnings": warnings})
         return 0

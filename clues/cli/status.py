@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from clues.cli.common import add_json, add_nodes, connect, node_names, print_json
+from clues.cli.common import add_json, add_nodes, call, connect, node_names, print_json
 from clues.core.errors import CluesError
 
 _REFRESH_SECONDS = 2
@@ -43,7 +43,7 @@ def status(args: argparse.Namespace) -> int:
     names = node_names(args) or None
     if args.watch:
         return _watch(args, names)
-    view = connect(args).call("status", names)
+    view = call(args, "status", names)
     if args.json:
         print_json(view)
     else:
@@ -66,7 +66,7 @@ def _screen(view: dict[str, Any], names: list[str] | None) -> str:
 def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
     from clues.text import plain
 
-    view = connect(args).call("status", names)
+    view = call(args, "status", names)
     problem = ""
     try:
         while True:
@@ -78,8 +78,7 @@ def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
             sys.stdout.flush()
             time.sleep(_REFRESH_SECONDS)
             try:
-                # A restarted daemon may have another port or token, so look for it afresh.
-                view, problem = connect(args).call("status", names), ""
+                view, problem = call(args, "status", names), ""
             except CluesError as error:
                 problem = str(error)
     except KeyboardInterrupt:
@@ -91,9 +90,8 @@ def why(args: argparse.Namespace) -> int:
     from clues.core.errors import InputError
     from clues.core.nodelist import expand, fold
 
-    client = connect(args)
     # Job ids such as 12_[1-9] look like node lists, so the text is first tried whole.
-    answers = client.call("why", args.subject)
+    answers = call(args, "why", args.subject)
     unknown = []
     if not answers:
         try:
@@ -102,8 +100,9 @@ def why(args: argparse.Namespace) -> int:
             names = []
         unknown = names or [args.subject]
         if names not in ([], [args.subject]):
-            view = client.call("status", names)
+            view = call(args, "status", names)
             unknown = view["unknown_names"]
+            client = connect(args)
             answers = [each for node in view["nodes"] for each in client.call("why", node["name"])]
     if args.json:
         print_json(answers)

@@ -60,6 +60,14 @@ def test_with_no_daemon_a_verb_says_where_it_looked(verb, dead, capsys):
         assert f"no daemon answers at http://127.0.0.1:{port}" in capsys.readouterr().err
 
 
+def test_with_no_daemon_a_mistake_in_the_configuration_is_named(dead, capsys):
+    with open(dead[0], "a") as file:
+        file.write("\n[policy]\nidle_tme = 1")
+    assert main(["status", "-c", dead[0]]) == 2
+    said = capsys.readouterr().err
+    assert "no daemon answers" in said and "[policy] idle_tme" in said
+
+
 @pytest.mark.parametrize(
     ("argv", "message"),
     [

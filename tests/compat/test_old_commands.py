@@ -53,7 +53,10 @@ class Site:
             command = [sys.executable, BIN / "clues_daemon.py", *argv]
             process = subprocess.Popen(command, env=self.env, stderr=errors)
         try:
-            url = eventually(lambda: re.search(r"listening on (\S+)\s", log.read_text()))[1]
+            url = eventually(lambda: re.search(r"listening on (\S+)\s|Traceback", log.read_text()))[
+                1
+            ]
+            assert url
             eventually(lambda: "3 nodes" in self.run("clues", "status").stdout)
             yield url
         finally:
@@ -86,6 +89,9 @@ def test_an_old_installation_goes_on_working(site):
             "bootnode n1",
             "hook poweredon n1",
         ]
+
+        (site.world / "jobs").write_text("")
+        eventually(lambda: site.calls().count("poweroff n1") == 2)  # --max-idle outlasts a reload
 
         disabled = site.host("-s", "disabled", "status").stdout.splitlines()
         assert disabled[0] == "Info about LRMS pbs"
