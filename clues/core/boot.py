@@ -8,12 +8,14 @@ from clues.core import breaker, scripts, switching
 from clues.core.cluster import Cluster
 from clues.core.durations import format_duration
 from clues.core.events import Switched
-from clues.core.hosts import Host
+from clues.core.hosts import Host, Node
 from clues.core.lifecycle import Trigger
 from clues.core.model import Mode, Power, Reason, Seen, State
 
 QUARANTINE_AT = 3  # failures in a row
 FIRST_BACK_OFF = 30.0  # or boot_timeout, if that is shorter; it doubles with each failure
+# No supported manager, as shipped, takes longer than this to notice a dead node.
+NOTICE = 960.0
 
 BOOTED = Reason("booted", "it has booted")
 CAME_UP = Reason("came_up", "it came up without us")
@@ -59,6 +61,9 @@ def advance(cluster: Cluster, host: Host) -> None:
         fail(cluster, host, cause)
     else:
         switching.watch_power(cluster, host)
+        soonest = host.pool.boot_time / 2 if host.pool and host.pool.measured else 0
+        if cluster.settings.live and cluster.due_for(host, host.sent_at + soonest):
+            cluster.awaited[host] = None
 
 
 def _prepare(cluster: Cluster, host: Host) -> None:
@@ -125,6 +130,11 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
         host.hold_reason = Reason("started_by_hand", "it was started by hand")
     enter_service(cluster, host, Trigger.SEEN_UP, reason)
     return True
+
+
+def outlasts_notice(cluster: Cluster, node: Node) -> bool:
+    """A manager that shows a node as up for this long has heard from it."""
+    return node.up_since is not None and cluster.due_for(node.host, node.up_since + NOTICE)
 
 
 def enter_service(

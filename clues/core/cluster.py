@@ -50,6 +50,7 @@ class Cluster:
         self.unsaved: Hosts = {}
         self.draining: Hosts = {}
         self.ordered: Hosts = {}
+        self.awaited: Hosts = {}  # their managers are about to show a change
         self.retries: Hosts = {}  # failed, and due for another try
         self._timers: list[tuple[float, int, Host]] = []
         self._serial = count()
@@ -98,7 +99,7 @@ class Cluster:
 
     def forget(self, host: Host) -> None:
         """Its last manager has gone. What it was is kept, in case that one comes back."""
-        for hosts in (self.draining, self.ordered, self.retries):
+        for hosts in (self.draining, self.ordered, self.awaited, self.retries):
             hosts.pop(host, None)
         host.memory = host.saved.memory.get("nodes", {}) if host.saved else {}
 
@@ -180,6 +181,7 @@ class Cluster:
         self.setbacks += after not in (BOOTING, DRAINING, STOPPING)
         host.power_lost = False
         host.pretend = None
+        self.awaited.pop(host, None)
         if before is DRAINING:
             del self.draining[host]
         elif after is DRAINING:
@@ -209,7 +211,8 @@ class Cluster:
             if pool and shelf is pool.idle and host.idle_since < self.now:
                 pool.in_order = False
             host.shelf = shelf
-        counted = (state, charge, host.powered if not host.pretend else state is not OFF)
+        powered = state is BOOTING or (host.powered and state is not OFF)
+        counted = (state, charge, powered)
         if counted != host.counted or host.tally is None or pool is None:
             self._count(host, -1)
             host.tally = self._tallies[host.group.name] if pool else None

@@ -36,6 +36,7 @@ class Node:
         self.away = False  # off, or was; "up" is not believed until `is_back`
         self.old_start = ""
         self.seen_away = False
+        self.up_since: Optional[float] = None  # while away and yet reported up
         self.claimed = False
         self.lot: Optional[Lot] = None  # as it is now
         self.whole_lot: Optional[Lot] = None  # as it would be on an empty cluster
@@ -58,7 +59,7 @@ class Node:
         return self.seen_away and self.settled
 
     def leave(self, old_start: str) -> None:
-        self.away, self.old_start = True, old_start
+        self.away, self.old_start, self.up_since = True, old_start, None
         self.seen_away = self.report.state is Seen.DOWN
 
 

@@ -44,7 +44,12 @@ _FOUND_AGAIN = {
 }
 
 TRANSITIONS: dict[State, dict[Trigger, State]] = {
-    State.OFF: {Trigger.BOOT: State.BOOTING, Trigger.SEEN_UP: State.ON, **_LEFT_ALONE},
+    State.OFF: {
+        Trigger.BOOT: State.BOOTING,
+        Trigger.SEEN_UP: State.ON,
+        Trigger.SEEN_DOWN: State.DOWN,
+        **_LEFT_ALONE,
+    },
     State.BOOTING: {
         Trigger.SEEN_UP: State.ON,
         Trigger.BOOT_FAILED: State.FAILED,
@@ -72,7 +77,7 @@ TRANSITIONS: dict[State, dict[Trigger, State]] = {
         Trigger.SHUT_DOWN: State.DRAINING,
         **_LEFT_ALONE,
     },
-    State.OFFLINE: {**_FOUND_AGAIN, Trigger.BOOT_FAILED: State.FAILED, Trigger.LOST: State.UNKNOWN},
+    State.OFFLINE: {**_FOUND_AGAIN, Trigger.SHUT_DOWN: State.DRAINING, Trigger.LOST: State.UNKNOWN},
     State.UNKNOWN: {
         **_FOUND_AGAIN,
         Trigger.SHUT_DOWN: State.DRAINING,

@@ -8,7 +8,7 @@ from clues.core import records, scripts
 from clues.core.actions import Read
 from clues.core.cluster import Cluster
 from clues.core.events import Reading
-from clues.core.hosts import UP, Node
+from clues.core.hosts import Node
 from clues.core.model import NodeReport, Reason, Seen, State
 from clues.core.table import Table
 
@@ -39,7 +39,7 @@ def _next_read(cluster: Cluster, table: Table) -> float:
     interval = table.manager.poll_interval
     # However urgent things are, the manager is left in peace for most of the time.
     hurried = min(interval, max(QUICKEST_POLL, 2 * table.took))
-    if table.unsettled or cluster.whole.count(State.BOOTING, State.STOPPING):
+    if table.unsettled or cluster.awaited:
         interval = hurried
     began = table.ended_at - table.took
     due = max(began + interval, table.ended_at + min(interval, table.took) / 2)
@@ -112,7 +112,7 @@ def _add(cluster: Cluster, table: Table, report: NodeReport) -> Node:
     table.matcher.forget()
     host.nodes.append(node)
     off = host.known and (not host.powered or host.state is State.STOPPING)
-    if not records.recall(node) and (off or report.state not in UP):
+    if not records.recall(node) and (off or report.state is Seen.DOWN):
         node.leave(report.started if off or report.drained else "")
     if host.state is State.DRAINING:
         cluster.draining[host] = None

@@ -14,8 +14,6 @@ from clues.core.model import Mode, Power, Reason, Seen, State
 
 # Without read-back, the wait after a node is reported down: this, or a quarter of the timeout.
 SETTLING = 30.0
-# No supported manager, as shipped, takes longer than this to notice a dead node.
-NOTICE = 960.0
 LONGEST_HOLD = 3600.0
 
 EMPTY = Reason("empty", "drained, and a new read shows no job")
@@ -181,6 +179,9 @@ def advance(cluster: Cluster, host: Host) -> None:
     elif host.down_at is None:
         host.down_at = cluster.now
     switching.watch_power(cluster, host)
+    cluster.awaited.pop(host, None)
+    if host.power is Power.UNREADABLE and not down and cluster.now < host.since + timeout:
+        cluster.awaited[host] = None
     if host.power is Power.OFF:
         is_off(cluster, host, POWER_IS_OFF)
     elif any(node.is_back for node in host.nodes) and not host.first_seen_as(Seen.OFFLINE):
@@ -211,7 +212,7 @@ def _overdue(cluster: Cluster, host: Host, when: str) -> None:
         host.power is Power.ON
         or (host.command_error and not host.firm)
         or beating
-        or cluster.due_for(host, sent_at + NOTICE)
+        or all(boot.outlasts_notice(cluster, node) for node in host.nodes)
     ):
         _fail(
             cluster, host, f"still running {when}{host.command_error and ': '}{host.command_error}"

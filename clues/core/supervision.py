@@ -7,7 +7,7 @@ from math import inf
 
 from clues.core import boot, scripts, shutdown, switching
 from clues.core.cluster import Cluster
-from clues.core.hosts import UP, Host, Order
+from clues.core.hosts import UP, Host, Node, Order
 from clues.core.lifecycle import Trigger
 from clues.core.model import Mode, Power, Reason, Seen, State
 
@@ -35,6 +35,10 @@ def _take_stock(cluster: Cluster, host: Host) -> None:
         report = node.report
         if node.settled and report.state is not Seen.UNKNOWN:
             node.marked = report.drained
+        if not (node.away and report.state in UP) or node.is_back:
+            node.up_since = None
+        else:
+            _doubt(cluster, node)
         if report.state is Seen.DOWN:
             node.seen_away = True
             if report.wanted and node.table.schedulable:
@@ -46,6 +50,15 @@ def _take_stock(cluster: Cluster, host: Host) -> None:
     if host.exclusion and host.exclusion.until and cluster.due_for(host, host.exclusion.until):
         host.exclusion = None
         cluster.outbox.tell(host.name, Reason("enabled", "its time as disabled has run out"))
+
+
+def _doubt(cluster: Cluster, node: Node) -> None:
+    """It is reported up, with no proof. Time can be the proof."""
+    if node.up_since is None:
+        node.up_since = cluster.now
+    host = node.host
+    if host.powered and host.state is not State.STOPPING and boot.outlasts_notice(cluster, node):
+        node.away, node.up_since = False, None
 
 
 def call_for(cluster: Cluster, host: Host) -> None:
@@ -65,12 +78,13 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
     foreign = host.first_seen_as(Seen.OFFLINE)
     if foreign and state is not State.STOPPING:
         if state is not State.OFFLINE:
-            host.order, host.firm = None, False
+            host.order, host.firm, known = None, False, host.known
             cluster.move(host, Trigger.TAKEN, shutdown.taken(foreign))
+            host.known = known  # another's drain hides whether it is up
         if host.power is None or host.powered == (host.power is Power.OFF):
             _follow_power(cluster, host)
         for node in host.nodes:  # the other managers get their node back
-            if node.marked and node.is_back:
+            if node.marked and node.is_back and host.known:
                 scripts.lift(cluster, node)
         return True
     unclear = host.first_seen_as(Seen.UNKNOWN)
@@ -80,8 +94,9 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
             host.power_lost = False
             cluster.note(host, reason, warning=True)
         else:
-            host.order, host.firm = None, False
+            host.order, host.firm, known = None, False, host.known
             cluster.move(host, Trigger.LOST, reason, warning=True)
+            host.known = known
         return True
     return False
 
@@ -122,9 +137,12 @@ def _off(cluster: Cluster, host: Host) -> None:
     if host.power is Power.UNKNOWN:
         boot.lose_power(cluster, host, host.power_error)
         return
-    # Without `started`, and with a manager that missed the shutdown, only power shows a return.
-    blind = not all(node.old_start or node.seen_away for node in host.nodes)
-    if host.power is None or (blind and host.read_off):
+    if host.power is Power.ON:
+        host.powered = True
+        cluster.move(host, Trigger.SEEN_DOWN, Reason("down", "its power is on, but it is not up"))
+        return
+    # While a manager still shows it up, only its power can tell the truth.
+    if host.power is None or any(node.up_since is not None for node in host.nodes):
         switching.watch_power(cluster, host)
     cluster.due_for(host, host.boots_from)
 
@@ -149,6 +167,8 @@ def _down(cluster: Cluster, host: Host) -> None:
         return
     if host.power is Power.OFF:
         shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and is off"))
+    elif any(node.up_since is not None for node in host.nodes):
+        return  # it is alive, or its manager will soon notice that it is not
     elif rules.cycle_hung and not host.cycled and _may_cycle(cluster, host):
         host.cycled = True
         host.order = Order(True, Reason("cycle", "the second half of a power cycle"))

@@ -1,0 +1,449 @@
+"""The real engine on a virtual clock, with a pretend cluster in the place of the daemon's workers.
+
+The pretend managers behave like real ones: they notice a dead node late, and start jobs on it
+meanwhile. The safety rules are checked on every action, so any test that uses a World checks them.
+"""
+
+import heapq
+import itertools
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Optional
+
+from clues.config import parse
+from clues.core import events, views
+from clues.core.engine import Engine
+from clues.core.model import Part, Power, Shape
+from clues.core.nodelist import expand
+from clues.core.specs import parse_spec
+from clues.managers.lines import Reader
+
+START = 1_800_000_000.0  # Friday 15 January 2027, 08:00 UTC
+
+
+class Violation(AssertionError):
+    """A safety rule was broken."""
+
+
+@dataclass
+class Listing:
+    """What one manager believes of a machine."""
+
+    up: bool
+    started: str
+    drain: Optional[str] = None  # "ours" or "admin"
+    admin_since: float = math.inf
+    line: Optional[str] = None  # replaces the true line
+
+
+@dataclass
+class Machine:
+    name: str
+    slots: int = 8
+    extra: str = ""
+    power: bool = True
+    alive: bool = True
+    listings: dict = field(default_factory=dict)
+    jobs: dict = field(default_factory=dict)  # slots by job
+    epoch: int = 0  # changes with the power, and voids what was under way
+    killed: bool = False  # by us, and not up since
+    boot_time: float = 60  # inf: it never comes up
+    stop_time: float = 20  # inf: it ignores a soft off
+    bmc: Optional[Power] = None  # what its BMC says, whatever the truth
+    boot_error: str = ""
+    ready: bool = True
+
+
+@dataclass(eq=False)
+class Task:
+    id: str
+    manager: str
+    vnodes: int
+    slots: int
+    seconds: float
+    spec: str
+    time: int
+    state: str = "Q"
+    blocked: bool = False  # by something that the plugin does not show
+    started_at: Optional[float] = None
+
+
+def shape(vnodes, spec=""):
+    return Shape((Part(vnodes, parse_spec(spec)[0]),))
+
+
+def settings(policy="", more="", managers=("pbs",)):
+    keys = {"idle_time": "10m"}
+    keys.update(line.replace(" ", "").split("=") for line in policy.split(";") if line.strip())
+    sections = "".join(f"[manager {name}]\n" for name in managers if f"[manager {name}" not in more)
+    lines = "".join(f"{key} = {value}\n" for key, value in keys.items())
+    return parse(f"{sections}[policy]\n{lines}{more}", "/etc/clues/clues.conf").settings
+
+
+class World:
+    notice_time = 90  # before a manager sees that a node is dead
+    gives_started = True
+    read_back = True
+
+    def __init__(self, on="", off="", policy="", more="", managers=("pbs",), start=START, **traits):
+        self.__dict__.update(traits)
+        self.now = start
+        self.settings = settings(policy, more, managers)
+        self.managers = managers
+        self.machines, self.tasks = {}, {}
+        self.read_errors = {}  # by manager; "hang" never answers
+        self.disk_error = ""
+        self.records, self.values = {}, {}
+        self.log, self.decisions, self.answers, self.waits = [], [], {}, []
+        self._agenda, self._serial, self._life = [], itertools.count(), 0
+        for names, up in ((on, True), (off, False)):
+            for name in expand(names) if names else ():
+                self.add(name, up)
+        self.restart()
+
+    def add(self, name, up, **traits):
+        machine = self.machines[name] = Machine(name, power=up, alive=up, **traits)
+        for manager in self.managers:
+            machine.listings[manager] = Listing(up, "first" if up else "")
+        return machine
+
+    def __getitem__(self, name):
+        return self.machines[name]
+
+    # Time
+
+    def later(self, seconds, action):
+        if seconds < math.inf:
+            heapq.heappush(self._agenda, (self.now + seconds, next(self._serial), action))
+
+    def delay(self):
+        """How long a script takes to have its effect, and again to report it."""
+        return 0.1
+
+    def run(self, seconds):
+        end, steps = self.now + seconds, 0
+        while True:
+            due = self._agenda[0][0] if self._agenda else math.inf
+            time = max(self.now, min(due, self.engine.next_wake()))
+            if time > end:
+                self.now = end
+                return self
+            steps = steps + 1 if time == self.now else 0
+            if steps > 2000:
+                raise Violation("the engine spins without time passing")
+            self.now = time
+            if due <= time:
+                heapq.heappop(self._agenda)[2]()
+            else:
+                self.send(events.Tick())
+
+    # The daemon
+
+    def restart(self, lose_state=False):
+        """kill -9: scripts under way go on, but their answers are lost."""
+        if lose_state:
+            self.records, self.values = {}, {}
+        self._life += 1
+        self._readers = {manager: Reader(manager) for manager in self.managers}
+        self._read_began = dict.fromkeys(self.managers, -math.inf)
+        self._read_ok = dict.fromkeys(self.managers, False)
+        self.engine = Engine(self.settings, self.now, list(self.records.values()), self.values)
+        self.later(0, lambda: self.send(events.DiskChanged(self.disk_error)))
+
+    def reload(self, policy="", more=""):
+        self.settings = settings(policy, more, self.managers)
+        self.send(events.Reconfigured(self.settings))
+
+    def send(self, event):
+        for action in self.engine.handle(event, self.now):
+            getattr(self, f"_on_{type(action).__name__}")(action)
+
+    def ask(self, kind, *details):
+        ticket = next(self._serial)
+        self.send(kind(ticket, *details))
+        return self.answers[ticket]
+
+    def announce(self, vnodes, spec="", wait=True, caller="", manager=None):
+        ticket, manager = next(self._serial), manager or self.managers[0]
+        self.send(events.Announce(ticket, manager, shape(vnodes, spec), wait, caller))
+        return ticket
+
+    def _work(self, effect):
+        """Run a script: `effect` happens after a delay, and returns a maker of the answer."""
+        life = self._life
+
+        def act():
+            answer = effect()
+            self.later(self.delay(), lambda: life == self._life and self.send(answer()))
+
+        self.later(self.delay(), act)
+
+    def _on_Save(self, save):
+        if not self.disk_error:
+            for record in save.hosts:
+                memory = json.loads(json.dumps(record.memory, allow_nan=False))
+                self.records[record.name] = record._replace(memory=memory)
+            self.values = {**self.values, **json.loads(json.dumps(save.values, allow_nan=False))}
+
+    def _on_Decision(self, decision):
+        if not (decision.reason.code and decision.reason.text):
+            raise Violation(f"a decision without a reason: {decision}")
+        self.decisions.append(decision)
+
+    def _on_Waited(self, waited):
+        self.waits.append(waited)
+
+    def _on_Release(self, release):
+        if release.ticket in self.answers:
+            raise Violation("a caller was answered twice")
+        self.answers[release.ticket] = (release.code, self.now)
+
+    def _on_Reply(self, reply):
+        self.answers[reply.ticket] = reply.outcomes
+
+    def _on_Read(self, read):
+        manager, began, reader = read.manager, self.now, self._readers[read.manager]
+        self.log.append((self.now, "read", manager))
+        error = self.read_error(manager)
+
+        def snapshot():
+            nodes, jobs = self.nodeinfo(manager), self.jobinfo(manager)
+
+            def answer():
+                self._read_ok[manager] = not error
+                if error:
+                    return events.ReadFailed(manager, error)
+                self._read_began[manager] = began
+                return events.Reading(manager, *reader.nodes(nodes)[:2], *reader.jobs(jobs)[:2])
+
+            return answer
+
+        life = self._life
+        self.later(
+            60 if error == "hang" else 0, lambda: life == self._life and self._work(snapshot)
+        )
+
+    def read_error(self, manager):
+        return self.read_errors.get(manager, "")
+
+    def script_error(self):
+        return ""
+
+    def _on_Drain(self, drain):
+        self._script(drain, "drain", None, "ours")
+
+    def _on_Resume(self, resume):
+        for name in resume.nodes:
+            machine = self[name]
+            if machine.killed and machine.listings[resume.manager].drain == "ours":
+                self.resumed_dead(machine)
+        self._script(resume, "resume", "ours", None)
+
+    def resumed_dead(self, machine):
+        raise Violation(f"{machine.name} was resumed while we had it switched off")
+
+    def _script(self, action, verb, old, new):
+        self.log += [(self.now, verb, name) for name in action.nodes]
+        error = self.script_error()
+
+        def effect():
+            for name in action.nodes if not error else ():
+                listing = self[name].listings[action.manager]
+                listing.drain = new if listing.drain == old else listing.drain
+            self.schedule()
+            return lambda: events.ScriptDone(action.manager, action.nodes, error)
+
+        self._work(effect)
+
+    def _check_ours(self, machine):
+        for manager, listing in machine.listings.items():
+            seen = listing.admin_since < self._read_began[manager] and listing.line is None
+            if listing.drain == "admin" and seen:
+                raise Violation(f"{machine.name} was powered under an admin's drain")
+
+    def _on_PowerOn(self, action):
+        for name in action.hosts:
+            self.log.append((self.now, "boot", name))
+            self._check_ours(self[name])
+            self._work(lambda machine=self[name]: self._press_on(machine))
+
+    def _press_on(self, machine):
+        unreachable = machine.bmc is Power.UNKNOWN
+        error = "the BMC does not answer" if unreachable else machine.boot_error
+        if not error:
+            self.power_up(machine)
+        return lambda: events.Switched([machine.name], True, error, unreachable)
+
+    def _on_PowerOff(self, action):
+        for name in action.hosts:
+            machine = self[name]
+            if self.disk_error:
+                self._work(lambda n=name: lambda: events.Switched([n], False, "disk", unsent=True))
+                continue
+            self.log.append((self.now, "force" if action.force else "poweroff", name))
+            self._check_ours(machine)
+            if not all(self._read_ok[manager] for manager in machine.listings):
+                raise Violation(f"{name} was powered off although a read had failed")
+            if self.records[name].state != "stopping":
+                raise Violation(f"{name} was powered off before that was recorded")
+            self._work(lambda machine=machine: self._press_off(machine, action.force))
+
+    def _press_off(self, machine, force):
+        if machine.bmc is Power.UNKNOWN:
+            return lambda: events.Switched([machine.name], False, "no answer", True)
+        epoch, wait = machine.epoch, 0 if force else machine.stop_time
+
+        def die():
+            if machine.epoch == epoch and machine.alive:
+                if machine.jobs:
+                    raise Violation(f"lost job {next(iter(machine.jobs))} on {machine.name}")
+                machine.killed = True
+                self.crash(machine, power=True)
+
+        def cut():
+            if machine.epoch == epoch:
+                machine.power, machine.epoch = False, epoch + 1
+
+        self.later(wait / 4, die)
+        self.later(wait, cut)
+        return lambda: events.Switched([machine.name], False)
+
+    def _on_CheckPower(self, action):
+        def look(machine):
+            power = machine.bmc or (Power.ON if machine.power else Power.OFF)
+            power = power if self.read_back else Power.UNREADABLE
+            return lambda: events.PowerRead([machine.name], power, "no answer")
+
+        for name in action.hosts:
+            self._work(lambda machine=self[name]: look(machine))
+
+    def _on_CheckReady(self, action):
+        def look(machine):
+            error = "" if machine.ready else "the fabric is down"
+            return lambda: events.ReadyRead(machine.name, error)
+
+        for name in action.hosts:
+            self._work(lambda machine=self[name]: look(machine))
+
+    # The machines
+
+    def power_up(self, machine):
+        if not machine.power:
+            machine.power, machine.epoch = True, machine.epoch + 1
+            epoch = machine.epoch
+            self.later(machine.boot_time, lambda: machine.epoch == epoch and self.come_up(machine))
+
+    def come_up(self, machine):
+        machine.power, machine.alive, machine.killed = True, True, False
+        machine.epoch += 1
+        for listing in machine.listings.values():
+            listing.up, listing.started = True, f"t{self.now}"
+        self.schedule()
+
+    def crash(self, machine, power):
+        machine.alive, machine.power = False, power
+        for job in list(machine.jobs):
+            self.finish(job)
+
+        def notice():
+            for listing in machine.listings.values():
+                listing.up &= machine.alive
+
+        self.later(self.notice_time, notice)
+
+    # The managers
+
+    def admin_drain(self, name, drained=True, manager=None):
+        listing = self[name].listings[manager or self.managers[0]]
+        listing.drain, listing.admin_since = ("admin", self.now) if drained else (None, math.inf)
+        self.schedule()
+
+    def submit(self, vnodes=1, slots=1, seconds=300, spec="", manager=None, **traits):
+        name, manager = f"j{next(self._serial)}", manager or self.managers[0]
+        task = Task(name, manager, vnodes, slots, seconds, spec, int(self.now), **traits)
+        self.tasks[name] = task
+        self.schedule()
+        return task
+
+    def used(self, machine, manager):
+        return sum(n for job, n in machine.jobs.items() if self.tasks[job].manager == manager)
+
+    def schedule(self):
+        """First fit with backfill, one vnode to a machine."""
+        for task in self.tasks.values():
+            if task.state == "Q" and not task.blocked:
+                chosen = [m for m in self.machines.values() if self._takes(m, task)][: task.vnodes]
+                if len(chosen) == task.vnodes:
+                    self.start(task, chosen)
+
+    def _takes(self, machine, task):
+        listing = machine.listings.get(task.manager)
+        if not (listing and listing.up and not listing.drain):
+            return False
+        attributes = dict(each.split("=") for each in machine.extra.split(";") if each)
+        suits = all(test.passes(attributes) for test in parse_spec(task.spec)[0].tests)
+        return suits and self.used(machine, task.manager) + task.slots <= machine.slots
+
+    def start(self, task, machines):
+        task.state, task.started_at = "R", self.now
+        for machine in machines:
+            if machine.killed:
+                self.started_on_dead(task, machine)
+            machine.jobs[task.id] = task.slots
+        self.later(task.seconds, lambda: self.finish(task.id))
+
+    def started_on_dead(self, task, machine):
+        raise Violation(f"lost job {task.id}: started on {machine.name}, which we switched off")
+
+    def finish(self, job):
+        for machine in self.machines.values():
+            machine.jobs.pop(job, None)
+        if self.tasks.pop(job, None):
+            self.later(0, self.schedule)
+
+    def nodeinfo(self, manager):
+        lines = []
+        for machine in self.machines.values():
+            listing = machine.listings.get(manager)
+            if listing is None:
+                continue
+            free = machine.slots - self.used(machine, manager)
+            state = "down" if not listing.up else "free" if free else "busy"
+            fields = [machine.name, "offline" if listing.drain == "admin" else state]
+            fields += [f"total_slots={machine.slots}", f"free_slots={free}", machine.extra]
+            fields += ["drained=y"] * (listing.drain == "ours")
+            fields += [f"started={listing.started}"] * self.gives_started
+            lines.append(";".join(filter(None, fields)) if listing.line is None else listing.line)
+        return "\n".join(lines)
+
+    def jobinfo(self, manager):
+        return "\n".join(
+            f"{manager};{t.id};{t.state};{t.vnodes};False;{t.time};slots={t.slots};job_scatter=y"
+            + (f";{t.spec}" if t.spec else "")
+            for t in self.tasks.values()
+            if t.manager == manager
+        )
+
+    # What tests look at
+
+    def did(self, verb):
+        return [name for _, what, name in self.log if what == verb]
+
+    def when(self, verb, name):
+        return [time for time, what, who in self.log if (what, who) == (verb, name)]
+
+    def why(self, subject):
+        return views.why(self.engine, subject)[0]
+
+    def state(self, name):
+        return self.why(name)["state"]
+
+    def powered(self):
+        return [name for name, machine in self.machines.items() if machine.power]
+
+    def drain_of(self, name, manager=None):
+        return self[name].listings[manager or self.managers[0]].drain
+
+    def codes(self):
+        return [decision.reason.code for decision in self.decisions]
