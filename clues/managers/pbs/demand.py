@@ -1,0 +1,123 @@
+"""From a PBS queue to jobinfo lines: which jobs wait for nodes, and how many may start."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from clues.managers.allowance import Allowance
+from clues.managers.kit import clauses, job_line
+from clues.managers.pbs.formats import Record, amount, section, true, walltime, word
+
+# Each part is a number of vnodes and the clauses of its spec.
+Parts = tuple[tuple[int, tuple[str, ...]], ...]
+
+SERVER = ""  # the name under which the server's settings stand beside the queues'
+
+# What a scheduler writes when something other than nodes holds a job. Its texts for a lack of
+# nodes vary too much to be listed, and a limit on one node is no bar to another.
+_BLOCKED = re.compile(
+    r"Can Never Run|Not Running: (?!Node |Insufficient amount of resource)"
+    r".*(\blimit\b|(server|queue) resource|Queue not|primetime|[Dd]edicated time|will cross into"
+    r"|zero shares|threshold)"
+)
+
+
+class Entry(NamedTuple):
+    """One job or array, as its manager's own reader understands it."""
+
+    parts: Parts = ((1, ()),)
+    time: int = 0
+    waiting: int = 0  # copies that wait in state Q
+    running: int = 0
+
+
+def job_lines(
+    manager: str,
+    jobs: Mapping[str, Record],
+    scopes: Mapping[str, Record],
+    read: Callable[[Record], Entry],
+) -> Iterator[str]:
+    entries = {}
+    for name, job in jobs.items():
+        try:
+            entries[name] = read(job)
+        except (ValueError, ArithmeticError):
+            entries[name] = Entry()  # one odd job must not hide the others
+    limits = _Limits(scopes)
+    for name, entry in entries.items():
+        limits.count_running(jobs[name], entry.running)
+    for name, entry in entries.items():
+        job, copies = jobs[name], 0
+        if entry.waiting and _may_start(job, scopes):
+            copies = limits.grant(job, entry)
+        state = "Q" if copies else "R" if entry.running else "H"
+        facts = {
+            "job_user": _user(job),
+            "job_walltime": walltime(job),
+            "job_count": copies if copies > 1 else None,
+        }
+        for vnodes, spec in entry.parts:
+            yield job_line(manager, name, state, vnodes, entry.time, [*spec, *clauses(facts)])
+
+
+def _user(job: Record) -> str:
+    return word(job.get("euser") or job.get("Job_Owner", "").partition("@")[0])
+
+
+def _may_start(job: Record, scopes: Mapping[str, Record]) -> bool:
+    queue = scopes.get(job.get("queue", ""), {})
+    return (
+        queue.get("queue_type", "").lower().startswith("e")
+        and true(queue.get("started"))
+        and not _BLOCKED.match(job.get("comment", ""))
+    )
+
+
+class _Limits:
+    """Run limits and licences, which the scheduler names only once they have been reached.
+
+    Only jobs that ask for the same thing are counted against each other. Otherwise a job that
+    no node can take would use up a limit, and the jobs behind it would never get a node.
+    """
+
+    def __init__(self, scopes: Mapping[str, Record]) -> None:
+        self._scopes = scopes
+        self._running: Counter[str] = Counter()
+        self._limits: dict[tuple[str, str], dict[str, float]] = {}
+        self._left: dict[tuple[str, Parts], Allowance] = {}
+
+    def count_running(self, job: Record, copies: int) -> None:
+        for scope in (SERVER, job.get("queue", "")) if copies else ():
+            self._running.update({f"{scope} jobs": copies, f"{scope} user {_user(job)}": copies})
+
+    def grant(self, job: Record, entry: Entry) -> int:
+        queue, user = job["queue"], _user(job)
+        if (queue, user) not in self._limits:
+            self._limits[queue, user] = {**self._room(SERVER, user), **self._room(queue, user)}
+        left = self._left.setdefault((queue, entry.parts), Allowance())
+        costs = {}
+        for name, room in self._limits[queue, user].items():
+            left.setdefault(name, room)
+            resource = name.partition(" resource ")[2]
+            asked = job.get(f"Resource_List.{resource}", "") if resource else "1"
+            costs[name] = amount(asked) or 0.0
+        return left.grant(costs, entry.waiting)
+
+    def _room(self, scope: str, user: str) -> dict[str, float]:
+        settings = self._scopes.get(scope, {})
+        rules = dict(re.findall(r"\[\s*([^=\]\s]+)\s*=\s*(\d+)", settings.get("max_run", "")))
+        own = rules.get(f"u:{user}", rules.get("u:PBS_GENERIC", settings.get("max_user_run", "")))
+        most = {
+            f"{scope} jobs": rules.get("o:PBS_ALL", settings.get("max_running", "")),
+            f"{scope} user {user}": own,
+        }
+        # Torque takes 0 for no limit.
+        room = {name: limit - self._running[name] for name in most if (limit := amount(most[name]))}
+        for resource, text in section(settings, "resources_available").items():
+            if (total := amount(text)) is not None:
+                used = amount(settings.get(f"resources_assigned.{resource}", "")) or 0
+                room[f"{scope} resource {resource}"] = total - used
+        return room

@@ -1,0 +1,188 @@
+"""Torque: nodeinfo, drain and resume. A node's note is the mark."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from clues.managers.kit import CommandError, node_line, run
+from clues.managers.memory import remembered
+from clues.managers.pbs.formats import (
+    Record,
+    exec_hosts,
+    mebibytes,
+    short,
+    unreadable,
+    word,
+)
+from clues.managers.pbs.marks import is_marked, marked, unmarked, write_notes
+from clues.managers.ranges import count_indices
+
+# MiB offered by a node that has never been seen up, so that any job may boot it and find out.
+UNKNOWN_MEMORY = 2.0**30
+
+_FULL = {"job-exclusive", "job-sharing", "busy", "reserve"}
+_KNOWN = {"free", "offline", "down", "state-unknown", "mom-list-not-sent", *_FULL}
+_DOCUMENT = re.compile(r"(<\?xml[^>]*>\s*)?(<Data>.*</Data>|<Data\s*/>)?", re.DOTALL)
+_LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
+_RESOURCES = re.compile(r"<Resource_List>(.*?)</Resource_List>", re.DOTALL)
+
+
+def query_xml(tag: str, key: str, *command: str) -> dict[str, Record]:
+    """Records by their `key`. No XML parser is used, since one job's bytes would stop it."""
+    text = run(*command).strip()
+    if not _DOCUMENT.fullmatch(text):
+        raise unreadable(command, text)
+    records = {}
+    for element in text.split(f"<{tag}>")[1:]:
+        record = _leaves(element)
+        if resources := _RESOURCES.search(element):
+            record.update((f"Resource_List.{k}", v) for k, v in _leaves(resources[1]).items())
+        if key in record:
+            records[record[key]] = record
+    return records
+
+
+def _leaves(text: str) -> Record:
+    return {tag: html.unescape(value.strip()) for tag, value in reversed(_LEAF.findall(text))}
+
+
+def read_jobs() -> dict[str, Record]:
+    """Completed jobs stay in the listing, and are left out here."""
+    jobs = query_xml("Job", "Job_Id", "qstat", "-t", "-x")
+    return {name: job for name, job in jobs.items() if job.get("job_state") != "C"}
+
+
+class Node(NamedTuple):
+    name: str
+    record: Record
+
+    @property
+    def states(self) -> set[str]:
+        return set(self.record.get("state", "").lower().split(","))
+
+    @property
+    def note(self) -> str:
+        return self.record.get("note", "")
+
+    @property
+    def properties(self) -> list[str]:
+        return [word(name) for name in self.record.get("properties", "").split(",") if name]
+
+    @property
+    def kind(self) -> str:
+        return " ".join([self.record.get("np", ""), *self.properties])
+
+    @property
+    def ours(self) -> bool:
+        return "offline" in self.states and is_marked(self.note)
+
+    @property
+    def foreign(self) -> bool:
+        """Taken offline by someone else, or put to sleep by Torque's own power management."""
+        asleep = self.record.get("power_state", "Running") != "Running"
+        return asleep or ("offline" in self.states and not self.ours)
+
+    @property
+    def stale_mark(self) -> bool:
+        return "offline" not in self.states and is_marked(self.note)
+
+
+def read_nodes() -> list[Node]:
+    return [Node(*node) for node in query_xml("Node", "name", "pbsnodes", "-x").items()]
+
+
+def nodeinfo(_: Sequence[str]) -> Iterator[str]:
+    nodes = read_nodes()
+    if any(node.stale_mark for node in nodes):
+        # An admin has lifted our drain. Left there, the note would make their next one ours.
+        with suppress(CommandError), remembered("marks"):
+            write_notes("-N", {n.name: unmarked(n.note) for n in read_nodes() if n.stale_mark})
+    memory, used = _memory(nodes), _used(read_jobs().values())
+    for node in nodes:
+        try:
+            yield _node_line(node, memory[node.name], used.get(short(node.name), Counter()))
+        except ValueError:
+            yield node_line(node.name, "unknown", {})
+
+
+def _memory(nodes: Sequence[Node]) -> dict[str, float]:
+    """A node that is down does not say. Take what it last said, or else what its like have."""
+    with remembered("memory") as known:
+        for node in nodes:
+            if found := re.search(r"\bphysmem=(\d+[kmg]b)", node.record.get("status", "")):
+                known[node.name] = int(mebibytes(found[1]))
+        by_kind = {node.kind: known[node.name] for node in nodes if node.name in known}
+        return {n.name: known.get(n.name, by_kind.get(n.kind, UNKNOWN_MEMORY)) for n in nodes}
+
+
+def _used(jobs: Iterable[Record]) -> dict[str, Counter[str]]:
+    """What the jobs on each node asked for, since pbsnodes shows only their slots."""
+    used: dict[str, Counter[str]] = {}
+    for job in jobs:
+        if job.get("job_state") not in ("R", "E", "S"):
+            continue
+        places = [(host, max(1, count_indices(slots))) for host, slots in exec_hosts(job)]
+        each = 0.0
+        with suppress(ValueError, ArithmeticError):
+            each = memory_per_slot(job, sum(slots for _, slots in places))
+        for host, slots in places:
+            used.setdefault(host, Counter()).update(jobs=1, mem=int(each * slots))
+        for host, gpus in re.findall(r"([^+]+)-gpu/([^+]+)", job.get("exec_gpus", "")):
+            used.setdefault(short(host), Counter()).update(gpus=count_indices(gpus))
+    return used
+
+
+def memory_per_slot(job: Record, slots: int) -> float:
+    """MiB. `mem` is for the whole job and `pmem` for each process."""
+    whole, each = (mebibytes(job.get(f"Resource_List.{key}", "0")) for key in ("mem", "pmem"))
+    return max(whole / slots, each)
+
+
+def _node_line(node: Node, memory: float, used: Counter[str]) -> str:
+    slots, gpus = int(node.record.get("np", 1)), int(node.record.get("gpus", 0))
+    # In `1/136.s,0,3/138.s`, job 138 has slots 0 and 3.
+    listed = node.record.get("jobs", "")
+    taken = max(count_indices(re.sub(r"/[^,]*", "", listed)), bool(listed or used))
+    free = 0 if node.states & _FULL else max(0, slots - taken)
+    if node.foreign:
+        state = "offline"
+    elif "down" in node.states and node.states <= _KNOWN:
+        state = "down"
+    elif "state-unknown" in node.states or node.states - _KNOWN:
+        state = "unknown"
+    else:
+        state = "free" if free else "busy"
+    fields = {
+        "total_slots": slots,
+        "free_slots": free,
+        "hostname": word(short(node.name)),
+        "keywords": node.properties,
+        "total_mem": memory,
+        "free_mem": max(0, memory - used["mem"]),
+        "total_gpus": gpus or None,
+        "free_gpus": max(0, gpus - used["gpus"]) if gpus else None,
+        "drained": node.ours,
+    }
+    return node_line(node.name, state, fields)
+
+
+def drain(names: Sequence[str]) -> None:
+    with remembered("marks"):
+        nodes = [node for node in _named(names) if not (node.ours or node.foreign)]
+        write_notes("-o -N", {node.name: marked(node.note) for node in nodes})
+
+
+def resume(names: Sequence[str]) -> None:
+    # Not -r, which here also marks the node as down.
+    with remembered("marks"):
+        write_notes("-c -N", {n.name: unmarked(n.note) for n in _named(names) if n.ours})
+
+
+def _named(names: Sequence[str]) -> list[Node]:
+    wanted = set(names)
+    return [node for node in read_nodes() if node.name in wanted]

@@ -1,0 +1,132 @@
+from datetime import datetime
+
+import pytest
+
+from tests.support.openpbs import capture, mixed_jobs, replay, server
+from tests.support.pbs import shape, states
+from tests.support.pbs_commands import as_text
+
+
+def queue(*jobs):
+    common = {"job_state": "Q", "queue": "workq", "euser": "ann", "schedselect": "1:ncpus=1"}
+    records = {f"{number}.head": {**common, **job} for number, job in enumerate(jobs)}
+    return as_text(records, "Job Id: ", "    ")
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    return replay(tmp_path_factory.mktemp("pbs"), jobs=mixed_jobs()).jobs()
+
+
+def test_what_waits_for_nodes_in_the_mixed_capture(mixed):
+    assert {name: shape(job) for name, job in mixed.items() if job.state.value == "Q"} == {
+        "3[]": "1x slots=2;queues=workq;hostname=node02",
+        "5": "1x slots=4;need_gpus=1;need_mem=16384;queues=gpuq",
+        "7": "2x slots=8;queues=workq;job_exclusive=y;job_scatter=y",
+        "8": "2x slots=8;queues=workq;job_scatter=y;job_same=switch",
+        "9": "3x slots=4;need_mem=4096;queues=workq;job_scatter=y",
+        "10": "1x slots=8;need_mem=65536;queues=gpuq;job_pack=y",
+        "11[]": "1x slots=1;need_gpus=1;queues=gpuq",
+        "15": "1x slots=1;need_scratch=10240;keywords=cpu_type:skylake,fastio,qlist:fastq;"
+        "queues=fastq",
+        "21": "1x slots=1;queues=workq;hostname=node07",
+        "22": "2x slots=2;need_mem=1500;queues=gpuq;job_exclusive=y;job_pack=y",
+    }
+    assert len(mixed) == 24
+
+
+def test_the_other_facts_of_the_mixed_capture(mixed):
+    assert [name for name, job in mixed.items() if job.state.value == "R"] == ["0", "1", "2", "4"]
+    assert (mixed["3[]"].facts.copies, mixed["11[]"].facts.copies) == (3, 3)
+    assert (mixed["0"].facts.user, mixed["7"].facts.walltime) == ("alice", 3600)
+    assert mixed["0"].time == datetime(2026, 12, 25, 17, 6, 37).timestamp()
+    assert "hostname=node08" in shape(mixed["2"])
+    assert shape(mixed["6"]) == (
+        "2x slots=4;need_mem=8192;queues=workq + 1x slots=1;need_gpus=1;queues=workq"
+    )
+
+
+def test_wrapped_output_reads_the_same(tmp_path, mixed):
+    assert replay(tmp_path, jobs=capture("02-mixed.qstat-f.txt")).jobs() == mixed
+
+
+@pytest.mark.parametrize("name", ["05-odd.qstat-f-w.txt", "05-odd.qstat-f-w.release-client.txt"])
+def test_odd_names_and_variables_hide_no_job(tmp_path, name):
+    jobs = replay(tmp_path, jobs=capture(name) + mixed_jobs("5")).jobs()
+    assert states(jobs) == "H" * 10 + "Q"
+
+
+def test_an_unreadable_request_costs_only_its_job(tmp_path):
+    odd = [{"schedselect": text} for text in ("1:ncpus=many", "1:what", "", '1:arch="a;b>1"')]
+    jobs = replay(tmp_path, jobs=queue(*odd, {})).jobs()
+    assert states(jobs) == "HHQQQ"
+    assert shape(jobs["3"]) == "1x slots=1;keywords=arch:a_b_1;queues=workq"
+
+
+def test_an_empty_queue_differs_from_one_that_cannot_be_read(tmp_path):
+    assert replay(tmp_path).jobs() == {}
+    assert replay(tmp_path, jobs="<Data></Data>\n").script("jobinfo").returncode == 1
+
+
+def test_custom_resources(tmp_path):
+    selects = ["fastio=False", "switch=sw2,sw3", "rack=7", "rack=5", "ncpus=0:mem=2gw"]
+    pbs = replay(tmp_path, jobs=queue(*({"schedselect": f"1:{text}"} for text in selects)))
+    pbs.change("node03", **{"resources_available.rack": "7"})
+    pbs.change("node04", **{"resources_available.rack": "9"})
+    nodes, specs = pbs.nodes(), [job.shape.parts[0].spec for job in pbs.jobs().values()]
+    passing = [
+        "".join(n[-1] for n in nodes if all(t.passes(nodes[n].attributes) for t in spec.tests))
+        for spec in specs
+    ]
+    assert passing == ["123478", "345", "3", "34", "1234578"]
+    assert (specs[4].slots, specs[4].needs) == (0.01, (("mem", 16384),))
+
+
+def test_arrays(tmp_path):
+    def array(remaining, running, **more):
+        counts = {"array_state_count": f"Queued:1 Running:{running} Exiting:0"}
+        return {"job_state": "B", "array": "True", "array_indices_remaining": remaining} | (
+            counts | more
+        )
+
+    arrays = array("1,4-9:2,20-47", 0), array("5-99", 2, max_run_subjobs=8), array("-", 1)
+    jobs = replay(tmp_path, jobs=queue(*arrays, array("5-9", 4, max_run_subjobs=4))).jobs()
+    assert [job.facts.copies for job in jobs.values()][:2] == [32, 6]
+    assert states(jobs) == "QQRR"
+
+
+def test_reasons(tmp_path):
+    reasons = {
+        "Server job limit has been reached.": "H",
+        "would exceed user ann's limit on resource ncpus in complex": "H",
+        "Insufficient amount of queue resource: ncpus (R: 1 A: 0 T: 8)": "H",
+        "Job will run in nonprimetime only": "H",
+        "Node has reached job run limit": "Q",
+        "Insufficient amount of resource: limit": "Q",
+        "Job would interfere with a top job": "Q",
+        "Some text of a later version": "Q",
+    }
+    jobs = queue(*({"comment": f"Not Running: {reason}"} for reason in reasons))
+    assert states(replay(tmp_path, jobs=jobs).jobs()) == "".join(reasons.values())
+
+
+LICENSED, RUNNING = {"Resource_List.matlab": "1"}, {"job_state": "R"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "jobs", "expected"),
+    [
+        ({"max_run": "[o:PBS_ALL=2]"}, [{}] * 4, "QQHH"),
+        ({"max_running": "2"}, [{}, {}, RUNNING], "QHR"),
+        ({"max_run": "[u:PBS_GENERIC=1], [u:bo=2]"}, [{}, {}, *[{"euser": "bo"}] * 3], "QHQQH"),
+        ({"max_running": "1"}, [{"schedselect": "99:ncpus=8"}, {}], "QQ"),
+        ({}, [LICENSED, {}], "HQ"),
+        ({"resources_available.matlab": "3"}, [LICENSED] * 3, "QQH"),
+        ({"scheduling": "False"}, [{}, RUNNING], "HR"),
+    ],
+)
+def test_limits_are_counted_before_the_scheduler_names_them(tmp_path, settings, jobs, expected):
+    pbs = replay(tmp_path, jobs=queue(*jobs))
+    with pbs.state() as state:
+        state["outputs"]["qstat -Bf"] = server(**settings)
+    assert states(pbs.jobs()) == expected

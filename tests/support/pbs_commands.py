@@ -1,0 +1,119 @@
+"""`pbsnodes`, `qstat`, `qmgr` and the three power scripts, over a capture of OpenPBS or Torque.
+
+Nodes follow drains, boots and power-offs. Nothing is scheduled: the queue stays as captured.
+"""
+
+import fcntl
+import json
+import sys
+from contextlib import contextmanager
+
+
+def as_text(records, heading="", indent="     "):
+    return "".join(
+        f"{heading}{name}\n" + "".join(f"{indent}{k} = {v}\n" for k, v in record.items()) + "\n"
+        for name, record in records.items()
+    )
+
+
+def as_xml(records, tag="Node", key="name"):
+    def element(name, value):
+        inner = "".join(map(element, value, value.values())) if isinstance(value, dict) else value
+        return f"<{name}>{inner}</{name}>"
+
+    body = "".join(element(tag, {key: name, **record}) for name, record in records.items())
+    return f"<Data>{body}</Data>\n"
+
+
+def set_state(node, add=(), remove=()):
+    states = [state for state in node["state"].split(",") if state not in (*add, *remove, "free")]
+    node["state"] = ",".join([*add, *states]) or "free"
+
+
+@contextmanager
+def locked_state(folder):
+    with open(f"{folder}/pbs.json", "r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        state = json.load(file)
+        try:
+            yield state
+        finally:
+            file.seek(0)
+            file.truncate()
+            json.dump(state, file)
+
+
+def _vnodes(state, host):
+    nodes = state["nodes"].items()
+    return [node for name, node in nodes if node.get("resources_available.host", name) == host]
+
+
+def _pbsnodes(state, arguments):
+    torque = state["manager"] == "torque"
+    if arguments == ["-x" if torque else "-av"]:
+        captured, raw = state["captured"]
+        unchanged = raw if state["nodes"] == captured else ""
+        return unchanged or (as_xml if torque else as_text)(state["nodes"])
+    options, hosts = [], list(arguments)
+    while hosts[0].startswith("-"):
+        option = hosts.pop(0)
+        assert option in (("-o", "-c", "-N") if torque else ("-o", "-r", "-C"))
+        options.append((option, hosts.pop(0) if option in ("-N", "-C") else ""))
+    for node in (node for host in hosts for node in _vnodes(state, host)):
+        for option, text in options:
+            if option == "-o":
+                set_state(node, add=["offline"])
+            elif option in ("-r", "-c"):
+                set_state(node, remove=["offline"])
+            elif text:
+                node["note" if torque else "comment"] = text
+            else:
+                node.pop("note" if torque else "comment", None)
+    if not all(_vnodes(state, host) for host in hosts):
+        sys.exit("Error marking node - Unknown node")
+    return ""
+
+
+def _qmgr(state, arguments):
+    verb, kind, name, *rest = arguments[1].split(" ", 3)
+    key, _, value = "".join(rest).partition("=")
+    if (verb, kind) == ("create", "resource") and name not in state["resources"]:
+        state["resources"].append(name)
+    elif kind == "node" and key.removeprefix("resources_available.") in (
+        *state["resources"],
+        "comment",
+        "state",
+    ):
+        node = state["nodes"][name]
+        if verb == "unset":
+            node.pop(key, None)
+        else:
+            node[key] = value
+    elif arguments[1] != "set server scheduling=true":
+        sys.exit(f"qmgr: cannot {arguments[1]}")
+    return ""
+
+
+def _answer(state, program, arguments):
+    line = " ".join([program, *arguments])
+    state["calls"].append(line)
+    if any(line.startswith(start) for start in state["failing"]):
+        sys.exit(f"Connection refused\n{program}: cannot connect to server head, error=15010")
+    if line in state["outputs"]:
+        return state["outputs"][line]
+    if program == "powerstatus":
+        return "off" if "down" in _vnodes(state, arguments[0])[0]["state"] else "on"
+    if program in ("bootnode", "poweroff"):
+        change = {"add": ["down"]} if program == "poweroff" else {}
+        for node in _vnodes(state, arguments[0]):
+            set_state(node, remove=["down", "state-unknown"], **change)
+            if node.get("comment", "").startswith("node down"):
+                del node["comment"]
+        return ""
+    return {"pbsnodes": _pbsnodes, "qmgr": _qmgr}[program](state, arguments)
+
+
+if __name__ == "__main__":
+    with locked_state(sys.argv[1]) as current:
+        answer = _answer(current, sys.argv[2], sys.argv[3:])
+    sys.stdout.buffer.write(answer.encode(errors="surrogateescape"))
