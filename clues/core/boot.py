@@ -34,8 +34,8 @@ def begin(cluster: Cluster, host: Host, reason: Reason) -> None:
     host.sent_at, host.ready, host.ready_error = None, None, ""
     cluster.move(host, Trigger.BOOT, reason)
     for node in host.nodes:
-        if node.table is not cluster.just_read and not (host.order and host.order.binding):
-            scripts.read_again(cluster, node)  # someone may have drained it since the last poll
+        if cluster.settings.live and not (host.order and host.order.binding):
+            scripts.read_again(cluster, node)  # someone may have drained it since the last read
 
 
 def leave(host: Host) -> None:
@@ -72,10 +72,7 @@ def _prepare(cluster: Cluster, host: Host) -> None:
             cluster.move(host, Trigger.BOOT_DROPPED, Reason("dropped", "its boot was called off"))
             return
         for node in host.nodes:
-            # A drained manager gets our mark; one that sees sleeping nodes is told of the boot.
-            needed = node.marked == node.table.schedulable and not node.report.wanted
-            if needed and node.table.can_drain and not node.tries and scripts.quiet(cluster, node):
-                scripts.run(cluster, node, drain=not node.table.schedulable)
+            _tell_manager(cluster, node)
         if not all([scripts.quiet(cluster, node) for node in host.nodes]):  # noqa: C419
             return
         unclear = host.first_seen_as(Seen.UNKNOWN)
@@ -88,6 +85,16 @@ def _prepare(cluster: Cluster, host: Host) -> None:
         host.powered, host.powered_at = True, cluster.now
         host.cycles += 1
         switching.send(cluster, host, on=True)
+
+
+def _tell_manager(cluster: Cluster, node: Node) -> None:
+    """Mark the node as ours. A manager that sees sleeping nodes is then told of the boot."""
+    if node.report.wanted or not (node.table.can_drain and scripts.quiet(cluster, node)):
+        return
+    if not (node.marked or node.tries):
+        scripts.run(cluster, node, drain=True)
+    elif node.marked and node.table.schedulable and not (node.tries and node.lifting):
+        scripts.run(cluster, node, drain=False)
 
 
 def switched(cluster: Cluster, host: Host, event: Switched) -> None:

@@ -35,7 +35,6 @@ class Cluster:
         self.setbacks = 0  # counts the moves that choosing a boot or a shutdown does not intend
         self.outbox = Outbox()
         self.tables: dict[str, Table] = {}
-        self.just_read: Optional[Table] = None  # in this step
         mode, self.mode_by = values.get("mode", (Mode.RUNNING, ""))
         self.mode = Mode(mode)
         self.breaker = Breaker(list(values.get("failed_boots", ())))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import inf
 from typing import NamedTuple, Optional, Union
 
@@ -78,17 +79,20 @@ class Demand:
     def job_changed(self, job_id: str, job: Optional[Job], first_read: bool) -> None:
         cluster, requests = self.cluster, self.requests
         stand_in = requests.standing_in.pop(job_id, None)
-        queued = job is not None and job.state is JobState.QUEUED
         if stand_in:
             stand_in.job = None
         is_new = job_id not in self.queue.jobs and not first_read
         if job and is_new and requests and job.state is not JobState.OTHER:
             self.stale = True
-            if requests.hand_over(job, queued):
+            if requests.hand_over(job, partial(self._runs_on, job.shape)):
                 return
         waited = self.queue.update(job_id, job, cluster.now, cluster.settings.policy.stall_time)
         if waited:
             cluster.outbox.add(Waited(self.table.name, job_id, waited))
+
+    def _runs_on(self, shape: Shape, nodes: Mask) -> bool:
+        room = Room(self.table.whole_lots, Budget({}, {}))
+        return room.place(shape, 1, self.table.matcher.choices(shape), nodes).jobs > 0
 
     def announce(self, event: Announce) -> None:
         request = Request(event.ticket, event.shape, event.caller, self.cluster.now)

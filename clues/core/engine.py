@@ -62,7 +62,7 @@ class Engine:
 
     def handle(self, event: events.Event, now: float) -> list[Action]:
         cluster = self.cluster
-        cluster.now, cluster.wake_at, cluster.just_read = max(now, cluster.now), inf, None
+        cluster.now, cluster.wake_at = max(now, cluster.now), inf
         cluster.step += 1
         _HANDLERS[type(event)](self, event)
         tables = cluster.tables.values()

@@ -30,6 +30,7 @@ class Node:
         self.marked = report.drained  # our drain stands, as far as we know
         self.in_script = False  # drain or resume is running
         self.settled = True  # `report` comes from a read begun after our last script ended
+        self.lifting = False  # that script was resume
         self.error = ""  # of that script
         self.tries = 0  # of the script that the host's present state calls for
         self.retry_at = -inf

@@ -48,7 +48,7 @@ class Pool:
         self.warmth: Optional[Warmth] = None
         self.warmth_basis = (-1, -1)  # the job changes and free hosts that it was worked out for
         self.held: Optional[Reason] = None  # why hosts past their idle time stay on
-        self._space = Space(sample.total_slots, sample.total)
+        self.space = Space(sample.total_slots, sample.total)
         self._attributes: Mapping[str, str] = sample.attributes
 
     @property
@@ -59,7 +59,7 @@ class Pool:
     def suits(self, shape: Shape) -> bool:
         """Whether some part of such a job could run on a typical host of this pool."""
         return any(
-            fits(self._space, spec) and all(test.passes(self._attributes) for test in spec.tests)
+            fits(self.space, spec) and all(test.passes(self._attributes) for test in spec.tests)
             for _, spec in shape.parts
         )
 

@@ -71,7 +71,7 @@ def apply(cluster: Cluster, table: Table, reading: Reading) -> None:
     first = table.read_at is None
     if first and not table.can_drain:
         cluster.outbox.tell(None, Reason("no_drain", table.no_drain_warning), warning=True)
-    table.read_at, cluster.just_read = cluster.now, table
+    table.read_at = cluster.now
     waiting, table.unsettled = table.unsettled, {}
     for node, step in waiting.items():
         if step <= began:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Optional
 
 from clues.core.masks import Mask
-from clues.core.model import SLACK, Job, Shape
+from clues.core.model import SLACK, Job, JobState, Shape
 
 # A node that a caller asks for in two such periods running, and that does no work in either, is
 # not held for that caller again until it works, the caller falls quiet, or a day has passed.
@@ -65,7 +66,7 @@ class Requests:
         soonest = min((ends[0] for ends in self.bookings.values()), default=inf)
         self.sweep_at = max(soonest, now + min(1.0, booking_time / 10))
 
-    def hand_over(self, job: Job, queued: bool) -> bool:
+    def hand_over(self, job: Job, runs_on: Callable[[Mask], bool]) -> bool:
         """Let a new job take the place of a request of its size, so that it counts once.
 
         Returns whether the request stands in for the job until its caller has an answer.
@@ -82,6 +83,7 @@ class Requests:
             if not self.bookings[key]:
                 del self.bookings[key]
             return False
+        queued = job.state is JobState.QUEUED
         free = (request for request in self.waiting if queued and not request.job)
         request = min(free, key=lambda request: distance(request.shape), default=None)
         if request is None or distance(request.shape) == 2:
@@ -89,7 +91,7 @@ class Requests:
         if request.ticket is None:
             del self.waiting[request]
             return False
-        if request.shape != job.shape or job.facts.copies > 1:
+        if job.facts.copies > 1 or not (request.shape == job.shape or runs_on(request.nodes)):
             return False  # perhaps another's job: the caller must get the nodes that it named
         request.job, self.standing_in[job.id] = job, request
         return True

@@ -12,7 +12,7 @@ from clues.core.model import Reason
 
 # After so many tries to lift our drain the node no longer counts as room. Tries go on.
 LIFT_TRIES = 3
-LONGEST_LIFT_PAUSE = 60.0
+LONGEST_PAUSE = 60.0
 
 
 def _drain(nodes: Sequence[str], manager: str) -> Action:
@@ -25,7 +25,7 @@ def _resume(nodes: Sequence[str], manager: str) -> Action:
 
 def run(cluster: Cluster, node: Node, drain: bool) -> None:
     cluster.outbox.batch(node.name, _drain if drain else _resume, node.table.name)
-    node.in_script, node.settled = True, False
+    node.in_script, node.settled, node.lifting = True, False, not drain
     node.table.unsettled.pop(node, None)
     node.marked |= drain  # even a drain that fails may have taken effect
     node.tries += 1
@@ -54,17 +54,22 @@ def quiet(cluster: Cluster, node: Node) -> bool:
     return bool(node.table.error) or cluster.due_for(node.host, node.table.late_at())
 
 
+def keep_trying(cluster: Cluster, node: Node, drain: bool) -> bool:
+    """Run a script unless the last try is too recent. Returns whether it was run."""
+    if not (quiet(cluster, node) and cluster.due_for(node.host, node.retry_at)):
+        return False
+    node.retry_at = cluster.now + min(LONGEST_PAUSE, 2 ** min(node.tries, 10))
+    run(cluster, node, drain)
+    return True
+
+
 def lift(cluster: Cluster, node: Node) -> None:
     """Lift our drain from a node that is back. Nothing forbids this but a dry run."""
-    host = node.host
-    if not (node.table.can_drain and quiet(cluster, node) and cluster.due_for(host, node.retry_at)):
+    if not node.table.can_drain:
         return
     if cluster.dry_run:
-        cluster.note(host, Reason("dry_run", "dry run: would lift our drain"))
-        return
-    if node.tries == LIFT_TRIES:
+        cluster.note(node.host, Reason("dry_run", "dry run: would lift our drain"))
+    elif keep_trying(cluster, node, drain=False) and node.tries == LIFT_TRIES + 1:
         cause = node.error or "it still shows our drain"
         text = f"{node.table.name} does not take it back, and we keep asking: {cause}"
-        cluster.note(host, Reason("resume_failed", text), warning=True)
-    node.retry_at = cluster.now + min(LONGEST_LIFT_PAUSE, 2 ** min(node.tries, 10))
-    run(cluster, node, drain=False)
+        cluster.note(node.host, Reason("resume_failed", text), warning=True)

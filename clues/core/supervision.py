@@ -145,6 +145,16 @@ def _off(cluster: Cluster, host: Host) -> None:
     if host.power is None or any(node.up_since is not None for node in host.nodes):
         switching.watch_power(cluster, host)
     cluster.due_for(host, host.boots_from)
+    for node in host.nodes:
+        # A scheduler calls only for nodes that it believes asleep, not for those that are down.
+        hidden = node.table.schedulable and node.settled and not (node.marked or node.report.wanted)
+        if (
+            hidden
+            and host.bootable
+            and node.table.can_drain
+            and not (host.order or cluster.dry_run)
+        ):
+            scripts.keep_trying(cluster, node, drain=True)
 
 
 def _failed(cluster: Cluster, host: Host) -> None:
