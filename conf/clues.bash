@@ -8,6 +8,8 @@ _clues() {
         if [[ -z $option ]]; then
             case "$command $word" in
                 "clues demo" | \
+                "clues init" | \
+                "clues doctor" | \
                 "clues serve" | \
                 "clues status" | \
                 "clues why" | \
@@ -20,6 +22,7 @@ _clues() {
                 "clues resume" | \
                 "clues reload" | \
                 "clues new-job" | \
+                "clues heartbeat" | \
                 "clues report" | \
                 "clues user" | \
                 "clues user add" | \
@@ -33,10 +36,18 @@ _clues() {
         option=
         case "$command $word" in
             *" -c" | *" --config" | \
+            "clues init --manager" | \
+            "clues doctor --cycle" | \
             "clues history --since" | \
             "clues history --limit" | \
             "clues disable --reason" | \
             "clues disable --for" | \
+            "clues heartbeat --url" | \
+            "clues heartbeat --token-file" | \
+            "clues heartbeat --ca-file" | \
+            "clues heartbeat --node" | \
+            "clues heartbeat --work" | \
+            "clues heartbeat --every" | \
             "clues report --since" | \
             "clues report --until" | \
             "clues report --html" | \
@@ -44,8 +55,12 @@ _clues() {
         esac
     done
     case "$command${option:+ $option}" in
-        "clues") words="demo serve status why history enable disable poweron poweroff pause resume reload new-job report user import files --help --version --config" takes= ;;
+        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload new-job heartbeat report user import files --help --version --config" takes= ;;
         "clues demo") words="--help --stay --config" takes= ;;
+        "clues init --manager") words="" takes= ;;
+        "clues init") words="--help --manager --config" takes= ;;
+        "clues doctor --cycle") words="" takes=node ;;
+        "clues doctor") words="--help --cycle --json --config" takes= ;;
         "clues serve") words="--help --config" takes= ;;
         "clues status") words="--help --watch --json --config" takes=node ;;
         "clues why") words="--help --json --config" takes=node ;;
@@ -62,6 +77,13 @@ _clues() {
         "clues resume") words="--help --json --all-on --config" takes= ;;
         "clues reload") words="--help --json --config" takes= ;;
         "clues new-job") words="--help --whole-cluster --no-wait --json --config" takes= ;;
+        "clues heartbeat --url") words="" takes= ;;
+        "clues heartbeat --token-file") words="" takes=path ;;
+        "clues heartbeat --ca-file") words="" takes=path ;;
+        "clues heartbeat --node") words="" takes= ;;
+        "clues heartbeat --work") words="" takes= ;;
+        "clues heartbeat --every") words="" takes= ;;
+        "clues heartbeat") words="--help --url --token-file --ca-file --node --work --every --once --config" takes= ;;
         "clues report --since") words="" takes= ;;
         "clues report --until") words="" takes= ;;
         "clues report --html") words="" takes=path ;;

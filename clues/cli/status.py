@@ -59,6 +59,7 @@ def _screen(view: dict[str, Any], names: list[str] | None) -> str:
     from clues.cli.screen import status_lines
 
     width, height = get_terminal_size((80, 24))
+    # Into a pipe each row stays one line, for grep.
     wrap_at = width if sys.stdout.isatty() else None
     return "\n".join(status_lines(view, wrap_at, None if names else height - 1))
 

@@ -20,7 +20,11 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 # Lines that set nothing. The stock files import each other, some inside `try`.
-_IDLE = re.compile(r"(try\s*:|except[\w\s,()]*:)?\s*((import|from|pass|print)\b|#|$|['\"])")
+_IDLE = re.compile(
+    r"""(try\s*:|except[\w\s,()]*:)? \s* (\# | $ | ['"] | (pass|print)\b
+    | (import|from\s+(config|local_config|config_local|os|sys|__future__))\b [^;]*$)""",
+    re.VERBOSE,
+)
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -75,6 +75,8 @@ class OldSite:
     def path(self, name: str) -> Path:
         """The file that a setting names. In an installation that was moved, the one it holds."""
         path = self.folder / str(self.values[name])
+        if self.folder == Path(self.values["CLUES_PATH"]) and os.path.exists(path):
+            return path
         for home in reversed(self._homes):
             if path.is_relative_to(home) and not path.is_relative_to(self.folder):
                 moved = self.folder / path.relative_to(home)

@@ -60,6 +60,16 @@ def test_status_and_why(cluster, clues):
     assert need["reason"] in clues("why", job)
 
 
+def test_a_thousand_nodes_fit_one_screen(tmp_path):
+    names = [f"n{number:04}" for number in range(1000)]
+    with Cluster(tmp_path, up=names[::3], down=names[1::3] + names[2::3]) as cluster:
+        cluster.env |= {"COLUMNS": "80", "LINES": "24"}
+        assert cluster.cli("disable", "n[0000-0999/7]", "--reason", "fans").returncode == 0
+        lines = cluster.cli("status").stdout.splitlines()
+    assert lines[0] == "1,000 nodes: 334 on, 666 off"
+    assert len(lines) < 24 and "fans" in "".join(lines)
+
+
 def test_disable_and_enable(clues):
     assert clues("disable", "n[1-2]", "--reason", "fans\x1b[2J", "--for", "2h").startswith(
         "n[1-2]:"

@@ -51,6 +51,8 @@ def test_the_forms_that_sites_use():
         "exec 'X = 2'",
         "X = [n for n in range(3)]",
         "X = UNKNOWN",
+        "from our_settings import *",
+        "import os; X = 2",
         "X = 9 ** 9 ** 9",
         "X = 'a' * 999999999999",
         "X = '%999999999999s' % 'a'",
