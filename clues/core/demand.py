@@ -78,9 +78,9 @@ class Demand:
 
     def job_changed(self, job_id: str, job: Optional[Job], first_read: bool) -> None:
         cluster, requests = self.cluster, self.requests
-        stand_in = requests.standing_in.pop(job_id, None)
-        if stand_in:
-            stand_in.job = None
+        stand_in = requests.standing_in.get(job_id)
+        if stand_in:  # its job has started or changed, so the queue speaks for it from now on
+            self._end(stand_in, Code.GO, READY)
         is_new = job_id not in self.queue.jobs and not first_read
         if job and is_new and requests and job.state is not JobState.OTHER:
             self.stale = True
