@@ -7,6 +7,7 @@ import hashlib
 import http.client
 import json
 import os
+import re
 import sys
 import xmlrpc.client
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Optional, Union
 from urllib.parse import urlsplit
 from xml.parsers.expat import ExpatError
 
-from clues.core.errors import CluesError
+from clues.core.errors import CluesError, InputError
 from clues.notify import find_daemon, tls_context
 
 if TYPE_CHECKING:
@@ -105,6 +106,8 @@ class Client:
             body = xmlrpc.client.dumps(args, method, allow_none=True).encode(errors="replace")
         except OverflowError:
             raise CluesError("a number is too large to send") from None
+        if re.search(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", body):
+            raise InputError("an argument holds a control character")
         try:
             with closing(self._connection(timeout)) as connection:
                 connection.request("POST", "/RPC2", body, {"Content-Type": "text/xml"})

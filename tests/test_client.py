@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from clues.client import password_digest
+from clues.client import Client, password_digest
+from clues.core.errors import InputError
 from tests.support.cluster import Cluster
 from tests.support.door import add_user
 
@@ -57,3 +58,8 @@ def test_a_bad_address_is_named(tmp_path, url):
     cluster.env["CLUES_URL"] = url
     done = cluster.cli("status")
     assert done.returncode == 1 and url in done.stderr and "Traceback" not in done.stderr
+
+
+def test_text_that_xml_cannot_carry_is_refused_before_sending():
+    with pytest.raises(InputError, match="control character"):
+        Client("nowhere").call("why", "a\x1b")

@@ -1,9 +1,11 @@
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from clues import notify
 from tests.support.cluster import ROOT, Cluster
 from tests.support.scripts import eventually
 
@@ -29,21 +31,24 @@ def test_with_no_size_the_queue_is_read_now(cluster):
         )
 
 
-def test_with_a_size_it_waits_until_the_room_is_ready_or_the_daemon_hangs(cluster):
+def test_with_a_size_it_waits_until_the_room_is_ready_or_the_daemon_hangs(cluster, monkeypatch):
     with cluster.world() as world:
-        world.nodes["n2"]["boot_time"] = 600
-    env = {**cluster.env, "CLUES_URL": cluster.url, "CLUES_CONFIG": "/nonexistent"}
-    assert (
-        subprocess.run([*PROLOGUE, "batch", "1", "hostname=n1;1<mem&2>1"], env=env).returncode == 0
-    )
-    eventually(lambda: cluster.calls("bootnode") == ["n1"])
-    with subprocess.Popen([*PROLOGUE, "batch", "1", "hostname=n2"], env=env) as hook:
-        cluster.wait_for(n2="booting")
-        cluster.process.send_signal(signal.SIGSTOP)
-        try:
-            assert hook.wait(60) == 0
-        finally:
-            cluster.process.send_signal(signal.SIGCONT)
+        world.nodes["n1"]["boot_time"], world.nodes["n2"]["boot_time"] = 0.5, 600
+    monkeypatch.setenv("CLUES_URL", cluster.url)
+    monkeypatch.setenv("CLUES_CONFIG", str(cluster.folder / "absent"))
+    monkeypatch.setattr(notify, "PATIENCE", 60)  # a busy machine must not pass for a hung daemon
+    notify.main(["batch", "1", "hostname=n1;1<mem&2>1"])
+    assert cluster.states() == {"n1": "on", "n2": "off"}
+
+    hook = ThreadPoolExecutor().submit(notify.main, ["batch", "1", "hostname=n2"])
+    cluster.wait_for(n2="booting")
+    assert not hook.done()
+    monkeypatch.setattr(notify, "PATIENCE", 0.2)
+    cluster.process.send_signal(signal.SIGSTOP)
+    try:
+        hook.result(120)
+    finally:
+        cluster.process.send_signal(signal.SIGCONT)
 
 
 def test_it_exits_0_in_silence_whatever_is_wrong(cluster):

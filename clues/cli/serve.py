@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 if TYPE_CHECKING:
     from clues.config import Config
 
-_DESCRIPTORS = 8192
+_DESCRIPTORS = 16_384
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:

@@ -20,8 +20,8 @@ from clues.daemon.state_folder import new_token
 from clues.store import Database, Role, StoreError, User, Users
 
 FAILURE_DELAY = 0.5  # seconds for which a wrong password holds up the next try
-_LOGIN_PATIENCE = 10
-_LOGINS_WAITING = 256  # from one address
+_LOGIN_PATIENCE = 30
+_LOGINS_WAITING = 256  # for one address and user
 _LONGEST_CREDENTIAL = 512
 
 
@@ -114,7 +114,8 @@ class Auth:
 
     def _by_password(self, credential: Credential, address: str) -> Optional[User]:
         name = credential.user.lower()
-        with self._turns.take(address, name):
+        # Invented names share one turn, so that they cannot crowd out a real user.
+        with self._turns.take(address, name if self._user(name) else ""):
             user = self._user(name)
             stored = user.password_hash if user else ""
             proof = _fingerprint(f"{self._pepper}:{stored}:{credential.secret}")
@@ -161,23 +162,22 @@ class _Turns:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: Counter[str] = Counter()
-        self._turns: dict[str, dict[str, threading.Lock]] = {}
+        self._waiting: Counter[tuple[str, str]] = Counter()
+        self._turns: dict[tuple[str, str], threading.Lock] = {}
 
     @contextmanager
     def take(self, address: str, user: str) -> Iterator[None]:
+        key = address, user
         with self._lock:
-            if self._waiting[address] >= _LOGINS_WAITING:
-                raise Refused(503, f"more than {_LOGINS_WAITING} logins from {address} at once")
-            self._waiting[address] += 1
-            turns = self._turns.setdefault(address, {})
-            shared = user not in turns and len(turns) >= _LOGINS_WAITING
-            turn = turns.setdefault("" if shared else user, threading.Lock())
+            if self._waiting[key] >= _LOGINS_WAITING:
+                raise Refused(503, f"{_LOGINS_WAITING} logins are already waiting; try again")
+            self._waiting[key] += 1
+            turn = self._turns.setdefault(key, threading.Lock())
         try:
             with _within_patience(turn):
                 yield
         finally:
             with self._lock:
-                self._waiting[address] -= 1
-                if not self._waiting[address]:
-                    del self._waiting[address], self._turns[address]
+                self._waiting[key] -= 1
+                if not self._waiting[key]:
+                    del self._waiting[key], self._turns[key]

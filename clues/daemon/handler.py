@@ -50,7 +50,12 @@ class Front:
         # Wrapping takes a descriptor over, and the listener needs its own to evict with.
         with connection.dup() as twin:
             twin.settimeout(REQUEST_TIME)
-            with self.daemon.tls.wrap_socket(twin, server_side=True) as secured:
+            try:
+                secured = self.daemon.tls.wrap_socket(twin, server_side=True)
+            except OSError as error:
+                self.daemon.log.warn(f"no TLS connection with {address}: {error}", "tls")
+                return
+            with secured:
                 _Request(self, connection, secured, address)
 
 
@@ -140,19 +145,20 @@ class _Request(BaseHTTPRequestHandler):
         kind = self.headers.get("Content-Type", "text/xml").partition(";")[0].strip().lower()
         if kind not in ("text/xml", "application/xml"):
             raise Refused(415, "a call's Content-Type must be text/xml")
-        try:
-            with self._body() as body:
-                method, arguments = codec.decode_call(body)
-                del body
-        except InputError as error:
-            reply = self._front.dispatcher.fault(error)
-        else:
-            local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
-            reply = self._front.dispatcher.call(Caller(self._address, local), method, arguments)
+        local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
+        dispatcher = self._front.dispatcher
+        with ExitStack() as turn:
+            try:
+                method, arguments = codec.decode_call(self._body(turn))
+            except InputError as error:
+                reply = dispatcher.fault(error)
+            else:
+                if method == "new_job":  # it may wait for long, but only with small arguments
+                    turn.close()
+                reply = dispatcher.call(Caller(self._address, local), method, arguments)
         self._reply(200, {"Content-Type": "text/xml"}, reply)
 
-    @contextmanager
-    def _body(self) -> Iterator[bytes]:
+    def _body(self, turn: ExitStack) -> bytes:
         declared = self.headers.get("Content-Length", "").strip()
         if not (declared.isascii() and declared.isdigit()):
             raise Refused(411, "a call needs a Content-Length")
@@ -162,19 +168,18 @@ class _Request(BaseHTTPRequestHandler):
         encoding = self.headers.get("Content-Encoding", "identity").strip().lower()
         if encoding not in ("identity", "gzip"):
             raise Refused(501, "the only Content-Encoding is gzip")
-        with ExitStack() as stack:
-            if length > _LARGE or encoding == "gzip":
-                stack.enter_context(_turn(self._front.large_calls, "large calls"))
-            self._input.budget = length
-            body = self.rfile.read(length)
-            self._daemon.listener.heard(self._accepted)
-            body = codec.unpack(body) if encoding == "gzip" else body
-            if len(body) > codec.MAX_BYTES:
-                raise too_large
-            yield body
+        if length > _LARGE or encoding == "gzip":
+            turn.enter_context(_turn(self._front.large_calls, "large calls"))
+        self._input.budget = length
+        body = self.rfile.read(length)
+        self._daemon.listener.heard(self._accepted)
+        body = codec.unpack(body) if encoding == "gzip" else body
+        if len(body) > codec.MAX_BYTES:
+            raise too_large
+        return body
 
     def _page(self) -> None:
-        from clues.daemon import web
+        from clues.daemon.web import respond
 
         path, _, query = self.path.partition("?")
         with ExitStack() as stack:
@@ -184,7 +189,7 @@ class _Request(BaseHTTPRequestHandler):
                 stack.enter_context(_turn(self._front.pages, "pages"))
             self._daemon.listener.heard(self._accepted)
             try:
-                page = web.respond(path, dict(parse_qsl(query)), self._daemon)
+                page = respond(path, dict(parse_qsl(query)), self._daemon)
             except CluesError:
                 raise
             except Exception as error:

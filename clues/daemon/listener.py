@@ -20,14 +20,14 @@ _EVICTING = 64  # threads that may still be closing evicted connections
 _REFUSED_KEPT = 32
 
 
-def connection_limit() -> int:
-    """Half of the descriptors stay free for scripts and the database."""
+def connection_limit(tls: bool) -> int:
+    """Half of the descriptors stay free for scripts and the database. TLS takes two at a time."""
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft // 2)
+    return MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft // (4 if tls else 2))
 
 
 class Listener:
-    def __init__(self, host: str, port: int, log: Log) -> None:
+    def __init__(self, host: str, port: int, tls: bool, log: Log) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._socket = socket.socket(family)
         try:
@@ -40,7 +40,7 @@ class Listener:
             cause = getattr(error, "strerror", error)
             raise CluesError(f"cannot listen on {host} port {port}: {cause}") from None
         self.port: int = self._socket.getsockname()[1]
-        self.limit = connection_limit()
+        self.limit = connection_limit(tls)
         self._log = log
         self._pool = Pool(self.limit + _EVICTING, log.explain)
         self._lock = threading.Lock()

@@ -24,7 +24,8 @@ def describe(decision: Decision) -> str:
     """As in `n[1-4]: off -> booting: job 7 needs it (by ana)`."""
     parts = ["warning" if decision.warning else "", fold(decision.hosts)]
     parts.append(" -> ".join(state.value for state in (decision.before, decision.after) if state))
-    parts.append(decision.reason.text + (f" (by {decision.user})" if decision.user else ""))
+    text, by = decision.reason.text, f"by {decision.user}"
+    parts.append(f"{text} ({by})" if decision.user and not text.endswith(by) else text)
     return ": ".join(filter(None, parts))
 
 

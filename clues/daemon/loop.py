@@ -29,6 +29,7 @@ from clues.core.events import ClockSet, DiskChanged, Event, Reconfigured, Switch
 from clues.daemon.clock import Clock
 from clues.daemon.log import Log
 from clues.daemon.systemd import Supervisor
+from clues.daemon.workers import retry_starved_pools
 from clues.daemon.writer import Writer
 
 PATIENCE = 30.0  # seconds that a caller waits for the engine
@@ -60,7 +61,6 @@ class Loop:
     ) -> None:
         self.disk_error = ""
         self.queue_lag = 0.0  # how long the last event waited
-        self.crashed = False
         self._engine = engine
         self._clock = clock
         self._writer = writer
@@ -160,7 +160,6 @@ class Loop:
         except Exception as error:
             # The engine may be half changed. A restart from the records is the safe way on.
             self._log.say(f"error: {self._log.explain(error)}")
-            self.crashed = True
         self.running = False
         for ticket in list(self._callers):
             self._answer(ticket, NoAnswer("the daemon is stopping"))
@@ -175,6 +174,7 @@ class Loop:
                 next_feed = now + interval
             if self._held and now - self._held[0][1] > DISK_PATIENCE:
                 self._settle(self._written, f"a write has taken over {DISK_PATIENCE:g}s")
+            retry_starved_pools()
             wake = self._engine.next_wake()
             self._due = max(now, min(wake, next_feed, now + _LONGEST_SLEEP))
             try:

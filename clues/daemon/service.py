@@ -106,7 +106,7 @@ class Daemon:
             self.tls = door.server_context(config)
             folder = StateFolder(server.state_dir, self.log)
             undo.callback(folder.close)
-            self.listener = Listener(server.host, server.port, self.log)
+            self.listener = Listener(server.host, server.port, bool(self.tls), self.log)
             undo.callback(self.listener.close)
             self.url = url_of(server.host, self.listener.port, bool(self.tls))
             self._writer = Writer(config, self._clock.now, self.log, folder.catch_up)

@@ -10,6 +10,14 @@ from typing import Optional
 
 Task = Callable[[], object]
 
+_starved: set[Pool] = set()  # the system refused these a thread
+
+
+def retry_starved_pools() -> None:
+    while _starved:
+        if not _starved.pop().retry():
+            return
+
 
 class Pool:
     """Runs up to `limit` tasks at once, and the rest in order. `submit` never waits for one."""
@@ -49,12 +57,18 @@ class Pool:
             self._closed = True
             self._backlog.clear()
 
+    def retry(self) -> bool:
+        with self._lock:
+            self._grow()
+        return self not in _starved
+
     def _grow(self) -> None:
         # Each new thread starts the next, so a burst costs its sender one start.
         if self._backlog and not self._starting and self.threads < self._limit:
             try:
                 threading.Thread(target=self._work, daemon=True).start()
-            except RuntimeError:  # the system has no thread to spare: the backlog waits its turn
+            except RuntimeError:
+                _starved.add(self)
                 return
             self._starting = True
             self.threads += 1

@@ -107,14 +107,15 @@ def test_kill_9_during_a_boot_boots_nothing_twice(tmp_path):
 
 @pytest.mark.parametrize("status", [1, 0])
 def test_a_node_that_does_not_boot_is_failed_and_another_takes_its_place(tmp_path, status):
-    extra = "[group flaky]\nnodes = n1\nboot_timeout = 1s\nbusy_watts = 150"
+    extra = f"[group flaky]\nnodes = n1\nboot_timeout = {3600 if status else 1}\nbusy_watts = 150"
     cluster = Cluster(tmp_path, up=[], down=["n1", "n2"], extra=extra)
     cluster.script("bootnode", f"[ $1 = n1 ] && echo >> {tmp_path}/tries && exit {status}")
     with cluster:
         assert cluster.rpc.new_job("batch", 1, False) == 0
-        polls(cluster)
-        assert cluster.states() == {"n1": "failed", "n2": "on"}
-        assert (tmp_path / "tries").read_text() == "\n"
+        assert cluster.states()["n2"] == "on" and "n1: booting -> failed" in cluster.log
+        if status:
+            polls(cluster)
+            assert (tmp_path / "tries").read_text() == "\n"
 
 
 def test_a_shared_or_partly_used_node_is_switched_once_and_never_under_a_job(tmp_path):

@@ -1,6 +1,6 @@
 import threading
 
-from clues.daemon.workers import Pool
+from clues.daemon.workers import Pool, retry_starved_pools
 from tests.support.scripts import eventually
 
 
@@ -36,3 +36,16 @@ def test_a_task_that_raises_is_reported_and_costs_nothing_else():
     pool.submit(lambda: seen.append("next"))
     eventually(lambda: len(seen) == 2)
     assert isinstance(seen[0], ZeroDivisionError) and seen[1] == "next"
+
+
+def test_work_survives_a_moment_without_threads():
+    pool, done = Pool(1, print), threading.Event()
+    usual = threading.stack_size(2**60)  # no system can start such a thread
+    try:
+        pool.submit(done.set)
+        retry_starved_pools()
+    finally:
+        threading.stack_size(usual)
+    assert pool.threads == 0
+    retry_starved_pools()
+    assert done.wait(60)
