@@ -1,4 +1,3 @@
-# Slurm, which the tests start themselves, and the Lua that its submit hooks are written in.
-if ! dpkg -s slurmctld slurmd slurm-client munge iproute2 lua5.1 >/dev/null 2>&1; then
-    apt-get install -y -qq --no-install-recommends slurmctld slurmd slurm-client munge iproute2 lua5.1
-fi
+# Slurm, and the build tools with which the installation test needs no index.
+apt-get install -y -qq --no-install-recommends slurmctld slurmd slurm-client munge iproute2 \
+    git python3-setuptools-whl python3-wheel-whl

@@ -28,7 +28,14 @@ AVAILABLE = os.geteuid() == 0 and all(
     map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter"))
 )
 NEEDS = "root and Slurm"
+_NOT_INHERITED = ("CLUES", "SLURM", "SBATCH", "PYTHONPATH")
 UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
+
+
+def hook_files(hook):
+    """`files` that install a shipped Lua hook. It calls the script `prologue` of the rig."""
+    text = (REPO / f"plugins/slurm/{hook}.lua").read_text()
+    return {f"{hook}.lua": text.replace("/etc/clues/bin/prologue", "{dir}/prologue")}
 
 
 class Rig:
@@ -43,10 +50,11 @@ class Rig:
         self.config = self.dir / "clues.conf"
         self.sleeping = sleeping
         self.daemon = None
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("CLUES", "SLURM"))}
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self.env.update(SLURM_CONF=str(self.dir / "slurm.conf"), CLUES_CONFIG=str(self.config))
         self._nodes = nodes
         self._write_power_scripts(boot_time)
+        write_script(self.dir / "prologue", f'exec {sys.executable} {REPO}/bin/prologue "$@"')
         lines = ["MinJobAge=3600", *self._power_saving(), *settings]
         self._settings = [line.replace("{dir}", str(self.dir)) for line in lines]
         for name, text in dict(files).items():
@@ -61,9 +69,11 @@ class Rig:
         return self
 
     def __exit__(self, kind, error, trace):
-        if kind:
-            print(self.diagnosis())
-        self.close()
+        try:
+            if isinstance(error, Exception):
+                raise AssertionError(f"{error}\n{self.diagnosis()}") from error
+        finally:
+            self.close()
 
     def close(self):
         if self.daemon:
@@ -104,6 +114,7 @@ class Rig:
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"not true after {seconds}s"
+            assert not self.daemon or self.daemon.poll() is None, "the daemon has exited"
             time.sleep(0.25)
         return value
 
@@ -161,6 +172,11 @@ class Rig:
     def powered(self):
         return {node for node in NODES if (self.dir / f"run/slurmd-{node}.pid").exists()}
 
+    def wait_all_off(self):
+        """Then start the record of switches afresh."""
+        self.wait(lambda: not self.powered())
+        self.forget_switches()
+
     def switched(self, way):
         """The nodes that the power scripts switched "on" or "off", in order."""
         calls = (line.split() for line in (self.dir / "power.log").read_text().splitlines())
@@ -188,8 +204,7 @@ class Rig:
             self.daemon = subprocess.Popen(
                 argv, env=self.env, cwd=self.dir, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
-        self.wait(lambda: self.daemon.poll() is not None or ":8000 " in self.run("ss", "-ltnH"))
-        assert self.daemon.poll() is None, self.log()
+        self.wait(lambda: ":8000 " in self.run("ss", "-ltnH"))
 
     def stop_daemon(self, how=signal.SIGTERM):
         self.daemon.send_signal(how)
@@ -209,7 +224,7 @@ class Rig:
     def diagnosis(self):
         nodes = self.attempt("sinfo", "-hN", "-O", "NodeList:|,StateComplete:|,Reason:").stdout
         jobs = self.attempt("squeue", "-o", "%i %T %P %D %C %m %b %f %N %r").stdout
-        return f"{self.log()[-12000:]}\n{self.log('slurmctld')[-4000:]}\n{nodes}\n{jobs[:4000]}"
+        return f"{self.log()[-6000:]}\n{self.log('slurmctld')[-2000:]}\n{nodes}\n{jobs[:4000]}"
 
     def _script(self, verb, *arguments, **env):
         subprocess.run([SCRIPT, verb, self.dir, *arguments], env={**self.env, **env}, check=True)

@@ -12,6 +12,7 @@ from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.nodes import Node, read_nodes, schedulable
 
 _FRESH = 120  # seconds after slurmd started during which it is taken to be running
+_PING_WAIT = 10
 _POWER_SAVE_PASS = 12  # the longest that Slurm takes to act on a request, unless it is rate-limited
 
 
@@ -42,7 +43,7 @@ def _lift(nodes: Sequence[Node]) -> None:
     up = [node for node in nodes if node.state == "free"]
     hidden, _ = _settle(up, "NOT_RESPONDING", 0)
     if hidden:
-        _nudge(_settle(hidden, "NOT_RESPONDING", 3)[1])
+        _nudge(_settle(hidden, "NOT_RESPONDING", _PING_WAIT)[1])
 
 
 def _just_booted(node: Node) -> bool:

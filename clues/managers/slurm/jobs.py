@@ -13,6 +13,7 @@ from typing import NamedTuple, Optional
 
 from clues.core.nodelist import expand, fold
 from clues.managers.kit import clauses, job_line
+from clues.managers.ranges import count_indices
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.nodes import PARTITION_KEYWORD
 from clues.managers.slurm.shapes import Part, Request, Size, parts_of
@@ -32,7 +33,6 @@ _WANTS_NODES = re.compile(
 # Slurm checks limits on resources only once it has found nodes, and those on jobs or time before.
 _LIMIT = re.compile(r"QOS(Grp|Max|Min|Resource)|Assoc|Max\w+Per(Account|Acct)|AccountingPolicy")
 _ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|Wall|TimeLimit")
-_TASKS = re.compile(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?")
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 
 
@@ -62,11 +62,7 @@ def pending_state(reason: str) -> str:
 def array_size(tasks: str) -> tuple[int, int]:
     """How many tasks `1-9:2,20%3` names, and how many may run at once (0 for all)."""
     ranges, _, throttle = tasks.partition("%")
-    found = _TASKS.findall(ranges)
-    count = sum(
-        (int(last or first) - int(first)) // int(step or 1) + 1 for first, last, step in found
-    )
-    return count or 1, integer(throttle)
+    return count_indices(ranges) or 1, integer(throttle)
 
 
 class _Queue:
@@ -126,7 +122,7 @@ class _Queue:
 
     @cached_property
     def _started_tasks(self) -> Counter[str]:
-        return Counter(row[2] for row in self._rows if not row[-1].startswith(("PD", "CG")))
+        return Counter(row[2] for row in self._rows if not row[-1].startswith("PD"))
 
     def _kind(self, job: str, asked: str, excluded: str, begin: str, mixed: bool) -> _Kind:
         cells = asked.split(CELL)

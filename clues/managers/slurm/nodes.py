@@ -27,7 +27,7 @@ _UNDERSTOOD = {
 }
 _SILENCE = ("Not responding", "ResumeTimeout reached")
 _REBOOT = "Node unexpectedly rebooted"
-_PING_TIME = 10  # seconds within which Slurm hears from a healthy node that was just resumed
+_PING_TIME = 30  # seconds in which a resumed node answers; pings of off nodes can hold its own up
 
 _FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
 _REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)

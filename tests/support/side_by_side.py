@@ -1,0 +1,23 @@
+"""Running scenarios that mostly wait at the same time, while each still reports as its own test."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+
+def side_by_side(workers):
+    """A module's fixture. A test parametrized on `scenario`, a function, calls it with that.
+
+    The selected scenarios all start, in order, when the first of those tests does.
+    """
+
+    @pytest.fixture(scope="module")
+    def outcome(request):
+        items = (i for i in request.session.items if i.module is request.module)
+        scenarios = [i.callspec.params["scenario"] for i in items if "outcome" in i.fixturenames]
+        pool = ThreadPoolExecutor(workers)
+        futures = {scenario: pool.submit(scenario) for scenario in scenarios}
+        yield lambda scenario: futures[scenario].result()
+        pool.shutdown(cancel_futures=True)
+
+    return outcome
