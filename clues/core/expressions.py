@@ -10,12 +10,14 @@ import operator
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Optional, Union
 
 from clues.core.errors import InputError
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32
+MAX_VALUES = 100  # each may have to be worked out for every node
 MAX_NUMBER = 1e30
 
 Value = Union[float, str]
@@ -63,6 +65,7 @@ class Expression:
 
     text: str
     names: frozenset[str] = field(compare=False)
+    values: int = field(compare=False)  # how many it holds
     _variables: frozenset[str] = field(compare=False, repr=False)
     _term: Term = field(compare=False, repr=False)
 
@@ -79,9 +82,16 @@ def parse_expression(text: str) -> Expression:
         raise InputError(f"the expression is longer than {MAX_LENGTH} characters")
     parser = _Parser(text)
     term = parser.whole()
-    return Expression(text, frozenset(parser.names), frozenset(parser.variables), term)
+    names, variables = frozenset(parser.names), frozenset(parser.variables)
+    return Expression(text, names, parser.values, variables, term)
 
 
+@lru_cache(maxsize=1024)
+def _keywords(raw: str) -> frozenset[str]:
+    return frozenset(list_items(raw))
+
+
+@lru_cache(maxsize=1024)
 def _typed(raw: str) -> Value:
     if len(raw) > 1 and raw[0] == raw[-1] == '"':
         return raw[1:-1]
@@ -149,6 +159,7 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self.names: set[str] = set()
         self.variables: set[str] = set()
+        self.values = 0
         self._text = text
         self._tokens = self._scan()
         self._next = next(self._tokens)
@@ -267,6 +278,9 @@ class _Parser:
         if self._next.kind not in ("number", "text", "name"):
             raise self._expected("a value")
         token = self._take()
+        self.values += 1
+        if self.values > MAX_VALUES:
+            raise self._error(token, f"more than {MAX_VALUES} values")
         if token.kind == "number":
             return _Constant(self._number(token))
         if token.kind == "text":
@@ -297,4 +311,4 @@ class _Parser:
             raise self._expected("a keyword in double quotes")
         keyword = self._take().text[1:-1]
         self.names.add("keywords")
-        return lambda attributes: keyword in list_items(attributes.get("keywords", ""))
+        return lambda attributes: keyword in _keywords(attributes.get("keywords", ""))

@@ -150,6 +150,8 @@ def _parse(text: str) -> tuple[Spec, JobFacts]:
         except InputError as error:
             label = f" ({name[:40]}=)" if name else ""
             raise InputError(f"clause {number}{label} of the spec: {error}") from None
+    if sum(getattr(test, "values", 0) for test in tests.values()) > expressions.MAX_VALUES:
+        raise InputError(f"the spec's expressions hold more than {expressions.MAX_VALUES} values")
     facts = JobFacts(**{name: fields.pop(name) for name in JobFacts._fields if name in fields})
     spec = Spec(tests=tuple(tests[text] for text in sorted(tests)), **fields)
     if spec.min_nodes > spec.max_nodes > 0:

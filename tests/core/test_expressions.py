@@ -8,20 +8,8 @@ NODE = {"mem": "64", "cpus": "8", "arch": "x86_64", "hv": '"kvm"', "ver": '"5"'}
 
 # What CLUES 0.89 answers for that node.
 TRUE = [
-    "mem>=32",
-    " mem=64",
-    " mem<>32",
-    " 16<mem<128",
-    " mem/cpus>=8",
-    " cpus**2=mem",
-    " 7/2=3",
-    " mem",
-    '\n    arch="x86_64"',
-    ' hv="kvm"',
-    ' ver="5"',
-    " ver>100",
-    " (mem>32)&(cpus>4)",
-    " mem>32 | cpus>8",
+    *("mem>=32", "mem=64", "mem<>32", "16<mem<128", "mem/cpus>=8", "cpus**2=mem", "7/2=3", "mem"),
+    *('arch="x86_64"', 'hv="kvm"', 'ver="5"', "ver>100", "(mem>32)&(cpus>4)", "mem>32 | cpus>8"),
 ]
 FALSE = ["mem>32 & cpus>8", "mem-64", "0.5", 'hv="KVM"', "ver=5", 'mem="64"']
 UNDEFINED = ["arch=x86_64", "MEM>0", "mem>0 | gpus>0", "TRUE"]
@@ -118,6 +106,7 @@ def test_one_keyword_or_another():
         pytest.param("-" * 2000 + "1", "nested more than 32", id="signs"),
         pytest.param("!" * 2000 + "1", "nested more than 32", id="negations"),
         pytest.param("a**" * 1000 + "1", "nested more than 32", id="powers"),
+        pytest.param("a+" * 100 + "1", "more than 100 values", id="values"),
         pytest.param("1+" * 3000 + "1", "longer than 4096", id="length"),
     ],
 )
@@ -128,7 +117,7 @@ def test_mistakes_name_position_and_cause(text, cause):
 
 def test_up_to_the_limits():
     assert holds("(" * MAX_DEPTH + "mem" + ")" * MAX_DEPTH)
-    assert holds("+".join(["a"] * 2000) + "=2000", {"a": "1"})
+    assert holds("+".join(["a"] * 99) + "=99", {"a": "1"})
 
 
 def test_any_text_gives_a_test_or_our_error(full):

@@ -99,6 +99,7 @@ def test_quotes_make_an_expression_and_may_hold_a_semicolon():
         ("hostname=n[1-999999999]", "more than 100000"),
         pytest.param(";" * 70_000, "longer than 65536", id="length"),
         pytest.param(";".join(f"a>{n}" for n in range(2000)), "tests are longer", id="tests"),
+        pytest.param(";".join(f"a>{n}" for n in range(51)), "100 values", id="values"),
         pytest.param(";".join(f"need_{n}=1" for n in range(99)), "more than 64", id="needs"),
     ],
 )
