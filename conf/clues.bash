@@ -24,6 +24,7 @@ _clues() {
                 "clues new-job" | \
                 "clues heartbeat" | \
                 "clues report" | \
+                "clues simulate" | \
                 "clues user" | \
                 "clues user add" | \
                 "clues user list" | \
@@ -51,11 +52,25 @@ _clues() {
             "clues report --since" | \
             "clues report --until" | \
             "clues report --html" | \
+            "clues simulate --nodes" | \
+            "clues simulate --cores" | \
+            "clues simulate --jobs" | \
+            "clues simulate --idle-time" | \
+            "clues simulate --spare-nodes" | \
+            "clues simulate --wait-weight" | \
+            "clues simulate --busy-watts" | \
+            "clues simulate --idle-watts" | \
+            "clues simulate --off-watts" | \
+            "clues simulate --boot-time" | \
+            "clues simulate --shutdown-time" | \
+            "clues simulate --policy" | \
+            "clues simulate --sleeping" | \
+            "clues simulate --html" | \
             "clues import --state-dir") option=$word ;;
         esac
     done
     case "$command${option:+ $option}" in
-        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload new-job heartbeat report user import files --help --version --config" takes= ;;
+        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload new-job heartbeat report simulate user import files --help --version --config" takes= ;;
         "clues demo") words="--help --stay --config" takes= ;;
         "clues init --manager") words="" takes= ;;
         "clues init") words="--help --manager --config" takes= ;;
@@ -88,6 +103,21 @@ _clues() {
         "clues report --until") words="" takes= ;;
         "clues report --html") words="" takes=path ;;
         "clues report") words="--help --since --until --json --csv --html --config" takes=node ;;
+        "clues simulate --nodes") words="" takes= ;;
+        "clues simulate --cores") words="" takes= ;;
+        "clues simulate --jobs") words="" takes= ;;
+        "clues simulate --idle-time") words="" takes= ;;
+        "clues simulate --spare-nodes") words="" takes= ;;
+        "clues simulate --wait-weight") words="" takes= ;;
+        "clues simulate --busy-watts") words="" takes= ;;
+        "clues simulate --idle-watts") words="" takes= ;;
+        "clues simulate --off-watts") words="" takes= ;;
+        "clues simulate --boot-time") words="" takes= ;;
+        "clues simulate --shutdown-time") words="" takes= ;;
+        "clues simulate --policy") words="fixed adaptive always-on" takes= ;;
+        "clues simulate --sleeping") words="drained schedulable" takes= ;;
+        "clues simulate --html") words="" takes=path ;;
+        "clues simulate") words="--help --nodes --cores --jobs --idle-time --spare-nodes --wait-weight --busy-watts --idle-watts --off-watts --boot-time --shutdown-time --policy --sleeping --compare --html --json --config" takes=path ;;
         "clues user") words="add list password delete --help --config" takes= ;;
         "clues user add") words="--help --password-stdin --read-only --config" takes= ;;
         "clues user list") words="--help --json --config" takes= ;;

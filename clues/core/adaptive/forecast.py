@@ -1,0 +1,184 @@
+"""What has been learned about one pool, and the warmth that follows from it."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Mapping
+from math import ceil
+from typing import Any, Optional
+
+from clues.core.adaptive.arrivals import Arrivals, Source
+from clues.core.adaptive.backlog import Backlog, Outlook, Work
+from clues.core.adaptive.balance import Demand, strike
+from clues.core.adaptive.sizes import Burst, Sample
+from clues.core.adaptive.tallies import amount, band
+from clues.core.model import SLACK, Reason
+from clues.core.pools import Pool, Warmth
+
+DAY = 86400.0
+KEPT_DAILY = 0.98  # of all that was counted, so that it halves in five weeks
+LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it often returns
+LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
+SHORTEST_STEP = 1.0
+
+STARTING = Reason("starting", "the forecast has only just begun")
+
+
+class Forecast:
+    """All ages and lengths are counted in steps of about one boot time."""
+
+    def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
+        self.pool = pool
+        self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
+        self._arrivals = Arrivals(self._step, now, saved.get("arrivals", {}))
+        self._backlog = Backlog(saved.get("early_ends", ()))
+        self._faded_at = min(now, amount(saved.get("faded_at", now)))
+        self._burst = Burst()
+        self._jobs_of: Counter[str] = Counter()
+        self._jobs: dict[str, Work] = {}
+        self._free: Optional[int] = None
+        # The highest of the recent choices, falling, and when each was made.
+        self._kept: deque[tuple[int, float, Reason]] = deque([(pool.size, now, STARTING)])
+
+    def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
+        """A job is queued, or has nodes from `start`."""
+        if work.id not in self._jobs:
+            self._jobs[work.id] = work
+            self._jobs_of[work.user] += 1
+            if learn:
+                self._submitted(work, now)
+        if start is None:
+            self._backlog.queue(work)
+        else:
+            self._backlog.start(work, start)
+
+    def drop(self, job: str, now: float) -> None:
+        work = self._jobs.pop(job)
+        self._jobs_of[work.user] -= 1
+        if not self._jobs_of[work.user]:
+            del self._jobs_of[work.user]
+        self._burst.give_back(work.nodes)
+        ran = self._backlog.learn_end(job, now, self._step)
+        self._backlog.remove(job)
+        if ran >= 0:
+            self._arrivals.ended(work.user, ran, work.user in self._jobs_of, now)
+
+    def infer_jobs(self, now: float) -> None:
+        """Where no jobs are listed, nodes that are taken together stand for one."""
+        before, self._free = self._free, self.pool.free
+        taken = 0 if before is None else before - self._free
+        if taken > 0:
+            self._submitted(Work("", "", taken, 1, 0), now)
+        elif taken:
+            self._burst.give_back(-taken)
+            self._arrivals.ended("", 0, self._free < self.pool.size, now)
+
+    def _submitted(self, work: Work, now: float) -> None:
+        step = self._step
+        depth = self._burst.take(min(work.nodes * work.copies, self.pool.size), now, step / 2)
+        # The middle of its band, so that like jobs make one sample.
+        walltime = work.walltime and round(0.7 * step * 2 ** band(work.walltime, step), 1)
+        self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime), now)
+
+    def warmth(self, wait_weight: float, now: float) -> Warmth:
+        self._keep_up(now)
+        pool, step = self.pool, self._step
+        sources, changes_at = self._arrivals.sources(now)
+        # What running jobs leave of a node, were they packed tightly.
+        beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
+        free = pool.free
+        outlook = Outlook()
+        if pool.schedulable and free:  # elsewhere queued jobs have claimed their nodes already
+            outlook = self._backlog.outlook(free + beside, pool.size, now, pool.boot_time)
+        demand = _demand(sources, outlook, free, beside) if free else {}
+        boot, keep = strike(demand, pool, wait_weight)
+        keep = max(boot, keep)
+        if outlook.due and outlook.due >= keep:
+            text = f"job {outlook.head} or the next should get nodes soon, as a walltime runs out"
+            reason = Reason("due", text)
+        else:
+            reason = _explain(keep, demand, sources, outlook)
+        boot = max(boot, outlook.due)
+        keep, until, reason = self._linger(max(boot, keep), reason, now)
+        pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
+        return Warmth(boot, keep, min(changes_at, outlook.changes_at, until, now + pause), reason)
+
+    def _linger(self, keep: int, reason: Reason, now: float) -> tuple[int, float, Reason]:
+        kept, seconds = self._kept, LINGER * self._step
+        while kept and not kept[0][1] <= now < kept[0][1] + seconds:
+            kept.popleft()
+        while kept and kept[-1][0] <= keep:
+            kept.pop()
+        kept.append((keep, now, reason))
+        most, since, cause = kept[0]
+        if most == keep:
+            return keep, now + LONGEST_PAUSE, reason
+        if cause is not STARTING:
+            text = f"the forecast has just fallen from {most} warm to {keep}, and may rise again"
+            cause = Reason("lingering", text)
+        return most, since + seconds, cause
+
+    def _keep_up(self, now: float) -> None:
+        """With a workload that changes, and with a boot time that is far from what it was."""
+        days = (now - self._faded_at) // DAY
+        if days:
+            self._faded_at = now
+            kept = KEPT_DAILY ** max(0, days)
+            self._arrivals.fade(kept)
+            self._backlog.early_ends.fade(kept)
+        step = max(SHORTEST_STEP, self.pool.boot_time)
+        if self.pool.measured and not 0.5 <= step / self._step <= 2:
+            self._step = step
+            self._arrivals = Arrivals(step, now, {})
+            self._backlog.early_ends.clear()
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "step": self._step,
+            "faded_at": self._faded_at,
+            "arrivals": self._arrivals.save(),
+            "early_ends": self._backlog.early_ends.save(),
+        }
+
+
+def _demand(sources: list[Source], outlook: Outlook, free: int, beside: float) -> Demand:
+    """Only a job that would be given nodes at once gains from finding them warm."""
+    room, left, extra = free + beside, outlook.left, outlook.extra
+    present: dict[float, float] = {}
+    future: dict[float, float] = {}
+    for _, rate, later, mix in sources:
+        for depth, nodes, walltime, share in mix:
+            if nodes <= room and (walltime <= left or nodes <= extra):
+                present[depth] = present.get(depth, 0) + rate * share
+                future[depth] = future.get(depth, 0) + later * share
+    for depth, rate in outlook.chances:
+        present[depth] = present.get(depth, 0) + rate
+        future[depth] = future.get(depth, 0) + rate
+    demand: Demand = {}
+    for depth, rate in present.items():
+        size = free if depth >= room else ceil(depth - beside - SLACK / 10)
+        if size in demand:
+            demand[size][0] += rate
+            demand[size][1] += future[depth]
+        elif size > 0:
+            demand[size] = [rate, future[depth]]
+    return demand
+
+
+def _explain(keep: int, demand: Demand, sources: list[Source], outlook: Outlook) -> Reason:
+    total = sum(rate for rate, _ in demand.values())
+    hourly = 3600 * total
+    figure = f"{hourly:,.0f}" if hourly >= 10 else f"{hourly:.2f}"
+    if not (keep and total):
+        text = f"too few jobs are expected to need a node ({figure} an hour) to repay its idling"
+        return Reason("unexpected", text)
+    served = sum(rate for size, (rate, _) in demand.items() if size <= keep) / total
+    likeliest = max(sources, key=lambda source: source.rate)
+    whose = f", most likely from {likeliest.user}" if likeliest.user else ""
+    if 2 * sum(rate for nodes, rate in outlook.chances if nodes > 0) > total:
+        whose = f", most likely job {outlook.head} or those behind it, when another ends early"
+    return Reason(
+        "expected",
+        f"{figure} jobs an hour are expected{whose}; "
+        f"keeping {keep} warm starts {served:.0%} of them at once",
+    )
