@@ -24,7 +24,7 @@ _MARKERS = (
     "M-2-5h4v3h3v4h-3v3h-4v-3h-3v-4h3z",
 )
 # So that stacked areas differ by more than colour.
-_HATCHES = ("", "M3 3h1.5", "M-1 7l8-8", "M0 0l6 6M0 6l6-6", "M0 3h6", "M3 0v6")
+_HATCHES = ("", "M3 3h1.5", "M-1 7l8-8", "M0 0l6 6M0 6l6-6", "", "M3 0v6")
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _DAY = 86400
 _MOST_TICKS = 6

@@ -33,14 +33,17 @@ def as_html(report: Json) -> str:
         card("What the nodes were doing", activity_chart(report["series"])),
         tag(
             "div",
-            card("Against always-on", table(*figures.balance_table(report))),
+            card(
+                "Against always-on",
+                table(*figures.balance_table(report)),
+                note(" ".join(report["notes"])),
+            ),
             card("Time in each state", table(*figures.states_table(cluster))),
             card("Boots and waits", table(["", "Cluster"], figures.boot_facts(cluster))),
             class_="columns three",
         ),
         card("Groups", table(*figures.accounts_table("Group", report["groups"], currency))),
         card("Nodes", nodes),
-        card("How this is counted", *map(note, report["notes"])),
     )
 
 
@@ -86,5 +89,9 @@ def _headlines(cluster: Json, currency: str) -> Iterator[tuple[str, str, str]]:
     emitted = f"{figures.mass(cluster['used_co2_kg'])} emitted"
     yield "CO\N{SUBSCRIPT TWO} avoided", figures.mass(cluster["saved_co2_kg"]), emitted
     jobs, seconds = cluster["waits"]["jobs"], cluster["waits"]["seconds"]
-    mean = f"{figures.duration(seconds / jobs)} on average" if jobs else "no wait was recorded"
-    yield "Jobs that waited for a boot", f"{jobs:,}", mean
+    mean = (
+        f"{figures.duration(seconds / jobs)} on average, for a boot"
+        if jobs
+        else "no wait was recorded"
+    )
+    yield "Jobs that waited", f"{jobs:,}", mean

@@ -13,7 +13,7 @@ from clues.store.database import Database
 from clues.store.decisions import write_decisions
 from clues.store.ledger import OPEN_SPANS, Ledger
 from clues.store.retention import Caps, tidy
-from clues.store.series import STEPS
+from clues.store.series import STEPS, trim_series
 from clues.store.state import load_state, write_state
 from clues.store.usage import ENDINGS, draw_of
 
@@ -96,8 +96,11 @@ class Recorder:
             ledger.write(sql)
             write_decisions(sql, self._decisions, self._settings)
             sql.executemany("INSERT INTO waits VALUES (?, ?)", self._waits)
-            if now >= self._next_tidy and not tidy(sql, ledger.time, self.retention, self._caps):
-                self._next_tidy = now + _TIDY_INTERVAL
+            if now >= self._next_tidy:
+                trim_series(sql, ledger.time)
+                # By the earlier clock, so that a wrong step forward does not expire the history.
+                if not tidy(sql, min(now, ledger.time) - self.retention, self._caps):
+                    self._next_tidy = now + _TIDY_INTERVAL
         self._last_run_is_open = False
         ledger.written()
         for gathered in (self._records, self._values, self._decisions, self._waits, self._reopened):

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from clues.store.series import trim_series
 from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Draw, Usage
 
 _SLICE = 2000  # rows
@@ -36,10 +35,8 @@ class _Total(Usage):
 _Totals = defaultdict[tuple[float, str, str], _Total]
 
 
-def tidy(sql: Connection, now: float, retention: float, caps: Caps) -> bool:
+def tidy(sql: Connection, cutoff: float, caps: Caps) -> bool:
     """Returns whether there may be more to do."""
-    cutoff = now - retention
-    trim_series(sql, now)
     done = (
         _fold_spans(sql, cutoff, caps.spans),
         _fold_waits(sql, cutoff, caps.waits),

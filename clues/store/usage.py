@@ -29,6 +29,7 @@ ENDINGS = {
     (State.STOPPING, State.OFF): "power_cycles",
     (State.BOOTING, State.ON): "boots",
     (State.BOOTING, State.FAILED): "failed_boots",
+    (State.BOOTING, State.UNKNOWN): "failed_boots",  # the BMC did not answer
 }
 
 
@@ -42,14 +43,12 @@ class Draw(NamedTuple):
 
 
 def draw_of(record: HostRecord, group: Group) -> Draw:
-    watts, activity = group.watts, record.state.value
-    if record.state is State.ON:
-        activity = "busy" if record.busy else "idle"
-    always_on = watts.busy_watts if record.busy else watts.idle_watts
-    if not record.powered:
-        return Draw(group.name, activity, watts.off_watts, watts.idle_watts)
-    drawn = watts.busy_watts if record.state is State.BOOTING else always_on
-    return Draw(group.name, activity, drawn, always_on)
+    watts = group.watts.draw(record.state, record.busy, record.powered)
+    return Draw(group.name, activity_of(record.state.value, record.busy), *watts)
+
+
+def activity_of(state: str, busy: bool) -> str:
+    return ("busy" if busy else "idle") if state == State.ON else state
 
 
 class Usage:

@@ -30,7 +30,7 @@ from clues.report.page import (
 from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import all_time, first_step, read_series
-from clues.store.usage import ACTIVITIES, Usage
+from clues.store.usage import ACTIVITIES, Usage, activity_of
 from clues.text import plain
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
@@ -40,7 +40,7 @@ POLICY = policy(_STYLE, _SCRIPT)
 _CHART_SECONDS = 86400
 _CHART_STEPS = 150
 _ROWS = 8  # in each list
-_LONGEST_LIST = 60  # characters of folded names
+_LONGEST_LIST = 40  # characters of folded names
 _TROUBLE = ("failed", "down", "unknown")
 _MODES = {
     Mode.PAUSED: "Paused: nothing is switched by itself until clues resume.",
@@ -68,8 +68,8 @@ def render(source: Source) -> str:
         _grid(nodes, status["time"]),
         columns(
             card("Power", power_chart(past.steps)),
-            card("Why nodes are as they are", _reasons(nodes)),
             card("Waiting demand", _demand(status), *map(_manager, status["managers"])),
+            card("Why nodes are as they are", _reasons(nodes)),
             card("Recent decisions", _decisions(past.decisions, status["time"])),
             id="panels",
             data_live="",
@@ -124,7 +124,7 @@ def _headlines(source: Source, status: Json, past: _Past) -> Iterator[tuple[str,
 
 
 def _activity(node: Json) -> str:
-    return ("busy" if node["busy"] else "idle") if node["state"] == "on" else str(node["state"])
+    return activity_of(node["state"], node["busy"])
 
 
 def _grid(nodes: Sequence[Json], now: float) -> Markup:

@@ -1,0 +1,170 @@
+import json
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from pytest import approx
+
+from clues.core.actions import Waited
+from clues.core.errors import InputError
+from clues.core.events import ClockSet, Reconfigured
+from clues.core.settings import Group, Watts
+from clues.report.settings import ReportSettings
+from clues.store import Database
+from clues.store.series import all_time
+from tests.support.history import DAY, HOUR, PRICES, SETTINGS, T0, Run, report_of
+
+
+def test_figures_worked_out_on_paper_over_a_crash_and_two_clock_changes(tmp_path):
+    with Run(tmp_path) as run:
+        run.set(n1="idle", g1="busy").wait(HOUR)
+        run.set(n1="stopping").wait(HOUR / 10).set(n1="off").wait(0.9 * HOUR)
+        run.add(ClockSet(5 * HOUR)).wait(HOUR)
+        run.now += 3  # it dies before this is committed
+        run.set(g1="idle")
+    with Run(tmp_path, T0 + 10 * HOUR) as run:
+        run.wait(HOUR).set(n1="booting").wait(100)
+        run.add(ClockSet(-2 * HOUR)).wait(260)
+        run.set(n1="busy", g1="idle").add(Waited("batch", "7", 360), Waited("batch", "", 40))
+        run.wait(0.9 * HOUR)
+    report = report_of(tmp_path, prices=replace(PRICES, base_watts=50))
+
+    # The daemon ran for five hours. In Wh:
+    # n1: idle 1 h, stopping 0.1 h, off 2.9 h, booting 0.1 h, busy 0.9 h
+    n1_used, n1_always_on = 100 + 10 + 29 + 20 + 180, 410 + 180
+    # g1: busy 4.1 h, idle 0.9 h
+    g1_used = 4100 + 360
+    assert report["recorded_seconds"] == approx(5 * HOUR)
+    g1, n1 = report["nodes"]
+    assert (n1["used_kwh"], n1["always_on_kwh"]) == approx((n1_used / 1e3, n1_always_on / 1e3))
+    assert (g1["used_kwh"], g1["saved_kwh"]) == approx((g1_used / 1e3, 0))
+    spent = {state: seconds / HOUR for state, seconds in n1["seconds"].items() if seconds}
+    assert spent == approx({"idle": 1, "stopping": 0.1, "off": 2.9, "booting": 0.1, "busy": 0.9})
+    assert (n1["power_cycles"], n1["boots"], n1["mean_boot_seconds"]) == (1, 1, 360)
+    assert [(g["name"], g["used_kwh"]) for g in report["groups"]] == [
+        ("default", n1["used_kwh"]),
+        ("gpu", g1["used_kwh"]),
+    ]
+    cluster = report["cluster"]
+    assert cluster["used_kwh"] == approx((n1_used + g1_used + 5 * 50) / 1e3)
+    assert cluster["saved_kwh"] == approx(0.251)
+    assert cluster["saved_percent"] == approx(100 * 251 / (590 + 4460 + 250))
+    assert (cluster["saved_money"], cluster["saved_co2_kg"]) == approx((0.0502, 0.1255))
+    assert cluster["waits"] == {"jobs": 2, "seconds": 400, "longest_seconds": 360}
+    assert "configured" in report["notes"][0]
+    assert "left out: 6h" in report["notes"][1]
+
+
+NEXT = {
+    "off": ["booting"],
+    "booting": ["idle", "busy", "failed"],
+    "failed": ["off"],
+    "idle": ["busy", "stopping", "offline"],
+    "offline": ["idle"],
+    "busy": ["idle"],
+    "stopping": ["off"],
+}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_period_agrees_with_a_meter_read_every_minute(tmp_path, seed):
+    chance = random.Random(seed)
+    doing = {"n1": "idle", "n2": "off", "g1": "busy"}
+    watts = {"n": (200, 100, 10), "g": (1000, 400, 20)}
+    settings, clock, meter = SETTINGS, T0, []
+    run = Run(tmp_path).set(**doing)
+    for _ in range(150):
+        luck = chance.random()
+        if luck < 0.04:
+            run.wait(0).database.close()
+            clock += 60 * chance.randint(1, 90)
+            run = Run(tmp_path, clock, settings)
+        elif luck < 0.08:
+            clock += 60 * chance.randint(-90, 90) + chance.choice((-0.5, 0.25))
+            run.add(ClockSet(clock - run.now))
+        elif luck < 0.11:
+            watts["n"] = tuple(chance.randint(1, 300) for _ in range(3))
+            settings = replace(settings, default_group=Group(watts=Watts(*watts["n"])))
+            run.add(Reconfigured(settings))
+        elif luck < 0.6:
+            name = chance.choice(list(doing))
+            doing[name] = chance.choice(NEXT[doing[name]])
+            run.set(**{name: doing[name]})
+        for name, what in doing.items():
+            busy, idle, off = watts[name[0]]
+            drawn = {"busy": busy, "booting": busy, "off": off}.get(what, idle)
+            meter.append((clock, name, what, drawn, busy if what == "busy" else idle))
+        clock += 60
+        run.now += 60
+    run.wait(0).database.close()
+
+    moments = [minute[0] for minute in meter]
+    for start, end in [(1, 2 * T0), *(sorted(chance.sample(moments, 2)) for _ in range(3))]:
+        expected = Counter()
+        for time, name, what, drawn, always_on in meter:
+            seconds = max(0, min(time + 60, end + 7) - max(time, start))
+            expected[name, what] += seconds
+            expected[name, "used_kwh"] += seconds * drawn / 3.6e6
+            expected[name, "always_on_kwh"] += seconds * always_on / 3.6e6
+        report = report_of(tmp_path, start, end + 7)
+        found = {
+            (node["name"], key): value
+            for node in report["nodes"]
+            for key, value in {**node, **node["seconds"]}.items()
+        }
+        assert {key: found[key] for key in expected} == approx(dict(expected))
+        assert 3 * report["recorded_seconds"] == approx(sum(report["cluster"]["seconds"].values()))
+    with Database(tmp_path) as database, database.reading() as sql:
+        assert all_time(sql)["joules"] == approx(60 * sum(minute[3] for minute in meter))
+
+
+def test_boots_count_in_the_period_in_which_they_end(tmp_path):
+    with Run(tmp_path) as run:
+        run.set(n1="booting", n2="booting", n3="booting", n4="booting").wait(100)
+        run.set(n1="idle", n2="failed", n4="off").wait(100)
+    with Run(tmp_path, T0 + DAY) as run:
+        run.set(n3="idle").wait(100)
+
+    def boots(*period):
+        cluster = report_of(tmp_path, *period)["cluster"]
+        return cluster["boots"], cluster["failed_boots"], cluster["longest_boot_seconds"]
+
+    assert boots() == (2, 1, 100)
+    assert boots(T0, T0 + 99) == (0, 0, None)
+    assert boots(T0 + 99, T0 + 100) == (1, 1, 100)
+    assert boots(T0 + 100) == (1, 0, None)  # it spanned the restart, so its time is unknown
+
+
+def test_a_host_that_changes_group_is_in_each_for_its_time(tmp_path):
+    with Run(tmp_path) as run:
+        run.set(g1="idle").wait(HOUR).add(Reconfigured(replace(SETTINGS, groups=()))).wait(HOUR)
+    report = report_of(tmp_path)
+    assert {n["group"]: n["used_kwh"] for n in report["nodes"]} == {"gpu": 0.4, "default": 0.1}
+    assert report["cluster"]["nodes"] == 1
+
+
+def test_the_series_follows_the_watts_and_breaks_where_the_daemon_was_down(tmp_path):
+    for day, activity in ((0, "busy"), (2, "off")):
+        with Run(tmp_path, T0 + day * DAY) as run:
+            run.set(n1=activity).wait(DAY)
+    series = report_of(tmp_path)["series"]
+    assert 100 < len(series) <= 200
+    assert {(s["start"] > T0 + DAY, round(s["watts"])) for s in series} == {(0, 200), (1, 10)}
+    assert not [s for s in series if s["start"] < T0 + 1.5 * DAY < s["end"]]
+
+
+def test_an_empty_period_is_plain_json_and_a_reversed_one_is_refused(tmp_path):
+    with Run(tmp_path):
+        report = json.loads(json.dumps(report_of(tmp_path), allow_nan=False))
+    assert (report["start"], report["nodes"], report["cluster"]["used_kwh"]) == (None, [], 0)
+    with pytest.raises(InputError, match="start before it ends"):
+        report_of(tmp_path, T0, T0)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"price": -1}, {"retention": 0}, {"base_watts": float("nan")}, {"co2_per_kwh": 1e99}]
+)
+def test_bad_settings_are_named(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        ReportSettings(**bad)

@@ -1,0 +1,65 @@
+"""Writes a history as the daemon would, on a virtual clock."""
+
+from datetime import datetime
+
+from clues.core.actions import HostRecord, Save
+from clues.core.model import State
+from clues.core.settings import Group, Settings, Watts
+from clues.report.accounts import report
+from clues.report.settings import ReportSettings
+from clues.store import Database, Recorder
+
+HOUR, DAY = 3600, 86400
+T0 = datetime(2026, 1, 5).timestamp()  # a local midnight
+SETTINGS = Settings(
+    default_group=Group(watts=Watts(200, 100, 10)),
+    groups=(Group("gpu", ("g1",), watts=Watts(1000, 400, 20)),),
+)
+PRICES = ReportSettings(price=0.2, currency="EUR", co2_per_kwh=0.5)
+
+# Markup, a formula, a line break, a terminal escape, a quote, a backslash and a bidi mark.
+HOSTILE = '=1+1</script><img src=x onerror=alert(1)>"\\\n\x1b[31m\u202e'
+HOSTILE_SHOWN = '=1+1</script><img src=x onerror=alert(1)>"\\\\n\\x1b[31m\\u202e'
+
+
+def record(name, activity):
+    state = State.ON if activity in ("busy", "idle") else State(activity)
+    return HostRecord(name, state, activity == "busy", activity != "off", False, {"seen": True})
+
+
+class Run:
+    """One life of the daemon. Dropping it without a last `wait` is a crash."""
+
+    def __init__(self, folder, now=T0, settings=SETTINGS, retention=1000 * DAY, caps=None):
+        self.database = Database(folder, create=True)
+        self.now = now
+        self.recorder = Recorder(self.database, settings, retention, now, caps)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.database.close()
+
+    def add(self, *entries):
+        for entry in entries:
+            self.recorder.add(entry, self.now)
+        return self
+
+    def set(self, **activities):
+        return self.add(Save([record(name, what) for name, what in activities.items()]))
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.recorder.commit(self.now)
+        return self
+
+
+def report_of(folder, start=None, end=None, prices=PRICES):
+    with Database(folder) as database:
+        return report(database, SETTINGS, prices, start, end)
+
+
+def rows_in(database, table):
+    with database.reading() as sql:
+        return sql.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
