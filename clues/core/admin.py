@@ -14,6 +14,7 @@ from clues.core.durations import format_duration
 from clues.core.events import Beat, Exclude, SetMode, Switch, Wake
 from clues.core.hosts import UP, Exclusion, Host, Order
 from clues.core.model import Mode, Power, Reason, State
+from clues.core.reading import MISSING
 
 UNKNOWN = Reason("unknown_node", "no manager lists this node")
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
@@ -58,7 +59,7 @@ def exclude(cluster: Cluster, event: Exclude) -> None:
             host.exclusion = wish
             cluster.dirty[host] = None
             if not wish:
-                _forgive(host)
+                _forgive(cluster, host)
         elif wish:
             cluster.unlisted[key] = wish
         else:
@@ -68,7 +69,9 @@ def exclude(cluster: Cluster, event: Exclude) -> None:
     cluster.outbox.add(Reply(event.ticket, outcomes))
 
 
-def _forgive(host: Host) -> None:
+def _forgive(cluster: Cluster, host: Host) -> None:
+    for node in [node for node in host.nodes if node.report.problem == MISSING]:
+        cluster.forget(node)
     host.failures = host.off_failures = 0
     host.beat_at, host.beat_work = None, False
     host.quarantine, host.retry_at = "", -inf

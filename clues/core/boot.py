@@ -49,7 +49,7 @@ def advance(cluster: Cluster, host: Host) -> None:
     if has_returned(cluster, host):
         return
     if host.sent_at is None:
-        _prepare(cluster, host)
+        cluster.preparing[host] = None
         return
     timeout = host.group.rules.boot_timeout
     if host.off_after_on >= 2:  # some machines cut their own power once while they start
@@ -66,9 +66,10 @@ def advance(cluster: Cluster, host: Host) -> None:
             cluster.awaited[host] = None
 
 
-def _prepare(cluster: Cluster, host: Host) -> None:
+def confirm(cluster: Cluster, host: Host) -> None:
+    """The last look before the power command. Demand is up to date when this is called."""
     if not (host.order and host.order.binding):
-        if (not host.order and (host.excluded or cluster.mode is Mode.PAUSED)) or cluster.dry_run:
+        if _not_wanted(cluster, host):
             cluster.move(host, Trigger.BOOT_DROPPED, Reason("dropped", "its boot was called off"))
             return
         for node in host.nodes:
@@ -85,6 +86,15 @@ def _prepare(cluster: Cluster, host: Host) -> None:
         host.powered, host.powered_at = True, cluster.now
         host.cycles += 1
         switching.send(cluster, host, on=True)
+        del cluster.preparing[host]
+        cluster.dirty[host] = None
+
+
+def _not_wanted(cluster: Cluster, host: Host) -> bool:
+    if cluster.dry_run or host.order:
+        return cluster.dry_run
+    unclaimed = host.reason.code in ("job", "request") and not (host.claims or host.powered)
+    return unclaimed or host.excluded or cluster.mode is Mode.PAUSED
 
 
 def _tell_manager(cluster: Cluster, node: Node) -> None:

@@ -12,7 +12,7 @@ from clues.core import records
 from clues.core.actions import HostRecord, Save
 from clues.core.breaker import Breaker
 from clues.core.caps import Charge, Scope, Tally
-from clues.core.hosts import Exclusion, Host
+from clues.core.hosts import Exclusion, Host, Node
 from clues.core.lifecycle import TRANSITIONS, Trigger
 from clues.core.model import Mode, Reason, State
 from clues.core.outbox import Outbox
@@ -47,6 +47,7 @@ class Cluster:
 
         self.dirty: Hosts = {}  # to be looked at in this step
         self.unsaved: Hosts = {}
+        self.preparing: Hosts = {}  # booting, but the command has not gone out
         self.draining: Hosts = {}
         self.ordered: Hosts = {}
         self.awaited: Hosts = {}  # their managers are about to show a change
@@ -96,11 +97,18 @@ class Cluster:
             self.hosts[key].exclusion = self.unlisted.pop(key, None)
         return self.hosts[key]
 
-    def forget(self, host: Host) -> None:
-        """Its last manager has gone. What it was is kept, in case that one comes back."""
-        for hosts in (self.draining, self.ordered, self.awaited, self.retries):
-            hosts.pop(host, None)
-        host.memory = host.saved.memory.get("nodes", {}) if host.saved else {}
+    def forget(self, node: Node) -> None:
+        """Its manager has gone, or no longer has it."""
+        host = node.host
+        host.nodes.remove(node)
+        del node.table.nodes[node.name]
+        node.table.unsettled.pop(node, None)
+        node.table.moved[node] = self.dirty[host] = None
+        if not host.nodes:
+            host.state, host.known = State.UNKNOWN, False
+            for hosts in (self.preparing, self.draining, self.ordered, self.awaited, self.retries):
+                hosts.pop(host, None)
+        self.join_pool(host)
 
     def pools_in(self, scope: Scope) -> list[Pool]:
         return [pool for pool in self.pools.values() if scope.group in ("", pool.group.name)]
@@ -181,6 +189,7 @@ class Cluster:
         host.power_lost = False
         host.pretend = None
         self.awaited.pop(host, None)
+        self.preparing.pop(host, None)
         if before is DRAINING:
             del self.draining[host]
         elif after is DRAINING:

@@ -6,7 +6,7 @@ Every step runs the same stages, each over only what has changed:
     2. let each affected host take its next step          supervision, boot, shutdown
     3. place requests and queued jobs, claiming hosts     demand, placement
     4. choose boots, then shutdowns                       power_on, power_off, floors
-    5. give drained hosts their last look                 shutdown.confirm
+    5. take a last look before each power command         boot.confirm, shutdown.confirm
     6. answer waiting callers, and ask for reads          demand, reading
 """
 
@@ -101,6 +101,8 @@ class Engine:
         power_on.choose(cluster, self.demands.values())
         power_off.choose(cluster)
         supervise(cluster)
+        for host in list(cluster.preparing):
+            boot.confirm(cluster, host)
         for host in list(cluster.draining):
             shutdown.confirm(cluster, host)
         supervise(cluster)
@@ -151,10 +153,8 @@ class Engine:
         managers = {manager.name: manager for manager in settings.managers}
         for name in [name for name in cluster.tables if name not in managers]:
             self.demands.pop(name).dismiss()
-            for node in cluster.tables.pop(name).by_position:
-                node.host.nodes.remove(node)
-                if not node.host.nodes:
-                    cluster.forget(node.host)
+            for node in list(cluster.tables.pop(name).nodes.values()):
+                cluster.forget(node)
         for name, manager in managers.items():
             if name not in cluster.tables:
                 cluster.tables[name] = Table(manager)

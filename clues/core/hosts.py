@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional
@@ -147,7 +146,7 @@ class Host:
     counted: tuple[State, Charge, bool] = (State.UNKNOWN, Charge.NONE, False)
     claims: int = 0
     wake_at: float = inf
-    memory: Mapping[str, Any] = field(default_factory=dict)  # of nodes that are not yet listed
+    memory: dict[str, Any] = field(default_factory=dict)  # of nodes that are not yet listed
     saved: Optional[HostRecord] = None
 
     @property

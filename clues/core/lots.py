@@ -45,7 +45,7 @@ def _move(lots: dict[Lot, Mask], bit: Mask, old: Optional[Lot], new: Optional[Lo
 
 def _lots_of(cluster: Cluster, node: Node) -> tuple[Optional[Lot], Optional[Lot]]:
     host, report = node.host, node.report
-    tier = _tier(cluster, host, node)
+    tier = _tier(cluster, host, node) if node in host.nodes else None
     if tier is None:
         return None, None
     up = tier <= Tier.RETURNING

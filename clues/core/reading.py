@@ -12,6 +12,7 @@ from clues.core.hosts import Node
 from clues.core.model import NodeReport, Reason, Seen, State
 from clues.core.table import Table
 
+MISSING = "it is no longer listed (if it has left for good, `clues enable` forgets it)"
 QUICKEST_POLL = 0.5
 # A submit hook fires before its job is in the queue, so it earns a second read this much later.
 AFTER_POKE = 0.3
@@ -82,8 +83,10 @@ def apply(cluster: Cluster, table: Table, reading: Reading) -> None:
     for report in reading.nodes:
         _update(cluster, table, report)
     for node in filter(None, map(table.nodes.get, reading.missing_nodes)):
-        missing = node.report._replace(state=Seen.UNKNOWN, problem="it is no longer listed")
-        _update(cluster, table, missing)
+        _update(cluster, table, NodeReport(node.name, Seen.UNKNOWN, problem=MISSING))
+    for host in list(cluster.hosts.values()) if first else ():
+        for name in records.unlisted(host, table.name):
+            _update(cluster, table, NodeReport(name, Seen.UNKNOWN, problem=MISSING))
     if len(cluster.pools) != pools:
         cluster.renew_calendar()
 

@@ -68,7 +68,7 @@ def restore(saved: HostRecord, group: Group, now: float) -> Host:
     host.known, host.state, host.powered = True, State(saved.state), memory["on"]
     host.reason = Reason(*memory["reason"])
     host.hold_reason = Reason(*memory["hold"]) if "hold" in memory else None
-    host.memory = memory["nodes"]
+    host.memory = dict(memory["nodes"])
     if "order" in memory:
         on, reason, user = memory["order"]
         host.order = Order(on, Reason(*reason), user)
@@ -80,9 +80,15 @@ def restore(saved: HostRecord, group: Group, now: float) -> Host:
     return host
 
 
+def unlisted(host: Host, manager: str) -> list[str]:
+    """The host's nodes that this manager had before the restart, and has not listed since."""
+    keys = (key.partition(" ") for key in host.memory)
+    return [node for owner, _, node in keys if owner == manager]
+
+
 def recall(node: Node) -> bool:
     """Give a node what was saved of it, if anything was."""
-    saved: Optional[list[Any]] = node.host.memory.get(_key(node))
+    saved: Optional[list[Any]] = node.host.memory.pop(_key(node), None)
     if saved:
         node.away, node.old_start, node.seen_away = saved
     return bool(saved)

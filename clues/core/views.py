@@ -36,7 +36,7 @@ def node_rows(engine: Engine) -> dict[str, list[NodeRow]]:
         return NodeRow(name, report, host.state, host.excluded, retrying, clock + cluster.offset)
 
     return {
-        name: [row(node.name, node.report, node.host) for node in table.by_position]
+        name: [row(node.name, node.report, node.host) for node in table.nodes.values()]
         for name, table in cluster.tables.items()
     }
 

@@ -151,3 +151,10 @@ def test_a_failed_resume_is_tried_again_and_a_substitute_boots():
     world.run(200)
     assert task.state == "R" and len(world.when("resume", "n1")) > 4
     assert world.why("n1")["code"] == "resume_failed"
+
+
+def test_a_boot_is_called_off_if_its_job_goes_before_the_command():
+    world = World(off="n1")
+    task = world.submit()
+    world.run(0.3).finish(task.id)
+    assert not world.run(100).did("boot") and world.state("n1") == "off"

@@ -218,3 +218,12 @@ def test_an_unreachable_bmc_after_a_power_off_is_unknown_and_not_off():
     assert world.run(600).state("n1") == "unknown"
     world["n1"].bmc = None
     assert world.run(100).state("n1") == "off"
+
+
+def test_a_node_that_one_manager_has_dropped_is_left_alone_over_a_restart_until_enabled():
+    world = World(on="n[1-2]", managers=("pbs", "sge")).run(5)
+    del world["n1"].listings["sge"]
+    world.run(20).restart()
+    assert world.run(3600).did("poweroff") == ["n2"]
+    world.ask(events.Exclude, ["n1"], False)
+    assert world.run(700).did("poweroff") == ["n2", "n1"]

@@ -155,7 +155,7 @@ class Chaos(World):
             self.admin_drain(machine.name, manager=manager)
         elif kind == "undrain" and listing.drain == "admin" and not listing.up:
             self.admin_drain(machine.name, False, manager)
-        elif kind == "exclude" and not self.disk_error:
+        elif kind == "exclude" and not self.disk_error and not self._hidden():
             (self.excluded.add if yes else self.excluded.discard)(machine.name)
             self.ask(events.Exclude, [machine.name], yes)
         elif kind == "switch":
@@ -184,11 +184,16 @@ class Chaos(World):
             self.later(self.random.uniform(10, 200), lambda: self._set_disk(""))
         elif kind == "reload":
             self.send(events.Reconfigured(self.settings))
+        elif kind == "amnesia" and self._hidden():
+            pass  # with no record, nothing can tell that a manager has dropped a node
         elif not self.disk_error:
             if kind == "amnesia":
                 self.excluded.clear()
             self.restart(lose_state=kind == "amnesia")
         return kind
+
+    def _hidden(self):
+        return any(e.line == "" for m in self.machines.values() for e in m.listings.values())
 
     def _set_disk(self, error):
         self.disk_error = error
