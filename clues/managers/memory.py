@@ -13,6 +13,7 @@ from typing import Any
 
 ANSWER_LIFE = 60  # seconds
 ASKING_TIME = 10  # seconds of one run
+_RENEWING_TIME = 2  # of those, for questions that have an older answer
 
 
 @contextmanager
@@ -71,6 +72,7 @@ def answers(
         asked = {question: known.get(question, [-ANSWER_LIFE])[0] for question in turns}
         for question in sorted(turns, key=lambda question: (asked[question], turns[question])):
             due = not 0 <= began - asked[question] < ANSWER_LIFE
-            if due and clock() < began + ASKING_TIME and (answer := ask(question)) is not None:
+            limit = _RENEWING_TIME if question in known else ASKING_TIME
+            if due and clock() < began + limit and (answer := ask(question)) is not None:
                 known[question] = [began, answer]
         return {question: answer for question, (_, answer) in known.items()}

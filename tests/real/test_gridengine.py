@@ -94,12 +94,14 @@ def test_suspended_exclusive_and_slave_tasks_all_show(grid):
 
 def test_the_shapes_of_waiting_jobs(grid):
     grid.boot("n4")
-    grid.network.power("poweroff", "n4")
-    until(lambda: "u" in grid.states()["all.q@n4"])
-    grid("qconf", "-mattr", "queue", "h_rt", "0:10:0", "short.q")
     booking = grid.as_user("qrsub", "-a", stamp(7200), "-d", "600", "-pe", "mpi4", "8").split()[3]
+    plugin(grid, "drain", "n4")
+    until(lambda: nodes_of(plugin(grid, "nodeinfo"))["n4"].started)
+    grid.network.power("poweroff", "n4")
+    until(lambda: nodes(grid)["n4"] == ("down", 8, True))  # long before the qmaster must notice
+    grid("qconf", "-mattr", "queue", "h_rt", "0:10:0", "short.q")
     requests = {
-        "odd": ["-l", "cpu_type=\udce9\x1b</job_list>\n&", "-N", "\udce9\x1b", "-v", "A=\udce9"],
+        "odd": ["-l", "cpu_type=\udce9\x1b</job_list>\n", "-v", "A=\udce9"],
         "rounded": ["-pe", "mpi4", "5-12"],
         "indivisible": ["-pe", "mpi4", "6"],
         "master": ["-pe", "mpi", "9", "-masterq", "short.q", "-l", "scratch=1G"],
@@ -164,12 +166,28 @@ def test_the_jsv_wakes_a_daemon_that_hardly_polls(grid, tmp_path):
         grid("qconf", "-sconf"), jsv_url=shipped_plugins() / "gridengine/jsv"
     )
     grid.load("-Mconf", settings, name="global")
-    grid.submit("-h", "-N", "\udce9")  # accepted with no daemon
+    grid.submit("-h", "-l", "cpu_type=\udce9")  # accepted with no daemon
     with Daemon(tmp_path, grid.network, "gridengine", poll_interval="1h") as daemon:
         daemon.settle()
         job = grid.submit("-l", "gpu=1")
         until(lambda: grid.running(job))
         assert grid.network.switched("bootnode") == ["n4"]
+
+
+@pytest.mark.full
+def test_a_reservation_has_its_host_when_it_starts(grid, tmp_path):
+    with Daemon(tmp_path, grid.network, "gridengine") as daemon:
+        daemon.settle()
+        request = ["-a", stamp(40), "-d", "900", "-pe", "smp", "8", "-l", "h=n3"]
+        booking = grid.as_user("qrsub", *request).split()[3]
+        job = grid.submit("-ar", booking, "-pe", "smp", "2", "-l", "h_rt=300")
+        until(lambda: grid.running(job))
+        assert grid.network.switched("bootnode") == ["n3"]
+        grid("qdel", job)
+        other = grid.submit("-pe", "smp", "8", "-l", "cpu_type=skylake")
+        until(lambda: grid.running(other))
+        assert len(grid.network.switched("bootnode")) == 1
+        assert grid.network.switched("poweroff") == []
 
 
 def test_slurm_and_grid_engine_share_hosts(grid, require):

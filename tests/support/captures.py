@@ -1,5 +1,9 @@
 """Runs a plugin's functions over recorded output, and reads their lines as the daemon does."""
 
+from clues.core import views
+from clues.core.engine import Engine
+from clues.core.events import Reading, Tick
+from clues.core.settings import Manager, Settings
 from clues.managers import kit
 from clues.managers.lines import Reader
 
@@ -39,3 +43,13 @@ def hosts_of(job):
     """The short names of the hosts that a job of one part is confined to."""
     (part,) = job.shape.parts
     return {name.partition(".")[0] for name in part.spec.hostnames}
+
+
+def booted_for(job, nodes):
+    """The nodes that the engine starts to boot if this is the only job."""
+    engine = Engine(Settings(managers=(Manager("test"),)), job.time)
+    engine.handle(Tick(), job.time)
+    engine.handle(Reading("test", nodes=list(nodes.values()), jobs=[job]), job.time)
+    engine.handle(Tick(), job.time + 1)
+    shown = views.status(engine)["nodes"]
+    return {node["name"].partition(".")[0] for node in shown if node["state"] == "booting"}

@@ -9,7 +9,7 @@ from tests.support.network import until
 
 PROGRAMS = Path("/usr/lib/gridengine")
 SHARE = Path("/usr/share/gridengine")
-CLIENTS = ("qconf", "qdel", "qhost", "qmod", "qrdel", "qrstat", "qrsub", "qselect", "qstat", "qsub")
+CLIENTS = ("qconf", "qdel", "qhost", "qmod", "qping", "qrstat", "qselect", "qstat")
 RULES = {"smp": "$pe_slots", "mpi": "$fill_up", "mpi_rr": "$round_robin", "mpi4": "4"}
 COMPLEXES = """
 cpu_type ct RESTRING == YES NO NONE 0

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Optional
 from xml.etree.ElementTree import Element
 
 from clues.managers import kit
-from clues.managers.gridengine import config
+from clues.managers.gridengine import agents, config
 from clues.managers.gridengine.config import UNLIMITED, Complex, number, resource
 from clues.managers.memory import remembered
 
@@ -54,7 +55,7 @@ class Host:
     def down(self) -> bool:
         return any("u" in queue.states for queue in self.queues.values())
 
-    @property
+    @cached_property
     def open_queues(self) -> dict[str, Instance]:
         """Those that would take jobs if the host were up and our drain lifted."""
         return {
@@ -115,14 +116,18 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         host.get("hostname"): config.assignments(host.get("complex_values", ""))
         for host in config.show("-se", (host.name for host in hosts))
     }
+    up = [host.name for host in hosts if not host.down]
+    starts = agents.start_times(up, drained={host.name for host in hosts if host.ours})
     for host in hosts:
         try:
-            yield _line(host, limits[host.name], complexes)
+            yield _line(host, starts.get(host.name), limits[host.name], complexes)
         except (KeyError, ValueError):
             yield kit.node_line(host.name, "unknown", {})
 
 
-def _line(host: Host, limits: Mapping[str, str], complexes: Mapping[str, Complex]) -> str:
+def _line(
+    host: Host, started: Optional[str], limits: Mapping[str, str], complexes: Mapping[str, Complex]
+) -> str:
     usable = host.open_queues
     sizes = [queue.slots for queue in (usable or host.queues).values()]
     # Queues overlap, unless a limit on the host shows that they are meant to add up.
@@ -133,18 +138,20 @@ def _line(host: Host, limits: Mapping[str, str], complexes: Mapping[str, Complex
         for name, value in host.values.items()
         if name in limits
     )
-    crowded = not host.down and all(queue.states & _CROWDED for queue in usable.values())
+    down = host.down or (started == "" and bool(host.ours) and not used)
+    crowded = not down and all(queue.states & _CROWDED for queue in usable.values())
     free = 0.0 if taken or (usable and crowded) else max(0.0, total - used)
     if any(queue.states - _CLOSED - _CROWDED - {"u"} for queue in host.queues.values()):
         state = "unknown"
     elif not usable or not total:
         state = "offline"
     else:
-        state = "down" if host.down else "free" if free else "busy"
+        state = "down" if down else "free" if free else "busy"
     fields: dict[str, object] = {
         "total_slots": total,
         "free_slots": free,
         "drained": bool(host.ours) and host.disabled == host.queues.keys(),
+        "started": started,
         "queues": sorted(usable),
     }
     for name, queue in usable.items():

@@ -22,6 +22,7 @@ _STATIC = re.compile(r"arch|num_proc|(mem|swap|virtual)_total|m_(socket|core|thr
 _LOAD = re.compile(r"cpu|(np_)?load_\w+|(mem|swap|virtual)_(free|used)|m_topology_inuse")
 
 Fields = dict[str, object]
+Parts = list[tuple[int, Fields]]  # vnodes, and what each needs
 Places = dict[str, list[str]]  # the queues that a job may use on each host
 
 
@@ -51,8 +52,8 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
     unstarted = {job.number: job for job in entries if not job.running}
     waiting = [job for job in entries if not job.running and job.state in ("qw", "Rq")]
     if waiting:
-        for number_, lines in Demand(running).lines(waiting, bool(reservations)):
-            del unstarted[number_]
+        for name, lines in Demand(running).lines(waiting, bool(reservations)):
+            del unstarted[name]
             yield from lines
     for job in unstarted.values():
         yield _plain_line(job.number, "H", job)
@@ -112,31 +113,34 @@ class Demand:
         changing = self._changing()
         questions = {n: matching.question(job, self.complexes, changing) for n, job in jobs.items()}
         known = answers(((jobs[n].user, text) for n, text in questions.items()), matching.ask)
-        layouts: dict[tuple[object, ...], Optional[Layout]] = {}
+        plans: dict[tuple[object, ...], tuple[Optional[Layout], Parts]] = {}
         for name, job in jobs.items():
             extra, answer = details.get(name, Details()), known.get(questions[name])
             if answer is None or extra.reservation:  # a reservation calls for its own hosts
                 continue
             with suppress(ValueError):  # an amount that we cannot read holds back this job alone
-                shape = questions[name], self._exclusive(job), *job.sizes
-                if shape not in layouts:
-                    layouts[shape] = self._best(job, answer["ways"])
-                layout = layouts[shape]
-                facts: Fields = {"job_walltime": _walltime(job)}
-                if layout is None:
-                    unmet = [f"unmet.{resource(what)}" for what in self._unmet(job, answer)]
-                    yield name, [_line(name, "Q", 1, job.time, job.user, {"keywords": unmet})]
-                    continue
-                if name in deferred:  # by then the licences may be free
-                    facts["job_not_before"] = extra.not_before
-                    count = min(copies[name], extra.throttle or copies[name])
-                else:
-                    count = self._grant(job, layout, copies[name], extra.throttle)
-                facts["job_count"] = count if count > 1 else None
-                parts = self._parts(job, layout) if count else []
-                lines = [_line(name, "Q", n, job.time, job.user, spec | facts) for n, spec in parts]
-                if lines:
-                    yield name, lines
+                shape = questions[name], *job.requests.items(), *job.sizes
+                if shape not in plans:
+                    plans[shape] = self._plan(job, answer)
+                layout, parts = plans[shape]
+                count = min(copies[name], extra.throttle or copies[name])
+                if layout and name not in deferred:  # by its start the licences may be free
+                    count = self._grant(job, layout, count, extra.throttle)
+                facts = {
+                    "job_walltime": _walltime(job),
+                    "job_not_before": extra.not_before if name in deferred else None,
+                    "job_count": count if count > 1 else None,
+                }
+                if count:
+                    specs = ((vnodes, {**spec, **facts}) for vnodes, spec in parts)
+                    yield name, [_line(name, "Q", n, job.time, job.user, spec) for n, spec in specs]
+
+    def _plan(self, job: Entry, answer: Mapping[str, Any]) -> tuple[Optional[Layout], Parts]:
+        """A job with nowhere to go asks for keywords that name the cause, which no node has."""
+        if layout := self._best(job, answer["ways"]):
+            return layout, self._parts(job, layout)
+        unmet = [f"unmet.{resource(what)}" for what in self._unmet(job, answer)]
+        return None, [(1, {"keywords": unmet})]
 
     def _unmet(self, job: Entry, answer: Mapping[str, Any]) -> Sequence[str]:
         if not answer["ways"]:
@@ -221,7 +225,7 @@ class Demand:
         costs = {k.name: n * (slots if k.consumable == "YES" else 1) for k, n in self._amounts(job)}
         return self.left.grant({**costs, **shares}, copies)
 
-    def _parts(self, job: Entry, layout: Layout) -> list[tuple[int, Fields]]:
+    def _parts(self, job: Entry, layout: Layout) -> Parts:
         """The master task is a part of its own where it needs more than the others."""
         master = self._spec(job, layout, layout.master_places, master=True)
         other = self._spec(job, layout, layout.places, master=False)

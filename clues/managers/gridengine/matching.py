@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from clues.managers import kit
@@ -57,6 +58,7 @@ def _in(queues: list[str]) -> list[str]:
     return ["-q", ",".join(queues)] if queues else []
 
 
+@cache
 def _environments(pattern: str) -> list[dict[str, str]]:
     if not pattern:
         return [{}]
@@ -69,7 +71,7 @@ def _environments(pattern: str) -> list[dict[str, str]]:
 def _select(*options: str) -> list[str]:
     try:
         return kit.run("qselect", *options).split()
-    except kit.CommandError:
+    except (kit.CommandError, UnicodeError):
         # It exits 1 for no match and for a value that it cannot read, as it does for no qmaster.
         kit.run("qselect")
         return []

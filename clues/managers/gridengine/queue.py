@@ -13,10 +13,11 @@ from xml.etree.ElementTree import Element
 
 from clues.managers import kit
 from clues.managers.gridengine import config
+from clues.managers.ranges import count_indices
 
 # Grid Engine escapes "<" in all that users write, so they cannot forge or hide a tag.
 _ENTRY = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
-_RANGE = re.compile(r"(\d+)(?:-(\d+)(?::(\d+))?)?")
+_RANGE = re.compile(r"(\d+)(?:-(\d+))?")
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Entry:
 
     @property
     def copies(self) -> int:
-        return sum(map(len, _ranges(self.tasks))) or 1
+        return count_indices(self.tasks) or 1
 
 
 class Details(NamedTuple):
@@ -58,11 +59,8 @@ class Reservation(NamedTuple):
     slots: Counter[str]  # by host
 
 
-def _ranges(text: str) -> list[range]:
-    return [
-        range(int(first), int(last or first) + 1, int(step or 1))
-        for first, last, step in _RANGE.findall(text)
-    ]
+def _sizes(text: str) -> list[range]:
+    return [range(int(first), int(last or first) + 1) for first, last in _RANGE.findall(text)]
 
 
 def _epoch(local: Optional[str]) -> int:
@@ -103,7 +101,7 @@ def _entry(job: Element) -> Entry:
         queues=[written(queue) for queue in job.iter("hard_req_queue")],
         master_queues=[written(queue) for queue in job.iter("master_hard_req_queue")],
         environment="" if parallel is None else parallel.attrib["name"],
-        sizes=[] if parallel is None else _ranges(written(parallel)),
+        sizes=[] if parallel is None else _sizes(written(parallel)),
     )
 
 

@@ -93,7 +93,7 @@ class Matcher:
         return fold(
             machine
             for machine, slot in filter(None, matched)
-            if not parallel or slot.get("dedicatedscheduler") == ad.get("scheduler", "")
+            if not parallel or slot.get("dedicatedscheduler") == f'"DedicatedScheduler@{schedd}"'
         )
 
 

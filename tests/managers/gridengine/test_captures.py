@@ -14,7 +14,7 @@ from clues.core.errors import CluesError
 from clues.managers.gridengine import config, queue
 from clues.managers.gridengine.hosts import nodeinfo
 from clues.managers.gridengine.jobs import jobinfo
-from tests.support.captures import Replay, hosts_of, jobs_of, nodes_of
+from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
 
 CAPTURES = Path(__file__).with_name("captures")
 QHOST, QSTAT = "qhost", "qstat -xml -r"
@@ -39,6 +39,7 @@ def cluster(monkeypatch, tmp_path):
             "<job_list><JB_job_number>11</JB_job_number></job_list>"
         ),
         "qrstat": "<qrstat/>",
+        "timeout 5 qping": None,
     }
     return Replay(monkeypatch, tmp_path, outputs)
 
@@ -108,6 +109,19 @@ def test_a_mark_that_an_admin_overrode_does_not_claim_their_later_drain(cluster)
         assert (node.state.value, node.drained) == expected
 
 
+def test_a_silent_execd_means_down_only_if_it_once_answered(cluster):
+    set_states(cluster, "node05", "d")
+    answer = "start time:               12/25/2026 20:53:47 (1798232027)\n"
+    seen = []
+    for cluster.outputs["timeout 5 qping"] in (None, answer, None):
+        node = nodes_of(nodeinfo([]))["node05"]
+        seen.append((node.state.value, node.started))
+    assert seen == [("free", ""), ("free", "1798232027"), ("down", "")]
+    set_states(cluster, "node05", "")  # an admin has booted and enabled it
+    for cluster.outputs["timeout 5 qping"] in (answer.replace("2027)", "9999)"), None):
+        assert nodes_of(nodeinfo([]))["node05"].started == "1798239999"
+
+
 def test_the_state_of_each_job(cluster):
     jobs = jobs_of(jobinfo([]))
     by_state = {s: {name for name, job in jobs.items() if job.state.value == s} for s in "RQH"}
@@ -141,6 +155,18 @@ def test_what_a_waiting_job_needs(cluster, name, copies, vnodes, slots, needs, h
     assert needs.items() <= dict(part.spec.needs).items()
     assert hosts_of(job) == hosts
     assert part.spec.exclusive == (name == "12")
+
+
+def test_the_hosts_that_each_job_alone_would_boot(cluster):
+    nodes = nodes_of(nodeinfo([]))
+    boots = {name: booted_for(job, nodes) for name, job in jobs_of(jobinfo([])).items()}
+    assert {name: hosts for name, hosts in boots.items() if hosts} == {
+        **{name: {"node06"} for name in ("4", "8", "12", "16", "17", "20")},
+        "5": {"node05"},
+        "6": {"node05", "node06", "node07"},
+        "7": {"node05", "node06"},
+        "14": {"node07"},
+    }
 
 
 def test_a_future_start_and_a_request_that_no_queue_meets(cluster):

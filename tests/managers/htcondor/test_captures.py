@@ -11,7 +11,7 @@ from clues.core.errors import CluesError
 from clues.managers import kit
 from clues.managers.htcondor.jobs import jobinfo
 from clues.managers.htcondor.nodes import drain, nodeinfo, resume
-from tests.support.captures import Replay, hosts_of, jobs_of, nodes_of
+from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
 
 CAPTURES = Path(__file__).with_name("captures")
 NODE04, NODE06 = "node04.cluster.test", "node06.cluster.test"
@@ -171,6 +171,15 @@ def test_jobs_that_are_not_materialised_yet_count(pool, limit, copies):
         pool.jobs[name].update(JobMaterializeNextProcId=2, JobMaterializeLimit=limit)
     jobs = jobs_of(jobinfo([]))
     assert [jobs[name].facts.copies for name in ("13.0", "13.1")] == [1, copies]
+
+
+def test_the_jobs_that_would_boot_the_machine_that_matches(pool):
+    pool.see("02-mixed")
+    jobs = jobs_of(jobinfo([]))
+    for name in ("5.0", "6.0", "7.0", "13.0", "14.0"):
+        assert booted_for(jobs[name], pool.nodes) == {"node06"}
+    for name in ("8.0", "9.0", "10.0", "11", "15.0"):
+        assert booted_for(jobs[name], pool.nodes) == set()
 
 
 def test_concurrency_limits_count_running_and_waiting_jobs(pool):
