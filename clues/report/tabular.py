@@ -22,9 +22,9 @@ def as_text(report: Json, most_nodes: int | None = None) -> str:
     saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
     blocks = [
         [figures.period(report), f"The cluster saved {saved} against always-on."],
-        _aligned(*figures.balance_table(report)),
-        _aligned(*figures.states_table(cluster)),
-        _aligned([], figures.boot_facts(cluster)),
+        aligned(*figures.balance_table(report)),
+        aligned(*figures.states_table(cluster)),
+        aligned([], figures.boot_facts(cluster)),
         _accounts("Group", report["groups"], text_columns=1),
     ]
     if most_nodes is None or len(nodes) <= most_nodes:
@@ -66,10 +66,10 @@ def _flattened(account: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
 def _accounts(kind: str, accounts: Sequence[Json], text_columns: int) -> list[str]:
     heads, rows = figures.accounts_table(kind, accounts, "")
     heads, *rows = ([row[column] for column in _NARROW] for row in (heads, *rows))
-    return _aligned(heads, rows, text_columns)
+    return aligned(heads, rows, text_columns)
 
 
-def _aligned(heads: list[str], rows: list[list[str]], text_columns: int = 1) -> list[str]:
+def aligned(heads: list[str], rows: list[list[str]], text_columns: int = 1) -> list[str]:
     lines = [
         [plain(cell) for cell in row] for row in ([head.upper() for head in heads], *rows) if row
     ]
