@@ -8,6 +8,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -57,7 +58,8 @@ def run_program(
     its own is left alone. With `max_output=None`, any amount may be printed and only the end is
     kept. With `check`, a non-zero status is a ProgramError too.
     """
-    name = os.path.basename(argv[0])
+    runs_a_script = argv[0] == sys.executable and len(argv) > 1 and os.path.isabs(argv[1])
+    name = os.path.basename(argv[1] if runs_a_script else argv[0])
     child = _start(argv, env)
     _running.add(child)
     try:
@@ -71,7 +73,8 @@ def run_program(
         _running.discard(child)
     if check and done.status:
         how = f"exited with {done.status}" if done.status > 0 else f"got signal {-done.status}"
-        raise ProgramError(f"{name} {how}: {done.last_words}".removesuffix(": "))
+        said = done.last_words.removeprefix(f"{name}: ")
+        raise ProgramError(f"{name} {how}: {said}".removesuffix(": "))
     return done
 
 

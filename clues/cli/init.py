@@ -1,0 +1,33 @@
+"""`init`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+
+def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
+    parser = verbs.add_parser(
+        "init",
+        help="find the cluster and write a first configuration",
+        description="Find the resource manager and its nodes, and write a short configuration "
+        "with dry_run = on. Nothing is overwritten.",
+    )
+    parser.add_argument(
+        "--manager",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="use this manager instead of searching; may be repeated",
+    )
+    parser.set_defaults(run=init)
+
+
+def init(args: argparse.Namespace) -> int:
+    from clues.config import find
+    from clues.setup.first_config import initialise
+    from clues.text import plain
+
+    for line in initialise(find(args.config), args.manager):
+        print(plain(line), flush=True)
+    return 0

@@ -1,0 +1,1 @@
+"""Setting clues up: a first configuration, the checks of `doctor`, and heartbeats."""

@@ -1,0 +1,37 @@
+"""What each resource manager must allow, and which of its own settings would fight us."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from clues.config import Config
+from clues.core.errors import CluesError
+from clues.core.model import NodeReport
+from clues.core.settings import Manager
+from clues.managers.plugin import Plugin
+from clues.setup.findings import Finding, ok, warning
+from clues.setup.managers import others, slurm
+from clues.setup.managers.site import Site
+
+_CHECKS = {
+    "slurm": slurm.check,
+    "gridengine": others.check_gridengine,
+    "openpbs": others.check_openpbs,
+    "torque": others.check_torque,
+    "htcondor": others.check_htcondor,
+}
+
+
+def check(
+    config: Config, manager: Manager, plugin: Plugin, nodes: Sequence[NodeReport]
+) -> Iterator[Finding]:
+    name = manager.name
+    if not plugin.shipped:
+        if plugin.can_drain:
+            yield ok("drain", f"{name} has drain and resume scripts; --cycle NODE tries them")
+        return
+    try:
+        yield from _CHECKS[name](Site(config, manager, plugin, nodes))
+    except CluesError as failure:
+        text = f"{name}: its settings and the right to drain were not all checked: {failure}"
+        yield warning("manager", text, "run as the daemon's user, with that command in PATH")

@@ -1,0 +1,78 @@
+"""Grid Engine, OpenPBS, Torque and HTCondor."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from clues.core.model import Seen
+from clues.setup.findings import Finding, error, ok, warning
+from clues.setup.managers.site import Site, text_of
+
+
+def check_gridengine(site: Site) -> Iterator[Finding]:
+    is_manager = site.user in site.ask("qconf", "-sm").split()
+    yield site.right_to_drain(is_manager, f"as a manager, run qconf -am {site.user}")
+    jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", site.ask("qconf", "-sconf"))
+    mend = f"with qconf -mconf, set jsv_url to {site.plugin.folder / 'jsv'}"
+    yield site.hook(bool(jsv and _calls_us(jsv[1])), mend)
+
+
+def check_openpbs(site: Site) -> Iterator[Finding]:
+    server = site.ask("qmgr", "-c", "list server")
+    yield _pbs_rights(site, server)
+    if re.search(r"(?im)^\s*power_provisioning = true", server):
+        mend = "run qmgr -c 'set pbshook PBS_power enabled=false', unless it only measures energy"
+        yield warning("manager", "OpenPBS's own power management is on", mend)
+    yield from _pbs_scheduling(server)
+    hook = site.ask("qmgr", "-c", "list hook clues", check=False)
+    mend = f"as root, run the two commands at the top of {site.plugin.folder / 'submit_hook.py'}"
+    yield site.hook(bool(re.search(r"(?i)enabled = true", hook)), mend)
+
+
+def check_torque(site: Site) -> Iterator[Finding]:
+    server = site.ask("qmgr", "-c", "list server")
+    yield _pbs_rights(site, server)
+    conf = Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"), "torque.cfg")
+    program = re.search(r"(?m)^SUBMITFILTER\s+(\S+)", text_of(conf))
+    mend = f"in {conf}, set SUBMITFILTER {site.plugin.folder / 'submit_filter'}"
+    yield site.hook(bool(program and _calls_us(program[1])), mend)
+
+
+def check_htcondor(site: Site) -> Iterator[Finding]:
+    up = [node.name for node in site.nodes if node.state in (Seen.FREE, Seen.BUSY)]
+    if up:
+        ping = ("condor_ping", "-type", "startd", "-name", up[0], "-table", "ADMINISTRATOR")
+        allowed = re.search(r"\bALLOW\b", site.ask(*ping, check=False))
+        mend = "add the daemon's user on this machine to ALLOW_ADMINISTRATOR on the nodes"
+        yield site.right_to_drain(bool(allowed), mend)
+    else:
+        yield warning("drain", "no node is up to try the right to drain on", "boot one first")
+    daemons = site.ask("condor_config_val", "DAEMON_LIST", check=False).upper()
+    if "ROOSTER" in daemons:
+        text = "condor_rooster wakes machines too, so HTCondor's own hibernation seems to be on"
+        yield error("manager", text, "remove ROOSTER from DAEMON_LIST, and HIBERNATE on the nodes")
+    if "DEFRAG" in daemons:
+        text = "condor_defrag drains machines too, and may cancel our drains"
+        yield warning("manager", text, "make sure that DEFRAG_CANCEL_REQUIREMENTS spares ours")
+    yield ok("hook", "htcondor has no submit hook, and needs none")
+
+
+def _pbs_rights(site: Site, server: str) -> Finding:
+    # qmgr folds long values onto lines that begin with a tab.
+    lists = re.findall(r"(?:managers|operators) \+?= (\S+)", re.sub(r",\n\s+", ",", server))
+    users = {entry.partition("@")[0] for entries in lists for entry in entries.split(",")}
+    mend = f"run qmgr -c 'set server managers += {site.user}@HOST'"
+    return site.right_to_drain(site.user in {"root", *users}, mend)
+
+
+def _pbs_scheduling(server: str) -> Iterator[Finding]:
+    if re.search(r"(?im)^\s*scheduling = false", server):
+        text = "scheduling is paused, so booted nodes would get no jobs"
+        yield warning("manager", text, "run qmgr -c 'set server scheduling = true'")
+
+
+def _calls_us(program: str) -> bool:
+    return os.access(program, os.X_OK) and bool(re.search("clues|prologue", text_of(Path(program))))

@@ -1,0 +1,145 @@
+"""Checks of the power drivers. Every BMC is read, and none is switched."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from clues.config import Config
+from clues.core.errors import CluesError
+from clues.core.model import NodeReport, Power, Seen
+from clues.power import PowerError, driver_for
+from clues.power.ipmi import IpmiDriver
+from clues.power.redfish import RedfishDriver
+from clues.power.script import ScriptDriver
+from clues.power.settings import PowerSettings
+from clues.power.wol import WolDriver
+from clues.process import kill_all
+from clues.setup.findings import Finding, error, ok, warning
+
+_AT_ONCE = 64
+_TOOLS = {"ipmi": "ipmitool", "wol": "ssh"}
+_MENDS = {
+    "unreachable": "check bmc or bmc_table, and this machine's route to the BMCs",
+    "refused the login": "the user needs the operator's role; the file holds the password alone",
+    "certificate": "put the certificate of the BMC, or of its authority, in bmc_ca_file",
+    "gives no": "add them to the table, or list them in excluded_nodes_file",
+    "ssh exited": "give the daemon's user a key for the nodes, and their host keys",
+}
+
+
+def check_power(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding]:
+    excluded = set(map(config.settings.host_key, config.settings.excluded))
+    managed = [node for node in nodes if config.settings.host_key(node.name) not in excluded]
+    by_settings: dict[PowerSettings, list[NodeReport]] = {}
+    for node in managed:
+        group = config.settings.group_of(node.name)
+        by_settings.setdefault(config.power[group.name], []).append(node)
+    readable = []
+    faults: dict[Finding, list[str]] = {}
+    for settings, members in by_settings.items():
+        found = list(_check_settings(settings, Path(config.server.bin_dir)))
+        for finding in found:
+            faults.setdefault(finding, []).extend(node.name for node in members)
+        readable += members if all(finding.level != "error" for finding in found) else []
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            for node, finding in zip(readable, pool.map(lambda n: _read(config, n), readable)):
+                faults.setdefault(finding, []).append(node.name)
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            kill_all()
+            raise
+    yield from (finding._replace(nodes=tuple(names)) for finding, names in faults.items())
+    yield from _check_sharing(config, nodes)
+
+
+def _check_settings(settings: PowerSettings, bin_dir: Path) -> Iterator[Finding]:
+    if settings.power == "script":
+        yield from _check_scripts(bin_dir)
+        return
+    if (tool := _TOOLS.get(settings.power)) and not shutil.which(tool):
+        yield error("power", f"power = {settings.power} needs {tool}", f"install {tool}")
+    if settings.power == "wol":
+        return
+    secret = settings.bmc_password_file
+    if not secret:
+        yield warning("power", "no BMC password is set", "set bmc_user and bmc_password_file")
+    elif os.path.exists(secret) and os.stat(secret).st_mode & 0o004:
+        yield warning("power", f"every user can read {secret}", f"chmod 600 {secret}")
+    if settings.power == "redfish" and not settings.bmc_verify:
+        text = "bmc_verify = off gives the password to whatever answers at a BMC's address"
+        yield warning("power", text, "set bmc_ca_file instead")
+
+
+def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
+    other_way = "or set power = ipmi, redfish or wol"
+    for name in ("bootnode", "poweroff"):
+        try:
+            with ScriptDriver(bin_dir, 0).program(name).open("rb") as script:
+                start = script.read(4096)
+        except (PowerError, OSError) as failure:
+            mend = f"put an executable script there that takes a node's name, {other_way}"
+            yield error("power", str(failure), mend)
+            continue
+        if b"clues.power.commands" in start:
+            text = f"{bin_dir / name} is clues's own command, which would only call itself"
+            yield error("power", text, f"put the site's script there, {other_way}")
+        elif not re.match(rb"\x7fELF|#![^\r\n]*\n", start):
+            text = f"{bin_dir / name} has no #! line, or has Windows line endings"
+            yield error(
+                "power", text, "begin it with #!/bin/sh, and save it with Unix line endings"
+            )
+
+
+def _read(config: Config, node: NodeReport) -> Finding:
+    """Worded without the node's name or address, so that like findings fold into one."""
+    driver = driver_for(config, node.name)
+    in_service = node.state in (Seen.FREE, Seen.BUSY) and not node.drained
+    try:
+        if isinstance(driver.method, WolDriver):
+            return _try_wol(driver.method, node.name, in_service)
+        power = driver.read(node.name)
+    except CluesError as failure:
+        text = re.sub(r"^BMC \S+", "the BMC", str(failure))
+        text = re.sub(rf"(?<![\w./-]){re.escape(node.name)}(?![\w.-])", "NODE", text)
+        mends = (mend for sign, mend in _MENDS.items() if sign in text)
+        return error("power", text, next(mends, "correct it, and try `bin/powerstatus NODE`"))
+    if power is Power.UNREADABLE:
+        text = "the scripts are in place, but without read-back a failed power-off shows late"
+        mend = f"write {config.server.bin_dir}/powerstatus, which prints on or off for a node"
+        return warning("power", text, mend)
+    if power is Power.OFF and in_service:
+        text = "the power reads off, but the manager has the node up"
+        return error("power", text, "unless it has just died, its address is another machine's")
+    return ok("power", f"the power reads {power.value}")
+
+
+def _try_wol(driver: WolDriver, node: str, is_up: bool) -> Finding:
+    driver.address(node)
+    if not is_up:
+        return ok("power", "the MAC is known")
+    done = driver.ssh(node, "true")
+    if done.status:
+        raise PowerError(f"ssh exited with {done.status}: {done.last_words}")
+    return ok("power", "the MAC is known, and ssh logs in")
+
+
+def _check_sharing(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding]:
+    users: dict[object, list[str]] = {}
+    for node in nodes:
+        method = driver_for(config, node.name).method
+        if isinstance(method, (IpmiDriver, RedfishDriver, WolDriver)):
+            try:
+                users.setdefault(method.address(node.name), []).append(node.name)
+            except CluesError:
+                continue  # reported by the read
+    for address, names in users.items():
+        if len(names) > 1:
+            text = f"all have the address {address}, so switching one would switch another"
+            mend = "correct the table or template; if they are one machine, say so in [hosts]"
+            yield error("power", text, mend, names)

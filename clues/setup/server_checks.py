@@ -1,0 +1,97 @@
+"""Checks of the state folder and of the daemon's address."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Optional
+
+from clues.client import ADMIN_TOKEN, Refused, connect
+from clues.config import Config
+from clues.core.errors import CluesError
+from clues.daemon.door import server_context
+from clues.setup.findings import Finding, error, ok, warning
+from clues.store import Database
+from clues.store.database import FILE_NAME
+
+_LITTLE_ROOM = 100 * 2**20
+
+
+def check_state_folder(config: Config) -> Iterator[Finding]:
+    folder = Path(config.server.state_dir)
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        text = f"{nearest} is not a folder that this user can write to"
+        yield error("state", text, "run as the daemon's user, or change state_dir")
+        return
+    free = shutil.disk_usage(nearest).free
+    if free < _LITTLE_ROOM:
+        text = f"{nearest} has {free // 2**20} MiB free; on a full disk nothing is powered off"
+        yield warning("state", text, "make room, or change state_dir")
+    if nearest != folder:
+        yield ok("state", f"{folder} will be made at the first start")
+        return
+    if folder.stat().st_mode & 0o002:
+        yield warning("state", f"every user can write to {folder}", f"chmod o-w {folder}")
+    if (token := folder / ADMIN_TOKEN).exists() and token.stat().st_mode & 0o004:
+        yield warning("state", f"every user can read {token}", f"chmod 600 {token}")
+    try:
+        if (folder / FILE_NAME).exists():
+            with Database(folder) as database, database.reading() as sql:
+                verdict = sql.execute("PRAGMA quick_check(1)").fetchone()[0]
+                if verdict != "ok":
+                    raise database.damaged(" ".join(verdict.split()))
+    except CluesError as failure:
+        yield error("state", str(failure), "stop the daemon before you move or restore the file")
+    else:
+        yield ok("state", f"{folder} is usable")
+
+
+def daemon_status(config: Config) -> Optional[dict[str, Any]]:
+    """None if no daemon answers. Raises Refused if one does, but not to us."""
+    try:
+        return dict(connect(config).call("status", []))
+    except Refused:
+        raise
+    except CluesError:
+        return None
+
+
+def check_daemon(config: Config) -> Iterator[Finding]:
+    url = connect(config).url
+    try:
+        server_context(config)
+        status = daemon_status(config)
+    except Refused as refusal:
+        yield warning("daemon", str(refusal), "run as the daemon's user, or log in")
+        return
+    except CluesError as failure:
+        yield error("daemon", str(failure), "correct tls_cert and tls_key")
+        return
+    if status is None:
+        yield _check_port(config.server.host, config.server.port, url)
+        return
+    doing = "in a dry run" if status["dry_run"] else status["mode"]
+    yield ok("daemon", f"the daemon at {url} is {doing}")
+    if status["dry_run"] != config.settings.policy.dry_run:
+        yield warning("daemon", "its dry_run differs from the file's", "run `clues reload`")
+    for text in status["warnings"]:
+        yield warning("daemon", text, "see `clues status` and the daemon's log")
+
+
+def _check_port(host: str, port: int, url: str) -> Finding:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host, port))
+    except (OSError, TypeError, UnicodeError) as failure:
+        if getattr(failure, "errno", None) == errno.EADDRINUSE:
+            text = f"port {port} is taken by something that does not answer as a clues daemon"
+            return error("daemon", text, "restart a hung daemon, or change port in [server]")
+        text = f"cannot listen on {host}, port {port}: {failure}"
+        return error("daemon", text, "change host or port in [server]")
+    return ok("daemon", f"no daemon answers at {url}; `clues serve` starts one")

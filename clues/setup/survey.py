@@ -1,0 +1,50 @@
+"""One read of a manager through its plugin, which leaves the state folder as it is."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from clues.config.server import ServerSettings
+from clues.core.errors import CluesError
+from clues.core.model import Job, NodeReport
+from clues.core.settings import Manager, Settings
+from clues.daemon.plugins import ScriptPlugin
+from clues.managers.lines import Reader
+
+
+class Survey(NamedTuple):
+    nodes: list[NodeReport]
+    jobs: list[Job]
+    jobs_error: str
+    complaints: list[str]
+    seconds: float
+
+
+def survey(manager: Manager, server: ServerSettings) -> Survey:
+    """Raises CluesError if the nodes cannot be read."""
+    with TemporaryDirectory() as scratch:
+        memory = Path("plugins", manager.name)
+        with suppress(OSError):
+            shutil.copytree(server.state_dir / memory, scratch / memory)
+        plugin = ScriptPlugin(manager, replace(server, state_dir=scratch))
+        reader, began = Reader(manager.name), time.monotonic()
+        nodes, _, complaints = reader.nodes(plugin.run("nodeinfo"))
+        try:
+            jobs, _, more = reader.jobs(plugin.run("jobinfo"))
+        except CluesError as failure:
+            return Survey(nodes, [], str(failure), complaints, time.monotonic() - began)
+        return Survey(nodes, jobs, "", complaints + more, time.monotonic() - began)
+
+
+def this_machine(settings: Settings, names: Iterable[str]) -> list[str]:
+    """Those of the nodes that are the machine we run on."""
+    own = {settings.host_key(socket.gethostname()), "localhost"}
+    return [name for name in names if settings.host_key(name) in own]
