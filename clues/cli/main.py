@@ -10,7 +10,6 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Callable, NoReturn
 
 from clues import __version__
@@ -63,8 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"clues {__version__}")
     verbs = parser.add_subparsers(title="verbs", metavar="VERB")
     for name in VERB_MODULES:
-        if find_spec(f"clues.cli.{name}"):
-            import_module(f"clues.cli.{name}").add_verbs(verbs)
+        import_module(f"clues.cli.{name}").add_verbs(verbs)
     _add_config_option(parser)
     return parser
 

@@ -99,7 +99,9 @@ class _Show:
         """Ends at `until`, or once the jobs have run and every node is off."""
         coming = next(jobs, None)
         while self.seconds < until and (coming or not self._at_rest(daemon)):
-            if coming and coming[0] <= self.seconds:
+            # On a slow machine a job waits for some node to go off, so there is a boot to see.
+            due = coming and coming[0] <= self.seconds
+            if coming and due and (not self.cluster.submitted or State.OFF in _states(daemon)):
                 self.cluster.submit(coming[1])
                 daemon.post(Poke(MANAGER))
                 coming = next(jobs, None)
@@ -119,11 +121,15 @@ class _Show:
     def _at_rest(self, daemon: Daemon) -> bool:
         if self.cluster.finished + self.cluster.killed < self.cluster.submitted:
             return False
-        counts = daemon.view(lambda engine: views.status(engine, []))["counts"]
-        return {state for state, count in counts.items() if count} == {State.OFF.value}
+        return _states(daemon) == {State.OFF}
 
     def _tell(self, text: str) -> None:
         self._lines.append(_Line(self.seconds, "queue", (), "", text))
+
+
+def _states(daemon: Daemon) -> set[State]:
+    counts = daemon.view(lambda engine: views.status(engine, []))["counts"]
+    return {State(state) for state, count in counts.items() if count}
 
 
 def run(stay: bool) -> int:

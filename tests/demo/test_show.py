@@ -20,7 +20,7 @@ def test_the_story_and_its_energy(tmp_path):
     text = done.stdout
     assert (done.returncode, done.stderr) == (0, "")
     assert "0 were killed" in text
-    assert re.search(r"(?s)gpu\S* off: \w.*job 102 arrives.*gpu\d booting: \w.*starts on gpu", text)
+    assert re.search(r"(?s) off: \w.*job 102 arrives.*gpu\d booting: \w.*starts on gpu", text)
     seconds, used, always_on, saved = map(
         float, re.search(r"(?s)In (\S+)s .* (\S+) kWh, against (\S+) .*Saved: (\S+)", text).groups()
     )
