@@ -22,7 +22,7 @@ SMALL, BIGMEM, GPU = {"n1", "n2", "n3", "n4"}, {"n5", "n6"}, {"n7", "n8"}
 BATCH = SMALL | BIGMEM
 QUIET = 6  # seconds, and several polls, in which nothing may happen
 BRISK = "SchedulerParameters=bf_interval=2,batch_sched_delay=1"
-BUILD_TOOLS = Path("/usr/share/python-wheels")
+BUILD_TOOLS = Path("/usr/local/share/python-wheels")
 LONG = "sleep 600"
 cluster = partial(Rig, boot_time=1)
 
@@ -297,7 +297,7 @@ def case(function, *arguments, full=False, **options):
     return pytest.param(partial(function, *arguments, **options), id=name, marks=marks)
 
 
-ADAPTIVE = "mode = adaptive\nidle_time = 1s\nwait_weight = 0.01"
+ADAPTIVE = "mode = adaptive\nboot_timeout = 40s"  # the first guess at a boot's length follows it
 SCENARIOS = [  # the longest first
     case(random_jobs, 200, "schedulable", settings=[BRISK]),
     case(random_jobs, 200, "drained"),
@@ -336,5 +336,5 @@ def _slurm(require):
 def test_on_a_real_slurm(outcome, scenario, require):
     if scenario.func is installed:
         tools = any(BUILD_TOOLS.glob("wheel-*.whl"))
-        require(tools and (REPO / ".git").exists(), "a git checkout and python3-wheel-whl")
+        require(tools and (REPO / ".git").exists(), "a git checkout, and .ci/install.d/slurm.sh")
     outcome(scenario)
