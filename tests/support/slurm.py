@@ -28,7 +28,7 @@ AVAILABLE = os.geteuid() == 0 and all(
     map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter"))
 )
 NEEDS = "root and Slurm"
-_NOT_INHERITED = ("CLUES", "SLURM", "SBATCH", "PYTHONPATH")
+_NOT_INHERITED = ("CLUES", "SLURM", "SBATCH", "PYTHON")
 UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
 
 
