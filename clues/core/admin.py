@@ -12,7 +12,7 @@ from clues.core.caps import Charge
 from clues.core.cluster import Cluster
 from clues.core.durations import format_duration
 from clues.core.events import Beat, Exclude, SetMode, Switch, Wake
-from clues.core.hosts import UP, Exclusion, Host, Order
+from clues.core.hosts import Exclusion, Host, Order
 from clues.core.model import Mode, Power, Reason, State
 from clues.core.reading import MISSING
 
@@ -73,13 +73,13 @@ def _forgive(cluster: Cluster, host: Host) -> None:
     for node in [node for node in host.nodes if node.report.problem == MISSING]:
         cluster.forget(node)
     host.failures = host.off_failures = 0
-    host.beat_at, host.beat_work = None, False
+    host.beat.heard, host.beat.work = None, False
     host.quarantine, host.retry_at = "", -inf
     host.hold_until, host.hold_reason = -inf, None
-    if host.state in (State.FAILED, State.DOWN) and host.power is Power.ON:
+    if host.state in (State.FAILED, State.DOWN) and host.bmc.power is Power.ON:
         # Its BMC lied about the shutdown, so no new start will come: the admin's word must do.
         for node in host.nodes:
-            node.away &= node.report.state not in UP
+            node.away &= not node.up
 
 
 def switch(cluster: Cluster, event: Switch) -> None:
@@ -164,13 +164,13 @@ def beat(cluster: Cluster, event: Beat) -> None:
             text = f"ignoring heartbeats from {event.node}, which no manager lists"
             cluster.outbox.tell(None, Reason("unknown_sender", text), warning=True)
         return
-    rebooted = event.boot_id != host.boot_id
+    rebooted = event.boot_id != host.beat.boot_id
     # A node may come up with its clock behind, so a boot that we await starts the order afresh.
-    if event.sent < host.beat_sent and not (rebooted and host.state is State.BOOTING):
+    if event.sent < host.beat.sent and not (rebooted and host.state is State.BOOTING):
         return
-    host.beat_sent, host.boot_id = event.sent, event.boot_id
+    host.beat.sent, host.beat.boot_id = event.sent, event.boot_id
     if rebooted or host.powered:
-        host.beat_at, host.beat_work = cluster.now, bool(event.jobs)
+        host.beat.heard, host.beat.work = cluster.now, bool(event.jobs)
     if rebooted:
         for node in host.nodes:
             node.table.poked_at = cluster.now

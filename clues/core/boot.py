@@ -31,7 +31,7 @@ def begin(cluster: Cluster, host: Host, reason: Reason) -> None:
         return
     if host.state is State.DOWN:
         leave(host)
-    host.sent_at, host.ready, host.ready_error = None, None, ""
+    host.sent_at, host.ready.passed, host.ready.error = None, False, ""
     cluster.move(host, Trigger.BOOT, reason)
     for node in host.nodes:
         if cluster.settings.live and not (host.order and host.order.binding):
@@ -52,12 +52,12 @@ def advance(cluster: Cluster, host: Host) -> None:
         cluster.preparing[host] = None
         return
     timeout = host.group.rules.boot_timeout
-    if host.off_after_on >= 2:  # some machines cut their own power once while they start
+    if host.bmc.off_after_on >= 2:  # some machines cut their own power once while they start
         fail(cluster, host, "its power came on and fell back to off")
     elif cluster.due_for(host, host.sent_at + timeout):
         cause = f"it did not come up within {format_duration(timeout)}"
-        if host.ready_error:
-            cause = f"its ready check did not pass in time: {host.ready_error}"
+        if host.ready.error:
+            cause = f"its ready check did not pass in time: {host.ready.error}"
         fail(cluster, host, cause)
     else:
         switching.watch_power(cluster, host)
@@ -122,7 +122,7 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
     """Put the host in service if it is provably back."""
     back = [node for node in host.nodes if node.is_back]
     if not back:
-        host.ready = None
+        host.ready.passed = False
         return False
     if any(node.away for node in back) and not switching.passes_ready_check(cluster, host):
         return False
@@ -195,10 +195,10 @@ def lose_power(cluster: Cluster, host: Host, error: str) -> None:
     _back_off(cluster, host)
     reason = Reason("power_unknown", f"its power cannot be read: {error}")
     cluster.move(host, Trigger.LOST, reason, warning=True)
-    host.power_lost, host.power, host.check_at = True, Power.UNKNOWN, host.retry_at
+    host.power_lost, host.bmc.power, host.bmc.ask_at = True, Power.UNKNOWN, host.retry_at
 
 
 def _back_off(cluster: Cluster, host: Host) -> None:
     first = min(FIRST_BACK_OFF, host.group.rules.boot_timeout)
     host.retry_at = cluster.now + first * 2 ** min(6, max(0, host.failures - 1))
-    host.order, host.sent_at, host.check_at = None, None, -inf
+    host.order, host.sent_at, host.bmc.ask_at = None, None, -inf

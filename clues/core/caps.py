@@ -30,6 +30,12 @@ class Tally:
         self.charges = [0] * len(Charge)
         self.powered = 0
 
+    def add(self, host: tuple[State, Charge, bool], sign: int) -> None:
+        state, charge, powered = host
+        self.states[state] += sign
+        self.charges[charge] += sign
+        self.powered += sign * powered
+
 
 class Scope:
     """The cluster, or one group."""

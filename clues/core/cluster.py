@@ -23,6 +23,7 @@ from clues.core.table import Table
 
 ON, OFF, BOOTING = State.ON, State.OFF, State.BOOTING
 DRAINING, STOPPING = State.DRAINING, State.STOPPING
+NONE, LOOSE, CLAIMED, BUSY, PINNED = Charge
 
 
 class Cluster:
@@ -210,7 +211,7 @@ class Cluster:
     def file(self, host: Host) -> None:
         """Bring every index of this host up to date."""
         pool, state = host.pool, host.pretend or host.state
-        shelf, charge = self._place_of(host, pool, state) if pool else (None, Charge.NONE)
+        shelf, charge = _place_of(host, pool, state) if pool else (None, NONE)
         if shelf is not host.shelf:
             if host.shelf is not None:
                 del host.shelf[host]
@@ -222,48 +223,14 @@ class Cluster:
         powered = state is BOOTING or (host.powered and state is not OFF)
         counted = (state, charge, powered)
         if counted != host.counted or host.tally is None or pool is None:
-            self._count(host, -1)
-            host.tally = self._tallies[host.group.name] if pool else None
-            host.counted = counted
-            self._count(host, +1)
+            if host.tally:
+                host.tally.add(host.counted, -1)
+            host.tally, host.counted = self._tallies[host.group.name] if pool else None, counted
+            if host.tally:
+                host.tally.add(counted, +1)
         for node in host.nodes:
             node.table.moved[node] = None
         self.unsaved[host] = None
-
-    @staticmethod
-    def _place_of(host: Host, pool: Pool, state: State) -> tuple[Optional[Hosts], Charge]:
-        shelf: Optional[Hosts]
-        if state is ON:
-            if host.busy:
-                return None, Charge.PINNED if host.pinned else Charge.BUSY
-            charge = Charge.PINNED if host.pinned else Charge.LOOSE
-            shelf = pool.idle
-        elif state is BOOTING:
-            shelf, charge = pool.coming, Charge.LOOSE
-        elif state is OFF:
-            shelf, charge = pool.off, Charge.NONE
-            if host.exclusion or host.in_excluded_file or host.quarantine:
-                shelf = None
-        elif state is DRAINING or state is STOPPING:
-            shelf, charge = pool.leaving, Charge.NONE
-        elif host.claims and host.bootable:
-            return None, Charge.CLAIMED
-        else:
-            return None, Charge.PINNED if host.powered else Charge.NONE
-        if host.order and host.order.on:
-            return None, Charge.BUSY
-        if host.claims:
-            return None, max(charge, Charge.CLAIMED)
-        return shelf, charge
-
-    @staticmethod
-    def _count(host: Host, sign: int) -> None:
-        tally = host.tally
-        if tally:
-            state, charge, powered = host.counted
-            tally.states[state] += sign
-            tally.charges[charge] += sign
-            tally.powered += sign * powered
 
     # Saving
 
@@ -286,3 +253,28 @@ class Cluster:
         self.unsaved.clear()
         before, self._saved_values = self._saved_values, self._values()
         return Save(changed, {k: v for k, v in self._saved_values.items() if v != before[k]})
+
+
+def _place_of(host: Host, pool: Pool, state: State) -> tuple[Optional[Hosts], Charge]:
+    """The set of its pool that holds a host, and its charge against the caps."""
+    shelf: Optional[Hosts]
+    if state is ON:
+        if host.busy:
+            return None, PINNED if host.pinned else BUSY
+        shelf, charge = pool.idle, PINNED if host.pinned else LOOSE
+    elif state is BOOTING:
+        shelf, charge = pool.coming, LOOSE
+    elif state is OFF:
+        barred = host.exclusion or host.in_excluded_file or host.quarantine
+        shelf, charge = None if barred else pool.off, NONE
+    elif state is DRAINING or state is STOPPING:
+        shelf, charge = pool.leaving, NONE
+    elif host.claims and host.bootable:
+        return None, CLAIMED
+    else:
+        return None, PINNED if host.powered else NONE
+    if host.order and host.order.on:
+        return None, BUSY
+    if host.claims:
+        return None, max(charge, CLAIMED)
+    return shelf, charge

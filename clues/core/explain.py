@@ -42,8 +42,8 @@ def outlook(cluster: Cluster, host: Host, claim: Optional[Reason]) -> Outlook:
         return _on(cluster, host, claim)
     if state is State.BOOTING:
         reason = host.reason
-        if host.ready_error:
-            reason = Reason("not_ready", f"its ready check fails: {host.ready_error}")
+        if host.ready.error:
+            reason = Reason("not_ready", f"its ready check fails: {host.ready.error}")
         return Outlook(
             reason, "counts as failed", (host.sent_at or host.since) + rules.boot_timeout
         )
@@ -77,7 +77,7 @@ def _on(cluster: Cluster, host: Host, claim: Optional[Reason]) -> Outlook:
         return Outlook(host.reason)
     held = power_off.hold(cluster, host)
     if host.busy and not host.pinned:
-        text = "its heartbeat reports work" if host.beat_work else "it has work"
+        text = "its heartbeat reports work" if host.beat.work else "it has work"
         return Outlook(Reason("busy", text), "its idle timer starts when the work ends")
     if claim and not host.pinned:
         return Outlook(Reason("claimed", f"claimed: {claim.text}"))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from clues.core.table import Table
 
 UP = (Seen.FREE, Seen.BUSY)
+_BUSY, _DOWN = Seen.BUSY, Seen.DOWN
 
 
 class Node:
@@ -25,7 +26,7 @@ class Node:
         self.host = host
         self.position = position  # its bit in the table's masks
         self.name = report.name
-        self.report = report
+        self.update(report)
         self.marked = report.drained  # our drain stands, as far as we know
         self.in_script = False  # drain or resume is running
         self.settled = True  # `report` comes from a read begun after our last script ended
@@ -41,26 +42,24 @@ class Node:
         self.lot: Optional[Lot] = None  # as it is now
         self.whole_lot: Optional[Lot] = None  # as it would be on an empty cluster
 
-    @property
-    def has_work(self) -> bool:
-        report = self.report
-        return report.state is Seen.BUSY or report.free_slots < report.total_slots - SLACK
+    def update(self, report: NodeReport) -> None:
+        self.report = report
+        self.up = report.state in UP
+        self.down = report.state is _DOWN
+        self.has_work = report.state is _BUSY or report.free_slots < report.total_slots - SLACK
 
     @property
     def is_back(self) -> bool:
         """Up beyond doubt. A manager can show a dead node as up for minutes."""
-        report = self.report
-        if report.state not in UP:
-            return False
-        if not self.away:
-            return True
-        if report.started or self.old_start:
-            return report.started not in ("", self.old_start)
+        if not (self.up and self.away):
+            return self.up
+        if self.report.started or self.old_start:
+            return self.report.started not in ("", self.old_start)
         return self.seen_away and self.settled
 
     def leave(self, old_start: str) -> None:
         self.away, self.old_start, self.up_since = True, old_start, None
-        self.seen_away = self.report.state is Seen.DOWN
+        self.seen_away = self.down
 
 
 class Order(NamedTuple):
@@ -78,6 +77,34 @@ class Exclusion(NamedTuple):
     until: Optional[float]
 
 
+@dataclass
+class Bmc:
+    """What reading a host's power has shown."""
+
+    power: Optional[Power] = None  # since the last command
+    error: str = ""
+    off_after_on: int = -1  # reads of "off" since a read of "on" in this boot; -1 before any
+    asking: bool = False
+    stale: bool = False  # the answer that we await was asked for before the last command
+    ask_at: float = -inf
+
+
+@dataclass
+class ReadyCheck:
+    passed: bool = False
+    error: str = ""
+    asking: bool = False
+    ask_at: float = -inf
+
+
+@dataclass
+class Heartbeat:
+    sent: float = -inf  # by the node's own clock
+    heard: Optional[float] = None
+    boot_id: str = ""
+    work: bool = False
+
+
 @dataclass(eq=False)
 class Host:
     name: str
@@ -92,6 +119,7 @@ class Host:
     powered: bool = True  # unless known to be off
     powered_at: float = -inf
     off_at: float = -inf
+    read_off: bool = False  # its power was read as off since it was last on
     cycles: int = 0
 
     # The boot or shutdown in progress.
@@ -103,21 +131,12 @@ class Host:
     down_at: Optional[float] = None
     by: str = ""  # the admin who asked for it
 
-    # What its BMC and its ready check say.
-    power: Optional[Power] = None  # since the last command
-    power_error: str = ""
-    power_lost: bool = False  # unknown because of its BMC, not its manager
-    read_off: bool = False  # since it was last on
-    off_after_on: int = -1  # reads of "off" since a read of "on" in this boot; -1 before any
-    checking: bool = False
-    check_is_stale: bool = False
-    check_at: float = -inf
-    ready: Optional[bool] = None
-    ready_error: str = ""
-    asking_ready: bool = False
-    ready_at: float = -inf
+    bmc: Bmc = field(default_factory=Bmc)
+    ready: ReadyCheck = field(default_factory=ReadyCheck)
+    beat: Heartbeat = field(default_factory=Heartbeat)
 
     # Faults.
+    power_lost: bool = False  # unknown because of its BMC, not its manager
     failures: int = 0  # of boots, in a row
     off_failures: int = 0
     retry_at: float = -inf
@@ -132,12 +151,6 @@ class Host:
     exclusion: Optional[Exclusion] = None
     in_excluded_file: bool = False
     pretend: Optional[State] = None  # in a dry run, the state that it would be in
-
-    # Heartbeats.
-    beat_sent: float = -inf
-    beat_at: Optional[float] = None
-    boot_id: str = ""
-    beat_work: bool = False
 
     # Where the cluster has filed it.
     pool: Optional[Pool] = None
@@ -176,7 +189,10 @@ class Host:
         """Whether it must never be switched off automatically."""
         if self.exclusion or self.in_excluded_file or self.quarantine:
             return True
-        return not all(node.report.off_when_idle for node in self.nodes)
+        for node in self.nodes:  # noqa: SIM110  (twice as quick as `any`, and called all the time)
+            if not node.report.off_when_idle:
+                return True
+        return False
 
     def first_seen_as(self, state: Seen) -> Optional[Node]:
         for node in self.nodes:

@@ -11,7 +11,7 @@ from clues.core.cluster import Cluster
 from clues.core.durations import format_duration
 from clues.core.floors import needs
 from clues.core.hosts import Host
-from clues.core.model import Reason, Seen, State
+from clues.core.model import Reason, State
 from clues.core.pools import Pool
 
 # A host that has sent heartbeats and then none for this long may be working unseen.
@@ -34,12 +34,12 @@ def hold(cluster: Cluster, host: Host) -> Optional[Hold]:
     if cluster.now < host.powered_at + least:
         text = f"it stays on for min_on_time = {format_duration(least)}"
         return Hold(Reason("min_on_time", text), host.powered_at + least)
-    if host.beat_at is not None and cluster.now > host.beat_at + SILENCE:
+    if host.beat.heard is not None and cluster.now > host.beat.heard + SILENCE:
         return Hold(Reason("silent", "its heartbeats have stopped, and silence is not idle"))
     if len(host.nodes) > 1:
         for node in host.nodes:
             if not node.is_back:
-                state = "down" if node.report.state is Seen.DOWN else "not back"
+                state = "down" if node.down else "not back"
                 return Hold(Reason("partly_down", f"it is {state} in {node.table.name}"))
     stale = shutdown.hazard(cluster, host) if cluster.in_doubt else None
     return Hold(stale) if stale else None

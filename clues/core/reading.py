@@ -98,7 +98,7 @@ def _update(cluster: Cluster, table: Table, report: NodeReport) -> None:
     old = node.report
     if report.state is Seen.UNKNOWN:  # nothing else on a bad line is believed
         report = old._replace(state=Seen.UNKNOWN, problem=report.problem or "its state is unknown")
-    node.report = report
+    node.update(report)
     if report.attributes is not old.attributes and report.attributes != old.attributes:
         if any(report.attributes.get(n) != old.attributes.get(n) for n in table.matcher.reads()):
             table.matcher.forget()

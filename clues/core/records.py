@@ -22,7 +22,6 @@ _PLAIN = (
     "off_failures",
     "quarantine",
     "cycled",
-    "beat_work",
 )
 _TIMES = ("since", "off_at", "powered_at", "sent_at", "retry_at", "hold_until")
 
@@ -40,6 +39,8 @@ def record(host: Host, offset: float) -> HostRecord:
     if host.known:
         memory["reason"] = list(host.reason)
         memory["on"] = host.powered
+    if host.beat.work:
+        memory["beat_work"] = True
     if host.hold_reason:
         memory["hold"] = list(host.hold_reason)
     if host.order and not host.order.binding:
@@ -66,7 +67,7 @@ def restore(saved: HostRecord, group: Group, now: float) -> Host:
         if name in memory:
             setattr(host, name, memory[name])
     host.known, host.state, host.powered = True, State(saved.state), memory["on"]
-    host.reason = Reason(*memory["reason"])
+    host.reason, host.beat.work = Reason(*memory["reason"]), "beat_work" in memory
     host.hold_reason = Reason(*memory["hold"]) if "hold" in memory else None
     host.memory = dict(memory["nodes"])
     if "order" in memory:

@@ -8,7 +8,7 @@ from clues.core import boot, breaker, scripts, switching
 from clues.core.cluster import Cluster
 from clues.core.durations import format_duration
 from clues.core.events import Switched
-from clues.core.hosts import UP, Host, Node
+from clues.core.hosts import Host, Node
 from clues.core.lifecycle import Trigger
 from clues.core.model import Mode, Power, Reason, Seen, State
 
@@ -120,7 +120,7 @@ def confirm(cluster: Cluster, host: Host) -> None:
 
 
 def _objection(cluster: Cluster, host: Host, firm: bool) -> Optional[Reason]:
-    if host.beat_work or any(node.has_work and not node.report.wanted for node in host.nodes):
+    if host.beat.work or any(node.has_work and not node.report.wanted for node in host.nodes):
         return Reason("job_arrived", "a job reached it first")
     if cluster.dry_run:
         return Reason("dry_run", "a dry run has begun")
@@ -173,43 +173,43 @@ def advance(cluster: Cluster, host: Host) -> None:
     if host.switching:
         return
     timeout = host.group.rules.poweroff_timeout
-    down = all(node.report.state is Seen.DOWN for node in host.nodes)
+    down = all(node.down for node in host.nodes)
     if not down:
         host.down_at = None
     elif host.down_at is None:
         host.down_at = cluster.now
     switching.watch_power(cluster, host)
     cluster.awaited.pop(host, None)
-    if host.power is Power.UNREADABLE and not down and cluster.now < host.since + timeout:
+    if host.bmc.power is Power.UNREADABLE and not down and cluster.now < host.since + timeout:
         cluster.awaited[host] = None
-    if host.power is Power.OFF:
+    if host.bmc.power is Power.OFF:
         is_off(cluster, host, POWER_IS_OFF)
     elif any(node.is_back for node in host.nodes) and not host.first_seen_as(Seen.OFFLINE):
         if switching.passes_ready_check(cluster, host):
             _fail(cluster, host, "it came back up after the power-off")
-    elif host.power is Power.UNREADABLE and host.down_at is not None:
+    elif host.bmc.power is Power.UNREADABLE and host.down_at is not None:
         if cluster.due_for(host, host.down_at + min(SETTLING, timeout / 4)):
             is_off(cluster, host, SETTLED)
-    elif cluster.due_for(host, (host.sent_at or host.since) + timeout) and host.power:
+    elif cluster.due_for(host, (host.sent_at or host.since) + timeout) and host.bmc.power:
         _overdue(cluster, host, f"{format_duration(timeout)} after the power-off")
 
 
 def _overdue(cluster: Cluster, host: Host, when: str) -> None:
-    up = all(node.report.state in UP for node in host.nodes)
+    up = all(node.up for node in host.nodes)
     sent_at = host.sent_at or host.since
-    beating = (host.beat_at or sent_at) > sent_at + host.group.rules.poweroff_timeout / 2
+    beating = (host.beat.heard or sent_at) > sent_at + host.group.rules.poweroff_timeout / 2
     if foreign := host.first_seen_as(Seen.OFFLINE):
         cluster.move(host, Trigger.TAKEN, taken(foreign))
-    elif host.power is Power.ON and _may_force(cluster, host):
+    elif host.bmc.power is Power.ON and _may_force(cluster, host):
         cluster.note(host, Reason("forced", f"still on {when}, so it is forced off"), warning=True)
         switching.send(cluster, host, on=False, force=True)
-    elif host.power is Power.ON and not up:
+    elif host.bmc.power is Power.ON and not up:
         text = f"it hangs with the power on {when}"
         cluster.move(host, Trigger.SEEN_DOWN, Reason("poweroff_failed", text), warning=True)
-    elif not up and host.power is Power.UNKNOWN:
-        boot.lose_power(cluster, host, host.power_error)
+    elif not up and host.bmc.power is Power.UNKNOWN:
+        boot.lose_power(cluster, host, host.bmc.error)
     elif up and (
-        host.power is Power.ON
+        host.bmc.power is Power.ON
         or (host.command_error and not host.firm)
         or beating
         or all(boot.outlasts_notice(cluster, node) for node in host.nodes)
@@ -223,7 +223,7 @@ def _overdue(cluster: Cluster, host: Host, when: str) -> None:
 
 
 def _may_force(cluster: Cluster, host: Host) -> bool:
-    if not host.group.rules.force_off or host.forced or host.beat_work or cluster.dry_run:
+    if not host.group.rules.force_off or host.forced or host.beat.work or cluster.dry_run:
         return False
     # Without our drain a job could land on it at any moment.
     safe = all(node.report.drained and not node.has_work for node in host.nodes)
@@ -241,7 +241,7 @@ def _fail(cluster: Cluster, host: Host, cause: str) -> None:
 
 def _take_back(cluster: Cluster, host: Host, reason: Reason) -> None:
     for node in host.nodes:
-        node.away = node.report.state not in UP
+        node.away = not node.up
     boot.enter_service(cluster, host, Trigger.STILL_ALIVE, reason, warning=True)
 
 
@@ -249,8 +249,8 @@ def is_off(cluster: Cluster, host: Host, reason: Reason) -> None:
     boot.leave(host)
     if host.state is State.STOPPING:
         host.off_failures, host.hold_reason, host.off_at = 0, None, cluster.now
-    host.powered = host.firm = host.beat_work = host.busy = False
-    host.sent_at = host.beat_at = host.ready = None
+    host.powered = host.firm = host.beat.work = host.busy = host.ready.passed = False
+    host.sent_at = host.beat.heard = None
     cluster.move(host, Trigger.SEEN_OFF, reason)
 
 

@@ -7,12 +7,13 @@ from math import inf
 
 from clues.core import boot, scripts, shutdown, switching
 from clues.core.cluster import Cluster
-from clues.core.hosts import UP, Host, Node, Order
+from clues.core.hosts import Host, Node, Order
 from clues.core.lifecycle import Trigger
 from clues.core.model import Mode, Power, Reason, Seen, State
 
 FIRST_SEEN_DOWN = Reason("off", "it was down when first seen")
 CALLED = Reason("called", "the scheduler has called for it")
+_CALL = Order(True, CALLED, binding=True)
 _IN_MOTION = (State.BOOTING, State.STOPPING, State.FAILED)
 
 
@@ -22,34 +23,37 @@ def supervise(cluster: Cluster) -> None:
         hosts = list(dirty)
         dirty.clear()
         for host in hosts:
-            if host.nodes:
-                _take_stock(cluster, host)
-                if not _left_alone(cluster, host):
-                    _STEPS[host.state](cluster, host)
-            cluster.file(host)
+            if host.nodes and (_take_stock(cluster, host) or not _left_alone(cluster, host)):
+                _STEPS[host.state](cluster, host)
+            if host not in dirty:
+                cluster.file(host)
 
 
-def _take_stock(cluster: Cluster, host: Host) -> None:
-    busy = host.beat_work
+def _take_stock(cluster: Cluster, host: Host) -> bool:
+    """Bring the host's facts up to date. Returns whether every manager shows it up or down."""
+    busy, plain = host.beat.work, True
     for node in host.nodes:
         report = node.report
-        if node.settled and report.state is not Seen.UNKNOWN:
+        if node.settled and not report.problem:
             node.marked = report.drained
-        if not (node.away and report.state in UP) or node.is_back:
-            node.up_since = None
-        else:
+        if node.up and node.away and not node.is_back:
             _doubt(cluster, node)
-        if report.state is Seen.DOWN:
+        else:
+            node.up_since = None
+        if node.up:
+            busy |= node.has_work
+        elif node.down:
             node.seen_away = True
             if report.wanted and node.table.schedulable:
                 call_for(cluster, host)
-        elif report.state in UP and node.has_work:
-            busy = True
+        else:
+            plain = False
     if busy != host.busy:
         host.busy, host.idle_since = busy, cluster.now
     if host.exclusion and host.exclusion.until and cluster.due_for(host, host.exclusion.until):
         host.exclusion = None
         cluster.outbox.tell(host.name, Reason("enabled", "its time as disabled has run out"))
+    return plain
 
 
 def _doubt(cluster: Cluster, node: Node) -> None:
@@ -68,7 +72,7 @@ def call_for(cluster: Cluster, host: Host) -> None:
     if host.state is State.FAILED and cluster.now < host.retry_at:
         return
     if not (host.order and host.order.binding):
-        host.order = Order(True, CALLED, binding=True)
+        host.order = _CALL
         cluster.ordered[host] = cluster.dirty[host] = None
 
 
@@ -81,7 +85,7 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
             host.order, host.firm, known = None, False, host.known
             cluster.move(host, Trigger.TAKEN, shutdown.taken(foreign))
             host.known = known  # another's drain hides whether it is up
-        if host.power is None or host.powered == (host.power is Power.OFF):
+        if host.bmc.power is None or host.powered == (host.bmc.power is Power.OFF):
             _follow_power(cluster, host)
         for node in host.nodes:  # the other managers get their node back
             if node.marked and node.is_back and host.known:
@@ -103,8 +107,8 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
 
 def _follow_power(cluster: Cluster, host: Host) -> None:
     """Only a host that is known to be off counts as a saving, or is left out of the caps."""
-    if host.power in (Power.ON, Power.OFF):
-        host.powered = host.power is Power.ON
+    if host.bmc.power in (Power.ON, Power.OFF):
+        host.powered = host.bmc.power is Power.ON
     switching.watch_power(cluster, host)
 
 
@@ -125,7 +129,7 @@ def _on(cluster: Cluster, host: Host) -> None:
             elif node.settled:
                 node.tries, node.retry_at = 0, -inf
     if not alive:
-        host.power, host.order = None, None
+        host.bmc.power, host.order = None, None
         cluster.move(host, Trigger.SEEN_DOWN, Reason("down", "it went down by itself"), True)
     elif host.pretend and (host.busy or host.claims):
         boot.begin(cluster, host, Reason("job", "a job needs it"))
@@ -134,15 +138,15 @@ def _on(cluster: Cluster, host: Host) -> None:
 def _off(cluster: Cluster, host: Host) -> None:
     if boot.has_returned(cluster, host):
         return
-    if host.power is Power.UNKNOWN:
-        boot.lose_power(cluster, host, host.power_error)
+    if host.bmc.power is Power.UNKNOWN:
+        boot.lose_power(cluster, host, host.bmc.error)
         return
-    if host.power is Power.ON:
+    if host.bmc.power is Power.ON:
         host.powered = True
         cluster.move(host, Trigger.SEEN_DOWN, Reason("down", "its power is on, but it is not up"))
         return
     # While a manager still shows it up, only its power can tell the truth.
-    if host.power is None or any(node.up_since is not None for node in host.nodes):
+    if host.bmc.power is None or any(node.up_since is not None for node in host.nodes):
         switching.watch_power(cluster, host)
     cluster.due_for(host, host.boots_from)
     for node in host.nodes:
@@ -173,9 +177,9 @@ def _down(cluster: Cluster, host: Host) -> None:
         return
     rules = host.group.rules
     _follow_power(cluster, host)
-    if not cluster.due_for(host, host.since + rules.boot_timeout) or host.power is None:
+    if not cluster.due_for(host, host.since + rules.boot_timeout) or host.bmc.power is None:
         return
-    if host.power is Power.OFF:
+    if host.bmc.power is Power.OFF:
         shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and is off"))
     elif any(node.up_since is not None for node in host.nodes):
         return  # it is alive, or its manager will soon notice that it is not
@@ -184,16 +188,16 @@ def _down(cluster: Cluster, host: Host) -> None:
         host.order = Order(True, Reason("cycle", "the second half of a power cycle"))
         cluster.ordered[host] = None
         shutdown.begin(cluster, host, Reason("hung", "it hangs, with no job: cycling it"), True)
-    elif host.power is Power.UNREADABLE:
+    elif host.bmc.power is Power.UNREADABLE:
         shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and stayed down"))
-    elif host.power is Power.ON:
+    elif host.bmc.power is Power.ON:
         cluster.note(host, Reason("hung", "it is down with the power on"), warning=True)
 
 
 def _may_cycle(cluster: Cluster, host: Host) -> bool:
-    if cluster.dry_run or cluster.mode is not Mode.RUNNING or host.power is Power.UNKNOWN:
+    if cluster.dry_run or cluster.mode is not Mode.RUNNING or host.bmc.power is Power.UNKNOWN:
         return False
-    if host.beat_work or any(node.has_work for node in host.nodes):
+    if host.beat.work or any(node.has_work for node in host.nodes):
         return False
     limits = ((each, each.limits.max_powering_off) for each in cluster.scopes_of[host.group.name])
     if any(0 < most <= scope.count(State.DRAINING, State.STOPPING) for scope, most in limits):
@@ -211,10 +215,10 @@ def _find_again(cluster: Cluster, host: Host) -> None:
     elif boot.has_returned(cluster, host):
         pass
     elif not host.known:
-        host.check_at = cluster.now + host.nodes[0].position / 50  # spares the BMCs a flood
+        host.bmc.ask_at = cluster.now + host.nodes[0].position / 50  # spares the BMCs a flood
         shutdown.is_off(cluster, host, FIRST_SEEN_DOWN)
     elif host.power_lost:
-        if host.power in (Power.UNKNOWN, None):
+        if host.bmc.power in (Power.UNKNOWN, None):
             switching.watch_power(cluster, host)
             cluster.due_for(host, host.retry_at)
         else:
@@ -227,7 +231,9 @@ def _find_again(cluster: Cluster, host: Host) -> None:
 
 def _down_or_off(cluster: Cluster, host: Host, reason: Reason) -> None:
     cleared = host.state is State.FAILED or host.power_lost
-    if host.power is Power.ON or (host.powered and not cleared and host.power is not Power.OFF):
+    if host.bmc.power is Power.ON or (
+        host.powered and not cleared and host.bmc.power is not Power.OFF
+    ):
         cluster.move(host, Trigger.SEEN_DOWN, reason)
     else:
         shutdown.is_off(cluster, host, reason)

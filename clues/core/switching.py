@@ -20,9 +20,9 @@ def send(cluster: Cluster, host: Host, on: bool, force: bool = False) -> None:
     else:
         cluster.outbox.batch(host.name, PowerOff, force)
     host.sent_at, host.switching, host.forced = cluster.now, True, force
-    host.command_error, host.off_after_on, host.check_at = "", -1, -inf
-    host.check_is_stale = host.checking
-    host.power = None
+    host.command_error, host.bmc.off_after_on, host.bmc.ask_at = "", -1, -inf
+    host.bmc.stale = host.bmc.asking
+    host.bmc.power = None
 
 
 def pause(cluster: Cluster, host: Host) -> float:
@@ -33,25 +33,25 @@ def pause(cluster: Cluster, host: Host) -> float:
 
 def watch_power(cluster: Cluster, host: Host) -> None:
     """Keep reading this host's power, where that can be done."""
-    idle = not (host.checking or host.switching) and cluster.settings.live
-    if idle and host.power is not Power.UNREADABLE and cluster.due_for(host, host.check_at):
-        host.checking = True
+    idle = not (host.bmc.asking or host.switching) and cluster.settings.live
+    if idle and host.bmc.power is not Power.UNREADABLE and cluster.due_for(host, host.bmc.ask_at):
+        host.bmc.asking = True
         cluster.outbox.batch(host.name, CheckPower)
 
 
 def power_read(cluster: Cluster, event: PowerRead) -> None:
     for host in filter(None, map(cluster.find, event.hosts)):
-        stale, host.checking, host.check_is_stale = host.check_is_stale, False, False
+        stale, host.bmc.asking, host.bmc.stale = host.bmc.stale, False, False
         cluster.dirty[host] = None
         if stale:
             continue
-        host.power, host.power_error = event.power, event.error
-        host.check_at = cluster.now + pause(cluster, host)
+        host.bmc.power, host.bmc.error = event.power, event.error
+        host.bmc.ask_at = cluster.now + pause(cluster, host)
         if event.power is Power.OFF:
             host.read_off |= host.state is not State.ON
-            host.off_after_on += host.off_after_on >= 0
+            host.bmc.off_after_on += host.bmc.off_after_on >= 0
         elif event.power is Power.ON:
-            host.off_after_on = 0
+            host.bmc.off_after_on = 0
             count_as_seen_away(cluster, host)
 
 
@@ -65,10 +65,10 @@ def count_as_seen_away(cluster: Cluster, host: Host) -> None:
 
 
 def passes_ready_check(cluster: Cluster, host: Host) -> bool:
-    if host.ready or not host.group.rules.ready_check:
+    if host.ready.passed or not host.group.rules.ready_check:
         return True
-    if not host.asking_ready and cluster.due_for(host, host.ready_at):
-        host.asking_ready = True
+    if not host.ready.asking and cluster.due_for(host, host.ready.ask_at):
+        host.ready.asking = True
         cluster.outbox.batch(host.name, CheckReady)
     return False
 
@@ -76,8 +76,8 @@ def passes_ready_check(cluster: Cluster, host: Host) -> bool:
 def ready_read(cluster: Cluster, event: ReadyRead) -> None:
     host = cluster.find(event.host)
     if host:
-        host.asking_ready, host.ready_error = False, event.error
-        host.ready = not event.error and any(node.is_back for node in host.nodes)
+        host.ready.asking, host.ready.error = False, event.error
+        host.ready.passed = not event.error and any(node.is_back for node in host.nodes)
         longest = 5 if host.state is State.BOOTING else SLOW_CHECKS
-        host.ready_at = cluster.now + min(longest, pause(cluster, host))
+        host.ready.ask_at = cluster.now + min(longest, pause(cluster, host))
         cluster.dirty[host] = None
