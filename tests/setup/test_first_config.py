@@ -1,0 +1,66 @@
+import socket
+
+import pytest
+
+from clues.cli.main import main
+from clues.config import load
+from tests.support.scripts import write_script
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch, capsys):
+    """Runs `init` where no manager is installed but those that the test writes."""
+    monkeypatch.setenv("PATH", str(tmp_path / "path"))
+
+    def run(*options, nodes=()):
+        if nodes:
+            body = "\n".join(f"echo '{line}'" for line in nodes)
+            write_script(tmp_path / "plugins/batch/batch.nodeinfo", body)
+        status = main(["init", "-c", str(tmp_path / "clues.conf"), *options])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_it_writes_a_dry_run_with_a_group_for_each_kind_of_node(init, tmp_path):
+    small, big = "total_slots=4;free_slots=4", "total_slots=8;free_slots=8;total_gpus=2"
+    status, said = init(nodes=[f"n1;free;{small}", f"n2;down;{small}", f"g1;free;{big}"])
+    assert status == 0
+    assert "Found batch with 3 nodes" in said
+    assert f"clues doctor -c {tmp_path}/clues.conf" in said
+    config = load(tmp_path / "clues.conf")
+    assert config.settings.policy.dry_run
+    assert [manager.name for manager in config.settings.managers] == ["batch"]
+    groups = {group.name: group.nodes for group in config.settings.groups}
+    assert groups == {"4cpu": ("n1", "n2"), "8cpu-2gpu": ("g1",)}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bin", "clues.conf", "plugins"]
+
+
+def test_the_commented_bmc_keys_work_once_uncommented(init, tmp_path):
+    init(nodes=["n1;free"])
+    path = tmp_path / "clues.conf"
+    path.write_text(path.read_text().replace("\n;bmc", "\nbmc").replace("= script", "= ipmi"))
+    assert load(path).power["default"].bmc_password_file == str(tmp_path / "bmc-password")
+
+
+def test_it_overwrites_nothing(init, tmp_path):
+    (tmp_path / "clues.conf").write_text("mine")
+    status, said = init(nodes=["n1;free"])
+    assert (status, "exists" in said, (tmp_path / "clues.conf").read_text()) == (1, True, "mine")
+
+
+def test_the_head_is_excluded_if_it_is_also_a_node(init, tmp_path):
+    assert init(nodes=[f"{socket.gethostname()};free", "n1;free"])[0] == 0
+    assert load(tmp_path / "clues.conf").settings.excluded == (socket.gethostname(),)
+
+
+def test_with_no_manager_that_answers_it_says_why_and_can_be_told_one(init, tmp_path):
+    write_script(tmp_path / "path/scontrol", "echo Unable to contact controller >&2; exit 1")
+    status, said = init()
+    assert status == 1
+    assert "slurm does not answer: slurm.nodeinfo exited with 1" in said
+    assert "Unable to contact controller" in said
+    assert init("--manager", "slurn")[0] == 2
+    assert not (tmp_path / "clues.conf").exists()
+    assert init("--manager", "slurm")[0] == 0
+    assert load(tmp_path / "clues.conf").settings.managers[0].name == "slurm"

@@ -1,0 +1,106 @@
+"""Each manager's checks, over stand-ins for its commands."""
+
+import os
+
+import pytest
+
+from clues.config import parse
+from clues.core.model import NodeReport, Seen
+from clues.managers.plugin import find_plugin
+from clues.setup import managers
+from clues.setup.managers.site import Site
+from tests.support.scripts import write_script
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """The findings that are not fine, for an ordinary user called ana."""
+    monkeypatch.setenv("PATH", f"{tmp_path}/path:{os.environ['PATH']}")
+    monkeypatch.setattr(os, "geteuid", lambda: 1234)
+    monkeypatch.setattr(Site, "user", "ana")
+
+    def run(name, keys="", **outputs):
+        for command, output in outputs.items():
+            write_script(tmp_path / "path" / command, f"cat <<'END'\n{output}\nEND")
+        config = parse(f"[manager {name}]\n{keys}")
+        plugin, nodes = find_plugin(name, tmp_path), [NodeReport("n1", Seen.FREE)]
+        found = managers.check(config, config.settings.managers[0], plugin, nodes)
+        return [f"{f.level} {f.check}: {f.text}" for f in found if f.level != "ok"]
+
+    return run
+
+
+@pytest.fixture
+def slurm(check, tmp_path):
+    prologue = write_script(tmp_path / "prologue", "")
+    (tmp_path / "job_submit.lua").write_text(f'local PROLOGUE = "{prologue}"')
+    usual = {
+        "SlurmUser": "ana(1234)",
+        "SLURM_CONF": tmp_path / "slurm.conf",
+        "JobSubmitPlugins": "lua",
+        "SuspendProgram": "(null)",
+        "SuspendTime": "INFINITE",
+    }
+
+    def run(keys="", **changes):
+        shown = "\n".join(f"{key:23} = {value}" for key, value in {**usual, **changes}.items())
+        return check("slurm", keys, scontrol=shown, sacctmgr=changes.get("Level", "None"))
+
+    return run
+
+
+def test_the_right_to_drain_in_slurm(slurm):
+    assert slurm() == []
+    other = {"SlurmUser": "slurm(64030)", "AccountingStorageType": "accounting_storage/slurmdbd"}
+    assert slurm(**other, Level="Operator") == ["error drain: ana may not drain nodes in slurm"]
+    assert slurm(**other, Level="Administrator") == []
+
+
+def test_slurms_hook(slurm, tmp_path):
+    assert "no submit hook" in slurm(JobSubmitPlugins="(null)")[0]
+    (tmp_path / "prologue").unlink()
+    assert "which is not an executable file" in slurm()[0]
+
+
+def test_slurms_own_timer_fights_us_even_in_one_partition(slurm, tmp_path):
+    fight = [
+        "error manager: Slurm's own power saving is on (SuspendTime=600), and would fight clues"
+    ]
+    assert slurm(SuspendProgram="/x", SuspendTime="600 sec") == fight
+    assert slurm(SuspendProgram="/x") == []
+    (tmp_path / "slurm.conf").write_text("PartitionName=p Nodes=n1 SuspendTime=600\n")
+    assert slurm(SuspendProgram="/x") == fight
+
+
+def test_schedulable_needs_slurms_power_saving_without_its_timer(slurm, tmp_path):
+    mode = "sleeping = schedulable"
+    shipped = find_plugin("slurm", tmp_path).folder
+    right = {key: shipped / key for key in ("SuspendProgram", "ResumeProgram")}
+    right.update(SuspendTime="31536000 sec", ResumeTimeout="900 sec")
+    assert slurm(mode, **right) == []
+    assert [line.split()[0] for line in slurm(mode)] == ["error", "error", "error", "warning"]
+    assert "by itself" in slurm(mode, **{**right, "SuspendTime": "600 sec"})[0]
+
+
+def test_openpbs(check):
+    server = "Server head\n    scheduling = True\n    managers = bo@*,\n\tana@head\n enabled = true"
+    assert check("openpbs", qmgr=server) == []
+    found = check("openpbs", qmgr="Server head\n scheduling = False\n power_provisioning = True")
+    assert [line.split(":")[0] for line in found] == [
+        *("error drain", "warning manager", "warning manager", "warning hook")
+    ]
+
+
+def test_torque(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("PBS_SERVER_HOME", str(tmp_path))
+    server = "Server head\n\toperators = ana@head"
+    assert "no submit hook" in check("torque", qmgr=server)[0]
+    shipped = find_plugin("torque", tmp_path).folder
+    (tmp_path / "torque.cfg").write_text(f"SUBMITFILTER {shipped}/submit_filter\n")
+    assert check("torque", qmgr=server) == []
+
+
+def test_htcondor(check):
+    assert check("htcondor", condor_ping="ADMINISTRATOR FS ALLOW", condor_config_val="MASTER") == []
+    found = check("htcondor", condor_ping="ADMINISTRATOR FAIL", condor_config_val="MASTER, ROOSTER")
+    assert [line.split(":")[0] for line in found] == ["error drain", "error manager"]
