@@ -19,7 +19,7 @@ def site(folder, name, *verbs):
 def test_a_shipped_plugin_runs_under_our_interpreter_and_finds_clues(tmp_path):
     plugin = find_plugin("openpbs", tmp_path / "absent")
     script = shipped_plugins() / "openpbs" / "openpbs.drain"
-    assert plugin.command("drain") == [sys.executable, str(script)] and plugin.can_drain
+    assert plugin.command("drain") == [sys.executable, "-S", str(script)] and plugin.can_drain
     env = plugin.environment(Manager("openpbs"), tmp_path)
     subprocess.run([sys.executable, "-S", "-c", "import clues"], env=env, cwd="/", check=True)
 
