@@ -85,10 +85,10 @@ class Machines:
     # For the engine
 
     def drain(self, nodes: Sequence[str]) -> None:
-        """Only the engine's own idle nodes come here: no job can slip in, since no time passes."""
+        """No job can slip in first, since no time has passed. A suspended node is down at once."""
         for name in nodes:
-            del self._idle[name]
-        self._show(nodes, Seen.FREE, drained=True)
+            self._idle.pop(name, None)
+        self._show(nodes, Seen.DOWN if self._schedulable else Seen.FREE, drained=True)
 
     def resume(self, nodes: Sequence[str]) -> None:
         """A scheduler that sees sleeping nodes is told before their boot, and others after it."""
@@ -118,6 +118,8 @@ class Machines:
         nodes = _ended(self._shutdowns, now)
         self.stopping -= len(nodes)
         self.off += len(nodes)
+        if not self._schedulable:
+            self._show(nodes, Seen.DOWN, drained=True)
         return nodes
 
     def finish_boots(self, now: float) -> list[int]:

@@ -91,7 +91,11 @@ def as_html(study: Study) -> str:
 
 
 def _wrapped(paragraphs: Iterator[str]) -> list[str]:
-    return [line for text in paragraphs for line in textwrap.wrap(plain(text), 79)]
+    return [
+        line
+        for text in paragraphs
+        for line in textwrap.wrap(plain(text), 79, break_on_hyphens=False)
+    ]
 
 
 def _seconds(value: float) -> str:

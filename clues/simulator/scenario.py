@@ -9,6 +9,7 @@ from clues.core.durations import format_duration
 from clues.core.settings import Group, HostRules, Limits, Manager, Policy, Seconds, Settings, Watts
 
 MANAGER = "replay"
+_NEVER = 1e10
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,7 @@ class Scenario:
 
     def settings(self) -> Settings:
         """No boot or shutdown fails in a replay, so none may be given up as late."""
-        rules = HostRules(
-            idle_time=self.idle_time,
-            boot_timeout=2 * self.boot_time + 1,
-            poweroff_timeout=2 * self.shutdown_time + 1,
-        )
+        rules = HostRules(idle_time=self.idle_time, boot_timeout=_NEVER, poweroff_timeout=_NEVER)
         watts = Watts(self.busy_watts, self.idle_watts, self.off_watts)
         return Settings(
             managers=(Manager(MANAGER, sleeping=self.sleeping),),

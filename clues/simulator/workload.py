@@ -94,34 +94,39 @@ def _entries(lines: Lines) -> Iterator[Entry]:
 
 
 def _fit(entries: Iterable[Entry], nodes: int, cores: int, most_jobs: int) -> Workload:
-    machine, records = Machine(), []
-    skipped: Counter[str] = Counter()
-    for entry in entries:
+    machine = Machine()
+    rows: list[tuple[int, Record]] = []  # each with its place in the file
+    unusable: list[tuple[int, str]] = []
+    for place, entry in enumerate(entries):
         if isinstance(entry, Machine):
             machine = entry
         elif isinstance(entry, str):
-            skipped[entry] += 1
+            unusable.append((place, entry))
         elif entry.run <= 0:
-            skipped["no run time"] += 1
+            unusable.append((place, "no run time"))
         elif not entry.processors and not entry.nodes:
-            skipped["no processors"] += 1
+            unusable.append((place, "no processors"))
         else:
-            records.append(entry)
-    records.sort(key=lambda record: record.submit)
+            rows.append((place, entry))
+    rows.sort(key=lambda row: row[1].submit)
+    records = [record for _, record in rows]
     if not cores and not all(record.nodes for record in records):
-        cores = math.ceil(machine.processors / machine.nodes) or 1 if machine.nodes else 1
+        cores = max(1, math.ceil(machine.processors / machine.nodes)) if machine.nodes else 1
     sizes = [math.ceil(max(r.nodes, r.processors / cores if cores else 0)) for r in records]
     nodes = nodes or machine.nodes or math.ceil(machine.processors / (cores or 1))
     nodes = nodes or _most_in_use(records, sizes)
     jobs: list[LoggedJob] = []
-    for record, size in zip(records, sizes):
-        if size > nodes:
-            skipped["wider than the cluster"] += 1
-            continue
-        run = min(record.run, record.walltime or record.run)
-        jobs.append(LoggedJob(record.submit, size, run, record.walltime, record.user))
-        if len(jobs) == most_jobs:
+    for index, ((place, record), size) in enumerate(zip(rows, sizes)):
+        if most_jobs and len(jobs) == most_jobs:
+            last = max(place for place, _ in rows[:index])
+            unusable = [row for row in unusable if row[0] <= last]
             break
+        if size > nodes:
+            unusable.append((place, "wider than the cluster"))
+        else:
+            run = min(record.run, record.walltime or record.run)
+            jobs.append(LoggedJob(record.submit, size, run, record.walltime, record.user))
+    skipped = Counter(cause for _, cause in unusable)
     workload = Workload(jobs, nodes, cores, dict(skipped.most_common()))
     _check(workload)
     return workload

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from clues.core.adaptive.tallies import Tallies, band
 from clues.core.model import SLACK
+from clues.core.pools import Pool
 
 # The cost of a look must not grow with the number of jobs.
 QUEUED_SEEN, RUNNING_SEEN = 16, 256
@@ -88,8 +89,8 @@ class Backlog:
         self.early_ends[length, last].seen += ran == watched
         return ran
 
-    def outlook(self, free: float, size: int, now: float, step: float) -> Outlook:
-        line = self._line(free, size) if self._queued else None
+    def outlook(self, free: float, pool: Pool, now: float, step: float) -> Outlook:
+        line = self._line(free, pool.size) if self._queued else None
         if not line:
             return Outlook()
         limits = [limit for limit in self._limits[:RUNNING_SEEN] if limit[0] > now - step]
@@ -104,8 +105,8 @@ class Backlog:
         due = released = 0.0
         changes_at = inf
         for end, _, nodes in limits:
-            if end - step > now:
-                changes_at = end - step
+            if end - pool.boot_time > now:
+                changes_at = end - pool.boot_time
                 break
             released += nodes
             taken = max(_starts(line, free + released, shadow - end, extra), default=0)

@@ -89,7 +89,7 @@ class Forecast:
         free = pool.free
         outlook = Outlook()
         if pool.schedulable and free:  # elsewhere queued jobs have claimed their nodes already
-            outlook = self._backlog.outlook(free + beside, pool.size, now, pool.boot_time)
+            outlook = self._backlog.outlook(free + beside, pool, now, step)
         demand = _demand(sources, outlook, free, beside) if free else {}
         boot, keep = strike(demand, pool, wait_weight)
         keep = max(boot, keep)
@@ -166,14 +166,14 @@ def _demand(sources: list[Source], outlook: Outlook, free: int, beside: float) -
 
 
 def _explain(keep: int, demand: Demand, sources: list[Source], outlook: Outlook) -> Reason:
-    total = sum(rate for rate, _ in demand.values())
+    total = sum(map(max, demand.values()))
     hourly = 3600 * total
     figure = f"{hourly:,.0f}" if hourly >= 10 else f"{hourly:.2f}"
     if not (keep and total):
         text = f"too few jobs are expected to need a node ({figure} an hour) to repay its idling"
         return Reason("unexpected", text)
-    served = sum(rate for size, (rate, _) in demand.items() if size <= keep) / total
-    likeliest = max(sources, key=lambda source: source.rate)
+    served = sum(max(rates) for size, rates in demand.items() if size <= keep) / total
+    likeliest = max(sources, key=lambda source: max(source.rate, source.later))
     whose = f", most likely from {likeliest.user}" if likeliest.user else ""
     if 2 * sum(rate for nodes, rate in outlook.chances if nodes > 0) > total:
         whose = f", most likely job {outlook.head} or those behind it, when another ends early"

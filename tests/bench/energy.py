@@ -1,0 +1,227 @@
+"""Measures the adaptive policy and the simulator on five real job logs, and prints the tables of
+docs/adaptive.md.
+
+    python3 tests/bench/energy.py [--traces FOLDER] [--logs KTH,OSC] [--replays 12] [--cache FOLDER]
+
+The folder holds the logs and `refsim.py`, an independent simulator that only counts nodes. It is
+the yardstick: every fixed policy that the adaptive one is held against is replayed by it.
+Exits 1 if a target is missed.
+"""
+
+import argparse
+import copy
+import importlib
+import json
+import random
+import statistics
+import sys
+import time
+from pathlib import Path
+
+REPO = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(REPO))
+
+from clues.simulator import compare, workload  # noqa: E402
+from clues.simulator.replay import replay  # noqa: E402
+from clues.simulator.results import assess  # noqa: E402
+from clues.simulator.scenario import Scenario  # noqa: E402
+
+CLUSTERS = {
+    "OSC": (57, 4),
+    "NASA": (128, 1),
+    "Ross": (1524, 1),
+    "Atlas": (1152, 8),
+    "KTH": (100, 1),
+}
+QUEUED = ("Ross", "KTH")
+WINDOW = 10_000
+TIMEOUTS = (0, 60, 300, 600, 1800, 3600, 7200, 21600)
+ADAPTIVE = Scenario("adaptive")
+
+
+class Window:
+    """The same jobs, read once by each simulator."""
+
+    def __init__(self, refsim, path, name, index):
+        self.refsim, self.name = refsim, f"{name}-{index}"
+        self.nodes, cores = CLUSTERS[name]
+        whole = workload.load(path, self.nodes, cores, (index + 1) * WINDOW)
+        self.ours = whole._replace(jobs=whole.jobs[index * WINDOW :])
+        self.theirs = refsim.load(str(path), self.nodes, cores, index * WINDOW, WINDOW)
+        assert [job.run for job in self.ours.jobs] == [job.run for job in self.theirs]
+        self._always_on()
+
+    def _always_on(self):
+        self.base = replay(self.ours, Scenario("always-on"))
+        self.their_base = self.refsim.Sim(self.theirs, self.nodes, self.refsim.AlwaysOn()).run()
+
+    def shortened(self, seed):
+        chance, other = random.Random(seed), copy.copy(self)
+        runs = [max(1, round(job.run * (1 - 0.02 * chance.random()))) for job in self.ours.jobs]
+        jobs = [job._replace(run=run) for job, run in zip(self.ours.jobs, runs)]
+        other.ours, other.theirs = self.ours._replace(jobs=jobs), copy.deepcopy(self.theirs)
+        for theirs, ours in zip(other.theirs, jobs):
+            theirs.run, theirs.est = ours.run, ours.estimate
+        other._always_on()
+        return other
+
+    def clues(self, scenario):
+        """The figures, and the CPU seconds that they took."""
+        began = time.process_time()
+        history = replay(self.ours, scenario)
+        took = time.process_time() - began
+        return assess(scenario, self.nodes, history, self.base).figures, took
+
+    def reference(self, policy):
+        began = time.process_time()
+        done = self.refsim.Sim(self.theirs, self.nodes, policy).run()
+        took = time.process_time() - began
+        return self.refsim.metrics(done, self.their_base), took
+
+    def best_fixed(self, cache):
+        """Always-on and 80 fixed settings, chosen with hindsight."""
+        kept = cache and cache / f"{self.name}.json"
+        if kept and kept.exists():
+            return json.loads(kept.read_text())
+        points = [(0, 100)]
+        for timeout in TIMEOUTS:
+            for spares in (0, 2, *(round(share * self.nodes) for share in (0.05, 0.1, 0.25))):
+                for greedy in (False, True):
+                    figures, _ = self.reference(self.refsim.Fixed(timeout, spares, greedy))
+                    points.append((figures["delay"], figures["waste"]))
+        hull = compare.frontier(points)
+        if kept:
+            kept.write_text(json.dumps(hull))
+        return hull
+
+    def timeout_wasting(self, waste):
+        low, high = 0, TIMEOUTS[-1]
+        while high - low > 10:
+            middle = (low + high) // 2
+            if self.reference(self.refsim.Fixed(middle))[0]["waste"] < waste:
+                low = middle
+            else:
+                high = middle
+        return high
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def against_best_fixed(windows, cache, title):
+    heading(title, "Waste", "Boot delay", "Best fixed", "Less waste", "Boots against 600 s")
+    gains, boots, runs = [], [], {}
+    for name, window in windows.items():
+        figures, _ = runs[name] = window.clues(ADAPTIVE)
+        rival = compare.waste_at(window.best_fixed(cache), figures.boot_delay)
+        gains.append(100 * (1 - figures.waste_percent / rival))
+        timeout, _ = window.reference(window.refsim.Fixed(600))
+        boots.append(figures.boots_per_node_day / timeout["boots"])
+        waste, delay = f"{figures.waste_percent:.2f}%", f"{figures.boot_delay:.0f} s"
+        row(name, waste, delay, f"{rival:.2f}%", f"{gains[-1]:.1f}%", f"{boots[-1]:.2f}")
+    return gains, boots, runs
+
+
+def against_reference(windows, adaptive_runs):
+    heading("Log", "Waste at 600 s", "Boot delay", "Fixed, CPU s", "Adaptive, CPU s")
+    errors, fixed_ratios, adaptive_ratios = [], [], []
+    for name, window in windows.items():
+        refsim = window.refsim
+        ours, took = window.clues(Scenario(idle_time=600))
+        theirs, they_took = window.reference(refsim.Fixed(600))
+        _, prototype_took = window.reference(refsim.Learned(window.nodes * refsim.P))
+        adaptive_took = adaptive_runs[name][1]
+        errors += [ours.waste_percent / theirs["waste"] - 1, ours.boot_delay / theirs["delay"] - 1]
+        fixed_ratios.append(took / they_took)
+        adaptive_ratios.append(adaptive_took / prototype_took)
+        row(
+            name,
+            f"{ours.waste_percent:.2f}% / {theirs['waste']:.2f}%",
+            f"{ours.boot_delay:.1f} / {theirs['delay']:.1f} s",
+            f"{took:.1f} / {they_took:.2f}",
+            f"{adaptive_took:.1f} / {prototype_took:.1f}",
+        )
+    return 100 * max(map(abs, errors)), fixed_ratios, adaptive_ratios
+
+
+def mean_and_error(values):
+    return statistics.mean(values), statistics.stdev(values) / len(values) ** 0.5
+
+
+def added_wait(windows, adaptive_runs, replays):
+    heading("Log", "Adaptive: waste, added wait", "Timeout", "Its waste, added wait", "Adaptive is")
+    for name, window in windows.items():
+        timeout = window.timeout_wasting(adaptive_runs[name][0].waste_percent)
+        ours, theirs = [], []
+        for seed in range(replays):
+            jittered = window.shortened(seed)
+            figures, _ = jittered.clues(ADAPTIVE)
+            ours.append((figures.waste_percent, figures.added_wait))
+            figures, _ = jittered.reference(window.refsim.Fixed(timeout))
+            theirs.append((figures["waste"], figures["added"]))
+        lead, error = mean_and_error([b - a for (_, a), (_, b) in zip(ours, theirs)])
+        verdict = "better" if lead > 2 * error else "worse" if lead < -2 * error else "no better"
+        cells = [
+            "{:.1f}%, {:.0f} ± {:.0f} s".format(statistics.mean(wastes), *mean_and_error(waits))
+            for wastes, waits in (zip(*ours), zip(*theirs))
+        ]
+        row(name, cells[0], f"{timeout} s", cells[1], f"{verdict} ({-lead:+.0f} ± {error:.0f} s)")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n\n")[0])
+    parser.add_argument("--traces", type=Path, default=REPO.parent / "shared" / "traces")
+    parser.add_argument("--logs", default=",".join(CLUSTERS))
+    parser.add_argument("--replays", type=int, default=12, help="for added wait; 0 leaves it out")
+    parser.add_argument("--cache", type=Path, help="where to keep the fixed policies' frontiers")
+    args = parser.parse_args()
+    if not (args.traces / "refsim.py").exists():
+        print(f"skipped: there are no job logs in {args.traces}")
+        return 0
+    sys.path.insert(0, str(args.traces))
+    refsim = importlib.import_module("refsim")
+    if args.cache:
+        args.cache.mkdir(parents=True, exist_ok=True)
+    paths = {name: next(args.traces.glob(f"*{name}*.swf.gz")) for name in args.logs.split(",")}
+    first, second = (
+        {name: Window(refsim, path, name, index) for name, path in paths.items()}
+        for index in (0, 1)
+    )
+
+    median = statistics.median
+    gains, boots, runs = against_best_fixed(first, args.cache, "First 10,000 jobs")
+    unseen, _, _ = against_best_fixed(second, args.cache, "Next 10,000 jobs")
+    error, fixed_ratios, adaptive_ratios = against_reference(first, runs)
+    targets = [
+        ("Fixed policy against the reference, largest difference, %", error, "at most", 3),
+        ("Less waste than best fixed, median, %", median(gains), "at least", 35),
+        ("The same, worst log, %", min(gains), "at least", 20),
+        ("The same on the next jobs, median, %", median(unseen), "at least", 25),
+        ("Boots against a 600 s timeout, median", median(boots), "at most", 1.2),
+        ("Time against the reference, adaptive, worst log", max(adaptive_ratios), "at most", 10),
+        ("Time against the reference, fixed, worst log", max(fixed_ratios), "at most", 10),
+    ]
+    for policy in ("fixed", "adaptive") if "KTH" in first else ():
+        figures, _ = first["KTH"].clues(Scenario(policy, sleeping="drained"))
+        what = f"KTH with drained nodes, {policy}, p95 added wait, s"
+        targets.append((what, figures.added_wait_p95, "at most", 599))
+    heading("Measure", "Measured", "Target", "")
+    missed = False
+    for what, value, side, limit in targets:
+        met = value <= limit if side == "at most" else value >= limit
+        missed |= not met
+        row(what, f"{value:.3g}", f"{side} {limit}", "met" if met else "**missed**")
+    if args.replays > 1:
+        added_wait({name: first[name] for name in QUEUED if name in first}, runs, args.replays)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
