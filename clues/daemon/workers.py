@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import queue
 import threading
 from collections import deque
@@ -32,7 +33,7 @@ class Pool:
         self._backlog: deque[Task] = deque()
         # The thread idle for the shortest time is used first, so that the others can end.
         self._idle: list[queue.SimpleQueue[Task]] = []
-        self._starting = False
+        self._starting = 0
         self._closed = False
         self.threads = 0
 
@@ -63,33 +64,32 @@ class Pool:
         return self not in _starved
 
     def _grow(self) -> None:
-        # Each new thread starts the next, so a burst costs its sender one start.
-        if self._backlog and not self._starting and self.threads < self._limit:
+        while len(self._backlog) > self._starting and self.threads < self._limit:
             try:
-                threading.Thread(target=self._work, daemon=True).start()
+                # Thread.start waits until the thread runs, which is slow on a busy machine.
+                _thread.start_new_thread(self._work, ())
             except RuntimeError:
                 _starved.add(self)
                 return
-            self._starting = True
+            self._starting += 1
             self.threads += 1
 
     def _work(self) -> None:
         inbox: queue.SimpleQueue[Task] = queue.SimpleQueue()
-        with self._lock:
-            self._starting = False
-        while task := self._next(inbox):
+        task = self._next(inbox, first=True)
+        while task:
             try:
                 task()
             except Exception as error:
                 self._on_error(error)
             del task  # it may hold a large batch
+            task = self._next(inbox)
 
-    def _next(self, inbox: queue.SimpleQueue[Task]) -> Optional[Task]:
+    def _next(self, inbox: queue.SimpleQueue[Task], first: bool = False) -> Optional[Task]:
         with self._lock:
+            self._starting -= first
             if self._backlog:
-                task = self._backlog.popleft()
-                self._grow()
-                return task
+                return self._backlog.popleft()
             self._idle.append(inbox)
         try:
             return inbox.get(timeout=self._idle_time)

@@ -2,8 +2,9 @@
 
 import gzip
 import resource
-import time
+import selectors
 import xmlrpc.client
+import zlib
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
@@ -38,12 +39,19 @@ def holding(value):
     return post(NEW_JOB.replace(b"<int>1</int>", value))
 
 
+def zeros_packed():
+    """A gzip stream of 2 GiB of zeros, made by repeating one block."""
+    packer = zlib.compressobj(wbits=31)
+    first, block = (packer.compress(bytes(2**20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "12")
+    return first + block * 2047
+
+
 ENTITIES = b'<!DOCTYPE a [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]><methodCall>&b;</methodCall>'
 REFUSALS = {
     "declared size": (lambda: post(b"", Content_Length=10**12), 413, "larger than"),
     "size": (lambda: post(bytes(MAX_BYTES + 1)), 413, "larger than"),
     "unpacked size": (
-        lambda: post(gzip.compress(bytes(2**29), 1), Content_Encoding="gzip"),
+        lambda: post(zeros_packed(), Content_Encoding="gzip"),
         413,
         "larger than",
     ),
@@ -85,10 +93,11 @@ def test_real_use_is_well_inside_the_limits(cluster):
 
 def test_a_client_that_drips_its_request_is_cut_off(cluster):
     silent, dripping = connect(cluster), send(cluster, post()[:-100])
-    for _ in range(20):
-        dripping.sendall(b" ")
-        assert cluster.rpc.new_job("batch", 0, False) == 0
-        time.sleep(0.4)
+    assert cluster.rpc.new_job("batch", 0, False) == 0
+    with selectors.DefaultSelector() as answered:
+        answered.register(dripping, selectors.EVENT_READ)
+        while not answered.select(0.4):
+            dripping.sendall(b" ")
     assert answer(dripping)[0] == answer(silent)[0] == 408
 
 
