@@ -110,11 +110,10 @@ def parse_time(flag: str, text: str | None) -> float:
 def _line(entry: dict[str, Any]) -> str:
     from clues.cli.common import paint
     from clues.core.nodelist import fold
-    from clues.report.figures import moment, move
+    from clues.report.figures import grounds, moment, move
     from clues.text import plain
 
     subject = " ".join(filter(None, (fold(entry["nodes"]), move(entry))))
-    words = f"{subject}: {entry['reason']}" if subject else entry["reason"]
-    words += f" (by {entry['user']})" if entry["user"] else ""
+    words = f"{subject}: {grounds(entry)}" if subject else grounds(entry)
     warning = paint("warning: ", "yellow") if entry["warning"] else ""
     return f"{moment(entry['time'])}  {warning}{plain(words)}"

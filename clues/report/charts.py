@@ -204,14 +204,15 @@ def _round_ticks(low: float, high: float) -> _Ticks:
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
     steps = range(math.floor(low / step + 1e-6), math.ceil(high / step - 1e-6) + 1)
-    return [(index * step, _number(index * step)) for index in steps]
+    return [(index * step, _number(index * step, max(-low, high))) for index in steps]
 
 
-def _number(value: float) -> str:
+def _number(value: float, largest: float = 0) -> str:
+    """Ticks pass the `largest` of their axis, so that they share one unit."""
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if abs(value) >= max(size, 1e4):
+        if value and (largest or abs(value)) >= max(size, 1e4):
             return f"{value / size:.4g}{letter}"
-    return f"{value:,.4g}"
+    return f"{float(f'{value:.4g}'):,g}"
 
 
 def _time_ticks(low: float, high: float) -> _Ticks:

@@ -48,7 +48,7 @@ def period(report: Json) -> str:
     if not report["recorded_seconds"]:
         return "Nothing was recorded in this period"
     zone = datetime.fromtimestamp(end).astimezone().tzname()
-    return f"{moment(start)[:-3]} to {moment(end)[:-3]} {zone}"
+    return f"{moment(start)} to {moment(end)} {zone}"
 
 
 def balance_table(report: Json) -> Table:
@@ -114,3 +114,9 @@ def _share(account: Json, activity: str) -> str:
 def move(decision: Json) -> str:
     """`off -> booting`, or nothing where a decision moved no node."""
     return " -> ".join(filter(None, (decision["before"], decision["after"])))
+
+
+def grounds(decision: Json) -> str:
+    """The reason, and at whose request unless it says so itself."""
+    reason, by = str(decision["reason"]), f"by {decision['user']}"
+    return f"{reason} ({by})" if decision["user"] and not reason.endswith(by) else reason

@@ -34,6 +34,8 @@ class Database:
     def __init__(self, state_dir: str | Path, *, create: bool = False) -> None:
         self.path = Path(state_dir).absolute() / FILE_NAME
         self._shared: sqlite3.Connection | None = None
+        # A writer must not depend on room in /tmp, and a report's sort must not fill the memory.
+        self._scratch = "MEMORY" if create else "FILE"
         with self._worded_errors():
             if create:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,7 +109,7 @@ class Database:
         try:
             sql.executescript(
                 f"""PRAGMA locking_mode = {locking}; SELECT count(*) FROM sqlite_master;
-                PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
+                PRAGMA synchronous = FULL; PRAGMA temp_store = {self._scratch};
                 PRAGMA journal_size_limit = 8388608"""
             )
         except sqlite3.Error:

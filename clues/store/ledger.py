@@ -16,7 +16,7 @@ class Ledger:
         self.time = time
         self.open: dict[str, tuple[float, Draw]] = {}
         self._hosts_by_draw: Counter[Draw] = Counter()
-        self._series = SeriesWriter(steps)
+        self.series = SeriesWriter(steps)
         self._spans: deque[tuple[Any, ...]] = deque(maxlen=backlog)
         self._run_start = time
         self._ended_runs: list[tuple[float, float]] = []
@@ -28,7 +28,7 @@ class Ledger:
         per_second.add({"seconds": 1})
         for draw, hosts in self._hosts_by_draw.items():
             per_second.add_time(draw, hosts)
-        self._series.add_time(self.time, time, per_second)
+        self.series.add_time(self.time, time, per_second)
         self.time = time
 
     def jump(self, time: float) -> None:
@@ -58,19 +58,19 @@ class Ledger:
             "REPLACE INTO runs VALUES (?, ?, ?)",
             [(*run, imported) for run in (*self._ended_runs, (self._run_start, self.time))],
         )
-        self._series.write(sql)
+        self.series.write(sql)
 
     def written(self) -> None:
         self._spans.clear()
         self._ended_runs.clear()
-        self._series.unwritten.clear()
+        self.series.unwritten.clear()
 
     def _close(
         self, host: str, ending: str | None = None, boot_seconds: float | None = None
     ) -> None:
         since, draw = self.open[host]
         if ending:
-            self._series.add_ending(ending, boot_seconds)
+            self.series.add_ending(ending, boot_seconds)
         if ending or self.time > since:
             self._spans.append((host, since, self.time, *draw, ending, boot_seconds))
 

@@ -83,6 +83,7 @@ class Recorder:
     def commit(self, now: float) -> None:
         ledger = self._ledger
         ledger.advance(now + self._offset)
+        ledger.series.forget_expired(ledger.time)
         with self._database.writing() as sql:
             if self._last_run_is_open:
                 sql.execute(f"INSERT INTO spans SELECT * FROM ({OPEN_SPANS}) WHERE finish > start")

@@ -33,6 +33,12 @@ class SeriesWriter:
     def add_ending(self, ending: str, boot_seconds: float | None) -> None:
         self.unwritten[ALL_TIME, 0].add_ending(ending, boot_seconds)
 
+    def forget_expired(self, now: float) -> None:
+        """So that a disk that fails for weeks does not fill the memory."""
+        for step, edge in list(self.unwritten):
+            if edge + step < now - STEPS.get(step, math.inf):
+                del self.unwritten[step, edge]
+
     def write(self, sql: Connection) -> None:
         sql.executemany(
             f"""INSERT INTO series (step, start, seconds, {COLUMNS})

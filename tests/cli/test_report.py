@@ -131,6 +131,7 @@ def test_a_real_daemon_is_reported_from_afar_and_after_its_death(tmp_path):
 
     began = time.time()
     with Cluster(tmp_path, up=["n1"], down=["n2"]) as cluster:
+        cluster.wait_for(n2="off")
         cluster.call("power", ["n2"], True)
         eventually(lambda: cluster.call("report", 0, 0)["cluster"]["boots"])
         cluster.env["CLUES_URL"] = cluster.url

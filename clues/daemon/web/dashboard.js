@@ -34,7 +34,8 @@ function build(shown) {
   const titled = nodes.some(node => node.group !== nodes[0].group);
   const named = shown.length <= FEW;
   const longest = Math.max(0, ...(named ? shown : []).map(node => node.name.length));
-  grid.className = named ? "few" : shown.length > MANY ? "many" : "";
+  grid.classList.toggle("few", named);
+  document.body.classList.toggle("many", shown.length > MANY);
   grid.style.setProperty("--named", `${36 + 7.5 * Math.min(longest, 28)}px`);
   const parts = [];
   cells = shown.map((node, index) => {

@@ -68,9 +68,9 @@ def render(source: Source) -> str:
         _grid(nodes, status["time"]),
         columns(
             card("Power", power_chart(past.steps)),
-            card("Waiting demand", _demand(status), *map(_manager, status["managers"])),
-            card("Why nodes are as they are", _reasons(nodes)),
             card("Recent decisions", _decisions(past.decisions, status["time"])),
+            card("Why nodes are as they are", _reasons(nodes)),
+            card("Waiting demand", _demand(status), *map(_manager, status["managers"])),
             id="panels",
             data_live="",
         ),
@@ -205,8 +205,7 @@ def _decisions(decisions: Sequence[Json], now: float) -> Markup:
         day, clock = figures.moment(each["time"]).split()
         move = figures.move(each).replace("->", "\N{RIGHTWARDS ARROW}")
         subject = " ".join(filter(None, (_names(each["nodes"]), move)))
-        reason = ("warning: " if each["warning"] else "") + each["reason"]
-        reason += f" (by {each['user']})" if each["user"] else ""
+        reason = ("warning: " if each["warning"] else "") + figures.grounds(each)
         rows.append((clock if now - each["time"] < 86400 else day, subject, reason))
     return _list(rows, "None yet.")
 

@@ -227,7 +227,8 @@ def test_states_differ_in_shape_as_well_as_colour(hostile, serve, browser):
 @pytest.mark.real
 def test_the_dashboard_follows_a_real_daemon_and_says_when_it_is_gone(tmp_path, browser, promtool):
     with Cluster(tmp_path, up=["n1"], down=["n2"]) as cluster:
-        address = cluster.url.split("/RPC2")[0].rstrip("/")
+        cluster.wait_for(n2="off")
+        address = cluster.url.rstrip("/")
         browser.open(address)
         assert browser.text("#grid .off") == "n2"
         cluster.submit(nodes=2)
