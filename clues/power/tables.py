@@ -51,7 +51,7 @@ class _Header(NamedTuple):
     separator: str
     width: int
     node: int
-    value: int
+    value: Optional[int]  # None if no heading names it
 
 
 class Lookup(NamedTuple):
@@ -72,7 +72,7 @@ class Lookup(NamedTuple):
             if entry.value is None:
                 raise InputError(
                     f"{self.table}, line {entry.line}: cannot tell which cell is {node}'s "
-                    f"{self.column.name}; add a header that names the columns Node and "
+                    f"{self.column.name}; give it a header with the columns Node and "
                     f"{self.column.name}"
                 )
             if entry.value.lower() != str(first.value).lower():
@@ -123,7 +123,10 @@ def _header(line: str, column: Column) -> Optional[_Header]:
         places = (i for name in headings for i, c in enumerate(cells) if re.fullmatch(name, c))
         return next(places, None)
 
-    if (node := find(_NODE_HEADINGS)) is None or (value := find(column.headings)) is None:
+    node, value = find(_NODE_HEADINGS), find(column.headings)
+    # With only the nodes' heading, it may as well be a title, or the row of a node called server.
+    surely = separator != " " and sum(map(bool, cells)) > 1 and not re.search(r"\d", line)
+    if node is None or (value is None and not surely):
         return None
     return _Header(separator, len(cells), node, value)
 
@@ -137,7 +140,9 @@ def _pairs(
         # Blanks may only line columns up, so then positions count only if the widths agree.
         if len(cells) == header.width or (len(cells) > 1 and not header.separator.isspace()):
             cells += [""] * header.width
-            if cells[header.value]:
+            if header.value is None:
+                yield cells[header.node], None
+            elif cells[header.value]:
                 yield cells[header.node], cells[header.value]
             return
     words = re.findall(r"""[^\s,;|"']+""", line)

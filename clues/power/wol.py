@@ -18,7 +18,9 @@ from clues.process import Finished, run_program
 _COPIES = 3  # nothing acknowledges a packet
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5")
 # A node often goes down before ssh hears that the command has ended.
-_WENT_DOWN = re.compile(r"Connection to \S+ closed by remote host|Timeout, server \S+ not resp")
+_WENT_DOWN = re.compile(
+    r"Connection to \S+ closed by remote host|Timeout, server \S+ not resp|client_loop: send disc"
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class WolDriver:
             raise PowerError("power = wol has no way to force a node off")
         done = self.ssh(node, self.ssh_command)
         if done.status and not _WENT_DOWN.search(done.stderr):
-            raise PowerError(f"ssh exited with {done.status}: {done.last_words}")
+            raise PowerError(f"ssh exited with {done.status}: {done.last_words or 'no message'}")
 
     def read(self, node: str) -> Power:
         return Power.UNREADABLE

@@ -134,7 +134,9 @@ def _listed(nodes: Sequence[NodeReport]) -> str:
 
 
 def _compose(path: Path, found: Found) -> str:
-    text = _HEAD.format(state_dir=ServerSettings.state_dir if path == DEFAULT_PATH else "clues-state")
+    text = _HEAD.format(
+        state_dir=ServerSettings.state_dir if path == DEFAULT_PATH else "clues-state"
+    )
     for name, nodes in found.items():
         text += f"\n; {count(len(nodes), 'node')}: {_listed(nodes)}" if nodes else ""
         text += f"\n[manager {name}]\n"

@@ -60,8 +60,9 @@ def test_one_sheet_serves_for_bmcs_and_macs(table):
     "text, message",
     [
         ("n1 10.0.0.1\nn2 10.0.0.2\nn1 10.0.0.3\n", r"'10.0.0.1' \(line 1\) .* \(line 3\)"),
-        ("n2 10.0.0.2\nn1,10.9.9.1,10.0.0.1\n", "line 2: cannot tell .* add a header"),
-        ("n2 10.0.0.2\nn1,rack3,n1-ilo\n", "line 2: cannot tell .* add a header"),
+        ("n2 10.0.0.2\nn1,10.9.9.1,10.0.0.1\n", "line 2: cannot tell .* a header"),
+        ("n2 10.0.0.2\nNode,Rack\nn1,r3\n", "line 3: cannot tell .* a header"),
+        ("n2 10.0.0.2\nn1,rack3,n1-ilo\n", "line 2: cannot tell .* a header"),
     ],
 )
 def test_an_unclear_line_is_refused_and_costs_only_its_node(table, text, message):

@@ -46,8 +46,11 @@ def test_off_runs_the_command_over_ssh_without_a_prompt(wol, fake_program):
         wol().off("n1", force=True)
 
 
-def test_a_node_that_hangs_up_as_it_goes_down_has_obeyed(wol, fake_program):
-    log = fake_program("ssh", "echo 'Connection to n1 closed by remote host.' >&2; exit 255")
+@pytest.mark.parametrize(
+    "said", ["Connection to n1 closed by remote host.", "client_loop: send disconnect: Broken pipe"]
+)
+def test_a_node_that_hangs_up_as_it_goes_down_has_obeyed(wol, fake_program, said):
+    log = fake_program("ssh", f"echo '{said}' >&2; exit 255")
     wol().off("n1")
     assert log.read_text().endswith(" n1 poweroff\n")
 

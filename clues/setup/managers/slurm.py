@@ -52,11 +52,10 @@ def _check_hooks(site: Site, settings: Mapping[str, str], folder: Path) -> Itera
     if broken:
         return
     script = folder / "job_submit.lua"
-    install = "add its call to" if script.exists() else "copy it to"
+    ours = site.plugin.folder / script.name
+    copy = f"merge {ours} into {script}" if script.exists() else f"copy {ours} to {script}"
     yield site.hook(
-        bool(programs),
-        f"take {site.plugin.folder / script.name} and {install} {script}, set its PROLOGUE to "
-        f"{shipped}, and set JobSubmitPlugins=lua",
+        bool(programs), f"{copy}, set its PROLOGUE to {shipped}, and set JobSubmitPlugins=lua"
     )
 
 
