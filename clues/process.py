@@ -58,8 +58,8 @@ def run_program(
     its own is left alone. With `max_output=None`, any amount may be printed and only the end is
     kept. With `check`, a non-zero status is a ProgramError too.
     """
-    runs_a_script = argv[0] == sys.executable and len(argv) > 1 and os.path.isabs(argv[1])
-    name = os.path.basename(argv[1] if runs_a_script else argv[0])
+    scripts = filter(os.path.isabs, argv[1:] if argv[0] == sys.executable else ())
+    name = os.path.basename(next(scripts, argv[0]))
     child = _start(argv, env)
     _running.add(child)
     try:
