@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from clues.simulator.results import DAY, Result
 from clues.simulator.workload import Workload, list_skipped
 from clues.text import plain
 
+_UNSAID = re.compile("fixed |adaptive weight | spare")  # the legend has these words
 _LAYERS = (("Busy", "busy"), ("Idle", "idle"), ("Switching", "change"), ("Off", "off"))
 _WASTE = "Waste is the energy of nodes that run no job, above off, as a share of always-on's."
 _BOOT_DELAY = "Boot delay is the mean wait of a job for the nodes that it was given to boot."
@@ -128,7 +130,7 @@ def _headlines(study: Study) -> Iterator[tuple[str, str, str]]:
     yield "Waste", f"{figures.waste_percent:.1f}%", "of always-on's"
     if study.schedulable:
         yield "Boot delay", _seconds(figures.boot_delay), "mean of all jobs"
-    tail = f"mean; 95th percentile {_seconds(figures.added_wait_p95)}"
+    tail = f"mean; p95 {_seconds(figures.added_wait_p95)}"
     yield "Added wait", _seconds(figures.added_wait), tail
     yield "Boots", f"{figures.boots_per_node_day:.2f}", "per node and day"
 
@@ -165,7 +167,7 @@ def _verdict(study: Study) -> Iterator[str]:
     rival = waste_at(_fixed_frontier(study), best.delay)
     if best.scenario.policy == "adaptive" and rival and rival > best.figures.waste_percent:
         gain = 1 - best.figures.waste_percent / rival
-        yield f"It wastes {gain:.0%} less than the fixed settings above would at the same delay."
+        yield f"It wastes {gain:.0%} less than the fixed settings tried would at the same delay."
     yield (
         f"A second of a job's wait was counted as {study.wait_weight:g} s of the whole cluster's "
         "idling. If waits matter more to you, raise --wait-weight."
@@ -185,14 +187,15 @@ def _trade_off(study: Study) -> page.Markup:
         results = [result for result in study.results if result.scenario.policy == policy]
         results.sort(key=lambda result: result.delay)
         points = [(result.delay, result.figures.waste_percent) for result in results]
-        labels = [result.scenario.label.partition(" ")[2] for result in results]
+        labels = [_UNSAID.sub("", result.scenario.label) for result in results]
         return charts.Series(name, points, joined=joined, labels=labels)
 
     drawn = [
-        series("Adaptive", "adaptive", joined=True),
-        series("Fixed idle time", "fixed"),
-        charts.Series("Always on", [(0, 100)]),
+        series("Adaptive, by weight", "adaptive", joined=True),
+        series("Fixed, by idle time + spares", "fixed"),
     ]
+    if not study.compared:  # among many it would squeeze the rest into the bottom of the chart
+        drawn.append(charts.Series("Always on", [(0, 100)]))
     across = "Mean boot delay, s" if study.schedulable else "Mean added wait, s"
     return charts.scatter_chart([each for each in drawn if each.points], "Waste, %", across)
 

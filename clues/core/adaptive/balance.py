@@ -7,10 +7,10 @@ from typing import NamedTuple
 from clues.core.pools import Pool
 
 # In boot times: a shutdown, and a charge for wear that keeps cycles near those of a short timeout.
-SHUTDOWN, WEAR = 0.28, 4.3
+SHUTDOWN, WEAR = 0.28, 4.8
 TRUST = 0.8  # forecasts are acted on when they are high, which is when they are most often too high
 PAYBACK = 11  # boot times in which a node that is booted ahead must have earned its cycle,
-TURNOVER = 0.4  # or sooner where jobs come often, since each changes what is needed
+TURNOVER = 0.45  # or sooner where jobs come often, since each changes what is needed
 REFILLED = 0.5  # of the nodes that were booted ahead and then taken, this share is booted again
 
 # By the number of warm nodes that they need: jobs a second at present, and after a boot.

@@ -17,6 +17,7 @@ from clues.core.pools import Pool, Warmth
 
 DAY = 86400.0
 KEPT_DAILY = 0.98  # of all that was counted, so that it halves in five weeks
+BURST = 0.5  # boot times within which jobs compete for the same warm nodes
 LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it often returns
 LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
 SHORTEST_STEP = 1.0
@@ -75,7 +76,8 @@ class Forecast:
 
     def _submitted(self, work: Work, now: float) -> None:
         step = self._step
-        depth = self._burst.take(min(work.nodes * work.copies, self.pool.size), now, step / 2)
+        nodes = min(work.nodes * work.copies, self.pool.size)
+        depth = self._burst.take(nodes, now, BURST * step)
         # The middle of its band, so that like jobs make one sample.
         walltime = work.walltime and round(0.7 * step * 2 ** band(work.walltime, step), 1)
         self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime), now)
