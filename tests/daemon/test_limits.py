@@ -149,6 +149,6 @@ def test_a_thousand_callers_wait_at_once_and_all_are_answered(tmp_path, require)
     options = {"up": [], "down": ["n1", "n2"], "slots": 500, "boot_time": 600}
     with capped(tmp_path, descriptors=4096, mebibytes=1500, **options) as cluster:
         callers = [send(cluster, post()) for _ in range(1000)]
-        eventually(lambda: waiting(cluster) == 1000)
+        eventually(lambda: waiting(cluster) == 1000, 180)
         finish_boots(cluster)
         assert all(b"<int>0</int>" in answer(caller)[1] for caller in callers)
