@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Optional
 
-from clues.core import shutdown, supervision
+from clues.core import boot, shutdown, supervision
 from clues.core.actions import Outcome, Reply
 from clues.core.caps import Charge
 from clues.core.cluster import Cluster
@@ -72,7 +72,7 @@ def exclude(cluster: Cluster, event: Exclude) -> None:
 def _forgive(cluster: Cluster, host: Host) -> None:
     for node in [node for node in host.nodes if node.report.problem == MISSING]:
         cluster.forget(node)
-    host.failures = host.off_failures = 0
+    host.failures = host.off_failures = host.delays = 0
     host.beat.heard, host.beat.work = None, False
     host.quarantine, host.retry_at = "", -inf
     host.hold_until, host.hold_reason = -inf, None
@@ -131,6 +131,8 @@ def _refuse_off(cluster: Cluster, host: Host) -> Optional[Reason]:
 def set_mode(cluster: Cluster, event: SetMode) -> None:
     cluster.mode, cluster.mode_by = event.mode, event.user
     cluster.outbox.tell(None, MODES[event.mode], user=event.user)
+    if event.mode is not Mode.PAUSED:
+        boot.close_breaker(cluster)
     outcomes = [Outcome("", True, MODES[event.mode])]
     for host in cluster.hosts.values() if event.mode is Mode.ALL_ON else ():
         if host.nodes and host.state not in (State.ON, State.BOOTING, State.DRAINING):

@@ -14,6 +14,7 @@ from clues.core.model import Mode, Power, Reason, Seen, State
 
 QUARANTINE_AT = 3  # failures in a row
 FIRST_BACK_OFF = 30.0  # or boot_timeout, if that is shorter; it doubles with each failure
+LONGEST_BACK_OFF = 5  # doublings
 # No supported manager, as shipped, takes longer than this to notice a dead node.
 NOTICE = 960.0
 
@@ -55,6 +56,8 @@ def advance(cluster: Cluster, host: Host) -> None:
     if host.bmc.off_after_on >= 2:  # some machines cut their own power once while they start
         fail(cluster, host, "its power came on and fell back to off")
     elif cluster.due_for(host, host.sent_at + timeout):
+        if cannot_see(cluster, host):
+            return
         cause = f"it did not come up within {format_duration(timeout)}"
         if host.ready.error:
             cause = f"its ready check did not pass in time: {host.ready.error}"
@@ -66,15 +69,25 @@ def advance(cluster: Cluster, host: Host) -> None:
             cluster.awaited[host] = None
 
 
+def cannot_see(cluster: Cluster, host: Host) -> bool:
+    """Not knowing is no failure. The host is looked at again after the next read."""
+    blind = [node for node in host.nodes if node.table.blind(cluster.now)]
+    for node in blind:
+        cluster.due_for(host, cluster.now + node.table.manager.poll_interval)
+    return bool(blind)
+
+
 def confirm(cluster: Cluster, host: Host) -> None:
     """The last look before the power command. Demand is up to date when this is called."""
     if not (host.order and host.order.binding):
-        if _not_wanted(cluster, host):
+        quiet = [scripts.quiet(cluster, node) for node in host.nodes]
+        if cluster.dry_run or (all(quiet) and _not_wanted(cluster, host)):
+            host.order = None
             cluster.move(host, Trigger.BOOT_DROPPED, Reason("dropped", "its boot was called off"))
             return
         for node in host.nodes:
             _tell_manager(cluster, node)
-        if not all([scripts.quiet(cluster, node) for node in host.nodes]):  # noqa: C419
+        if not all(scripts.quiet(cluster, node) for node in host.nodes):
             return
         unclear = host.first_seen_as(Seen.UNKNOWN)
         for node in host.nodes:
@@ -91,8 +104,8 @@ def confirm(cluster: Cluster, host: Host) -> None:
 
 
 def _not_wanted(cluster: Cluster, host: Host) -> bool:
-    if cluster.dry_run or host.order:
-        return cluster.dry_run
+    if host.order:
+        return False
     unclaimed = host.reason.code in ("job", "request") and not (host.claims or host.powered)
     return unclaimed or host.excluded or cluster.mode is Mode.PAUSED
 
@@ -135,10 +148,7 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
             cluster.renew_calendar()
     reason = BOOTED if ours else LATE if host.state is State.FAILED else CAME_UP
     if ours or host.state is State.FAILED:
-        if cluster.breaker.open:
-            cluster.outbox.tell(None, breaker.CLOSED)
-        cluster.breaker.failed.clear()
-        host.failures = 0
+        close_breaker(cluster)
     elif host.state is not State.OFF:
         reason = Reason("up", "it is up")
     if host.state is State.OFF or host.by:
@@ -147,6 +157,12 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
         host.hold_reason = Reason("started_by_hand", "it was started by hand")
     enter_service(cluster, host, Trigger.SEEN_UP, reason)
     return True
+
+
+def close_breaker(cluster: Cluster) -> None:
+    if cluster.breaker.open:
+        cluster.outbox.tell(None, breaker.CLOSED)
+    cluster.breaker.failed.clear()
 
 
 def outlasts_notice(cluster: Cluster, node: Node) -> bool:
@@ -161,7 +177,9 @@ def enter_service(
         host.powered, host.powered_at = True, cluster.now
     if host.order and host.order.on:
         host.order = None
-    host.idle_since, host.sent_at = cluster.now, None
+    if host.name in cluster.breaker.failed:  # it has booted after all, if not by us
+        close_breaker(cluster)
+    host.idle_since, host.sent_at, host.failures, host.delays = cluster.now, None, 0, 0
     host.cycled = host.read_off = host.firm = False
     cluster.move(host, trigger, reason, warning)
 
@@ -200,5 +218,6 @@ def lose_power(cluster: Cluster, host: Host, error: str) -> None:
 
 def _back_off(cluster: Cluster, host: Host) -> None:
     first = min(FIRST_BACK_OFF, host.group.rules.boot_timeout)
-    host.retry_at = cluster.now + first * 2 ** min(6, max(0, host.failures - 1))
+    host.retry_at = cluster.now + first * 2 ** min(LONGEST_BACK_OFF, host.delays)
+    host.delays += 1
     host.order, host.sent_at, host.bmc.ask_at = None, None, -inf

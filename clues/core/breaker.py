@@ -12,9 +12,9 @@ PROBE_INTERVAL = 300.0  # or boot_timeout, if that is shorter
 OPEN = Reason(
     "breaker_open",
     f"boots failed on {TRIPS_AT} nodes in a row, so nothing is powered off "
-    "and one boot is tried now and then",
+    "and one boot is tried now and then; a good boot or `clues resume` ends this",
 )
-CLOSED = Reason("breaker_closed", "a boot has succeeded, so boots and power-offs go on")
+CLOSED = Reason("breaker_closed", "the breaker is closed, so boots and power-offs go on")
 
 
 class Breaker:

@@ -274,7 +274,9 @@ def _place_of(host: Host, pool: Pool, state: State) -> tuple[Optional[Hosts], Ch
     else:
         return None, PINNED if host.powered else NONE
     if host.order and host.order.on:
-        return None, BUSY
+        # Slurm calls for our own spares too, and they must still count as coming.
+        spare = state is BOOTING and host.order.binding and not host.claims
+        return shelf if spare and not any(node.has_work for node in host.nodes) else None, BUSY
     if host.claims:
         return None, max(charge, CLAIMED)
     return shelf, charge

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple, Optional, Union
 
-from clues.core import masks
+from clues.core import lots, masks
 from clues.core.actions import Code, Release, Waited
 from clues.core.caps import Budget, Charge
 from clues.core.cluster import Cluster
@@ -16,9 +17,19 @@ from clues.core.jobs import Line, Queue
 from clues.core.masks import Mask
 from clues.core.matching import CACHE_LIMIT
 from clues.core.model import Job, JobState, Mode, Reason, Shape
-from clues.core.placement import Placed, Room
+from clues.core.placement import Placed, Room, Tier
 from clues.core.requests import Request, Requests
 from clues.core.table import Table
+
+# Where a queue has more shapes than this, the later ones are placed only if they could use an
+# empty node. The others change no decision to switch, and only take gaps on busy nodes.
+DEPTH = 500
+# The shapes after so many claims wait for their turn until some of those jobs have started.
+MOST_CLAIMS = 2000
+# Between reads, a large queue is placed again no sooner than a second for so many comparisons
+# of a shape with a lot. That is about ten times what they take.
+PACE = 250_000
+LONGEST_PAUSE = 5.0
 
 ANNOUNCED = Reason("request", "an announced job needs it")
 READY = Reason("ready", "its room is ready")
@@ -52,6 +63,12 @@ class Demand:
         self.room = Room({}, Budget({}, {}))  # what the claims leave
         self.stale = True
         self.look_at = inf  # when a line's begin time, stall or back-off next matters
+        self._empty_room: Optional[Room] = None  # of `room`, until the next claim
+        self._outdated = False  # like `stale`, but in a way that can wait until `_rested_at`
+        self._rested_at = -inf
+        # Delayed requests are looked at again only at this time, or when the basis changes.
+        self._release_at = -inf
+        self._release_basis = (0, False)
         self._new: list[Request] = []
         self._possible: dict[Shape, bool] = {}
         self._empty_cluster = self.room
@@ -89,6 +106,7 @@ class Demand:
         waited = self.queue.update(job_id, job, cluster.now, cluster.settings.policy.stall_time)
         if waited:
             cluster.outbox.add(Waited(self.table.name, job_id, waited))
+            self.table.poked_at = cluster.now  # its nodes may have been read before it started
 
     def _runs_on(self, shape: Shape, nodes: Mask) -> bool:
         room = Room(self.table.whole_lots, Budget({}, {}))
@@ -109,25 +127,32 @@ class Demand:
         cluster, table, requests = self.cluster, self.table, self.requests
         if cluster.due(requests.sweep_at):
             requests.sweep(cluster.now, cluster.settings.policy.booking_time)
-            self.stale = True
+            self._outdated = True
         if requests and requests.review(cluster.now, table.worked):
-            table.worked = sum(1 << node.position for node in table.by_position if node.host.busy)
+            table.worked = masks.of(node.position for node in table.by_position if node.host.busy)
             self.stale = True
-        if cluster.due(self.look_at):
+        version = table.whole_version
+        if self and lots.refresh(cluster, table):
+            self._outdated = True
+            self.stale |= table.read_at == cluster.now or table.whole_version != version
+        if cluster.due(self.look_at) or (self._outdated and cluster.due(self._rested_at)):
             self.stale = True
         return self.stale or self.queue.changed
 
     def plan(self, budget: Budget) -> None:
         """Place everything afresh: ready bookings, then the rest by age."""
         cluster = self.cluster
-        self.stale = self.queue.changed = False
+        self.stale = self._outdated = self.queue.changed = False
         self.claims, self.claimed, self.look_at, self._new = [], 0, inf, []
+        self._release_at = -inf
         if not self:
             return
         self.room = Room(self.table.lots, budget)
         self.judge_afresh()
-        for (shape, caller), ends in self.requests.bookings.items():
-            self._claim(shape, len(ends), None, self.requests.open_to(caller))
+        # A booking boots nothing: if its room has gone, its own job has most likely taken it.
+        up = sum(nodes for lot, nodes in self.table.lots.items() if lot.tier <= Tier.RETURNING)
+        for (shape, caller), booking in self.requests.bookings.items():
+            self._claim(shape, len(booking.ends), None, up & self.requests.open_to(caller))
         lead = cluster.boot_lead()
         waiting: list[tuple[float, Union[Line, Request]]] = [
             (line.first.time, line)
@@ -135,12 +160,35 @@ class Demand:
             if self._in_turn(line, lead)
         ]
         waiting += [(each.made_at + cluster.offset, each) for each in self.requests.waiting]
-        for _, each in sorted(waiting, key=lambda pair: pair[0]):
+        waiting.sort(key=itemgetter(0))
+        self._empty_room = None
+        for depth, (_, each) in enumerate(waiting):
             if isinstance(each, Request):
                 self._place_request(each)
-            else:
+            elif depth < DEPTH or self._matters(each.shape):
                 self._place_line(each)
+            elif each.booting or each.ready_since is not None:
+                each.ready_since = None
+                self.queue.waits_for_boots(each, 0, 0, cluster.now)
         cluster.due(self.look_at)
+        self._rest(len(waiting) + len(self.requests.bookings))
+
+    def _rest(self, shapes: int) -> None:
+        """Each boot and shutdown changes a lot, and must not cost a whole plan."""
+        cluster = self.cluster
+        pause = min(LONGEST_PAUSE, shapes * (len(self.table.lots) + 200) / PACE)
+        self._rested_at = cluster.now + pause if cluster.settings.live and pause > 0.05 else -inf
+
+    @property
+    def overfull(self) -> bool:
+        return len(self.claims) >= MOST_CLAIMS
+
+    def _matters(self, shape: Shape) -> bool:
+        if self._empty_room is None:
+            self._empty_room = self.room.empty_part()
+        if shape.whole_cluster or self.overfull:
+            return shape.whole_cluster
+        return self._empty_room.suits(shape, self.table.matcher.choices(shape))
 
     def place_new(self) -> None:
         """New requests come last, so they need only what the others have left."""
@@ -174,13 +222,18 @@ class Demand:
         else:
             choices = self.table.matcher.choices(shape)
             placed = self.room.place(shape, copies, choices, within)
-            if placed.jobs < copies and self.room.could_hold(shape) and self.possible(shape):
+            if (
+                placed.jobs < copies
+                and self.room.could_hold(shape, choices)
+                and self.possible(shape)
+            ):
                 # The scheduler cannot save up nodes that it does not see, so we do.
                 held = self.room.hold(shape, choices, within)
                 placed = placed._replace(nodes=placed.nodes | held)
         if placed.nodes & ~self.claimed or (placed.nodes and line):
             self.claims.append(Claim(placed.nodes, line, placed))
             self.claimed |= placed.nodes
+            self._empty_room = None
         return placed
 
     def _place_request(self, request: Request) -> None:
@@ -203,7 +256,7 @@ class Demand:
             self._look(begins + 1e-3)
             if not self._look(begins - lead):
                 return False
-        if line.ready_since is not None and self._look(line.ready_since + stall_time):
+        if self._has_stalled(line):
             self.queue.doubt(line, cluster.now, stall_time)
             text = (
                 f"job {line.first.id} and any like it left ready nodes unused for "
@@ -219,11 +272,26 @@ class Demand:
         self.queue.waits_for_boots(line, 0, 0, cluster.now)
         return False
 
+    def _has_stalled(self, line: Line) -> bool:
+        """Only a read can show that the jobs are still waiting."""
+        cluster, table = self.cluster, self.table
+        if table.failing(cluster.now):
+            line.ready_since = None
+        if line.ready_since is None:
+            return False
+        limit = line.ready_since + cluster.settings.policy.stall_time
+        if self._look(limit) and cluster.settings.live and (table.read_at or 0) < limit:
+            return self._look(cluster.now + table.manager.poll_interval)
+        return limit <= cluster.now
+
     def _place_line(self, line: Line) -> None:
         cluster = self.cluster
         # Room beside other jobs has failed doubted ones before, so they get whole nodes.
         within = -1 if line.trusted else self.room.empty_nodes()
         placed = self._claim(line.shape, line.claiming, line, within)
+        if line.shape.whole_cluster and placed.nodes and not placed.nodes & ~self.table.ready:
+            busy = any(tally.charges[Charge.BUSY] for tally in cluster.whole.tallies)
+            placed = placed._replace(ready=int(not busy))
         begun = not line.reservation and line.not_before <= cluster.wall
         if not (placed.ready and begun):
             line.ready_since = None
@@ -253,8 +321,11 @@ class Demand:
         cluster, table = self.cluster, self.table
         policy = cluster.settings.policy
         no_boots = cluster.dry_run or cluster.mode is Mode.PAUSED
-        unready = ~table.ready
-        for request in list(self.requests.waiting):
+        unready, basis = ~table.ready, (table.ready, no_boots)
+        afresh = basis != self._release_basis or cluster.due(self._release_at)
+        if afresh:
+            self._release_basis, self._release_at = basis, inf
+        for request in [each for each in self.requests.waiting if afresh or not each.delayed]:
             if table.read_at is None:
                 if table.failing(cluster.now):
                     reason = Reason("no_manager", table.doubt(cluster.now))
@@ -263,16 +334,22 @@ class Demand:
                 self._end(request, Code.GO, READY if request.nodes else NO_HELP)
             elif no_boots:
                 self._end(request, Code.GO, Reason("paused", "nothing is being booted"))
-            elif cluster.due(request.made_at + policy.max_wait_job):
+            elif self._overdue(request, policy.max_wait_job):
                 count = masks.size(request.nodes & unready)
                 reason = Reason("timed_out", f"{count} of its nodes are not up yet")
                 self._answer(request, Code.TIMED_OUT, reason)
                 # It goes on holding its room, but not for ever if the boots never end.
                 longest = max(group.rules.boot_timeout for group in cluster.settings.all_groups)
-                if request.job or cluster.due(request.made_at + policy.max_wait_job + longest):
+                if request.job or self._overdue(request, policy.max_wait_job + longest):
                     self._end(request, Code.TIMED_OUT, reason)
             else:
                 request.delayed = True
+
+    def _overdue(self, request: Request, seconds: float) -> bool:
+        due = self.cluster.due(request.made_at + seconds)
+        if not due:
+            self._release_at = min(self._release_at, request.made_at + seconds)
+        return due
 
     def _answer(self, request: Request, code: Code, reason: Reason) -> None:
         if request.ticket is not None:
@@ -290,7 +367,7 @@ class Demand:
             del self.requests.standing_in[request.job.id]
             self.queue.update(request.job.id, request.job, cluster.now, policy.stall_time)
             cluster.wake_at = cluster.now
-        elif request.nodes or code is Code.NO_MANAGER:
+        elif request.nodes:
             self.requests.book(request, cluster.now + policy.booking_time)
             cluster.due(self.requests.sweep_at)
 

@@ -154,6 +154,9 @@ class Engine:
         for name in [name for name in cluster.tables if name not in managers]:
             self.demands.pop(name).dismiss()
             for node in list(cluster.tables.pop(name).nodes.values()):
+                if node.marked:
+                    text = f"{name} is no longer configured, and our drain still stands in it"
+                    cluster.outbox.tell(node.host.name, Reason("abandoned", text), warning=True)
                 cluster.forget(node)
         for name, manager in managers.items():
             if name not in cluster.tables:

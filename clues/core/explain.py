@@ -11,13 +11,15 @@ from clues.core.caps import Budget
 from clues.core.cluster import Cluster
 from clues.core.demand import Claim, Demand
 from clues.core.durations import format_duration
+from clues.core.floors import ALL_ON
 from clues.core.hosts import Host
 from clues.core.jobs import Line
 from clues.core.masks import Mask
-from clues.core.model import Job, JobState, Part, Reason, Shape, Spec, State
+from clues.core.model import Job, JobState, Mode, Part, Reason, Shape, Spec, State
 from clues.core.placement import Room, Space, fits
 from clues.core.table import Table
 
+DRY_RUN = Reason("dry_run", "this is a dry run")
 _JOB_STATES = {
     JobState.RUNNING: Reason("running", "it is running"),
     JobState.BOOTING: Reason("booting", "it has been given nodes, and waits for them to boot"),
@@ -58,6 +60,8 @@ def outlook(cluster: Cluster, host: Host, claim: Optional[Reason]) -> Outlook:
     if state is not State.OFF and state is not State.FAILED:
         return Outlook(host.reason)
     wanted = host.order.reason if host.order else claim
+    if cluster.mode is Mode.ALL_ON and host.bootable:
+        wanted = wanted or ALL_ON
     if not (host.bootable or wanted):
         until = host.exclusion.until if host.exclusion else None
         return Outlook(
@@ -98,7 +102,7 @@ def job_outlook(demand: Demand, job: Job) -> tuple[Reason, Mask]:
     """Why a job waits, and the nodes that it has claimed."""
     stand_in = demand.requests.standing_in.get(job.id)
     if stand_in:
-        return _progress(demand.table, stand_in.nodes, True), stand_in.nodes
+        return _progress(demand, stand_in.nodes, True), stand_in.nodes
     line = demand.queue.line_of(job.id)
     if line is None:
         return _JOB_STATES[job.state], 0
@@ -111,7 +115,7 @@ def job_outlook(demand: Demand, job: Job) -> tuple[Reason, Mask]:
     if claim and ahead <= claim.placed.jobs and ahead < line.claiming:
         nodes = _share(demand, claim, line, ahead, job.facts.copies)
         if nodes:
-            return _progress(demand.table, nodes, ahead < claim.placed.jobs), nodes
+            return _progress(demand, nodes, ahead < claim.placed.jobs), nodes
     return line_reason(demand, line, None, doubted=job.id in line.doubted), 0
 
 
@@ -130,7 +134,7 @@ def _share(demand: Demand, claim: Claim, line: Line, ahead: int, copies: int) ->
 def line_reason(demand: Demand, line: Line, claim: Optional[Claim], doubted: bool) -> Reason:
     cluster = demand.cluster
     if claim:
-        return _progress(demand.table, claim.nodes, claim.placed.jobs > 0)
+        return _progress(demand, claim.nodes, claim.placed.jobs > 0)
     demand.stale |= lots.refresh(cluster, demand.table)
     demand.judge_afresh()
     if not demand.possible(line.shape):
@@ -143,14 +147,22 @@ def line_reason(demand: Demand, line: Line, claim: Optional[Claim], doubted: boo
         wait = format_duration(max(1, round(line.retry_at - cluster.now)))
         text = f"it left ready nodes unused, so something else blocks it; next try in {wait}"
         return Reason("claim_lapsed", text)
+    if demand.overfull:
+        return Reason("full", f"it waits behind jobs of {len(demand.claims)} other shapes")
     capped = ", or over a cap" if demand.room.budget else ""
     return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
 
 
-def _progress(table: Table, nodes: Mask, in_full: bool) -> Reason:
+def _progress(demand: Demand, nodes: Mask, in_full: bool) -> Reason:
+    cluster, table = demand.cluster, demand.table
+    hosts = [node.host for node in table.select(nodes & ~table.ready)]
+    if hosts and all(host.bootable for host in hosts):
+        stop = DRY_RUN if cluster.dry_run else power_on.obstacle(cluster, hosts[0])
+        if stop:
+            return Reason(stop.code, f"its nodes are not booting: {stop.text}")
     if not in_full:
         return Reason("holding", "it waits for busy nodes, and holds the others that it needs")
-    unready = masks.size(nodes & ~table.ready)
+    unready = len(hosts)
     if unready:
         return Reason("booting", f"it waits for {unready} node{'s' * (unready > 1)} to come up")
     return Reason("ready", f"its nodes are ready, and {table.name} has yet to start it")

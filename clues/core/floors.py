@@ -10,6 +10,8 @@ from clues.core.model import Mode, Reason, State
 from clues.core.pools import Pool
 from clues.core.schedules import Floor
 
+ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
+
 
 class Need(NamedTuple):
     pools: Sequence[Pool]
@@ -22,8 +24,7 @@ def needs(cluster: Cluster) -> Iterator[Need]:
     """Each is worked out when it is reached, so that it sees what was done for the last."""
     if cluster.mode is Mode.ALL_ON:
         pools = cluster.pools_in(cluster.whole)
-        reason = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
-        yield Need(pools, sum(len(pool.off) for pool in pools), 0, reason)
+        yield Need(pools, sum(len(pool.off) for pool in pools), 0, ALL_ON)
     for pool in cluster.pools.values():
         if pool.warmth:
             boot, keep, _, reason = pool.warmth

@@ -139,6 +139,7 @@ class Host:
     power_lost: bool = False  # unknown because of its BMC, not its manager
     failures: int = 0  # of boots, in a row
     off_failures: int = 0
+    delays: int = 0  # back-offs since it was last on, whoever was at fault
     retry_at: float = -inf
     quarantine: str = ""
     cycled: bool = False  # power-cycled since it was last on

@@ -37,7 +37,7 @@ class Line:
 
     @property
     def first(self) -> Job:
-        return next(self.jobs())
+        return next(iter((self.trusted or self.doubted).values()))
 
     @property
     def claiming(self) -> int:
@@ -81,15 +81,15 @@ class Queue:
         self.strikes: dict[str, int] = {}  # how often nodes were held for a job in vain
         self.boot_wait: dict[str, float] = {}  # seconds that a job has waited for boots so far
         self._booting_since: dict[str, float] = {}
-        self._line_of: dict[str, Line] = {}
         self.changed = False
 
     def line_of(self, job_id: str) -> Optional[Line]:
-        return self._line_of.get(job_id)
+        job = self.jobs.get(job_id)
+        return self.lines[job.shape] if job and job.state is QUEUED else None
 
     def update(self, job_id: str, job: Optional[Job], now: float, stall_time: float) -> float:
         """Record a change. If the job has stopped waiting, return what boots cost it."""
-        line = self._line_of.get(job_id)
+        line = self.line_of(job_id)
         state = job.state if job else None
         if line and not (job and state is QUEUED and job.shape == line.shape):
             self._leave(line, job_id, now)
@@ -118,7 +118,6 @@ class Queue:
             line = self.lines.get(job.shape)
             if line is None:
                 line = self.lines[job.shape] = Line(job.shape)
-            self._line_of[job.id] = line
             self.queued += 1
             if strikes and not line.doubted:
                 line.rest(now, stall_time, strikes)
@@ -126,7 +125,6 @@ class Queue:
         self.changed = True
 
     def _leave(self, line: Line, job_id: str, now: float) -> None:
-        del self._line_of[job_id]
         line.remove(job_id)
         if job_id in line.booting:
             self._add_wait(job_id, now - line.booting.pop(job_id))

@@ -28,8 +28,6 @@ def refresh(cluster: Cluster, table: Table) -> bool:
             _move(table.whole_lots, bit, node.whole_lot, whole)
             node.whole_lot, changed = whole, True
             table.whole_version += 1
-        if node.host.busy:
-            table.worked |= bit
     table.moved.clear()
     return changed
 
@@ -52,10 +50,11 @@ def _lots_of(cluster: Cluster, node: Node) -> tuple[Optional[Lot], Optional[Lot]
     capped = "" if up and host.pinned else host.group.name
     watts, total = host.group.watts.busy_watts, Space(report.total_slots, report.total)
     whole = Lot(Tier.OFF, total, True, capped, watts)
-    if tier > Tier.BOOTING:
-        return Lot(tier, total, True, capped, watts, host.cycles), whole
+    if host.state is State.BOOTING or tier is Tier.BOOTING:
+        # Beginning a boot must never make a node a worse choice, or claims would wander.
+        return Lot(tier, total, True, "" if host.order else capped, watts, -1), whole
     if not up:
-        return Lot(tier, total, True, "" if host.order else capped), whole
+        return Lot(tier, total, True, capped, watts, host.cycles), whole
     if report.state is Seen.BUSY or report.free_slots <= SLACK / 2:
         return None, whole
     left = Space(report.free_slots, report.free)
@@ -83,6 +82,6 @@ def _tier(cluster: Cluster, host: Host, node: Node) -> Optional[Tier]:
         return Tier.SUSPECT if host.reason.code == "poweroff_unconfirmed" else Tier.RESTING
     if not host.bootable:
         return None
-    if state is not State.OFF:
+    if state is not State.OFF or host.failures:
         return Tier.SUSPECT
     return Tier.RESTING if cluster.now < host.boots_from else Tier.OFF

@@ -7,7 +7,7 @@ one machine operation per 30 nodes, and a copy costs nothing.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 Mask = int
 
@@ -16,15 +16,28 @@ if sys.version_info >= (3, 10):
 else:
 
     def size(mask: Mask) -> int:
-        return bin(mask).count("1")
+        return bin(mask >> _lowest(mask)).count("1")
+
+
+def _lowest(mask: Mask) -> int:
+    return max(0, (mask & -mask).bit_length() - 1)
+
+
+def of(positions: Iterable[int]) -> Mask:
+    listed = list(positions)
+    bits = bytearray(max(listed, default=0) // 8 + 1)
+    for position in listed:
+        bits[position >> 3] |= 1 << (position & 7)
+    return int.from_bytes(bits, "little")
 
 
 def members(mask: Mask) -> Iterator[int]:
     """The positions in the set, lowest first."""
-    bits = bin(mask)[:1:-1]
+    lowest = _lowest(mask)
+    bits = bin(mask >> lowest)[:1:-1]
     position = bits.find("1")
     while position >= 0:
-        yield position
+        yield lowest + position
         position = bits.find("1", position + 1)
 
 

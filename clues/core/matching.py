@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Optional
 
+from clues.core import masks
 from clues.core.masks import Mask
 from clues.core.model import NodeTest, Shape, Spec
 from clues.core.placement import Choices
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 CACHE_LIMIT = 20_000
 
 Values = tuple[Optional[str], ...]
+_Wish = tuple[tuple[NodeTest, ...], frozenset[str], frozenset[str]]  # tests, hosts, and avoided
 
 
 class Matcher:
@@ -25,12 +27,13 @@ class Matcher:
         self._kinds: dict[tuple[str, ...], dict[Values, Mask]] = {}
         self._items: dict[str, dict[str, list[int]]] = {}
         self._tests: dict[NodeTest, Mask] = {}
-        self._choices: dict[Shape, Choices] = {}
+        self._wishes: dict[_Wish, Mask] = {}
+        self._zones: dict[str, tuple[list[Mask], Mask]] = {}  # and their union
 
     def forget(self) -> None:
         """A node has come, or its attributes have changed."""
         self.version += 1
-        for cache in (self._kinds, self._items, self._tests, self._choices):
+        for cache in (self._kinds, self._items, self._tests, self._wishes, self._zones):
             cache.clear()
 
     def reads(self) -> set[str]:
@@ -38,13 +41,14 @@ class Matcher:
         return {*self._items, *(name for names in self._kinds for name in names)}
 
     def choices(self, shape: Shape) -> Choices:
-        found = self._choices.get(shape)
-        if found is None:
-            if len(self._choices) >= CACHE_LIMIT:
-                self._choices.clear()
-            found = Choices([self._allowed(spec) for _, spec in shape.parts], self._zones(shape))
-            self._choices[shape] = found
-        return found
+        allowed = [self._allowed(spec) for _, spec in shape.parts]
+        for _, spec in shape.parts:
+            if spec.same:
+                return self._sharing(spec.same, shape, allowed)
+            if spec.same_keyword:
+                zones = [self.having("keywords", [keyword]) for keyword in spec.same_keyword]
+                return Choices(allowed, zones)
+        return Choices(allowed)
 
     def passing(self, test: NodeTest) -> Mask:
         found = self._tests.get(test)
@@ -68,24 +72,39 @@ class Matcher:
                 default = node.name if attribute == "hostname" else ""
                 for item in node.report.attributes.get(attribute, default).split(","):
                     index.setdefault(item, []).append(node.position)
-        positions = {position for item in items for position in index.get(item, ())}
-        return sum(1 << position for position in positions)
+        return masks.of(position for item in items for position in index.get(item, ()))
 
     def _allowed(self, spec: Spec) -> Mask:
-        nodes = self.having("hostname", spec.hostnames) if spec.hostnames else -1
-        if spec.avoided:
-            nodes &= ~self.having("hostname", spec.avoided)
-        for test in spec.tests:
-            nodes &= self.passing(test)
-        return nodes if nodes >= 0 else nodes & ((1 << len(self._nodes)) - 1)
+        wish = spec.tests, spec.hostnames, spec.avoided
+        nodes = self._wishes.get(wish)
+        if nodes is None:
+            nodes = (1 << len(self._nodes)) - 1
+            if spec.hostnames:
+                nodes = self.having("hostname", spec.hostnames)
+            if spec.avoided:
+                nodes &= ~self.having("hostname", spec.avoided)
+            for test in spec.tests:
+                nodes &= self.passing(test)
+            if len(self._wishes) >= CACHE_LIMIT:
+                self._wishes.clear()
+            self._wishes[wish] = nodes
+        return nodes
 
-    def _zones(self, shape: Shape) -> Sequence[Mask]:
-        for _, spec in shape.parts:
-            if spec.same:
-                return [n for (value,), n in self._by_values((spec.same,)).items() if value]
-            if spec.same_keyword:
-                return [self.having("keywords", [keyword]) for keyword in spec.same_keyword]
-        return (-1,)
+    def _sharing(self, attribute: str, shape: Shape, allowed: list[Mask]) -> Choices:
+        """For a job whose nodes must all have the same value of an attribute."""
+        if attribute not in self._zones:
+            zones = [nodes for (value,), nodes in self._by_values((attribute,)).items() if value]
+            if len(self._zones) >= CACHE_LIMIT:
+                self._zones.clear()
+            self._zones[attribute] = zones, sum(zones)
+        zones, anywhere = self._zones[attribute]
+        if len(zones) < masks.size(anywhere):
+            return Choices(allowed, zones)
+        # No two nodes share a value, so there is no need to try each in turn.
+        specs = [spec for _, spec in shape.parts]
+        several = sum(vnodes for vnodes, _ in shape.parts) > 1
+        apart = several and any(spec.scatter or spec.min_nodes > 1 for spec in specs)
+        return Choices(allowed, [0 if apart else anywhere], one_node=True)
 
     def _by_values(self, names: tuple[str, ...]) -> dict[Values, Mask]:
         kinds = self._kinds.get(names)

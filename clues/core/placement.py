@@ -7,7 +7,9 @@ each. This is a forecast of what the scheduler could do. It starts no job.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache
@@ -19,6 +21,10 @@ from clues.core.masks import Mask
 from clues.core.model import SLACK, Amounts, Part, Shape, Spec
 
 _ANY = 1 << 60
+# Jobs that must be placed one at a time: so many parts of one shape, and the rest once those start.
+MOST_TRIALS = 1000
+# A job that fits in the gaps on busy nodes takes the best of so many kinds of gap, not of all.
+ENOUGH_GAPS = 16
 
 
 class Tier(IntEnum):
@@ -53,27 +59,38 @@ class Placed(NamedTuple):
     jobs: int = 0  # how many of the jobs fit in full
     ready: int = 0  # how many of those could start at once
 
+    def plus(self, more: Placed) -> Placed:
+        return Placed(self.nodes | more.nodes, self.jobs + more.jobs, self.ready + more.ready)
+
 
 class Choices(NamedTuple):
     """Where a shape may go."""
 
     parts: Sequence[Mask]  # the nodes that pass each part's tests
     zones: Sequence[Mask] = (-1,)  # a job must stay inside one of these
+    one_node: bool = False  # and on a single node
+
+
+_Parts = Sequence[tuple[Part, Mask]]  # each with the nodes that it may use
 
 
 def fits(space: Space, spec: Spec) -> int:
     """How many vnodes a node with this much left can take."""
-    count = (space.slots + min(SLACK, spec.slots / 2)) / spec.slots
-    if count >= 1 and (spec.needs or spec.node_needs):
-        left = dict(space.amounts)
+    slots, amounts = space
+    count = (slots + (SLACK if spec.slots > 2 * SLACK else spec.slots / 2)) / spec.slots
+    if count < 1:
+        return 0
+    if spec.needs or spec.node_needs:
+        left = dict(amounts)
         for name, need in spec.node_needs:
             left[name] = left.get(name, 0) - need
             if left[name] < -SLACK:
                 return 0
-        for name, need in spec.needs:
-            if need:
-                count = min(count, (left.get(name, 0) + min(SLACK, need / 2)) / need)
-    return max(0, int(count))
+        for name, need in spec.needs:  # without `min`, this innermost loop is twice as quick
+            has = left.get(name, 0) + (SLACK if need > 2 * SLACK else need / 2)
+            if has < count * need:
+                count = has / need if has > 0 else 0
+    return int(count)
 
 
 def _after(space: Space, spec: Spec, vnodes: int) -> Space:
@@ -97,18 +114,20 @@ def _as_one_vnode(parts: tuple[Part, ...]) -> Part:
     return Part(1, Spec(slots, tuple(sorted(needs.items())), exclusive=exclusive))
 
 
-def _simplest(shape: Shape, allowed: Sequence[Mask]) -> list[tuple[Part, Mask]]:
-    """The parts to place, each with its nodes. The choosiest comes first."""
-    parts = [(part, nodes) for part, nodes in zip(shape.parts, allowed) if part.vnodes]
+def _simplest(shape: Shape, choices: Choices) -> _Parts:
+    """The parts to place. The choosiest comes first."""
+    parts = [(part, nodes) for part, nodes in zip(shape.parts, choices.parts) if part.vnodes]
     if not parts:
         return []
     (vnodes, spec), common = parts[0]
     if len(parts) > 1:
-        if not any(part.spec.pack for part, _ in parts):
+        if not (choices.one_node or any(part.spec.pack for part, _ in parts)):
             return sorted(parts, key=lambda each: (masks.size(each[1]), -each[0].spec.slots))
         for _, nodes in parts:
             common &= nodes
-    elif (vnodes == 1 and not spec.node_needs) or not (spec.pack or spec.max_nodes == 1):
+    elif (vnodes == 1 and not spec.node_needs) or not (
+        choices.one_node or spec.pack or spec.max_nodes == 1
+    ):
         if spec.node_needs and (vnodes == 1 or spec.scatter):  # once a node is once a vnode
             each = _as_one_vnode((Part(1, spec),)).spec
             return [(Part(vnodes, replace(each, scatter=True)), common)]
@@ -116,7 +135,7 @@ def _simplest(shape: Shape, allowed: Sequence[Mask]) -> list[tuple[Part, Mask]]:
     return [(_as_one_vnode(shape.parts), common)]
 
 
-def _divisible(parts: Sequence[tuple[Part, Mask]]) -> bool:
+def _divisible(parts: _Parts) -> bool:
     """Whether many such jobs can be placed as if they were one large one."""
     (vnodes, spec), _ = parts[0]
     tied = spec.node_needs or spec.min_nodes > 1 or spec.max_nodes or spec.exclusive
@@ -140,10 +159,24 @@ class Room:
     def empty_nodes(self) -> Mask:
         return sum(nodes for lot, nodes in self.lots.items() if lot.empty)
 
-    def could_hold(self, shape: Shape) -> bool:
+    def empty_part(self) -> Room:
+        """Only the empty nodes that the caps allow."""
+        lots = self.lots.items()
+        affords = self.budget.affords
+        return Room({lot: n for lot, n in lots if lot.empty and affords(lot.group, 1)}, self.budget)
+
+    def suits(self, shape: Shape, choices: Choices) -> bool:
+        """Whether any one vnode of the job fits."""
+        return any(
+            nodes & allowed and fits(lot.space, spec)
+            for (_, spec), allowed in zip(shape.parts, choices.parts)
+            for lot, nodes in self.lots.items()
+        )
+
+    def could_hold(self, shape: Shape, choices: Choices) -> bool:
         """Whether a job that does not fit could still use something."""
         several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
-        return several and any(lot.empty for lot in self.lots)
+        return several and self.empty_part().suits(shape, choices)
 
     def take_all(self, within: Mask) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
@@ -158,53 +191,128 @@ class Room:
 
     def place(self, shape: Shape, copies: int, choices: Choices, within: Mask = -1) -> Placed:
         """Place as many of the jobs as fit in full."""
-        parts = _simplest(shape, choices.parts)
+        parts = _simplest(shape, choices)
         if not parts:
             return Placed(0, copies, 0)
-        zones = [zone & within for zone in choices.zones]
-        batch = copies if _divisible(parts) and (len(zones) == 1 or parts[0][0].vnodes == 1) else 1
-        nodes = jobs = ready = 0
-        while batch and zones and jobs < copies:
-            batch = min(batch, copies - jobs)
-            trial = min((self._attempt(parts, batch, zone) for zone in zones), key=_Trial.rank)
-            if trial.missing and trial.jobs * trial.job_size < trial.placed:
-                batch = trial.jobs  # the last job got only some of its vnodes: try without it
-                continue
-            if not trial.jobs:
-                break
-            self._become(trial.room)
-            nodes, jobs = nodes | trial.nodes, jobs + trial.jobs
-            ready += trial.ready // trial.job_size
-            if trial.missing and len(zones) == 1:
-                break
-        return Placed(nodes, jobs, ready)
+        if len(choices.zones) == 1:
+            return self._fill(parts, copies, choices.zones[0] & within)
+        with self._only_for(parts, within):
+            return self._fill_zones(parts, copies, choices.zones)
 
     def hold(self, shape: Shape, choices: Choices, within: Mask = -1) -> Mask:
         """The empty nodes that a job which does not fit yet could use. They are used up."""
-        parts, empty = _simplest(shape, choices.parts), self.empty_nodes() & within
-        trials = [self._attempt(parts, 1, zone & empty, partly=True) for zone in choices.zones]
-        if not trials:
-            return 0
-        trial = min(trials, key=_Trial.rank)
-        self._become(trial.room)
-        return trial.nodes
+        parts = _simplest(shape, choices)
+        with self._only_for(parts, self.empty_nodes() & within):
+            usable = sum(self.lots.values())
+            zones = (zone for zone in choices.zones if zone & usable)
+            trials = (self._attempt(parts, 1, zone, partly=True) for zone in zones)
+            trial = min(trials, key=_Trial.rank, default=None)
+            if trial:
+                self._become(trial.room)
+        return trial.nodes if trial else 0
 
-    def _attempt(
-        self, parts: Sequence[tuple[Part, Mask]], batch: int, zone: Mask, partly: bool = False
-    ) -> _Trial:
+    @contextmanager
+    def _only_for(self, parts: _Parts, within: Mask) -> Iterator[None]:
+        """Set aside the lots that are of no use to a job, so that they are looked at only once."""
+        allowed = 0
+        for _, nodes in parts:
+            allowed |= nodes & within
+        specs = [part.spec for part, _ in parts]
+        least = specs[0] if len(specs) == 1 else Spec(min((s.slots for s in specs), default=1))
+        too_few = least.slots - SLACK
+        useful = {
+            lot: nodes
+            for lot, mask in self.lots.items()
+            if lot.space.slots >= too_few
+            and (lot.empty or not least.exclusive)
+            and (nodes := mask & allowed)
+            and fits(lot.space, least)
+            and (not lot.group or self.budget.affords(lot.group, 1))
+        }
+        whole, self.lots = self.lots, useful.copy()
+        yield
+        left, self.lots = self.lots, whole
+        if left != useful:
+            for lot, nodes in useful.items():
+                self._remove(lot, nodes)
+            for lot, nodes in left.items():
+                whole[lot] = whole.get(lot, 0) | nodes
+
+    def _fill_zones(self, parts: _Parts, copies: int, zones: Sequence[Mask]) -> Placed:
+        """Use what is ready in every zone before booting in any."""
+        placed = Placed()
+        fewest = max(part.vnodes if part.spec.scatter else 1 for part, _ in parts)
+        for tier in sorted({lot.tier for lot in self.lots}):
+            reach = sum(nodes for lot, nodes in self.lots.items() if lot.tier <= tier)
+            near = [nodes for zone in zones if masks.size(nodes := zone & reach) >= fewest]
+            if tier > Tier.READY:
+                near.sort(key=lambda zone: self._attempt(parts, 1, zone).rank())
+            for zone in near:
+                placed = placed.plus(self._fill(parts, copies - placed.jobs, zone))
+                if placed.jobs == copies:
+                    return placed
+        return placed
+
+    def _fill(self, parts: _Parts, copies: int, zone: Mask) -> Placed:
+        if copies <= 1:
+            return self._place_batch(parts, copies, zone)
+        with self._only_for(parts, zone):
+            if _divisible(parts):
+                return self._place_batch(parts, self._most_jobs(parts[0][0], copies), zone)
+            placed = Placed()
+            for _ in range(min(copies, max(1, MOST_TRIALS // len(parts)))):
+                one = self._place_batch(parts, 1, zone)
+                if not one.jobs:
+                    break
+                placed = placed.plus(one)
+            return placed
+
+    def _most_jobs(self, part: Part, copies: int) -> int:
+        """A bound by arithmetic, which saves trials that would fail."""
+        vnodes, spec = part
+        if vnodes == 1:
+            return copies
+        nodes_by_fit: Counter[int] = Counter()
+        for lot, nodes in self.lots.items():
+            nodes_by_fit[1 if spec.exclusive else fits(lot.space, spec)] += masks.size(nodes)
+        low, high = 0, copies if nodes_by_fit else 0
+        while low < high:
+            jobs = (low + high + 1) // 2
+            each = jobs if spec.scatter else _ANY
+            room = sum(min(fit, each) * count for fit, count in nodes_by_fit.items())
+            low, high = (jobs, high) if room >= jobs * vnodes else (low, jobs - 1)
+        return low
+
+    def _place_batch(self, parts: _Parts, batch: int, zone: Mask) -> Placed:
+        while batch and self.lots:
+            trial = self._attempt(parts, batch, zone)
+            if trial.jobs and not (trial.missing and trial.jobs * trial.job_size < trial.placed):
+                self._become(trial.room)
+                # Vnodes that must be apart do not add up to a job by sharing the ready nodes.
+                apart = trial.job_size > 1 and parts[0][0].spec.scatter
+                ready = 0 if apart and trial.worst else trial.ready // trial.job_size
+                return Placed(trial.nodes, trial.jobs, ready)
+            batch = trial.jobs  # the last job got only some of its vnodes: try without it
+        return Placed()
+
+    def _attempt(self, parts: _Parts, batch: int, zone: Mask, partly: bool = False) -> _Trial:
         trial = _Trial(self.copy(), parts, batch, zone, roomiest=False, partly=partly)
         # Only a limit on nodes or watts can make the frugal choice fail where another works.
-        limited = self.budget or len(parts) > 1 or parts[0][0].spec.max_nodes
+        limited = trial.room.budget != self.budget or len(parts) > 1 or parts[0][0].spec.max_nodes
         if trial.missing and trial.placed and limited and not partly:
             other = _Trial(self.copy(), parts, batch, zone, roomiest=True, partly=False)
             return min(trial, other, key=_Trial.rank)
         return trial
 
+    def _remove(self, lot: Lot, nodes: Mask) -> None:
+        rest = self.lots.pop(lot) ^ nodes
+        if rest:
+            self.lots[lot] = rest
+
     def _move(self, lot: Lot, nodes: Mask, count: int, space: Space, empty: bool = False) -> None:
-        self.budget.spend(lot.group, count)
-        self.lots[lot] &= ~nodes
-        if not self.lots[lot]:
-            del self.lots[lot]
+        if lot.group:
+            self.budget.spend(lot.group, count)
+        self._remove(lot, nodes)
         if space.slots > SLACK / 2:
             tier = Tier.BOOTING if lot.tier in (Tier.OFF, Tier.RESTING) else lot.tier
             used = Lot(tier, space, empty)
@@ -217,7 +325,7 @@ class _Trial:
     def __init__(
         self,
         room: Room,
-        parts: Sequence[tuple[Part, Mask]],
+        parts: _Parts,
         batch: int,
         zone: Mask,
         roomiest: bool,
@@ -252,14 +360,10 @@ class _Trial:
 
     def _pour(self, spec: Spec, vnodes: int, allowed: Mask, most_each: int, single: bool) -> Mask:
         """Fill the best nodes first, and return those used."""
-        offers = [
-            (lot, nodes, min(fit, most_each))
-            for lot, mask in self.room.lots.items()
-            if (nodes := mask & allowed) and (fit := fits(lot.space, spec))
-        ]
-        largest = max((fit for _, _, fit in offers), default=0)
         to_spread = min(spec.min_nodes, vnodes) if single else 0
         nodes_left = (single and spec.max_nodes) or _ANY
+        offers = self._offers(spec, vnodes, allowed, most_each, nodes_left)
+        largest = max((fit for _, _, fit in offers), default=0)
         if self._partly and nodes_left < _ANY:
             largest = max(largest, vnodes)  # the nodes that are busy now may be larger
         taken, sorted_for = 0, 0
@@ -277,7 +381,8 @@ class _Trial:
                 count = min(count, (vnodes - to_spread) // (each - 1))
             if fit < largest and not self._roomiest:  # leave no more than the rest can take
                 count = min(count, (nodes_left * largest - vnodes) // (largest - fit))
-            count = self.room.budget.affords(lot.group, count)
+            if lot.group:
+                count = self.room.budget.affords(lot.group, count)
             if count <= 0:
                 continue
             chosen = nodes if count == available else masks.first(nodes, count)
@@ -293,6 +398,22 @@ class _Trial:
             self.worst, self.watts = max(self.worst, lot.tier), self.watts + count * lot.watts
         self.nodes |= taken
         return taken
+
+    def _offers(
+        self, spec: Spec, vnodes: int, allowed: Mask, most_each: int, most_nodes: int
+    ) -> list[tuple[Lot, Mask, int]]:
+        """Nodes, and how many vnodes each can take."""
+        offers = []
+        gaps_wanted, too_few = max(ENOUGH_GAPS, vnodes), spec.slots - SLACK
+        for lot, mask in self.room.lots.items():
+            space = lot.space
+            if space.slots >= too_few and (nodes := mask & allowed) and (fit := fits(space, spec)):
+                offers.append((lot, nodes, fit if fit < most_each else most_each))
+                if not (lot.tier or lot.empty) and fit * most_nodes >= vnodes:
+                    gaps_wanted -= 1
+                    if not gaps_wanted:
+                        break
+        return offers
 
     def _cost(self, lot: Lot, vnodes: int) -> tuple[object, ...]:
         """Pack onto used nodes; boot the least watts per vnode; keep big and rare nodes back."""

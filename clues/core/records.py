@@ -39,8 +39,8 @@ def record(host: Host, offset: float) -> HostRecord:
     if host.known:
         memory["reason"] = list(host.reason)
         memory["on"] = host.powered
-    if host.beat.work:
-        memory["beat_work"] = True
+    if host.beat.heard is not None:
+        memory["beat_work"] = host.beat.work
     if host.hold_reason:
         memory["hold"] = list(host.hold_reason)
     if host.order and not host.order.binding:
@@ -67,7 +67,9 @@ def restore(saved: HostRecord, group: Group, now: float) -> Host:
         if name in memory:
             setattr(host, name, memory[name])
     host.known, host.state, host.powered = True, State(saved.state), memory["on"]
-    host.reason, host.beat.work = Reason(*memory["reason"]), "beat_work" in memory
+    host.reason = Reason(*memory["reason"])
+    if "beat_work" in memory:
+        host.beat.work, host.beat.heard = memory["beat_work"], now
     host.hold_reason = Reason(*memory["hold"]) if "hold" in memory else None
     host.memory = dict(memory["nodes"])
     if "order" in memory:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from clues.core.masks import Mask
 from clues.core.model import SLACK, Job, JobState, Shape
@@ -15,6 +15,10 @@ from clues.core.model import SLACK, Job, JobState, Shape
 # not held for that caller again until it works, the caller falls quiet, or a day has passed.
 PERIOD = 1800.0
 DAY = 48
+
+
+def _size(shape: Shape) -> float:
+    return -1 if shape.whole_cluster else shape.slots
 
 
 @dataclass(eq=False)
@@ -29,6 +33,16 @@ class Request:
     job: Optional[Job] = None  # that came to take its place while the caller was waiting
     delayed: bool = False
 
+    def __post_init__(self) -> None:
+        self.size = _size(self.shape)
+
+
+class Booking(NamedTuple):
+    """One caller's requests of one shape, whose room is ready."""
+
+    size: float
+    ends: deque[float]  # when each one lapses
+
 
 @dataclass
 class _Habit:
@@ -41,8 +55,7 @@ class _Habit:
 class Requests:
     def __init__(self, now: float) -> None:
         self.waiting: dict[Request, None] = {}
-        # Requests whose room is ready: when each one lapses.
-        self.bookings: dict[tuple[Shape, str], deque[float]] = {}
+        self.bookings: dict[tuple[Shape, str], Booking] = {}
         self.standing_in: dict[str, Request] = {}  # by the id of their job
         self.sweep_at = inf
         self._habits: dict[str, _Habit] = {}
@@ -53,17 +66,18 @@ class Requests:
         return bool(self.waiting or self.bookings)
 
     def book(self, request: Request, until: float) -> None:
-        self.bookings.setdefault((request.shape, request.caller), deque()).append(until)
+        key = request.shape, request.caller
+        self.bookings.setdefault(key, Booking(request.size, deque())).ends.append(until)
         self.sweep_at = min(self.sweep_at, until)
 
     def sweep(self, now: float, booking_time: float) -> None:
         """Drop lapsed bookings, many at a time, since each sweep means placing anew."""
-        for key, ends in list(self.bookings.items()):
+        for key, (_, ends) in list(self.bookings.items()):
             while ends and ends[0] <= now:
                 ends.popleft()
             if not ends:
                 del self.bookings[key]
-        soonest = min((ends[0] for ends in self.bookings.values()), default=inf)
+        soonest = min((ends[0] for _, ends in self.bookings.values()), default=inf)
         self.sweep_at = max(soonest, now + min(1.0, booking_time / 10))
 
     def hand_over(self, job: Job, runs_on: Callable[[Mask], bool]) -> bool:
@@ -71,23 +85,19 @@ class Requests:
 
         Returns whether the request stands in for the job until its caller has an answer.
         """
-
-        def distance(shape: Shape) -> int:
-            if shape.whole_cluster or job.shape.whole_cluster:
-                return 0 if shape.whole_cluster == job.shape.whole_cluster else 2
-            return 0 if shape == job.shape else 1 + (abs(shape.slots - job.shape.slots) > SLACK)
-
-        key = min(self.bookings, key=lambda key: distance(key[0]), default=None)
-        if key and distance(key[0]) < 2:
-            self.bookings[key].popleft()
-            if not self.bookings[key]:
+        size = _size(job.shape)
+        low, high = size - SLACK, size + SLACK
+        keys = [key for key, booking in self.bookings.items() if low <= booking.size <= high]
+        if keys:
+            key = next((key for key in keys if key[0] == job.shape), keys[0])
+            self.bookings[key].ends.popleft()
+            if not self.bookings[key].ends:
                 del self.bookings[key]
             return False
-        queued = job.state is JobState.QUEUED
-        free = (request for request in self.waiting if queued and not request.job)
-        request = min(free, key=lambda request: distance(request.shape), default=None)
-        if request is None or distance(request.shape) == 2:
+        free = [each for each in self.waiting if low <= each.size <= high and not each.job]
+        if job.state is not JobState.QUEUED or not free:
             return False
+        request = next((each for each in free if each.shape == job.shape), free[0])
         if request.ticket is None:
             del self.waiting[request]
             return False
@@ -108,6 +118,8 @@ class Requests:
         """End a period, if it is time. One caller must not hold a cluster on for ever."""
         if now < self._period_ends:
             return False
+        if now > self._period_ends + PERIOD:
+            self._habits.clear()
         self._period_ends, self._periods = now + PERIOD, self._periods + 1
         habits, self._habits = self._habits, {}
         for caller, habit in habits.items():

@@ -65,8 +65,8 @@ def keep_trying(cluster: Cluster, node: Node, drain: bool) -> bool:
 
 def lift(cluster: Cluster, node: Node) -> None:
     """Lift our drain from a node that is back. Nothing forbids this but a dry run."""
-    if not node.table.can_drain:
-        return
+    if not node.table.can_drain or (node.lifting and not (node.settled or node.error)):
+        return  # a resume that ended well is judged by the next read
     if cluster.dry_run:
         cluster.note(node.host, Reason("dry_run", "dry run: would lift our drain"))
     elif keep_trying(cluster, node, drain=False) and node.tries == LIFT_TRIES + 1:

@@ -125,6 +125,8 @@ def _objection(cluster: Cluster, host: Host, firm: bool) -> Optional[Reason]:
     if cluster.dry_run:
         return Reason("dry_run", "a dry run has begun")
     down = host.first_seen_as(Seen.DOWN)
+    if host.cycled and any(node.is_back for node in host.nodes):
+        return Reason("up", "it has recovered")
     if firm:
         return (pin(host) or bar(cluster, host)) if host.cycled else None
     if down:
@@ -142,6 +144,7 @@ def cancel(cluster: Cluster, host: Host, cause: Reason, warning: bool = False) -
     reason = Reason(cause.code, f"shutdown called off: {cause.text}")
     host.order, host.firm = None, False
     alive = any(node.is_back for node in host.nodes)
+    host.cycled &= not alive
     cluster.move(host, Trigger.CANCELLED if alive else Trigger.SEEN_DOWN, reason, warning)
 
 
@@ -187,6 +190,8 @@ def advance(cluster: Cluster, host: Host) -> None:
     elif any(node.is_back for node in host.nodes) and not host.first_seen_as(Seen.OFFLINE):
         if switching.passes_ready_check(cluster, host):
             _fail(cluster, host, "it came back up after the power-off")
+        elif host.ready.error:
+            not_ready(cluster, host)
     elif host.bmc.power is Power.UNREADABLE and host.down_at is not None:
         if cluster.due_for(host, host.down_at + min(SETTLING, timeout / 4)):
             is_off(cluster, host, SETTLED)
@@ -226,7 +231,7 @@ def _may_force(cluster: Cluster, host: Host) -> bool:
     if not host.group.rules.force_off or host.forced or host.beat.work or cluster.dry_run:
         return False
     # Without our drain a job could land on it at any moment.
-    safe = all(node.report.drained and not node.has_work for node in host.nodes)
+    safe = all(n.report.wanted or (n.report.drained and not n.has_work) for n in host.nodes)
     return safe and cluster.mode is not Mode.PAUSED and not hazard(cluster, host)
 
 
@@ -243,6 +248,12 @@ def _take_back(cluster: Cluster, host: Host, reason: Reason) -> None:
     for node in host.nodes:
         node.away = not node.up
     boot.enter_service(cluster, host, Trigger.STILL_ALIVE, reason, warning=True)
+
+
+def not_ready(cluster: Cluster, host: Host) -> None:
+    host.powered = True
+    reason = Reason("not_ready", f"it is up, but its ready check fails: {host.ready.error}")
+    cluster.move(host, Trigger.SEEN_DOWN, reason, warning=True)
 
 
 def is_off(cluster: Cluster, host: Host, reason: Reason) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
-from clues.core import boot, scripts, shutdown, switching
+from clues.core import boot, records, scripts, shutdown, switching
 from clues.core.cluster import Cluster
 from clues.core.hosts import Host, Node, Order
 from clues.core.lifecycle import Trigger
 from clues.core.model import Mode, Power, Reason, Seen, State
 
 FIRST_SEEN_DOWN = Reason("off", "it was down when first seen")
+UNFINISHED = Reason("unfinished", "it is empty and has our drain, so its shutdown is finished")
 CALLED = Reason("called", "the scheduler has called for it")
 _CALL = Order(True, CALLED, binding=True)
 _IN_MOTION = (State.BOOTING, State.STOPPING, State.FAILED)
@@ -44,12 +45,16 @@ def _take_stock(cluster: Cluster, host: Host) -> bool:
             busy |= node.has_work
         elif node.down:
             node.seen_away = True
+            # Some plugins give every down node no free slots, so only known work counts.
+            busy |= host.busy and node.has_work and not report.wanted
             if report.wanted and node.table.schedulable:
                 call_for(cluster, host)
         else:
             plain = False
     if busy != host.busy:
         host.busy, host.idle_since = busy, cluster.now
+        for node in host.nodes:
+            node.table.worked |= 1 << node.position
     if host.exclusion and host.exclusion.until and cluster.due_for(host, host.exclusion.until):
         host.exclusion = None
         cluster.outbox.tell(host.name, Reason("enabled", "its time as disabled has run out"))
@@ -69,7 +74,7 @@ def call_for(cluster: Cluster, host: Host) -> None:
     """Obey a manager that sees sleeping nodes: a refusal would requeue its job."""
     if host.state is State.ON and not any(node.report.wanted for node in host.nodes):
         return
-    if host.state is State.FAILED and cluster.now < host.retry_at:
+    if (host.state is State.FAILED or host.power_lost) and not cluster.due_for(host, host.retry_at):
         return
     if not (host.order and host.order.binding):
         host.order = _CALL
@@ -116,8 +121,11 @@ def _on(cluster: Cluster, host: Host) -> None:
     alive = False
     for node in host.nodes:
         asleep = node.table.schedulable and node.settled and (node.marked or node.report.wanted)
-        if asleep and (node.report.wanted or not host.busy) and not cluster.dry_run:
+        if asleep and not (node.away and node.report.wanted) and not cluster.dry_run:
             # Its manager will not use it again until it has been off.
+            if host.busy:
+                alive = True
+                continue
             if cluster.due_for(host, host.hold_until if host.off_failures else -inf):
                 reason = Reason("suspended", f"{node.table.name} has put it to sleep")
                 shutdown.begin(cluster, host, reason, firm=True)
@@ -137,6 +145,9 @@ def _on(cluster: Cluster, host: Host) -> None:
 
 def _off(cluster: Cluster, host: Host) -> None:
     if boot.has_returned(cluster, host):
+        return
+    if host.ready.error and any(node.is_back for node in host.nodes):
+        shutdown.not_ready(cluster, host)
         return
     if host.bmc.power is Power.UNKNOWN:
         boot.lose_power(cluster, host, host.bmc.error)
@@ -165,8 +176,9 @@ def _failed(cluster: Cluster, host: Host) -> None:
     if boot.has_returned(cluster, host):
         return
     _follow_power(cluster, host)
-    if not host.failures and host.retry_at == -inf:  # an admin has cleared it
-        _down_or_off(cluster, host, Reason("enabled", "its failures were cleared"))
+    if not host.failures:  # it was not at fault, or an admin has cleared it
+        if cluster.due_for(host, host.retry_at):
+            _down_or_off(cluster, host, Reason("cleared", "it may be tried again"))
     elif host.bootable and cluster.due_for(host, host.retry_at):
         cluster.retries[host] = None
 
@@ -177,12 +189,15 @@ def _down(cluster: Cluster, host: Host) -> None:
         return
     rules = host.group.rules
     _follow_power(cluster, host)
+    if _sleeps_awake(cluster, host):
+        shutdown.begin(cluster, host, UNFINISHED, firm=True)
+        return
     if not cluster.due_for(host, host.since + rules.boot_timeout) or host.bmc.power is None:
         return
     if host.bmc.power is Power.OFF:
         shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and is off"))
-    elif any(node.up_since is not None for node in host.nodes):
-        return  # it is alive, or its manager will soon notice that it is not
+    elif host.busy or boot.cannot_see(cluster, host) or any(node.up for node in host.nodes):
+        return  # it may be alive
     elif rules.cycle_hung and not host.cycled and _may_cycle(cluster, host):
         host.cycled = True
         host.order = Order(True, Reason("cycle", "the second half of a power cycle"))
@@ -192,6 +207,14 @@ def _down(cluster: Cluster, host: Host) -> None:
         shutdown.is_off(cluster, host, Reason("off", "it went down by itself, and stayed down"))
     elif host.bmc.power is Power.ON:
         cluster.note(host, Reason("hung", "it is down with the power on"), warning=True)
+
+
+def _sleeps_awake(cluster: Cluster, host: Host) -> bool:
+    """Its scheduler has it asleep, but we lost our records before we had switched it off."""
+    if host.bmc.power is not Power.ON or host.cycles or host.read_off or host.command_error:
+        return False
+    asleep = all(node.table.schedulable and node.marked and node.down for node in host.nodes)
+    return asleep and host.sent_at is None and not (host.pinned or cluster.dry_run)
 
 
 def _may_cycle(cluster: Cluster, host: Host) -> bool:
@@ -207,11 +230,12 @@ def _may_cycle(cluster: Cluster, host: Host) -> bool:
 
 def _find_again(cluster: Cluster, host: Host) -> None:
     """It is new, or was offline or unknown and no longer is."""
+    if host.state is State.OFFLINE and any(records.unlisted(host, name) for name in cluster.tables):
+        return  # the manager in which it was drained may be one that has not been read yet
     ours = not host.known and any(node.marked and node.is_back for node in host.nodes)
     if ours and not (host.busy or host.pinned or cluster.dry_run):
         # It may be off already, with its manager yet to notice, so there is no way back.
-        reason = Reason("unfinished", "it is empty and has our drain, so its shutdown is finished")
-        shutdown.begin(cluster, host, reason, firm=True)
+        shutdown.begin(cluster, host, UNFINISHED, firm=True)
     elif boot.has_returned(cluster, host):
         pass
     elif not host.known:

@@ -60,6 +60,10 @@ class Table:
     def failing(self, now: float) -> bool:
         return bool(self.error) or now >= self.late_at()
 
+    def blind(self, now: float) -> bool:
+        """Whether even the nodes could not be read."""
+        return now >= self.late_at() or (bool(self.error) and self.read_at != self.ended_at)
+
     def doubt(self, now: float) -> str:
         """Why nothing of this manager's may be powered off. Not knowing is not idle."""
         if self.error:

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from clues.core import events
-from clues.core.model import Power
+from clues.core.model import Mode, Power
 from tests.support.world import START, World
 
 
@@ -158,3 +158,75 @@ def test_a_boot_is_called_off_if_its_job_goes_before_the_command():
     task = world.submit()
     world.run(0.3).finish(task.id)
     assert not world.run(100).did("boot") and world.state("n1") == "off"
+
+
+def test_claims_do_not_wander_between_nodes_that_have_failed_before():
+    world = World(off="n[1-2]")
+    for machine in world.machines.values():
+        machine.boot_error = "no route"
+    task = world.submit()
+    world.run(10).finish(task.id)
+    for drained in (True, False):
+        for name, machine in world.machines.items():
+            world.admin_drain(name, drained)
+            machine.boot_error = ""
+        world.run(15)
+    world.submit()
+    assert len(world.run(100).did("boot")) == 2 + 1
+
+
+def test_a_manager_that_refuses_our_mark_for_a_while_does_not_get_every_node_booted():
+    world = World(off="n[01-12]", script_error=lambda: "it is busy")
+    task = world.submit()
+    world.run(300).script_error = lambda: ""
+    assert len(world.run(500).did("boot")) == 1 and task.started_at
+
+
+def test_a_boot_does_not_fail_while_its_manager_cannot_be_read():
+    world = World(off="n[1-4]")
+    world.submit(seconds=9000)
+    world.run(30).read_errors["pbs"] = "it is stopped"
+    world.run(1500).read_errors.clear()
+    assert world.run(30).did("boot") == ["n1"] and world.state("n1") == "on"
+
+
+def test_a_resume_that_ended_well_is_not_repeated_while_reads_fail():
+    world = World(off="n[1-2]")
+    world.submit()
+    while not world.did("resume"):
+        world.run(0.05)
+    world.read_errors["pbs"] = "it is stopped"
+    assert world.run(60).did("resume") == world.did("boot") == ["n1"]
+
+
+def test_tries_at_an_unreachable_bmc_back_off():
+    world = World(off="n1")
+    world["n1"].bmc = Power.UNKNOWN
+    world.submit()
+    assert 3 <= len(world.run(3600).did("boot")) <= 8
+
+
+def test_resume_closes_the_breaker():
+    world = World(on="up", off="n[01-10]")
+    for machine in world.machines.values():
+        machine.boot_error = "no boot server"
+    world.submit(vnodes=11)
+    assert "breaker_open" in world.run(20).codes()
+    world.ask(events.SetMode, Mode.RUNNING)
+    assert "breaker_closed" in world.codes()
+
+
+def test_a_node_that_is_up_with_a_failing_ready_check_is_no_saving():
+    world = World(on="n1", policy="ready_check=/bin/true", read_back=False).run(900)
+    world["n1"].ready = False
+    world.power_up(world["n1"])
+    assert world.run(2000).why("n1")["code"] == "not_ready" and world.records["n1"].powered
+
+
+def test_anothers_drain_holds_over_a_restart_while_that_manager_cannot_be_read():
+    world = World(on="n1", managers=("pbs", "sge")).run(800)
+    world.admin_drain("n1", manager="sge")
+    world.run(30).read_errors["sge"] = "it is stopped"
+    world.restart()
+    world.submit()
+    assert not world.run(100).did("boot")

@@ -2,6 +2,7 @@
 
 from clues.core import events
 from clues.core.actions import Code
+from clues.core.model import Mode
 from tests.support.world import START, World
 
 
@@ -178,3 +179,56 @@ def test_a_burst_of_pokes_is_two_reads():
     for _ in range(100):
         world.send(events.Poke("pbs"))
     assert len(world.run(5).did("read")) == 1 + 2
+
+
+def test_nodes_that_are_booting_keep_their_jobs():
+    world = World(off="a1,b1", more="[group a]\nnodes = a1\nbusy_watts = 500")
+    world["a1"].extra = "keywords=a"
+    world.submit(slots=8, blocked=True)
+    world.submit(slots=8, spec="keywords=a")
+    assert sorted(world.run(30).did("boot")) == ["a1", "b1"]
+
+
+def test_like_wide_jobs_keep_their_claim_through_slow_boots():
+    world = World(off="n[1-6]", policy="max_booting=1")
+    for machine in world.machines.values():
+        machine.boot_time = 120
+    first, _ = world.submit(vnodes=6), world.submit(vnodes=6)
+    assert "claim_lapsed" not in world.run(800).codes() and first.state == "R"
+
+
+def test_no_claim_lapses_while_the_queue_cannot_be_read():
+    world = World(on="n1")
+    world.submit(blocked=True)
+    world.run(15).read_errors["pbs"] = "it is stopped"
+    assert "claim_lapsed" not in world.run(400).codes()
+
+
+def test_a_blocked_whole_cluster_job_does_not_hold_it_for_ever():
+    world = listed("pbs;1;Q;1;True;0", off="n[1-3]")
+    assert len(world.powered()) == 3 and not world.run(1500).powered()
+
+
+def test_a_booking_whose_job_is_never_listed_boots_nothing_more():
+    world = listed("", off="n[1-4]")
+    ticket = world.announce(2, "slots=8")
+    while ticket not in world.answers:
+        world.run(0.5)
+    world.submit(vnodes=2, slots=8)
+    assert world.run(100).did("boot") == ["n1", "n2"]
+
+
+def test_a_caller_whose_jobs_run_is_never_barred():
+    world = World(on="n1", off="n2", policy="idle_time=2h").run(5)
+    for _ in range(5):
+        world.announce(1, caller="10.0.0.9")
+        world.submit(seconds=600)
+        world.run(2400)
+    assert not world.did("boot")
+
+
+def test_why_does_not_say_that_nodes_boot_during_a_pause():
+    world = World(off="n1").run(1)
+    world.ask(events.SetMode, Mode.PAUSED)
+    task = world.submit()
+    assert world.run(20).why(task.id)["code"] == "paused"

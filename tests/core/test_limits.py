@@ -218,6 +218,7 @@ def test_silence_after_heartbeats_is_not_idle_and_strangers_are_logged_once():
     world = World(on="n1").run(1)
     for name in ("n1", "who", "who"):
         world.send(events.Beat(name, 1, "boot"))
+    world.restart()
     assert world.run(7200).why("n1")["code"] == "silent"
     assert world.codes().count("unknown_sender") == 1
 

@@ -227,3 +227,20 @@ def test_a_node_that_one_manager_has_dropped_is_left_alone_over_a_restart_until_
     assert world.run(3600).did("poweroff") == ["n2"]
     world.ask(events.Exclude, ["n1"], False)
     assert world.run(700).did("poweroff") == ["n2", "n1"]
+
+
+def test_a_hung_node_that_recovers_is_not_forced_off_later():
+    world = World(on="n1", policy="cycle_hung=on").run(1)
+    world.crash(world["n1"], power=True)
+    while not world.did("drain"):
+        world.run(0.05)
+    world.come_up(world["n1"])
+    assert world.run(1000).did("poweroff") == ["n1"] and not world.did("force")
+
+
+def test_a_node_that_is_cut_off_with_a_job_is_not_taken_for_off():
+    world = World(on="n1", read_back=False)
+    world.submit(seconds=9000)
+    world.run(20)["n1"].listings["pbs"].up = False
+    world.submit()
+    assert world.run(3600).state("n1") == "down" and not world.did("boot")

@@ -78,7 +78,8 @@ class Chaos(World):
         before = self._count(State.BOOTING), self._powered()
         super().send(event)
         limits, booting = self.settings.limits, self._count(State.BOOTING)
-        begun = any(d.after is State.BOOTING and d.reason.code != "boot" for d in self._fresh())
+        moves = [d for d in self._fresh() if d.after is State.BOOTING and d.reason.code != "boot"]
+        begun = any(not self[name].power for decision in moves for name in decision.hosts)
         if begun and booting > max(before[0], limits.max_booting):
             raise Violation("more than max_booting")
         if begun and limits.max_nodes and self._powered() > max(before[1], limits.max_nodes):
