@@ -93,6 +93,7 @@ class Waited:
     manager: str
     job: str  # empty for a request
     seconds: float
+    hosts: Sequence[str] = ()  # the suitable ones that came up last, to which the wait is put down
 
 
 class Code(IntEnum):

@@ -141,6 +141,8 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
         return False
     ours = host.state is State.BOOTING
     if ours and host.sent_at is not None and host.pool:
+        for node in host.nodes:
+            node.table.booted.appendleft(node)
         first = not host.pool.measured
         host.pool.note_boot(cluster.now - host.sent_at)
         cluster.boot_times[host.pool.name] = round(host.pool.boot_time, 1)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
+from itertools import islice
 from math import inf
-from operator import itemgetter
+from operator import itemgetter, or_
 from typing import NamedTuple, Optional, Union
 
 from clues.core import lots, masks
@@ -103,10 +104,19 @@ class Demand:
             self.stale = True
             if requests.hand_over(job, partial(self._runs_on, job.shape)):
                 return
+        known = job or self.queue.jobs.get(job_id)
         waited = self.queue.update(job_id, job, cluster.now, cluster.settings.policy.stall_time)
-        if waited:
-            cluster.outbox.add(Waited(self.table.name, job_id, waited))
+        if waited and known and cluster.settings.live:
+            self._report_wait(job_id, known.shape, waited)
             self.table.poked_at = cluster.now  # its nodes may have been read before it started
+
+    def _report_wait(self, job_id: str, shape: Shape, seconds: float) -> None:
+        table = self.table
+        suitable = reduce(or_, table.matcher.choices(shape).parts, 0)
+        latest = (node.host for node in table.booted if suitable >> node.position & 1)
+        hosts = list(islice(latest, max(1, sum(part.vnodes for part in shape.parts))))
+        recent = (host.name for host in hosts if host.since >= hosts[0].since - seconds)
+        self.cluster.outbox.add(Waited(table.name, job_id, seconds, list(dict.fromkeys(recent))))
 
     def _runs_on(self, shape: Shape, nodes: Mask) -> bool:
         room = Room(self.table.whole_lots, Budget({}, {}))
@@ -356,7 +366,7 @@ class Demand:
             cluster = self.cluster
             cluster.outbox.add(Release(request.ticket, code, reason))
             if request.delayed:
-                cluster.outbox.add(Waited(self.table.name, "", cluster.now - request.made_at))
+                self._report_wait("", request.shape, cluster.now - request.made_at)
             request.ticket = None
 
     def _end(self, request: Request, code: Code, reason: Reason) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from math import inf
 from typing import TYPE_CHECKING, Optional
 
@@ -41,6 +42,7 @@ class Table:
         self.whole_version = 0
         self.ready: Mask = 0
         self.claimed: Mask = 0
+        self.booted: deque[Node] = deque(maxlen=256)  # the latest first
         self.worked: Mask = 0  # have had work since `requests` last looked
 
     def configure(self, manager: Manager) -> None:

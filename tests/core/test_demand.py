@@ -90,6 +90,7 @@ def test_why_names_the_nodes_that_boot_for_each_job():
     assert (world.why(first.id)["booting"], world.why(second.id)["booting"]) == (["n1"], ["n2"])
     world.run(100)
     assert sorted(round(each.seconds, -1) for each in world.waits) == [60, 60]
+    assert all(len(each.hosts) == 1 for each in world.waits)
 
 
 def test_the_claim_of_a_job_blocked_by_something_unseen_lapses_with_back_off():
