@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import sys
 import time
@@ -14,6 +15,7 @@ from clues.managers.kit import MARK
 from tests.support.scripts import write_script
 from tests.support.side_by_side import side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files
+from tests.support.slurm_accounting import ACCOUNTING, FILES
 
 pytestmark = pytest.mark.real
 outcome = side_by_side(workers=5)
@@ -118,8 +120,10 @@ def blocked_jobs():
         rig.serve()
         rig.wait(lambda: rig.powered() == {"n1"})
         licensed = rig.sbatch("-L", "lic", "--array=1-20", "-x", "n1", "--exclusive", script=LONG)
-        for options in (f"-d afterok:{holder}", "-b now+2hours", "-t 120", "-N7", "-c64", "-H"):
+        for options in (f"-d afterok:{holder}", "-b now+2hours", "-t 120", "-H"):
             rig.sbatch("--exclusive", *options.split())
+        for too_large in ("-N7", "-c64"):  # some releases refuse these, and others queue them
+            rig.attempt("sbatch", too_large, "--wrap=true")
         time.sleep(QUIET)
         assert not rig.switched("on")
         assert rig.powered() == {"n1"}
@@ -198,6 +202,32 @@ def off_before_the_first_install(sleeping):
         rig.serve()
         rig.wait_done(rig.sbatch("-w", "n[1-2]"))
         assert sorted(rig.switched("on")) == ["n1", "n2"]
+
+
+def change_of_mode():
+    with cluster("SlurmdTimeout=10", sleeping="schedulable") as rig:
+        for rig.sleeping in ("drained", "schedulable"):
+            rig.serve(policy="idle_time = 1s")
+            rig.wait_all_off()
+            expect_boots(rig, "-w n1", (1, {"n1"}))
+            rig.wait(lambda: rig.status()["counts"].get("off") == len(NODES))
+            rig.stop_daemon()
+
+
+def hidden_limit():
+    """Slurm shows that a QOS lets only two of the jobs run once their nodes are up."""
+    with cluster(*ACCOUNTING, files=FILES) as rig:
+        rig.run("sacctmgr", "-i", "modify", "qos", "normal", "set", "GrpTRES=cpu=8")
+        rig.serve()
+        rig.wait_all_off()
+        jobs = [rig.sbatch("-c4", "-C", "intel", script=LONG) for _ in range(6)]
+        rig.wait(lambda: rig.state(jobs[1]) == "RUNNING")
+        rig.wait(lambda: len(rig.powered()) == 2)
+        rig.forget_switches()
+        time.sleep(70)  # past a full pass of the scheduler, which rewrites the reasons
+        assert not rig.switched("on")
+        rig.run("scancel", jobs[0])
+        rig.wait(lambda: rig.state(jobs[2]) == "RUNNING")
 
 
 def submit_hook(hook, setting):
@@ -322,6 +352,8 @@ SCENARIOS = [  # the longest first
     case(submit_hook, "cli_filter", "CliFilterPlugins"),
     case(return_to_service, 1, full=True),
     case(return_to_service, 2),
+    case(change_of_mode, full=True),
+    case(hidden_limit, full=True),
     case(random_jobs, 1000, "drained", seed=2, full=True),
     case(random_jobs, 300, "schedulable", policy=ADAPTIVE, seed=3, full=True),
 ]
@@ -334,6 +366,8 @@ def _slurm(require):
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_on_a_real_slurm(outcome, scenario, require):
+    if scenario.func is hidden_limit:
+        require(shutil.which("slurmdbd") and shutil.which("mariadbd"), "slurmdbd and MariaDB")
     if scenario.func is installed:
         tools = any(BUILD_TOOLS.glob("wheel-*.whl"))
         require(tools and (REPO / ".git").exists(), "a git checkout, and .ci/install.d/slurm.sh")

@@ -59,6 +59,7 @@ class Rig:
         self._settings = [line.replace("{dir}", str(self.dir)) for line in lines]
         for name, text in dict(files).items():
             (self.dir / name).write_text(text.replace("{dir}", str(self.dir)))
+            (self.dir / name).chmod(0o755 if text.startswith("#!") else 0o644)
 
     def __enter__(self):
         try:

@@ -18,9 +18,9 @@ _POWER_SAVE_PASS = 12  # the longest that Slurm takes to act on a request, unles
 
 def drain(names: Sequence[str]) -> None:
     nodes = [n for n in read_nodes(set(names)) if n.state not in ("offline", "unknown")]
-    nodes = [node for node in nodes if not node.marked]
+    nodes = [node for node in nodes if not node.drained]
     if schedulable():
-        _power_down([node for node in nodes if not node.asleep and not node.occupied])
+        _power_down([node for node in nodes if not node.occupied])
     else:
         _update(nodes, "state=drain", f"reason={MARK}")
 
@@ -64,7 +64,7 @@ def _power_down(nodes: Sequence[Node]) -> None:
     _update([node for node in silent if "DOWN" not in node.flags], "state=down", f"reason={MARK}")
     _update(nodes, "state=power_down")
     _, done = _settle(nodes, "POWER_DOWN", _POWER_SAVE_PASS, lambda node: node.occupied)
-    _update([n for n in done if "DOWN" in n.flags and not n.foreign], "state=resume")
+    _update([n for n in done if n.flags & {"DOWN", "DRAIN"} and not n.foreign], "state=resume")
 
 
 def _power_up(nodes: Sequence[Node]) -> None:

@@ -76,6 +76,16 @@ class Node:
         return bool(self.flags & _ASLEEP) and "DOWN" not in self.flags
 
     @property
+    def drained(self) -> bool:
+        """Whether `drain` has nothing left to do."""
+        if self.foreign:
+            return False
+        if not schedulable():
+            return self.marked
+        # An off node with our mark dates from the other mode, and Slurm would never call for it.
+        return self.state != "down" if self.marked else self.asleep
+
+    @property
     def occupied(self) -> bool:
         return bool(self.number("CPUAlloc") or self.flags & {"MIXED", "ALLOCATED", "COMPLETING"})
 
@@ -145,7 +155,7 @@ def _line(node: Node, has_job: bool) -> str:
         - node.number("AllocMem"),
         "tmp_disk": node.number("TmpDisk") or None,
         "started": node.started,
-        "drained": not node.foreign and (node.marked or (steered and node.asleep)),
+        "drained": node.drained,
         "wanted": steered and not node.foreign and "POWERING_UP" in node.flags,
         "off_when_idle": "n" if "MAINTENANCE" in node.flags else None,
     }

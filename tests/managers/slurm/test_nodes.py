@@ -87,6 +87,7 @@ def test_states_when_sleeping_nodes_stay_schedulable(replay, monkeypatch):
         ("IDLE+POWERED_DOWN",): "down drained",
         ("MIXED+NOT_RESPONDING+POWERING_UP",): "down wanted",
         ("DOWN+POWERED_DOWN+NOT_RESPONDING", "ResumeTimeout reached"): "down",
+        ("DOWN+DRAIN+NOT_RESPONDING", MARK): "down",
         ("IDLE+DRAIN+POWERED_DOWN", "repair"): "offline",
     }
     check(replay, cases)
