@@ -1,16 +1,17 @@
 """Turns the output of nodeinfo and jobinfo into what changed since the last poll.
 
-Most lines are the same from poll to poll, so they are compared as sets and only the others
-are parsed.
+Most lines are the same from poll to poll. Only their hashes are kept and compared, and only the
+other lines are parsed.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from sys import intern
-from typing import Optional, Union
+from typing import Optional
 
 from clues.core.errors import CluesError, InputError
 from clues.core.expressions import read_number
@@ -40,20 +41,31 @@ from clues.core.specs import (
 
 MAX_COMPLAINTS = 20  # for each poll
 MAX_PARTS = 1000
+_PAGE = 2**16  # characters
 
 # Names become arguments of the site's scripts, so none may look like an option.
 _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
 _FLAGS = ("drained", "off_when_idle", "wanted")
+_STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
 _Request = tuple[Shape, JobFacts]
 
 
-def _split(text: str) -> list[str]:
-    # Not splitlines(), which also breaks at characters that an attribute may hold.
-    return text.removeprefix("\ufeff").split("\n")
+def _lines(text: str) -> Iterator[str]:
+    """Those that are not empty. A page is split at a time, so as never to hold them all."""
+
+    def pages() -> Iterator[list[str]]:
+        start = int(text.startswith("\ufeff"))
+        while (end := text.find("\n", start + _PAGE)) >= 0:
+            # Not splitlines(), which also breaks at characters that an attribute may hold.
+            yield text[start:end].split("\n")
+            start = end
+        yield text[start:].split("\n")
+
+    return filter(None, chain.from_iterable(pages()))
 
 
 class _Listing:
@@ -63,40 +75,47 @@ class _Listing:
         self._title = title
         self._key_of = key_of
         self._expected = expected
-        self._lines: set[str] = set()
-        self._by_key: dict[str, Union[str, tuple[str, ...]]] = {}  # a lone line saves its tuple
+        self._keys: dict[int, str] = {}  # by the line's hash; empty where it names no subject
         self._faults: dict[str, list[str]] = {}
         self._complaints: list[str] = []
 
-    def update(self, lines: list[str]) -> tuple[dict[str, list[str]], list[str]]:
+    def update(self, text: str) -> tuple[dict[str, list[str]], list[str]]:
         """All lines of each subject that changed, in the order listed, and the subjects gone."""
-        lines = list(filter(None, lines))
-        current = set(lines)
-        if len(current) < len(lines):
-            lines = _numbered(lines)
-            current = set(lines)
-        added = current - self._lines
-        kept = len(current) - len(added)
-        gone = self._lines - current if kept < len(self._lines) else set()
-        self._lines -= gone
-        self._lines |= added
-        touched = set(map(self._key_of, gone))
-        keys = dict(zip(added, map(self._key_of, added)))
-        for key in self._by_key.keys() & touched.union(keys.values()):
-            before = self._by_key.pop(key)
-            keys.update(dict.fromkeys((before,) if isinstance(before, str) else before, key))
-        changed: dict[str, list[str]] = {}
-        for line in filter(keys.__contains__, lines if keys else ()):
-            changed.setdefault(keys[line], []).append(line)
-        for line in changed.pop("", ()):
-            if line.strip() and "\n" not in line:
+        keys = self._keys
+        added, gone = self._compare(text)
+        for each in gone:
+            del keys[each]
+        subjects = list(map(self._key_of, added.values()))
+        for (each, line), key in zip(added.items(), subjects):
+            if not key and line.strip() and each == hash(line):
                 self._complaints.append(f"skipped {line[:80]!r}: expected {self._expected}")
-        for key, own in changed.items():
-            self._by_key[key] = own[0] if len(own) == 1 else tuple(own)
-        ended = sorted(touched.difference(changed, [""]))
+        touched = {*subjects, *gone.values()}
+        touched.discard("")
+        # A job of several parts may have lines that did not change.
+        lines = added.values() if touched.isdisjoint(keys.values()) else _lines(text)
+        keys.update(zip(added, subjects))
+        changed: dict[str, list[str]] = {}
+        for line in lines:
+            if (key := keys[hash(line)]) in touched:
+                changed.setdefault(key, []).append(line)
+        ended = sorted(touched.difference(changed))
         for key in ended:
             self._faults.pop(key, None)
         return changed, ended
+
+    def _compare(self, text: str) -> tuple[dict[int, str], dict[int, str]]:
+        """The new lines, and the subjects of the lines that have gone, each by its hash."""
+        added: dict[int, str] = {}
+        gone = self._keys.copy()
+        repeats: Counter[int] = Counter()
+        for line in [line for line in _lines(text) if gone.pop(hash(line), None) is None]:
+            each = hash(line)
+            if each in added or each in self._keys:  # equal parts of one job are told apart
+                repeats[each] += 1
+                each += repeats[each]
+            if gone.pop(each, None) is None:
+                added[each] = line
+        return added, dict(gone.items())  # a dictionary keeps its size when it is emptied
 
     def note(self, kind: str, key: str, faults: list[str]) -> None:
         """Complain of those faults of a subject that it did not have before."""
@@ -113,17 +132,6 @@ class _Listing:
         return [f"{self._title}: {complaint}" for complaint in said]
 
 
-def _numbered(lines: list[str]) -> list[str]:
-    """Tell repeats apart by a number after a newline: they are equal parts of one job."""
-    repeats = {line: 0 for line, count in Counter(lines).items() if count > 1}
-    for index in [index for index, line in enumerate(lines) if line in repeats]:
-        line = lines[index]
-        if repeats[line]:
-            lines[index] = f"{line}\n{repeats[line]}"
-        repeats[line] += 1
-    return lines
-
-
 def _node_name(line: str) -> str:
     name, separator, _ = line.partition(";")
     name = name.strip()
@@ -131,7 +139,7 @@ def _node_name(line: str) -> str:
 
 
 def _job_id(line: str) -> str:
-    fields = line.partition("\n")[0].split(";", 2)
+    fields = line.split(";", 2)
     job = fields[1].strip() if len(fields) > 1 else ""
     return job if len(job) <= MAX_NAME_LENGTH and job.isprintable() else ""
 
@@ -145,11 +153,10 @@ class Reader:
         self._slots: dict[str, tuple[float, float]] = {}  # total and free, as last given
 
     def nodes(self, text: str) -> tuple[list[NodeReport], list[str], list[str]]:
-        lines = _split(text)
-        if not any(map(_node_name, lines)):
+        if not any(map(_node_name, _lines(text))):
             sample = f"; its output begins {text.strip()[:80]!r}" if text.strip() else ""
             raise CluesError(f"nodeinfo listed no node{sample}")
-        changed, missing = self._nodes.update(lines)
+        changed, missing = self._nodes.update(text)
         for name in missing:
             self._slots.pop(name, None)
         reports = []
@@ -165,7 +172,7 @@ class Reader:
         return reports, missing, self._nodes.complaints()
 
     def jobs(self, text: str) -> tuple[list[Job], list[str], list[str]]:
-        changed, ended = self._jobs.update(_split(text))
+        changed, ended = self._jobs.update(text)
         requests: dict[str, _Request] = {}
         jobs = []
         for job, own in changed.items():
@@ -179,7 +186,7 @@ class Reader:
         return jobs, ended, self._jobs.complaints()
 
     def _node(self, name: str, lines: list[str], faults: list[str]) -> NodeReport:
-        line, *others = {line.partition("\n")[0].strip() for line in lines}
+        line, *others = {line.strip() for line in lines}
         if others:
             raise InputError("it is listed more than once, with different lines")
         _, word, *fields = line.split(";")
@@ -226,7 +233,9 @@ def _attributes(fields: Iterable[str], faults: list[str]) -> dict[str, str]:
     for field in fields:
         key, *values = field.split("=", 2)
         if values:
-            attributes[intern(key.strip())] = intern(values[0].strip())
+            key, value = intern(key.strip()), values[0].strip()
+            # Python 3.12 never frees an interned string, so those that keep changing are not.
+            attributes[key] = intern(value) if key.startswith(_STEADY) else value
         elif field.strip():
             faults.append(f"skipped the field {field[:40]!r}, which has no '='")
     return attributes
@@ -283,7 +292,7 @@ def _job(job: str, lines: list[str], requests: dict[str, _Request]) -> Job:
         return _job_part(job, lines[0], requests)
     if len(lines) > MAX_PARTS:
         raise InputError(f"it has more than {MAX_PARTS} parts")
-    parts = [_job_part(job, line.partition("\n")[0], requests) for line in lines]
+    parts = [_job_part(job, line, requests) for line in lines]
     shape = Shape(
         tuple(part.shape.parts[0] for part in parts),
         any(part.shape.whole_cluster for part in parts),
