@@ -31,7 +31,8 @@ _COLUMNS = {
 }
 _KNOWN = {name for names in _COLUMNS.values() for name in names}
 # sacct does not quote, so these may hold the delimiter.
-_FREE_TEXT = ("jobname", "constraints", "submitline", "comment", "workdir", "nodelist", "alloctres")
+_FREE_TEXT = ("jobname", "constraints", "submitline", "comment", "workdir")
+_LISTS = ("nodelist", "alloctres", "reqtres")
 _NO_TIME = {"", "unknown", "none", "n/a"}
 _NO_LIMIT = {*_NO_TIME, "unlimited", "partition_limit", "invalid"}
 _DURATION = re.compile(r"(?:(\d{1,5})-)?(?:(\d{1,6}):)?(\d{1,2}):(\d{1,2}(?:\.\d+)?)", re.ASCII)
@@ -52,17 +53,24 @@ def read(lines: Lines) -> Iterator[Entry]:
     for line, text in lines:
         if _RULE.fullmatch(text):
             table.align(text)
-        elif text.strip() != heading.strip() and (row := table.row(line, text)):
-            identity = row.text("id"), row.text("submit"), row.text("start")
-            if row.is_step():
-                yield "a step of a job"
-            elif identity in seen:
-                yield "listed twice"
-            else:
-                # Aligned columns cut long ids short, and end them with a plus.
-                if identity[0] and not identity[0].endswith("+"):
-                    seen.add(identity)
-                yield row.entry()
+            continue
+        cells = table.split(line, text)
+        if not any(cells) or text.split() == heading.split():
+            continue
+        if not table.mend(line, cells):
+            yield "the delimiter is in its text"
+            continue
+        row = _Row(table, line, cells)
+        identity = row.text("id"), row.text("submit"), row.text("start")
+        if row.is_step():
+            yield "a step of a job"
+        elif identity in seen:
+            yield "listed twice"
+        else:
+            # Aligned columns cut long ids short, and end them with a plus.
+            if identity[0] and not identity[0].endswith("+"):
+                seen.add(identity)
+            yield row.entry()
 
 
 class _Table:
@@ -71,7 +79,7 @@ class _Table:
         if not self._delimiter and (other := re.search(r"[^\w\s\"]", heading)):
             self._delimiter = other[0]
         self._spans: list[slice] = []
-        self.titles = self._split(line, heading)
+        self.titles = self.split(line, heading)
         self.names = [title.lower() for title in self.titles]
         self.columns = {
             fact: self.names.index(found[0])
@@ -91,21 +99,24 @@ class _Table:
         """The dashes under the heading show where columns lie, even empty ones."""
         self._spans = [slice(*dashes.span()) for dashes in re.finditer("-+", rule)]
 
-    def row(self, line: int, text: str) -> Optional[_Row]:
-        cells = self._split(line, text)
-        if not any(cells):
-            return None
+    def mend(self, line: int, cells: list[str]) -> bool:
+        """Joins free text that the delimiter has cut up. False if that leaves a fact in doubt."""
         surplus = len(cells) - len(self.names)
-        if surplus > 0 and (loose := [name for name in _FREE_TEXT if name in self.names]):
-            at = self.names.index(loose[0])
-            cells[at : at + surplus + 1] = [self._delimiter.join(cells[at : at + surplus + 1])]
-        elif surplus and (surplus < 0 or any(cells[len(self.names) :])):
+        texts = _FREE_TEXT + (_LISTS if self._delimiter == "," else ())
+        loose = [at for at, name in enumerate(self.names) if name in texts] if surplus > 0 else []
+        if loose:
+            pieces = slice(loose[0], loose[0] + surplus + 1)
+            cells[pieces] = [self._delimiter.join(cells[pieces])]
+            return len(loose) == 1 or not any(
+                loose[0] <= at <= loose[-1] for at in self.columns.values()
+            )
+        if surplus < 0 or any(cells[len(self.names) :]):
             raise InputError(
                 f"line {line}: {len(cells)} fields, but the heading has {len(self.names)}"
             )
-        return _Row(self, line, cells)
+        return True
 
-    def _split(self, line: int, text: str) -> list[str]:
+    def split(self, line: int, text: str) -> list[str]:
         if self._spans:
             cells = [text[span] for span in self._spans]
         elif self._delimiter != "|" and self._delimiter and '"' in text:  # from a spreadsheet

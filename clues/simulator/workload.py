@@ -110,7 +110,7 @@ def _fit(entries: Iterable[Entry], nodes: int, cores: int, most_jobs: int) -> Wo
             rows.append((place, entry))
     rows.sort(key=lambda row: row[1].submit)
     records = [record for _, record in rows]
-    if not cores and not all(record.nodes for record in records):
+    if not cores and not any(record.nodes for record in records):
         cores = max(1, math.ceil(machine.processors / machine.nodes)) if machine.nodes else 1
     sizes = [math.ceil(max(r.nodes, r.processors / cores if cores else 0)) for r in records]
     nodes = nodes or machine.nodes or math.ceil(machine.processors / (cores or 1))
@@ -121,8 +121,8 @@ def _fit(entries: Iterable[Entry], nodes: int, cores: int, most_jobs: int) -> Wo
             last = max(place for place, _ in rows[:index])
             unusable = [row for row in unusable if row[0] <= last]
             break
-        if size > nodes:
-            unusable.append((place, "wider than the cluster"))
+        if not 0 < size <= nodes:
+            unusable.append((place, "wider than the cluster" if size else "no node count"))
         else:
             run = min(record.run, record.walltime or record.run)
             jobs.append(LoggedJob(record.submit, size, run, record.walltime, record.user))
@@ -153,4 +153,4 @@ def _check(workload: Workload) -> None:
 
 
 def list_skipped(workload: Workload) -> str:
-    return ", ".join(f"{rows:,} {cause}" for cause, rows in workload.skipped.items())
+    return ", ".join(f"{cause} ({rows:,})" for cause, rows in workload.skipped.items())

@@ -1,6 +1,7 @@
 import gzip
 import random
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,24 @@ def test_every_way_of_exporting_gives_the_same_jobs(load, text):
     assert load(text) == (JOBS, 3, 0, SKIPPED)
 
 
+@pytest.mark.parametrize("name", ["allocations", "columns", "commas", "named"])
+def test_what_slurm_22_05_printed(name):
+    found = workload.load(Path(__file__).with_name("sacct") / f"{name}.txt")
+    assert sorted(job[1:4] for job in found.jobs) == [
+        (1, 1, 60),
+        (1, 2, 172800),
+        (1, 3, 0),
+        (1, 3, 172800),
+        (2, 3, 300),
+    ]
+
+
+def test_a_row_that_cannot_be_split_for_certain_is_skipped(load):
+    rows = [["JobName", *HEADING, "Comment"], ["a|b", *ROWS[0], ""], ["c", *ROWS[2], ""]]
+    found = load(joined("|", rows=rows))
+    assert (found.jobs, found.skipped) == (JOBS[1:], {"the delimiter is in its text": 1})
+
+
 def test_exports_that_overlap_can_be_concatenated(load):
     found = load(columns() + columns(ROWS[2:3]))
     assert (found.jobs, found.skipped["listed twice"]) == (JOBS, 1)
@@ -86,6 +105,11 @@ def test_raw_columns_epoch_times_and_tres(load):
     heading = "Submit|Eligible|ElapsedRaw|TimelimitRaw|AllocTRES|UID\n"
     found = load(f"{heading}{T0}|{T0 + 9}|90|2|billing=4,cpu=2K,mem=1G,node=1K|500\n", nodes=2000)
     assert found.jobs == [LoggedJob(T0 + 9, 1024, 90, 120, "500")]
+
+
+def test_one_row_without_a_node_count_does_not_change_the_others(load):
+    found = load(joined("|").replace("|2|8", "||8"))
+    assert (found.jobs, found.skipped["no node count"]) == (JOBS[1:], 1)
 
 
 def test_cpus_become_nodes(load):
@@ -115,7 +139,10 @@ def test_only_usable_jobs_count_towards_the_limit(load):
         ("", "lists no jobs"),
         ("\nhello\n", "line 2: 'hello' is neither"),
         (joined("|", rows=ROWS), "line 1: .* export with: sacct"),
-        ("JobID|JobName|AllocCPUS|State\n", "line 1: there is no column Submit"),
+        (
+            (Path(__file__).with_name("sacct") / "default.txt").read_text(),
+            "line 1: there is no column Submit",
+        ),
         (joined("|").replace(f"{DAY}09:02:00", "05/01/2026 09:02"), "line 4: Submit is '05/01"),
         (joined("|").replace("00:10:00", "10"), "line 2: Elapsed is '10'"),
         (joined("|").replace("|2|8", "|1.234|8"), "line 2: NNodes is '1.234'"),
@@ -124,7 +151,7 @@ def test_only_usable_jobs_count_towards_the_limit(load):
         (swf((0, 1, 1, 1, 1)) + "2 5 -1 7\n", "line 2: an SWF job has 18 fields, not 4"),
         (swf((0, 1, 1, 1, 1), (1, "nan", 1, 1, 1)), "line 2: the run time is 'nan'"),
         (swf((0, 1, 1, 1, 1)), "give --nodes"),
-        ("; MaxNodes: 1\n" + swf((0, 1, 2, 1, 1)), "no usable job .*1 wider"),
+        ("; MaxNodes: 1\n" + swf((0, 1, 2, 1, 1)), "no usable job .*wider than the cluster"),
         ("; MaxNodes: 1\n" + swf((0, 1, 1, 1, 1), (9e8, 1, 1, 1, 1)), "more than 20 years"),
         ("; MaxNodes: 999999\n" + swf((0, 1, 1, 1, 1)), "more than 100,000"),
         (gzip.compress(joined("|").encode())[:-20], "line .*: the gzip data is damaged"),

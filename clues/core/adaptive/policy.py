@@ -29,7 +29,7 @@ class Adaptive:
             saved.get("pools") if isinstance(saved, dict) and saved.get("format") == FORMAT else 0
         )
         self._absent: dict[str, Any] = dict(pools) if isinstance(pools, dict) else {}
-        self._forecasts: dict[str, Forecast] = {}
+        self._forecasts: dict[str, Forecast] = {}  # the most frugal pool first
         self._homes: dict[tuple[str, str], _Choice] = {}
         self._choices: dict[tuple[str, Shape], list[_Choice]] = {}
         self._listing: set[str] = set()  # managers that are known to list jobs
@@ -55,7 +55,10 @@ class Adaptive:
     def warmth(self, pool: Pool, now: float) -> Warmth:
         forecast = self._forecasts.get(pool.name)
         if forecast is None:
-            self._forecasts[pool.name] = self._restore(pool, now)
+            forecasts = sorted(
+                [*self._forecasts.values(), self._restore(pool, now)], key=_frugality
+            )
+            self._forecasts = {each.pool.name: each for each in forecasts}
             self._choices.clear()
             return Warmth(0, pool.size, now + 1, STARTING)
         forecast.pool = pool
@@ -101,7 +104,7 @@ class Adaptive:
                 self._choices.clear()
             choices = self._choices[manager, job.shape] = [
                 (forecast, _nodes(job.shape, forecast.pool))
-                for forecast in sorted(self._forecasts.values(), key=_frugality)
+                for forecast in self._forecasts.values()
                 if forecast.pool.manager == manager and forecast.pool.suits(job.shape)
             ]
         if len(choices) > 1:
