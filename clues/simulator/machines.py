@@ -47,7 +47,7 @@ class Machines:
         for name, view in self._news.items():
             if told.get(name) != view:
                 state, drained, wanted = told[name] = view
-                free = 0.0 if state is Seen.BUSY else 1.0
+                free = 0.0 if wanted or state is Seen.BUSY else 1.0
                 reports.append(
                     NodeReport(
                         name, state, free_slots=free, drained=drained, started=started[name],
