@@ -206,10 +206,11 @@ def off_before_the_first_install(sleeping):
 
 def change_of_mode():
     with cluster("SlurmdTimeout=10", sleeping="schedulable") as rig:
-        for rig.sleeping in ("drained", "schedulable"):
+        for rig.sleeping in ("drained", "schedulable", "drained"):
             rig.serve(policy="idle_time = 1s")
             rig.wait_all_off()
-            expect_boots(rig, "-w n1", (1, {"n1"}))
+            rig.wait_done(rig.sbatch("-w", "n1"))
+            assert set(rig.switched("on")) == {"n1"}
             rig.wait(lambda: rig.status()["counts"].get("off") == len(NODES))
             rig.stop_daemon()
 
@@ -264,6 +265,7 @@ def resume_without_the_daemon():
         rig.plugin("drain", "n2")
         rig.wait_done(rig.sbatch("-w", "n2"))
         assert (rig.switched("on"), rig.switched("off")) == (["n1", "n2", "n2"], ["n2"])
+        assert "program exit status" not in rig.log("slurmctld")
 
 
 def installed(source):

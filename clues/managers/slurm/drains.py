@@ -22,7 +22,9 @@ def drain(names: Sequence[str]) -> None:
     if schedulable():
         _power_down([node for node in nodes if not node.occupied])
     else:
-        _update(nodes, "state=drain", f"reason={MARK}")
+        _update([node for node in nodes if not node.asleep], "state=drain", f"reason={MARK}")
+        # These are about to be booted, which erases a reason, so Slurm is told to expect it.
+        _power_up([node for node in nodes if node.asleep])
 
 
 def resume(names: Sequence[str]) -> None:

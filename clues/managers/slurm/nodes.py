@@ -98,6 +98,8 @@ class Node:
             return "unknown"
         if self.flags & {"POWERED_DOWN", "POWERING_UP"}:
             return "down"
+        if self.asleep and not schedulable():
+            return "down"
         if "NOT_RESPONDING" in self.flags and not self._just_resumed:
             return "down"
         if "DOWN" in self.flags and not self.marked:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import syslog
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +16,23 @@ from clues.core.errors import CluesError
 from clues.core.model import Power
 from clues.core.nodelist import expand
 from clues.power import PowerError, driver_for
+from clues.text import plain
 
 PATIENCE = 5  # seconds before the daemon is taken to be hung
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
+def main() -> None:
+    """Slurm gives its programs no PATH and no standard output."""
+    os.environ["PATH"] = os.environ.get("PATH") or _SYSTEM_PATH
+    try:
+        wake(sys.argv[1:])
+    except CluesError as error:
+        syslog.syslog(syslog.LOG_ERR, f"clues: {plain(str(error))}")
+        sys.exit(f"ResumeProgram: {error}")
+
+
 def wake(arguments: Sequence[str]) -> None:
-    os.environ["PATH"] = os.environ.get("PATH") or _SYSTEM_PATH  # Slurm gives none
     if not arguments:
         raise CluesError("usage: ResumeProgram NODES")
     names, config = expand(arguments[0]), load(None)
@@ -30,11 +42,7 @@ def wake(arguments: Sequence[str]) -> None:
     with ThreadPoolExecutor(32) as pool:
         failures = list(filter(None, pool.map(lambda name: _boot(config, name), names)))
     if failures:
-        import syslog  # Slurm discards our output
-
-        message = f"could not boot {'; '.join(failures)}"
-        syslog.syslog(syslog.LOG_ERR, f"clues: {message}")
-        raise CluesError(message)
+        raise CluesError(f"could not boot {'; '.join(failures)}")
 
 
 def _boot(config: Config, node: str) -> str:
