@@ -172,9 +172,12 @@ def _unmet(demand: Demand, shape: Shape) -> str:
     """The first need that leaves no node, or too few."""
     table = demand.table
     usable = sum(table.whole_lots.values())
+    every = (1 << len(table.by_position)) - 1
+    spaces = [(lot.space, nodes) for lot, nodes in table.whole_lots.items()]
+    spaces += _spaces(table, every & ~usable).items()
     for vnodes, spec in shape.parts:
-        nodes = (1 << len(table.by_position)) - 1
-        for index, (text, passing) in enumerate(_needs(table, spec)):
+        nodes = every
+        for index, (text, passing) in enumerate(_needs(table, spec, spaces)):
             if not nodes & passing:
                 also = " as well as its other needs" if index and passing else ""
                 return f"no node meets {text}{also}"
@@ -193,7 +196,15 @@ def _unmet(demand: Demand, shape: Shape) -> str:
     return "its parts do not fit on the cluster together"
 
 
-def _needs(table: Table, spec: Spec) -> list[tuple[str, Mask]]:
+def _spaces(table: Table, nodes: Mask) -> dict[Space, Mask]:
+    positions: dict[Space, list[int]] = {}
+    for node in table.select(nodes):
+        space = Space(node.report.total_slots, node.report.total)
+        positions.setdefault(space, []).append(node.position)
+    return {space: masks.of(each) for space, each in positions.items()}
+
+
+def _needs(table: Table, spec: Spec, spaces: list[tuple[Space, Mask]]) -> list[tuple[str, Mask]]:
     matcher = table.matcher
     needs = [(test.text, matcher.passing(test)) for test in spec.tests]
     if spec.hostnames:
@@ -205,11 +216,6 @@ def _needs(table: Table, spec: Spec) -> list[tuple[str, Mask]]:
     sizes = [(f"slots={spec.slots:g}", Spec(slots=spec.slots))]
     sizes += [(f"need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.needs]
     sizes += [(f"node_need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.node_needs]
-    spaces: dict[Space, Mask] = {}
-    for node in table.by_position:
-        space = Space(node.report.total_slots, node.report.total)
-        spaces[space] = spaces.get(space, 0) | 1 << node.position
     return needs + [
-        (text, sum(nodes for space, nodes in spaces.items() if fits(space, size)))
-        for text, size in sizes
+        (text, sum(nodes for space, nodes in spaces if fits(space, size))) for text, size in sizes
     ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Optional
 from clues.core import masks
 from clues.core.masks import Mask
 from clues.core.model import NodeTest, Shape, Spec
-from clues.core.placement import Choices
+from clues.core.parts import Choices
 
 if TYPE_CHECKING:
     from clues.core.hosts import Node
@@ -24,6 +24,7 @@ class Matcher:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
         self.version = 0
+        self._reads: set[str] = set()
         self._kinds: dict[tuple[str, ...], dict[Values, Mask]] = {}
         self._items: dict[str, dict[str, list[int]]] = {}
         self._tests: dict[NodeTest, Mask] = {}
@@ -33,12 +34,19 @@ class Matcher:
     def forget(self) -> None:
         """A node has come, or its attributes have changed."""
         self.version += 1
-        for cache in (self._kinds, self._items, self._tests, self._wishes, self._zones):
+        for cache in (
+            self._reads,
+            self._kinds,
+            self._items,
+            self._tests,
+            self._wishes,
+            self._zones,
+        ):
             cache.clear()
 
     def reads(self) -> set[str]:
         """The attributes on which an answer has depended. Others can change unnoticed."""
-        return {*self._items, *(name for names in self._kinds for name in names)}
+        return self._reads
 
     def choices(self, shape: Shape) -> Choices:
         allowed = [self._allowed(spec) for _, spec in shape.parts]
@@ -68,6 +76,7 @@ class Matcher:
         index = self._items.get(attribute)
         if index is None:
             index = self._items[attribute] = {}
+            self._reads.add(attribute)
             for node in self._nodes:
                 default = node.name if attribute == "hostname" else ""
                 for item in node.report.attributes.get(attribute, default).split(","):
@@ -94,7 +103,7 @@ class Matcher:
         """For a job whose nodes must all have the same value of an attribute."""
         if attribute not in self._zones:
             zones = [nodes for (value,), nodes in self._by_values((attribute,)).items() if value]
-            if len(self._zones) >= CACHE_LIMIT:
+            if sum(len(known) + 1 for known, _ in self._zones.values()) >= CACHE_LIMIT:
                 self._zones.clear()
             self._zones[attribute] = zones, sum(zones)
         zones, anywhere = self._zones[attribute]
@@ -110,7 +119,10 @@ class Matcher:
         kinds = self._kinds.get(names)
         if kinds is None:
             if sum(map(len, self._kinds.values())) >= CACHE_LIMIT:
+                self._kinds.clear()
+            if len(self._reads) >= CACHE_LIMIT:
                 self.forget()
+            self._reads.update(names)
             kinds = self._kinds[names] = {}
             for node in self._nodes:
                 values = tuple(map(node.report.attributes.get, names))

@@ -10,15 +10,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from enum import IntEnum
-from functools import lru_cache
 from typing import NamedTuple
 
 from clues.core import masks
 from clues.core.caps import Budget
 from clues.core.masks import Mask
 from clues.core.model import SLACK, Amounts, Part, Shape, Spec
+from clues.core.parts import Choices, Parts, divisible, simplest
 
 _ANY = 1 << 60
 # Jobs that must be placed one at a time: so many parts of one shape, and the rest once those start.
@@ -63,17 +62,6 @@ class Placed(NamedTuple):
         return Placed(self.nodes | more.nodes, self.jobs + more.jobs, self.ready + more.ready)
 
 
-class Choices(NamedTuple):
-    """Where a shape may go."""
-
-    parts: Sequence[Mask]  # the nodes that pass each part's tests
-    zones: Sequence[Mask] = (-1,)  # a job must stay inside one of these
-    one_node: bool = False  # and on a single node
-
-
-_Parts = Sequence[tuple[Part, Mask]]  # each with the nodes that it may use
-
-
 def fits(space: Space, spec: Spec) -> int:
     """How many vnodes a node with this much left can take."""
     slots, amounts = space
@@ -101,45 +89,6 @@ def _after(space: Space, spec: Spec, vnodes: int) -> Space:
             (name, left - vnodes * each.get(name, 0) - once.get(name, 0)) for name, left in amounts
         )
     return Space(space.slots - vnodes * spec.slots, amounts)
-
-
-@lru_cache(maxsize=4096)
-def _as_one_vnode(parts: tuple[Part, ...]) -> Part:
-    needs: dict[str, float] = {}
-    for vnodes, spec in parts:
-        for name, need in (*((n, v * vnodes) for n, v in spec.needs), *spec.node_needs):
-            needs[name] = needs.get(name, 0) + need
-    slots = Shape(parts).slots
-    exclusive = any(spec.exclusive for _, spec in parts)
-    return Part(1, Spec(slots, tuple(sorted(needs.items())), exclusive=exclusive))
-
-
-def _simplest(shape: Shape, choices: Choices) -> _Parts:
-    """The parts to place. The choosiest comes first."""
-    parts = [(part, nodes) for part, nodes in zip(shape.parts, choices.parts) if part.vnodes]
-    if not parts:
-        return []
-    (vnodes, spec), common = parts[0]
-    if len(parts) > 1:
-        if not (choices.one_node or any(part.spec.pack for part, _ in parts)):
-            return sorted(parts, key=lambda each: (masks.size(each[1]), -each[0].spec.slots))
-        for _, nodes in parts:
-            common &= nodes
-    elif (vnodes == 1 and not spec.node_needs) or not (
-        choices.one_node or spec.pack or spec.max_nodes == 1
-    ):
-        if spec.node_needs and (vnodes == 1 or spec.scatter):  # once a node is once a vnode
-            each = _as_one_vnode((Part(1, spec),)).spec
-            return [(Part(vnodes, replace(each, scatter=True)), common)]
-        return parts
-    return [(_as_one_vnode(shape.parts), common)]
-
-
-def _divisible(parts: _Parts) -> bool:
-    """Whether many such jobs can be placed as if they were one large one."""
-    (vnodes, spec), _ = parts[0]
-    tied = spec.node_needs or spec.min_nodes > 1 or spec.max_nodes or spec.exclusive
-    return len(parts) == 1 and (vnodes == 1 or spec.scatter or not tied)
 
 
 class Room:
@@ -191,7 +140,7 @@ class Room:
 
     def place(self, shape: Shape, copies: int, choices: Choices, within: Mask = -1) -> Placed:
         """Place as many of the jobs as fit in full."""
-        parts = _simplest(shape, choices)
+        parts = simplest(shape, choices)
         if not parts:
             return Placed(0, copies, 0)
         if len(choices.zones) == 1:
@@ -201,7 +150,7 @@ class Room:
 
     def hold(self, shape: Shape, choices: Choices, within: Mask = -1) -> Mask:
         """The empty nodes that a job which does not fit yet could use. They are used up."""
-        parts = _simplest(shape, choices)
+        parts = simplest(shape, choices)
         with self._only_for(parts, self.empty_nodes() & within):
             usable = sum(self.lots.values())
             zones = (zone for zone in choices.zones if zone & usable)
@@ -212,7 +161,7 @@ class Room:
         return trial.nodes if trial else 0
 
     @contextmanager
-    def _only_for(self, parts: _Parts, within: Mask) -> Iterator[None]:
+    def _only_for(self, parts: Parts, within: Mask) -> Iterator[None]:
         """Set aside the lots that are of no use to a job, so that they are looked at only once."""
         allowed = 0
         for _, nodes in parts:
@@ -238,7 +187,7 @@ class Room:
             for lot, nodes in left.items():
                 whole[lot] = whole.get(lot, 0) | nodes
 
-    def _fill_zones(self, parts: _Parts, copies: int, zones: Sequence[Mask]) -> Placed:
+    def _fill_zones(self, parts: Parts, copies: int, zones: Sequence[Mask]) -> Placed:
         """Use what is ready in every zone before booting in any."""
         placed = Placed()
         fewest = max(part.vnodes if part.spec.scatter else 1 for part, _ in parts)
@@ -253,11 +202,11 @@ class Room:
                     return placed
         return placed
 
-    def _fill(self, parts: _Parts, copies: int, zone: Mask) -> Placed:
+    def _fill(self, parts: Parts, copies: int, zone: Mask) -> Placed:
         if copies <= 1:
             return self._place_batch(parts, copies, zone)
         with self._only_for(parts, zone):
-            if _divisible(parts):
+            if divisible(parts):
                 return self._place_batch(parts, self._most_jobs(parts[0][0], copies), zone)
             placed = Placed()
             for _ in range(min(copies, max(1, MOST_TRIALS // len(parts)))):
@@ -283,7 +232,7 @@ class Room:
             low, high = (jobs, high) if room >= jobs * vnodes else (low, jobs - 1)
         return low
 
-    def _place_batch(self, parts: _Parts, batch: int, zone: Mask) -> Placed:
+    def _place_batch(self, parts: Parts, batch: int, zone: Mask) -> Placed:
         while batch and self.lots:
             trial = self._attempt(parts, batch, zone)
             if trial.jobs and not (trial.missing and trial.jobs * trial.job_size < trial.placed):
@@ -295,7 +244,7 @@ class Room:
             batch = trial.jobs  # the last job got only some of its vnodes: try without it
         return Placed()
 
-    def _attempt(self, parts: _Parts, batch: int, zone: Mask, partly: bool = False) -> _Trial:
+    def _attempt(self, parts: Parts, batch: int, zone: Mask, partly: bool = False) -> _Trial:
         trial = _Trial(self.copy(), parts, batch, zone, roomiest=False, partly=partly)
         # Only a limit on nodes or watts can make the frugal choice fail where another works.
         limited = trial.room.budget != self.budget or len(parts) > 1 or parts[0][0].spec.max_nodes
@@ -325,7 +274,7 @@ class _Trial:
     def __init__(
         self,
         room: Room,
-        parts: _Parts,
+        parts: Parts,
         batch: int,
         zone: Mask,
         roomiest: bool,

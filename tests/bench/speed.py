@@ -34,6 +34,9 @@ ODD_JOBS = {
     "a million of 1,000 parts": [(1, f"need_mem={n + 1};job_count=1000000") for n in range(1000)],
     "`job_same=hostname`": [(8, "slots=4;job_same=hostname")],
     "a million with `job_same=hostname`": [(2, "job_same=hostname;job_count=1000000")],
+    "1,000 parts, too large in all": [(20, f"slots=64;need_mem={n}") for n in range(1000)],
+    "50 comparisons of `hostname`": [(1, " | ".join(f'hostname=="x{n}"' for n in range(50)))],
+    "`job_avoid` of 5,500 nodes": [(2, "job_avoid=cpu[00001-03500],amd[00001-02000]")],
     "a million with `job_same=rack`": [(2, "job_scatter=y;job_same=rack;job_count=1000000")],
 }
 
@@ -112,6 +115,9 @@ class Bench:
             self.row("CPU per poll", result, "2x, aim 1x", cost <= 2 * split)
             self.row("Peak resident memory", f"{peak:.0f} MiB", "200 MiB", peak <= 200)
             self.row("CPU for the first poll", f"{first:.1f} s")
+            for measure, names in (("`status` in summary", []), ("`status` of every node", None)):
+                times = [timed(lambda n=names: rig.call("status", n)) for _ in range(5)]
+                self.row(measure, ms(median(times)))
             rig.before_poll = rig.load.change_every_line
             every = mean(rig.wait_for_polls(3))
             result = f"{every:.1f} s, {every / split:.1f}x; {rig.gauge('VmHWM') / 1024:.0f} MiB"

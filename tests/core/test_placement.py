@@ -5,7 +5,8 @@ import pytest
 from clues.core import masks
 from clues.core.caps import Budget
 from clues.core.model import Part, Shape
-from clues.core.placement import Choices, Lot, Room, Space, Tier
+from clues.core.parts import Choices
+from clues.core.placement import Lot, Room, Space, Tier
 from clues.core.specs import parse_spec
 
 SMALL, BIG = Space(4, (("mem", 8),)), Space(8, (("mem", 64),))
@@ -74,6 +75,20 @@ def test_a_job_stays_in_the_zone_that_costs_least():
     assert place(scratch, (2, "slots=8"), zones=(0b0011, 0b1100)) == (1, [2, 3])
 
 
+def test_jobs_in_zones_use_ready_nodes_first_and_use_them_up():
+    scratch = room([BIG] * 4, [Tier.OFF, Tier.READY, Tier.OFF, Tier.READY])
+    assert place(scratch, (2, "slots=4"), copies=2, zones=(0b0011, 0b1100)) == (2, [1, 3])
+    assert place(scratch, (2, "slots=4"), copies=5, zones=(0b0011, 0b1100)) == (2, [0, 2])
+    assert not scratch.lots
+
+
+def test_among_many_gaps_the_one_that_is_large_enough_is_found():
+    spaces = [Space(1, (("mem", mem),)) for mem in range(1, 60)] + [BIG]
+    lots = {Lot(Tier.READY, space, False): 1 << n for n, space in enumerate(spaces)}
+    assert place(Room(lots, Budget({}, {})), (9, "job_max_nodes=2")) == (1, [0, 59])
+    assert place(Room(lots, Budget({}, {})), (1, ""), copies=99)[0] == 59 + 8
+
+
 @pytest.mark.parametrize("seed", range(300))
 def test_jobs_placed_together_fit_as_many_as_arithmetic_allows(seed):
     chance = random.Random(seed)
@@ -100,5 +115,6 @@ def test_masks_behave_as_sorted_sets(seed):
     chance = random.Random(seed)
     members = sorted(chance.sample(range(300), chance.randint(1, 40)))
     mask, count = sum(1 << each for each in members), chance.randint(1, len(members))
+    assert masks.of(members) == mask
     assert masks.size(mask) == len(members)
     assert list(masks.members(masks.first(mask, count))) == members[:count]

@@ -1,0 +1,42 @@
+"""The benchmarks measure what they say they do. Nothing here depends on speed."""
+
+import subprocess
+import sys
+
+import pytest
+
+from clues.core.model import JobState, Seen
+from clues.managers.lines import Reader
+from tests.bench import soak
+from tests.bench.load import SHAPES, Load
+from tests.support.cluster import ROOT
+
+
+def test_the_load_stays_as_described_while_it_churns():
+    load, reader = Load(1000), Reader("batch")
+    reader.nodes(load.nodeinfo())
+    for _ in range(50):
+        load.churn()
+        changed, _, complaints = reader.nodes(load.nodeinfo())
+        assert 5 <= len(changed) <= 80 and not complaints
+    nodes = Reader("batch").nodes(load.nodeinfo())[0]
+    queued = [job for job in reader.jobs(load.jobinfo())[0] if job.state is JobState.QUEUED]
+    assert (len(queued), len({job.shape for job in queued})) == (10_000, SHAPES)
+    assert sum(node.state is Seen.DOWN for node in nodes) == 150
+    assert sum(node.free_slots < node.total_slots for node in nodes) > 650
+
+
+def test_the_soak_notices_growth_and_old_detail():
+    def failures(**growth):
+        steady = soak.Sample(100, 10, 10, 1, 5, 100)._asdict()
+        samples = [{k: v + n * growth.get(k, 0) for k, v in steady.items()} for n in range(90)]
+        return soak.judge([soak.Sample(**each) for each in samples])
+
+    assert failures() == []
+    assert failures(resident_mib=0.3, threads=1) == ["resident_mib grew", "threads grew"]
+    assert failures(oldest_detail_s=2) == ["the database kept detail past its retention"]
+
+
+@pytest.mark.full
+def test_the_soak():
+    subprocess.run([sys.executable, "-m", "tests.bench.soak"], cwd=ROOT, check=True)
