@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from xml.parsers.expat import ExpatError
 
 from clues.core.errors import CluesError, InputError
+from clues.files import read_text, replace_text
 from clues.notify import find_daemon, tls_context
 
 if TYPE_CHECKING:
@@ -46,9 +47,13 @@ def password_digest(password: str) -> str:
 
 def read_credential(path: File, kind: str = "plain") -> str:
     """A file's first line: a whole credential, or `user:secret` of the given kind."""
-    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
-    line = lines[0].strip() if lines else ""
+    line = read_text(Path(path)).strip().partition("\n")[0].strip()
     return f"{kind}:{line}" if line.count(":") == 1 else line
+
+
+def keep_login(token_file: Path, token: str) -> None:
+    token_file.parent.mkdir(mode=0o700, exist_ok=True)
+    replace_text(token_file, token.partition(":")[2] + "\n", 0o600)
 
 
 def connect(config: Config, token_file: Optional[File] = None) -> Client:
@@ -141,10 +146,7 @@ class Client:
     def _credentials(self) -> Iterator[str]:
         """Each credential worth trying. Files are read anew, as a restart changes the token."""
         if self._token_file:
-            try:
-                yield read_credential(self._token_file)
-            except OSError as error:
-                raise CluesError(f"cannot read {self._token_file}: {error.strerror}") from None
+            yield read_credential(self._token_file)
             return
         home = Path(os.path.expanduser("~/.clues"))
         for path, kind in (
@@ -167,20 +169,7 @@ class Client:
         accepted, token = self.send("init_session", f"plain:{user}:{password_digest(password)}")
         if accepted:
             try:
-                token_file.parent.mkdir(mode=0o700, exist_ok=True)
-                write_file(token_file, token.partition(":")[2], 0o600)
+                keep_login(token_file, token)
             except OSError as error:
                 print(f"clues: cannot keep the login in {token_file}: {error}", file=sys.stderr)
         return str(token)
-
-
-def write_file(path: Path, line: str, mode: int) -> None:
-    """Replace a one-line file whole or not at all. It never has a wider mode than `mode`."""
-    draft = path.with_name(f"{path.name}.new")
-    draft.unlink(missing_ok=True)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w") as file:
-            file.write(f"{line}\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,8 +1,8 @@
-"""Reads the small text files that admins write."""
+"""Small text files: those that admins write, and those that we replace whole."""
 
 from __future__ import annotations
 
-import json
+import os
 from pathlib import Path
 
 from clues.core.errors import InputError
@@ -19,7 +19,21 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES // 2**20} MiB")
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = data.decode("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError(f"{path} is not text: save it as plain text or CSV")
+        raise InputError(f"{path} is UTF-16, or not text at all: save it as UTF-8 text or CSV")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def replace_text(path: Path, text: str, mode: int = 0o666) -> None:
+    """Whole or not at all. The file never has a wider mode than `mode`."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,4 +1,6 @@
-"""Keeps text from users, jobs and nodes from acting on whatever shows it."""
+"""Text as it is shown. What users, jobs and nodes wrote must not act on whatever shows it."""
+
+from typing import Optional
 
 
 def plain(text: str) -> str:
@@ -12,3 +14,12 @@ def spreadsheet_cell(text: str) -> str:
     """The text as a CSV field that no spreadsheet takes for a formula."""
     text = plain(text)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def attributed(reason: str, user: Optional[str]) -> str:
+    """The reason, and at whose request unless it says so itself."""
+    return f"{reason} (by {user})" if user and not reason.endswith(f"by {user}") else reason

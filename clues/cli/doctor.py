@@ -35,7 +35,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 def doctor(args: argparse.Namespace) -> int:
     from clues.config import ConfigError, load
-    from clues.setup.findings import count, error
+    from clues.setup.findings import error
+    from clues.text import counted
 
     try:
         config = load(args.config)
@@ -52,7 +53,8 @@ def doctor(args: argparse.Namespace) -> int:
     if args.json:
         _print_json(findings)
     else:
-        print(f"\n{', '.join(count(levels.count(level), level) for level in ('error', 'warning'))}")
+        errors, warnings = (counted(levels.count(level), level) for level in ("error", "warning"))
+        print(f"\n{errors}, {warnings}")
     return int("error" in levels)
 
 

@@ -27,7 +27,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     add("--ca-file", metavar="FILE", help="the certificate to trust, for an https URL")
     add("--node", metavar="NAME", help="its name in the manager (default: the host name)")
     add("--work", metavar="PROGRAM", help="prints a line for each piece of other work")
-    add("--every", metavar="TIME", default="30s", help="between beats (default: 30s)")
+    add("--every", metavar="DURATION", default="30s", help="between beats (default: 30s)")
     add("--once", action="store_true", help="send one beat, and exit 1 if it fails")
     parser.set_defaults(run=heartbeat)
 
@@ -40,9 +40,8 @@ def heartbeat(args: argparse.Namespace) -> int:
     from clues.client import HEARTBEAT_TOKEN, connect
     from clues.config import load_for_client
     from clues.core.durations import parse_duration
-    from clues.setup.findings import count
     from clues.setup.heartbeat import listed_work, repeat, running_jobs, send
-    from clues.text import plain
+    from clues.text import counted, plain
 
     every = parse_duration(args.every)
     if every < 0.1:
@@ -64,7 +63,7 @@ def heartbeat(args: argparse.Namespace) -> int:
 
     if args.once:
         work = beat()
-        print(plain(f"sent a beat with {count(len(work), 'job')} {' '.join(work)}".strip()))
+        print(plain(f"sent a beat with {counted(len(work), 'job')} {' '.join(work)}".strip()))
         return 0
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     repeat(beat, every, lambda news: print(f"clues: {plain(news)}", file=sys.stderr))

@@ -110,10 +110,10 @@ def parse_time(flag: str, text: str | None) -> float:
 def _line(entry: dict[str, Any]) -> str:
     from clues.cli.common import paint
     from clues.core.nodelist import fold
-    from clues.report.figures import grounds, moment, move
-    from clues.text import plain
+    from clues.report.figures import moment, move
+    from clues.text import attributed, plain
 
     subject = " ".join(filter(None, (fold(entry["nodes"]), move(entry))))
-    words = f"{subject}: {grounds(entry)}" if subject else grounds(entry)
+    words = ": ".join(filter(None, (subject, attributed(entry["reason"], entry["user"]))))
     warning = paint("warning: ", "yellow") if entry["warning"] else ""
     return f"{moment(entry['time'])}  {warning}{plain(words)}"

@@ -11,7 +11,7 @@ from clues.cli.common import paint
 from clues.cli.explain import View, span, state_label
 from clues.core.model import Mode, State
 from clues.core.nodelist import fold
-from clues.text import plain
+from clues.text import counted, plain
 
 _ORDER = [
     State.FAILED,
@@ -68,10 +68,6 @@ def status_lines(view: View, width: int | None, height: int | None) -> list[str]
     return lines
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _watts(watts: float) -> str:
     return f"{watts / 1000:,.1f} kW" if watts >= 10_000 else f"{watts:,.0f} W"
 
@@ -79,15 +75,15 @@ def _watts(watts: float) -> str:
 def _summary(view: View) -> Iterator[tuple[str, str]]:
     counts = view["counts"]
     states = ", ".join(f"{counts[s.value]:,} {s.value}" for s in _ORDER if counts.get(s.value))
-    yield f"{_counted(sum(counts.values()), 'node')}{': ' if states else ''}{states}", "bold"
+    yield f"{counted(sum(counts.values()), 'node')}{': ' if states else ''}{states}", "bold"
     yield f"{_watts(view['watts'])} now, against {_watts(view['always_on_watts'])} always on", ""
     for manager in view["managers"]:
         age = manager["read_age"]
         read = "never read" if age is None else f"read {span(age)} ago"
         if manager["ok"]:
-            waiting = _counted(manager["queued_jobs"], "job") + " queued"
+            waiting = counted(manager["queued_jobs"], "job") + " queued"
             if manager["waiting_requests"]:
-                waiting += f", {_counted(manager['waiting_requests'], 'request')} waiting"
+                waiting += f", {counted(manager['waiting_requests'], 'request')} waiting"
             yield f"{manager['name']}: {read}, {waiting}", ""
         else:
             cause = f": {manager['error']}" if manager["error"] else ""

@@ -62,14 +62,14 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         ("nodes", "N", count, "the cluster's size (default: the log's, or its most in use)"),
         ("cores", "N", count, "the cores of a node (default: the log's)"),
         ("jobs", "N", _within(int, 1, 10**9), "replay only the first N usable jobs"),
-        ("idle-time", "TIME", _within(_duration, 0, 3650 * _DAY), "for fixed (default: 15m)"),
+        ("idle-time", "DURATION", _within(_duration, 0, 3650 * _DAY), "for fixed (default: 15m)"),
         ("spare-nodes", "N", _within(int, 0, 100_000), "idle nodes kept on (default: 0)"),
         ("wait-weight", "K", _within(float, 0, 10**6), "how much waits matter (default: 1)"),
         ("busy-watts", "W", watts, "of a node that runs a job or boots (default: 205.4)"),
         ("idle-watts", "W", watts, "of one that idles or shuts down (default: 130.88)"),
         ("off-watts", "W", watts, "of one that is off (default: 3)"),
-        ("boot-time", "TIME", _within(_duration, 0, _DAY), "of a node (default: 3m)"),
-        ("shutdown-time", "TIME", _within(_duration, 0, _DAY), "of a node (default: 50s)"),
+        ("boot-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 3m)"),
+        ("shutdown-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 50s)"),
     ):
         add(f"--{flag}", metavar=metavar, type=kind, help=text)
     add("--policy", choices=("fixed", "adaptive", "always-on"), help="(default: fixed)")

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from clues import config
-from clues.client import ADMIN_TOKEN, Client, connect, password_digest, read_credential, write_file
-from clues.core.errors import CluesError
+from clues.client import ADMIN_TOKEN, Client, connect, keep_login, password_digest, read_credential
+from clues.core.errors import CluesError, InputError
 from clues.core.settings import Manager, Settings
 from clues.text import plain
 
@@ -67,10 +67,10 @@ def _log_in(client: Client, named: str | None, admin_token: Path | None) -> str:
     auth_file = os.environ.get("CLUES_AUTH") or token_file.with_name("clues_auth")
     credentials = []
     for kind, file in (("token", token_file), ("plain", auth_file)):
-        with suppress(OSError):
+        with suppress(InputError):
             credentials.append(f"{kind}:{user}:{read_credential(file).rpartition(':')[2]}")
     if admin_token and not named:
-        with suppress(OSError):
+        with suppress(InputError):
             credentials.append(read_credential(admin_token, "token"))
     for credential in [*credentials, ""]:
         if client.send("init_session", credential)[0]:
@@ -84,8 +84,7 @@ def _log_in(client: Client, named: str | None, admin_token: Path | None) -> str:
     if not accepted:
         raise refusal
     with suppress(OSError):  # then the password is asked for again next time
-        token_file.parent.mkdir(mode=0o700, exist_ok=True)
-        write_file(token_file, token.partition(":")[2], 0o600)
+        keep_login(token_file, token)
     return str(token)
 
 

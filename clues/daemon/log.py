@@ -14,7 +14,7 @@ from typing import Optional, Union
 from clues.core.actions import Decision
 from clues.core.errors import CluesError
 from clues.core.nodelist import fold
-from clues.text import plain
+from clues.text import attributed, plain
 
 BACKLOG = 10_000  # lines
 _QUIET_TIME = 60  # seconds between repeats of a warning that callers can cause at will
@@ -24,8 +24,7 @@ def describe(decision: Decision) -> str:
     """As in `n[1-4]: off -> booting: job 7 needs it (by ana)`."""
     parts = ["warning" if decision.warning else "", fold(decision.hosts)]
     parts.append(" -> ".join(state.value for state in (decision.before, decision.after) if state))
-    text, by = decision.reason.text, f"by {decision.user}"
-    parts.append(f"{text} ({by})" if decision.user and not text.endswith(by) else text)
+    parts.append(attributed(decision.reason.text, decision.user))
     return ": ".join(filter(None, parts))
 
 

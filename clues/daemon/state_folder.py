@@ -9,9 +9,10 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
-from clues.client import read_credential, write_file
-from clues.core.errors import CluesError
+from clues.client import read_credential
+from clues.core.errors import CluesError, InputError
 from clues.daemon.log import Log
+from clues.files import replace_text
 from clues.notify import ADDRESS_FILE
 
 
@@ -45,7 +46,7 @@ class StateFolder:
     def token(self, file: str, user: str, renew: bool) -> str:
         """The token in `file`, which is made if need be. A full disk keeps the old one valid."""
         old = ""
-        with suppress(OSError):
+        with suppress(InputError):
             old = read_credential(self._path / file)
         if not re.fullmatch(f"token:{user}:[0-9a-f]{{40}}", old):
             old = ""
@@ -66,12 +67,12 @@ class StateFolder:
         """Write what the disk had no room for."""
         for file, (line, mode) in list(self._unwritten.items()):
             with suppress(OSError):
-                write_file(self._path / file, line, mode)
+                replace_text(self._path / file, f"{line}\n", mode)
                 del self._unwritten[file]
 
     def _write(self, file: str, line: str, mode: int) -> bool:
         try:
-            write_file(self._path / file, line, mode)
+            replace_text(self._path / file, f"{line}\n", mode)
         except OSError as error:
             self._log.warn(f"cannot write {self._path / file}: {error.strerror}")
             return False

@@ -13,6 +13,7 @@ from clues.config import Config
 from clues.core.actions import HostRecord
 from clues.daemon.log import Log
 from clues.store import Database, DiskError, Recorder, StoreError, load_state
+from clues.store.database import FILE_NAME
 from clues.store.recorder import COMMIT_INTERVAL, Entry
 
 _RETRY_INTERVAL = 1  # seconds
@@ -106,4 +107,4 @@ class Writer:
 
 def _holds_data(state_dir: Path) -> bool:
     """Starting without the database is safe only if there is no exclusion in it to forget."""
-    return any(file.stat().st_size for file in state_dir.glob("clues.db"))
+    return any(file.stat().st_size for file in state_dir.glob(FILE_NAME))

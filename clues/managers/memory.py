@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from clues.files import replace_text
+
 ANSWER_LIFE = 60  # seconds
 ASKING_TIME = 10  # seconds of one run
 _RENEWING_TIME = 2  # of those, for questions that have an older answer
@@ -39,15 +41,7 @@ def remembered(name: str) -> Iterator[dict[str, Any]]:
         finally:
             if (changed := json.dumps(data)) != text:
                 with suppress(OSError):
-                    _replace(path, changed)
-
-
-def _replace(path: Path, text: str) -> None:
-    with path.with_suffix(".new").open("w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
+                    replace_text(path, changed)
 
 
 def answers(

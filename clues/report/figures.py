@@ -114,9 +114,3 @@ def _share(account: Json, activity: str) -> str:
 def move(decision: Json) -> str:
     """`off -> booting`, or nothing where a decision moved no node."""
     return " -> ".join(filter(None, (decision["before"], decision["after"])))
-
-
-def grounds(decision: Json) -> str:
-    """The reason, and at whose request unless it says so itself."""
-    reason, by = str(decision["reason"]), f"by {decision['user']}"
-    return f"{reason} ({by})" if decision["user"] and not reason.endswith(by) else reason

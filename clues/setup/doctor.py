@@ -11,10 +11,11 @@ from clues.core.model import NodeReport, Seen
 from clues.core.settings import Manager
 from clues.managers.plugin import Plugin, find_plugin
 from clues.setup import managers
-from clues.setup.findings import Finding, count, error, ok, warning
+from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.power_checks import check_power
 from clues.setup.server_checks import check_daemon, check_state_folder
 from clues.setup.survey import survey, this_machine
+from clues.text import counted
 
 _VERBS = ("nodeinfo", "jobinfo", "drain", "resume")
 
@@ -70,7 +71,7 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
         mend = f"check that {name} is up and its commands are in PATH, then try {by_hand}"
         yield error("plugin", f"{name}: the nodes cannot be read: {failure}", mend)
         return []
-    yield ok("plugin", f"{name} lists {count(len(found.nodes), 'node')} in {found.seconds:.1f}s")
+    yield ok("plugin", f"{name} lists {counted(len(found.nodes), 'node')} in {found.seconds:.1f}s")
     if found.jobs_error:
         mend = f"try {' '.join(plugin.command('jobinfo') or ())}"
         yield error("plugin", f"{name}: the jobs cannot be read: {found.jobs_error}", mend)

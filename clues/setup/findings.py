@@ -24,7 +24,3 @@ def warning(check: str, text: str, mend: str, nodes: Iterable[str] = ()) -> Find
 
 def error(check: str, text: str, mend: str, nodes: Iterable[str] = ()) -> Finding:
     return Finding("error", check, text, mend, tuple(nodes))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -8,15 +8,15 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from clues.config import DEFAULT_PATH, ConfigError, parse
+from clues.config import DEFAULT_PATH, ConfigError, find, parse
 from clues.config.server import ServerSettings
 from clues.core.errors import CluesError
 from clues.core.model import NodeReport
 from clues.core.nodelist import fold
 from clues.core.settings import Manager, Settings, Watts
 from clues.managers.plugin import find_plugin
-from clues.setup.findings import count
 from clues.setup.survey import survey, this_machine
+from clues.text import counted
 
 # A manager is asked only where its own command is installed.
 _COMMANDS = {
@@ -30,7 +30,7 @@ _MOST_GROUPS = 8
 _EXCLUDED = "excluded-nodes"
 
 _HEAD = """\
-; Written by `clues init`. `clues files clues.conf` prints an example with every key.
+; Written by `clues init`. `clues files clues.conf` prints a longer example.
 
 [server]
 state_dir = {state_dir}
@@ -64,7 +64,7 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
     found, failures = _find_managers(path.parent / "plugins", named)
     yield from (f"{name} does not answer: {cause}" for name, cause in failures.items())
     for name, nodes in found.items():
-        yield f"Found {name} with {count(len(nodes), 'node')}: {_listed(nodes)}"
+        yield f"Found {name} with {counted(len(nodes), 'node')}: {_listed(nodes)}"
     if not (found or named):
         commands = ", ".join(dict.fromkeys(_COMMANDS.values()))
         raise CluesError(
@@ -89,16 +89,12 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
         ) from None
     except ConfigError as error:
         raise CluesError(f"nothing was written: {error}") from None
-    option = f" -c {shlex.quote(str(path))}" if path != _implied_path() else ""
+    option = f" -c {shlex.quote(str(path))}" if path != find(None) else ""
     yield f"Wrote {path}, with dry_run = on."
     yield ""
     yield "Next, say under [policy] how nodes are switched, and then:"
     yield f"  clues doctor{option}    # checks the set-up"
     yield f"  clues serve{option}     # logs what it would do"
-
-
-def _implied_path() -> Path:
-    return Path(os.environ.get("CLUES_CONFIG") or DEFAULT_PATH).absolute()
 
 
 def _create(path: Path, text: str) -> None:
@@ -138,7 +134,7 @@ def _compose(path: Path, found: Found) -> str:
         state_dir=ServerSettings.state_dir if path == DEFAULT_PATH else "clues-state"
     )
     for name, nodes in found.items():
-        text += f"\n; {count(len(nodes), 'node')}: {_listed(nodes)}" if nodes else ""
+        text += f"\n; {counted(len(nodes), 'node')}: {_listed(nodes)}" if nodes else ""
         text += f"\n[manager {name}]\n"
     text += _POLICY
     kinds = _kinds(next(iter(found.values())))

@@ -86,7 +86,7 @@ def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
             mend = f"put an executable script there that takes a node's name, {other_way}"
             yield error("power", str(failure), mend)
             continue
-        if b"clues.power.commands" in start:
+        if b"clues.cli.by_hand" in start:
             text = f"{bin_dir / name} is clues's own command, which would only call itself"
             yield error("power", text, f"put the site's script there, {other_way}")
         elif not re.match(rb"\x7fELF|#![^\r\n]*\n", start):

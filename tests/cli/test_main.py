@@ -2,14 +2,13 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from clues import __version__
 from clues.cli.main import guarded, main
+from tests.support.cluster import ROOT
 
-ROOT = Path(__file__).parents[2]
 CLUES = [sys.executable, str(ROOT / "bin/clues")]
 CALLING = [
     "status",

@@ -4,14 +4,13 @@ import re
 import shlex
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from clues.cli import manual
 from clues.cli.main import build_parser, main
+from tests.support.cluster import ROOT
 
-ROOT = Path(__file__).parents[2]
 UNITS = ["clues.service", "clues-heartbeat.service"]
 
 

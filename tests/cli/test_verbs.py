@@ -6,15 +6,12 @@ import pty
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from clues.cli.main import main
-from tests.support.cluster import Cluster
+from tests.support.cluster import ROOT, Cluster
 from tests.support.scripts import eventually
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

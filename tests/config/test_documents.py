@@ -1,14 +1,13 @@
 """The manual and the example say what the loader does."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from clues.config import parse
 from clues.config.schema import KINDS, keys_of
+from tests.support.cluster import ROOT
 
-ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/configuration.md").read_text()
 EXAMPLE = (ROOT / "conf/clues.conf").read_text()
 

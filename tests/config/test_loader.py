@@ -93,7 +93,6 @@ def each_line(change):
         SITE.replace("\n", "\r").encode(),
         ("# Configuración\n" + SITE).encode("cp1252"),
         SITE.rstrip().encode(),
-        SITE.encode("utf-16"),
         SITE.replace(" = ", "=").encode(),
         SITE.replace(" = ", ":\t").encode(),
         SITE.replace("[group gpu]", "[ Group  gpu ]").replace("idle_time", "Idle_Time").encode(),
@@ -103,7 +102,7 @@ def each_line(change):
         each_line(lambda line: f"{line}\t; why # not").encode(),
         each_line(lambda line: " " * (len(line) % 5) + line + " \n").encode(),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_files_as_people_save_them(tmp_path, saved):
     path = tmp_path / "clues.conf"

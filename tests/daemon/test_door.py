@@ -11,8 +11,9 @@ from clues.client import Client
 from clues.core.errors import CluesError
 from clues.store import Role
 from tests.support.cluster import ROOT, Cluster
-from tests.support.door import add_user, exchange, has_namespaces, make_certificate, post
+from tests.support.door import add_user, exchange, has_namespaces, post
 from tests.support.scripts import eventually
+from tests.support.tls import certificate
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +92,9 @@ def test_beyond_loopback_jobs_need_a_listed_network_and_pages_a_login(tmp_path, 
 
 
 def test_tls_is_verified_by_the_command_line_and_the_hook(tmp_path):
-    keys, other = make_certificate(tmp_path, "ours"), make_certificate(tmp_path, "other")
+    keys, other = (
+        dict(zip(("tls_cert", "tls_key"), certificate(tmp_path, name))) for name in ("a", "b")
+    )
     options = {"up": [], "down": ["n1"], "manager": {"poll_interval": "1h"}}
     with Cluster(tmp_path, server=keys, **options) as cluster:
         assert cluster.url.startswith("https://") and cluster.cli("status").returncode == 0

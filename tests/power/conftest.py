@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from tests.support.bmcs import certificate
 from tests.support.scripts import write_script
+from tests.support.tls import certificate
 
 
 @pytest.fixture(scope="session")

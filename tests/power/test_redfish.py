@@ -11,10 +11,10 @@ from tests.support.bmcs import (
     Redfish,
     address_of,
     bound_socket,
-    certificate,
     driver,
     login,
 )
+from tests.support.tls import certificate
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from clues.core.model import Power
 from clues.power import PowerError
 from clues.power.script import ScriptDriver, is_system_poweroff
 from tests.support.bmcs import driver
+from tests.support.cluster import ROOT
 from tests.support.scripts import write_script
 
-REPO = Path(__file__).resolve().parents[2]
 IPMI = {"power": "ipmi", "bmc": "{node}.invalid"}
 
 
@@ -94,8 +94,8 @@ def command(tmp_path):
     def run(name, *arguments, policy=""):
         config = tmp_path / "clues.conf"
         config.write_text(f"[server]\nbin_dir = bin\n[manager slurm]\n[policy]\n{policy}\n")
-        env = {**os.environ, "CLUES_CONFIG": str(config), "PYTHONPATH": str(REPO)}
-        argv = [sys.executable, REPO / "bin" / name, *arguments]
+        env = {**os.environ, "CLUES_CONFIG": str(config), "PYTHONPATH": str(ROOT)}
+        argv = [sys.executable, ROOT / "bin" / name, *arguments]
         done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=120)
         return done.returncode, done.stdout, done.stderr
 
@@ -124,7 +124,7 @@ def test_with_no_node_nothing_is_switched(command, tmp_path, arguments):
 @pytest.mark.parametrize("name", ["bootnode", "poweroff", "powerstatus"])
 def test_a_copy_in_bin_dir_does_not_call_itself_for_ever(command, tmp_path, name):
     (tmp_path / "bin").mkdir()
-    shutil.copy(REPO / "bin" / name, tmp_path / "bin")
+    shutil.copy(ROOT / "bin" / name, tmp_path / "bin")
     status, _, err = command(name, "n1")
     assert status == 1
     assert f"leads back to clues's own {name}" in err
@@ -132,7 +132,7 @@ def test_a_copy_in_bin_dir_does_not_call_itself_for_ever(command, tmp_path, name
 
 def test_a_power_d_script_may_call_our_command(command, tmp_path, fake_program):
     log = fake_program("ipmitool")
-    ours = f"{sys.executable} {REPO}/bin/bootnode"
+    ours = f"{sys.executable} {ROOT}/bin/bootnode"
     write_script(tmp_path / "bin/power.d/a.prepoweron", f"{ours} storage")
     assert command("bootnode", "n1", policy="power = ipmi\nbmc = {node}.invalid")[0] == 0
     assert log.read_text().splitlines()[-1].startswith("-I lanplus -H n1.invalid")

@@ -72,8 +72,9 @@ def test_an_unclear_line_is_refused_and_costs_only_its_node(table, text, message
         of("n1")
 
 
-def test_a_spreadsheets_unicode_text(table):
-    assert table("n1\t10.0.0.1\r\n".encode("utf-16"))("n1") == "10.0.0.1"
+def test_a_spreadsheets_unicode_text_is_refused_by_name(table):
+    with pytest.raises(InputError, match="UTF-16"):
+        table("n1\t10.0.0.1\r\n".encode("utf-16"), template="{node}-bmc")("n1")
 
 
 def test_an_edit_takes_effect_at_once(table):

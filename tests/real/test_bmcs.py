@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -18,16 +17,16 @@ from tests.support.bmcs import (
     SYSTEMS,
     address_of,
     bound_socket,
-    certificate,
     driver,
     ipmi_sim,
     login,
 )
+from tests.support.cluster import ROOT
 from tests.support.network import Network, can_isolate
 from tests.support.scripts import eventually, write_script
+from tests.support.tls import certificate
 
 pytestmark = pytest.mark.real
-REPO = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture
@@ -95,7 +94,7 @@ def test_ipmi_switches_a_real_slurms_nodes_off_and_on_for_a_job(has_ipmi, requir
         rig.wait_done(rig.sbatch("-p", "big", "--gres=gpu:1"))
         assert rig.switched("on") in (["n7"], ["n8"])
         rig.wait(lambda: not rig.powered())
-        assert rig.run(sys.executable, REPO / "bin/powerstatus", "n7") == "off\n"
+        assert rig.run(sys.executable, ROOT / "bin/powerstatus", "n7") == "off\n"
         assert PASSWORD not in rig.log()
 
 
@@ -178,7 +177,7 @@ def test_a_wake_on_lan_broadcast_crosses_a_veth_pair(tmp_path, require):
     config = tmp_path / "clues.conf"
     policy = "[server]\nbin_dir = bin\n[policy]\npower = wol\nmac_table = macs.txt\n"
     with Network(["n1"]) as net:
-        boot = [*net.visit, sys.executable, REPO / "bin/bootnode", "-c", config, "n1"]
+        boot = [*net.visit, sys.executable, ROOT / "bin/bootnode", "-c", config, "n1"]
         listen = [*net.visit, "nsenter", "--net=/run/netns/n1", sys.executable, "-c", LISTENER]
         config.write_text(policy)  # with no default route, the default address leads nowhere
         assert b"set wol_broadcast" in subprocess.run(boot, capture_output=True).stderr

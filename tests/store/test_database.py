@@ -13,9 +13,8 @@ from clues.core.model import Reason, State
 from clues.store import Database, DiskError, Role, StoreError, User, Users, load_state
 from clues.store.decisions import history
 from clues.store.migrations import MIGRATIONS
+from tests.support.cluster import ROOT
 from tests.support.history import HOUR, SETTINGS, T0, Run, report_of
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def outside(path, *statements):

@@ -31,16 +31,6 @@ def login(folder, password=PASSWORD, user="admin"):
     return {"bmc_user": user, "bmc_password_file": str(folder / "password")}
 
 
-def certificate(folder):
-    """A self-signed certificate for 127.0.0.1, and its key."""
-    cert, key = folder / "bmc.pem", folder / "bmc.key"
-    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=bmc"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    command = ["openssl", *options.split(), *names, "-out", cert, "-keyout", key]
-    subprocess.run(command, check=True, capture_output=True)
-    return cert, key
-
-
 def bound_socket(kind=socket.SOCK_STREAM):
     """A port of our own, on which nothing answers."""
     while True:

@@ -1,6 +1,5 @@
 """Headless Chromium, driven through a pipe by its DevTools protocol."""
 
-import base64
 import json
 import os
 import select
@@ -101,13 +100,6 @@ class Browser:
         """Whether the page needs no sideways scrolling at this width."""
         self.resize(width)
         return self.evaluate("document.documentElement.scrollWidth") <= width
-
-    def screenshot(self, path, width=1280):
-        self.resize(width)
-        height = self.evaluate("document.body.offsetHeight")
-        clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
-        shot = self.send("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        Path(path).write_bytes(base64.b64decode(shot["data"]))
 
     def _receive(self):
         while b"\0" not in self._unread:

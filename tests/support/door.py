@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import xmlrpc.client
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from clues.client import password_digest
@@ -46,16 +45,6 @@ def send(cluster, request):
 
 def exchange(cluster, request):
     return answer(send(cluster, request))
-
-
-def make_certificate(folder, name):
-    """A self-signed certificate for 127.0.0.1, as [server] keys."""
-    cert, key = Path(folder, f"{name}.pem"), Path(folder, f"{name}.key")
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-    subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", cert, "-keyout", key]
-    subprocess.run([*command.split(), *subject, *files], check=True, capture_output=True)
-    return {"tls_cert": cert, "tls_key": key}
 
 
 def has_namespaces():

@@ -31,7 +31,7 @@ from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import all_time, first_step, read_series
 from clues.store.usage import ACTIVITIES, Usage, activity_of
-from clues.text import plain
+from clues.text import attributed, counted, plain
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
 _SCRIPT = Path(__file__).with_name("dashboard.js").read_text(encoding="utf-8")
@@ -42,6 +42,7 @@ _CHART_STEPS = 150
 _ROWS = 8  # in each list
 _LONGEST_LIST = 40  # characters of folded names
 _TROUBLE = ("failed", "down", "unknown")
+_MARKS = {"excluded": "disabled", "quarantined": "quarantined"}
 _MODES = {
     Mode.PAUSED: "Paused: nothing is switched by itself until clues resume.",
     Mode.ALL_ON: "All on: every node is kept on until clues resume.",
@@ -132,7 +133,7 @@ def _grid(nodes: Sequence[Json], now: float) -> Markup:
     kinds: dict[tuple[object, ...], int] = {}
     rows = []
     for node in nodes:
-        marks = ", ".join(mark for mark in ("excluded", "quarantined") if node[mark])
+        marks = ", ".join(word for key, word in _MARKS.items() if node[key])
         kind = _activity(node), node["group"], marks, node["reason"], node["next"], node["watts"]
         age, due = round(now - node["since"]), node["next_at"] and round(node["next_at"] - now)
         rows.append((plain(node["name"]), kinds.setdefault(kind, len(kinds)), age, due))
@@ -145,7 +146,7 @@ def _grid(nodes: Sequence[Json], now: float) -> Markup:
         if counts[activity]
     ]
     if marked := sum(node["excluded"] or node["quarantined"] for node in nodes):
-        keys.append(tag("li", _cell("marked"), f"{marked:,} excluded or quarantined"))
+        keys.append(tag("li", _cell("marked"), f"{marked:,} disabled or quarantined"))
     hint = "Find by name, state or reason"
     return tag(
         "section",
@@ -183,7 +184,7 @@ def _reasons(nodes: Sequence[Json]) -> Markup:
 def _demand(status: Json) -> Markup:
     rows = [
         (
-            f"{need['jobs']:,} job{'' if need['jobs'] == 1 else 's'}",
+            counted(need["jobs"], "job"),
             f"{need['manager']} {need['first_job']}{' and others' if need['jobs'] > 1 else ''}",
             need["reason"],
         )
@@ -205,7 +206,7 @@ def _decisions(decisions: Sequence[Json], now: float) -> Markup:
         day, clock = figures.moment(each["time"]).split()
         move = figures.move(each).replace("->", "\N{RIGHTWARDS ARROW}")
         subject = " ".join(filter(None, (_names(each["nodes"]), move)))
-        reason = ("warning: " if each["warning"] else "") + figures.grounds(each)
+        reason = ("warning: " if each["warning"] else "") + attributed(each["reason"], each["user"])
         rows.append((clock if now - each["time"] < 86400 else day, subject, reason))
     return _list(rows, "None yet.")
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Optional, Union
+from typing import Union
 
+from clues.cli.common import add_nodes, node_names
+from clues.cli.main import Parser, guarded
 from clues.config import Config, load
-from clues.core.errors import CluesError
 from clues.core.model import Power
-from clues.core.nodelist import expand
 from clues.power import PowerError, driver_for
 from clues.power.script import FORCE
 from clues.process import kill_all
@@ -26,21 +25,17 @@ _PURPOSE = {
 }
 
 
-def main(verb: str, argv: Optional[Sequence[str]] = None) -> int:
-    parser = argparse.ArgumentParser(prog=verb, description=_PURPOSE[verb])
+def main(verb: str) -> int:
+    parser = Parser(prog=verb, description=_PURPOSE[verb])
     parser.add_argument("-c", "--config", metavar="FILE", help="the configuration")
-    parser.add_argument("nodes", nargs="+", metavar="NODES", help="such as n[01-04]")
+    add_nodes(parser)
     if verb == "poweroff":
         parser.add_argument("--force", action="store_true", help="cut the power")
-    args = parser.parse_args(argv)
-    try:
-        config = load(args.config)
-        nodes = list(dict.fromkeys(node for text in args.nodes for node in expand(text)))
-    except CluesError as error:
-        print(f"{verb}: {plain(str(error))}", file=sys.stderr)
-        return 2
-    if not nodes:
-        parser.error("no node is named")
+    return guarded(lambda: _run(verb, parser.parse_args()), verb)
+
+
+def _run(verb: str, args: argparse.Namespace) -> int:
+    config, nodes = load(args.config), node_names(args)
     force = verb == "poweroff" and (args.force or os.environ.get(FORCE) == "1")
     failed = False
     with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -54,7 +49,7 @@ def main(verb: str, argv: Optional[Sequence[str]] = None) -> int:
         except (KeyboardInterrupt, BrokenPipeError):
             pool.shutdown(wait=False, cancel_futures=True)
             kill_all()
-            return 1
+            raise
     return int(failed)
 
 
