@@ -1,0 +1,313 @@
+"""The names that sites and their programs rely on. Later releases may add to these lists only."""
+
+import inspect
+import json
+import re
+
+import pytest
+
+from clues.cli import manual
+from clues.cli.main import build_parser, main
+from clues.compat.wire import Wire
+from clues.config import parse
+from clues.config.schema import KINDS, keys_of
+from clues.core.model import JobFacts, JobState, Mode, NodeReport, Seen, Spec, State
+from clues.core.settings import Manager
+from clues.core.specs import parse_spec
+from clues.daemon.methods import Methods
+from clues.daemon.service import Daemon
+from clues.managers.kit import MARK
+from clues.managers.lines import Reader
+from clues.managers.plugin import find_plugin
+from tests.support.cluster import Cluster
+from tests.support.door import add_user, exchange
+from tests.support.scripts import eventually, write_script
+
+OF_NODES = """spare_nodes min_nodes max_nodes max_watts max_booting max_powering_off boot_block
+    idle_time boot_timeout poweroff_timeout min_on_time min_off_time force_off cycle_hung
+    ready_check power_off_during busy_watts idle_watts off_watts
+    power power_timeout bmc bmc_table bmc_user bmc_password_file bmc_cipher bmc_ca_file bmc_verify
+    mac mac_table wol_broadcast ssh_login ssh_command"""
+KEYS = {
+    "server": """host port auth state_dir plugin_dir bin_dir allowed_networks server_names
+        tls_cert tls_key tls_ca token_life new_job_waits""",
+    "manager": "poll_interval command_timeout sleeping",
+    "policy": f"""mode wait_weight max_wait_job booking_time stall_time dry_run
+        excluded_nodes_file {OF_NODES}""",
+    "group": f"nodes {OF_NODES}",
+    "schedule": "days hours timezone group idle_time spare_nodes min_nodes",
+    "report": "price currency co2_per_kwh base_watts retention",
+    "hooks": """poweron poweroff poweredon poweredoff poweredon_unexpected poweredoff_unexpected
+        fail enabled disabled monitoring monitored""",
+    "hosts": "",
+}
+
+# Each also takes -h, --help, -c and --config.
+VERBS = {
+    "": "--version",
+    "demo": "--stay",
+    "init": "--manager",
+    "doctor": "--cycle --json",
+    "serve": "",
+    "status": "NODES --watch --json",
+    "why": "NODE|JOB --json",
+    "history": "NODES --since --limit --json",
+    "enable": "NODES --json",
+    "disable": "NODES --reason --for --json",
+    "poweron": "NODES --json",
+    "poweroff": "NODES --json",
+    "pause": "--json",
+    "resume": "--all-on --json",
+    "reload": "--json",
+    "new-job": "MANAGER COUNT SPEC --whole-cluster --no-wait --json",
+    "heartbeat": "--url --token-file --ca-file --node --work --every --once",
+    "report": "NODES --since --until --json --csv --html",
+    "simulate": """LOG --nodes --cores --jobs --policy --idle-time --spare-nodes --wait-weight
+        --sleeping --busy-watts --idle-watts --off-watts --boot-time --shutdown-time
+        --compare --html --json""",
+    "user": "",
+    "user add": "NAME --password-stdin --read-only",
+    "user list": "--json",
+    "user password": "NAME --password-stdin",
+    "user delete": "NAME",
+    "import": "DIR --state-dir",
+    "files": "NAME",
+}
+
+# Arguments are positional, so their order counts. `?` marks one that may be left out.
+METHODS = {
+    "new_job": "manager count whole_cluster node_spec?",
+    "init_session": "credential",
+    "node_info": "credential",
+    "exclude_node": "credential node exclude?",
+    "user_power": "credential node on?",
+    "announce": "manager count whole_cluster node_spec?",
+    "wake": "manager names",
+    "status": "credential names?",
+    "why": "credential subject",
+    "history": "credential names since limit",
+    "report": "credential start end",
+    "exclude": "credential names excluded note? seconds?",
+    "power": "credential names on",
+    "set_mode": "credential mode",
+    "reload": "credential",
+    "heartbeat": "credential node sent boot_id jobs",
+}
+
+STATES = "off booting on draining stopping failed down offline unknown"
+ACTIVITIES = STATES.replace(" on ", " busy idle ")
+NODE = "name state since busy group excluded quarantined code reason next next_at watts"
+ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
+    saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds"""
+OUTCOME = {"": "node done code reason"}
+# The keys of each object, by the path to it.
+JSON = {
+    "status": {
+        "": """time mode dry_run breaker_open warnings watts always_on_watts counts unknown_names
+            managers nodes demand""",
+        "/counts": STATES,
+        "/managers": "name ok error read_age queued_jobs waiting_requests",
+        "/nodes": NODE,
+        "/demand": "manager first_job jobs code reason",
+    },
+    "why n1": {
+        "": f"kind managers {NODE}",
+        "/managers": "manager node state drained free_slots total_slots",
+    },
+    "why 1": {"": "kind name manager state code reason nodes booting"},
+    "history": {"": "time nodes before after code reason user warning"},
+    "report": {
+        "": "start end recorded_seconds currency notes cluster groups nodes series",
+        "/cluster": f"nodes base_kwh waits {ACCOUNT}",
+        "/cluster/waits": "jobs seconds longest_seconds",
+        "/groups": f"name nodes {ACCOUNT}",
+        "/nodes": f"name group {ACCOUNT}",
+        **{f"/{scope}/seconds": ACTIVITIES for scope in ("cluster", "groups", "nodes")},
+        "/series": "start end watts always_on_watts nodes",
+        "/series/nodes": ACTIVITIES,
+    },
+    "doctor": {"": "ok findings", "/findings": "level check text mend nodes"},
+    "disable n2": OUTCOME,
+    "enable n2": OUTCOME,
+    "poweroff n2": OUTCOME,
+    "poweron n3": OUTCOME,
+    "reload": {"": "warnings"},
+    "new-job batch 0": {"": "code"},
+    "user list": {"": "name role"},
+}
+REPLAYED = "jobs skipped nodes cores days"
+RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_watts off_watts
+    boot_time shutdown_time waste_percent saved_percent kwh_saved kwh_always_on boot_delay
+    added_wait added_wait_p95 delayed_percent boots_per_node_day busy_percent"""
+
+METRICS = """nodes power_watts always_on_power_watts energy_used_joules_total energy_saved_joules
+    power_cycles_total boots_total boot_duration_seconds manager_up read_age_seconds queued_jobs
+    waiting_requests queue_lag_seconds mode dry_run breaker_open warnings build_info"""
+
+
+def as_sets(table):
+    return {name: set(words.split()) for name, words in table.items()}
+
+
+def keys_in(value, path="", found=None):
+    found = {} if found is None else found
+    if isinstance(value, list):
+        for item in value:
+            keys_in(item, path, found)
+    elif isinstance(value, dict) and value:
+        found.setdefault(path, set()).update(value)
+        for key, item in value.items():
+            keys_in(item, f"{path}/{key}", found)
+    return found
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """With a job that waits, a user and some history, so that no list is empty."""
+    with Cluster(tmp_path_factory.mktemp("names"), down=["n3"]) as running:
+        add_user(running, "ana")
+        running.submit(slots=64)
+        eventually(lambda: running.call("status", [])["demand"])
+        eventually(lambda: running.call("report", 0, 0)["series"])
+        yield running
+
+
+def test_configuration_keys():
+    assert {kind: set(keys_of(kind)) for kind in KINDS} == as_sets(KEYS)
+
+
+def test_verbs_and_flags():
+    found = {
+        " ".join(name.split()[1:]): {
+            word
+            for action in manual.arguments(parser)
+            for word in action.option_strings or [action.metavar]
+        }
+        for name, _, parser in manual.commands(build_parser())
+    }
+    common = {"-h", "--help", "-c", "--config"}
+    assert found == {verb: words | common for verb, words in as_sets(VERBS).items()}
+
+
+def test_rpc_methods(tmp_path):
+    config = parse("[server]\nport = 0\nstate_dir = state", tmp_path / "clues.conf")
+    with Daemon(config, log=lambda line: None) as daemon:
+        own = Methods(daemon)
+        served = [*own.public(), *Wire(own).public()]
+    found = {
+        method.__name__: " ".join(
+            name + "?" * (each.default is not each.empty)
+            for name, each in list(inspect.signature(method).parameters.items())[1:]
+        )
+        for method in served
+    }
+    assert found == METHODS
+
+
+@pytest.mark.parametrize("command", JSON)
+def test_json_keys(cluster, capsys, monkeypatch, command):
+    monkeypatch.delenv("CLUES_URL", raising=False)
+    main(["-c", str(cluster.config), *command.split(), "--json"])
+    assert keys_in(json.loads(capsys.readouterr().out)) == as_sets(JSON[command])
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys"),
+    [
+        ([], {"": f"{REPLAYED} {RESULT}"}),
+        (
+            ["--compare"],
+            {
+                "": f"{REPLAYED} results recommended",
+                "/results": RESULT,
+                "/recommended": f"{RESULT} configuration",
+            },
+        ),
+    ],
+    ids=["one", "compare"],
+)
+def test_json_keys_of_a_replay(cluster, flags, keys):
+    done = cluster.cli("simulate", "--jobs", "10", "--json", *flags)
+    assert keys_in(json.loads(done.stdout)) == as_sets(keys)
+
+
+def test_metrics(cluster):
+    _, page = exchange(cluster, b"GET /metrics HTTP/1.0\r\n\r\n")
+    assert set(re.findall(r"# TYPE clues_(\w+)", page.decode())) == set(METRICS.split())
+
+
+def test_states_modes_and_the_mark_left_in_managers():
+    assert {state.value for state in State} == set(STATES.split())
+    assert {mode.value for mode in Mode} == {"running", "paused", "all-on"}
+    assert {state.value for state in Seen} == {"free", "busy", "down", "offline", "unknown"}
+    assert {state.value for state in JobState} == set("QLBRH")
+    assert MARK == "clues: power saving"
+
+
+def test_a_plugins_scripts_and_variables(tmp_path):
+    verbs = ("nodeinfo", "jobinfo", "drain", "resume")
+    scripts = [str(write_script(tmp_path / "own" / f"own.{verb}", "true")) for verb in verbs]
+    plugin = find_plugin("own", tmp_path)
+    assert [plugin.command(verb) for verb in verbs] == [[script] for script in scripts]
+    environment = plugin.environment(Manager("own"), tmp_path)
+    assert environment["CLUES_SLEEPING"] == "drained"
+    assert environment["CLUES_STATE_DIR"] == str(tmp_path / "plugins/own")
+
+
+def test_the_fields_of_a_node_line():
+    line = (
+        "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
+        "drained=y;started=a;off_when_idle=n;wanted=y"
+    )
+    assert Reader("own").nodes(line)[0] == [
+        NodeReport(
+            "n1",
+            Seen.FREE,
+            total_slots=8,
+            free_slots=6,
+            total=(("mem", 64),),
+            free=(("mem", 32),),
+            attributes={"total_mem": "64"},
+            drained=True,
+            started="a",
+            off_when_idle=False,
+            wanted=True,
+        )
+    ]
+
+
+def test_the_fields_of_a_job_line():
+    line = "own;7;Q;2;True;1700000000;job_user=ana;job_walltime=60;job_count=3"
+    (job,), _, _ = Reader("own").jobs(line)
+    assert (job.id, job.state, job.time) == ("7", JobState.QUEUED, 1700000000)
+    assert job.shape == (((2, Spec()),), True)
+    assert job.facts == JobFacts(user="ana", walltime=60, copies=3)
+
+
+@pytest.mark.parametrize(
+    ("clause", "meaning"),
+    {
+        "slots=2": Spec(slots=2),
+        "need_mem=2": Spec(needs=(("mem", 2),)),
+        "node_need_gpus=2": Spec(node_needs=(("gpus", 2),)),
+        "hostname=n[1-2]": Spec(hostnames=frozenset({"n1", "n2"})),
+        "job_avoid=n1": Spec(avoided=frozenset({"n1"})),
+        "job_exclusive=y": Spec(exclusive=True),
+        "job_scatter=y": Spec(scatter=True),
+        "job_pack=y": Spec(pack=True),
+        "job_min_nodes=2": Spec(min_nodes=2),
+        "job_max_nodes=2": Spec(max_nodes=2),
+        "job_same=switch": Spec(same="switch"),
+        "job_same_keyword=a,b": Spec(same_keyword=("a", "b")),
+        "job_not_before=9": Spec(not_before=9),
+        "job_reservation=y": Spec(reservation=True),
+    }.items(),
+)
+def test_the_clauses_of_a_spec(clause, meaning):
+    assert parse_spec(clause)[0] == meaning
+
+
+@pytest.mark.parametrize("name", ["keywords", "queues", "hostgroups"])
+def test_the_lists_of_a_spec(name):
+    (test,) = parse_spec(f"{name}=a")[0].tests
+    assert test.passes({name: "a,b"}) and not test.passes({name: "b"})
