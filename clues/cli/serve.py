@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from clues.config import Config
 
 _DESCRIPTORS = 16_384
+_M_MMAP_THRESHOLD = -3  # from glibc's malloc.h
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
@@ -65,3 +66,8 @@ def _size_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
     threading.stack_size(2**20)
     gc.set_threshold(20_000, 20, 20)
+    # Otherwise glibc keeps the megabytes of a plugin's output, once for each thread that read any.
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
