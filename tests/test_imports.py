@@ -90,10 +90,6 @@ def test_the_core_reads_no_file_and_no_clock():
         f"{file}:{node.lineno}"
         for file in CORE
         for node in ast.walk(TREES[file])
-        if isinstance(node, ast.Call)
-        and (
-            getattr(node.func, "id", "") in IMPURE_BUILTINS
-            or getattr(node.func, "attr", "") in CLOCKS
-        )
+        if isinstance(node, ast.Call) and IMPURE.fullmatch(ast.unparse(node.func))
     ]
     assert impure == []
