@@ -26,7 +26,7 @@ class ServerSettings:
     plugin_dir: str = "/etc/clues/plugins"
     bin_dir: str = "/etc/clues/bin"
     allowed_networks: tuple[str, ...] = ()  # may announce jobs, as loopback always may
-    server_names: tuple[str, ...] = ()  # names of this machine that clients use, besides its own
+    server_names: tuple[str, ...] = ()  # names under which pages are served, besides its own
     tls_cert: str = ""
     tls_key: str = ""  # if not inside tls_cert
     tls_ca: str = ""  # what clients trust; otherwise tls_cert and the system's authorities

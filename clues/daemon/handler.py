@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Any, Optional
-from urllib.parse import parse_qsl
 
 from clues.client import Refused, password_digest
 from clues.config.server import is_loopback
@@ -125,16 +124,17 @@ class _Request(BaseHTTPRequestHandler):
             pass
 
     def _route(self) -> None:
-        server = self._daemon.config.server
-        for host in self.headers.get_all("Host", ()):
-            if not door.is_our_name(host[:300], server):
-                raise Refused(403, f"the host {host[:80]!r} is not in the daemon's server_names")
         if self.command == "POST":
             self._call()
         elif self.command in ("GET", "HEAD") and self.path != "/RPC2":
             self._page()
         else:
             raise Refused(501, f"{self.command[:20]} is not served here")
+
+    def _check_host(self) -> None:
+        for host in self.headers.get_all("Host", ()):
+            if not door.is_our_name(host[:300], self._daemon.config.server):
+                raise Refused(403, f"the host {host[:80]!r} is not in the daemon's server_names")
 
     def _call(self) -> None:
         if self.path not in ("/", "/RPC2"):
@@ -145,6 +145,9 @@ class _Request(BaseHTTPRequestHandler):
         kind = self.headers.get("Content-Type", "text/xml").partition(";")[0].strip().lower()
         if kind not in ("text/xml", "application/xml"):
             raise Refused(415, "a call's Content-Type must be text/xml")
+        # So a call that says it is XML is no browser's, and may use any alias of this machine.
+        if "Content-Type" not in self.headers:
+            self._check_host()
         local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
         dispatcher = self._front.dispatcher
         with ExitStack() as turn:
@@ -181,7 +184,8 @@ class _Request(BaseHTTPRequestHandler):
     def _page(self) -> None:
         from clues.daemon.web import respond
 
-        path, _, query = self.path.partition("?")
+        self._check_host()
+        path = self.path.partition("?")[0]
         with ExitStack() as stack:
             if path != "/healthz":
                 if not is_loopback(self._address):
@@ -189,7 +193,7 @@ class _Request(BaseHTTPRequestHandler):
                 stack.enter_context(_turn(self._front.pages, "pages"))
             self._daemon.listener.heard(self._accepted)
             try:
-                page = respond(path, dict(parse_qsl(query)), self._daemon)
+                page = respond(path, self._daemon)
             except CluesError:
                 raise
             except Exception as error:

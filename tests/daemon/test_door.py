@@ -29,8 +29,8 @@ def cluster(tmp_path_factory):
         ({"Origin": "http://page.example"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec_Fetch_Site": "same-origin"}, 403),
-        ({"Host": "rebound.example:8000"}, 403),
-        ({"Host": "127.0.0.1.rebound.example"}, 403),
+        ({"Host": "rebound.example:8000", "Origin": "http://rebound.example:8000"}, 403),
+        ({"Host": "127.0.0.1.rebound.example", "Content_Type": None}, 403),
         ({"Content_Type": "text/plain"}, 415),
         ({"Content_Type": "application/x-www-form-urlencoded"}, 415),
     ],
@@ -47,6 +47,12 @@ def test_a_web_page_cannot_call_even_with_auth_off(cluster, headers, status):
 )
 def test_pages_are_served_only_under_our_own_names(cluster, host, status):
     assert exchange(cluster, f"GET / HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())[0] == status
+
+
+@pytest.mark.parametrize("kind", ["text/xml", "application/xml; charset=utf-8"])
+def test_a_wrapper_may_call_by_any_alias(cluster, kind):
+    status, body = exchange(cluster, post(Host="alias.example:8000", Content_Type=kind))
+    assert status == 200 and b"<int>0</int>" in body
 
 
 def test_a_preflight_is_not_granted(cluster):

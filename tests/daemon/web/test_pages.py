@@ -58,7 +58,7 @@ def hostile(tmp_path):
 def serve():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            status, headers, body = respond(self.path, {}, server.source)
+            status, headers, body = respond(self.path, server.source)
             self.send_response_only(status)
             for header in headers.items():
                 self.send_header(*header)
@@ -87,7 +87,7 @@ def promtool(require):
 
 
 def samples(source):
-    lines = respond("/metrics", {}, source)[2].decode().splitlines()
+    lines = respond("/metrics", source)[2].decode().splitlines()
     return {k: float(v) for k, v in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
 
 
@@ -99,19 +99,19 @@ def search(browser, text):
 
 
 def test_health_fails_when_the_engine_is_stuck_without_asking_it():
-    assert respond("/healthz", {}, SimpleNamespace(lag=lambda: 9))[0] == 200
-    assert respond("/healthz", {}, SimpleNamespace(lag=lambda: 11))[0] == 503
+    assert respond("/healthz", SimpleNamespace(lag=lambda: 9))[0] == 200
+    assert respond("/healthz", SimpleNamespace(lag=lambda: 11))[0] == 503
 
 
 @pytest.mark.parametrize("path", ["/dashboard.js", "/../clues.db", "/<b>"])
 def test_nothing_else_is_served(path):
-    status, _, body = respond(path, {}, None)
+    status, _, body = respond(path, None)
     assert status == 404
     assert path.encode() not in body
 
 
 def test_the_policy_allows_nothing_inline_or_from_elsewhere(hostile):
-    policy = respond("/", {}, hostile)[1]["Content-Security-Policy"]
+    policy = respond("/", hostile)[1]["Content-Security-Policy"]
     sources = {word for rule in policy.split(";") for word in rule.split()[1:]}
     assert {s for s in sources if not s.startswith("'sha256-")} == {"'none'", "'self'", "data:"}
     assert "default-src 'none'" in policy
@@ -136,12 +136,12 @@ def test_pages_go_on_without_the_database(hostile, tmp_path):
     (tmp_path / "clues.db").unlink()
     assert "clues_power_watts" in samples(hostile)
     assert "clues_energy_saved_joules" not in samples(hostile)
-    assert b"No history: no database" in respond("/", {}, hostile)[2]
+    assert b"No history: no database" in respond("/", hostile)[2]
 
 
 @pytest.mark.real
 def test_promtool_accepts_the_metrics_and_alerts_and_they_fit(hostile, promtool, tmp_path):
-    promtool("check", "metrics", stdin=respond("/metrics", {}, hostile)[2])
+    promtool("check", "metrics", stdin=respond("/metrics", hostile)[2])
     promtool("check", "rules", ALERTS)
     troubles = {
         'clues_nodes{state="failed"}': ("2+0x1500", "CluesNodesLost"),
@@ -193,7 +193,7 @@ def test_ten_thousand_nodes_can_be_found_and_walked(tmp_path, serve, browser):
     nodes = [NodeReport(f"n{i}", states[i % 4], free_slots=1 - i % 2) for i in range(10_000)]
     nodes[7777] = NodeReport("n7777", Seen.OFFLINE)
     source = source_of(tmp_path, nodes)
-    assert len(respond("/", {}, source)[2]) < 400_000
+    assert len(respond("/", source)[2]) < 400_000
     browser.open(serve(source))
     assert browser.count("#grid .cell") == 10_000
     assert browser.count("#grid .off") == 2500
