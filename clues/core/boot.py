@@ -191,6 +191,8 @@ def fail(cluster: Cluster, host: Host, cause: str, its_fault: bool = True) -> No
     if its_fault:
         cluster.breaker.note_failure(host.name, cluster.now, host.group.rules.boot_timeout)
         host.failures += not was_open
+    if not its_fault:
+        host.delays = min(host.delays, 2)  # the manager may recover at any moment
     _back_off(cluster, host)
     reason = Reason("boot_failed", cause)
     if host.failures >= QUARANTINE_AT and not cluster.breaker.open:

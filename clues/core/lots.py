@@ -12,6 +12,8 @@ from clues.core.placement import Lot, Space, Tier
 from clues.core.scripts import LIFT_TRIES
 from clues.core.table import Table
 
+_AHEAD = 1 << 40  # of any count of cycles
+
 
 def refresh(cluster: Cluster, table: Table) -> bool:
     """Sort the nodes that have changed into their lots. Returns whether any lot differs."""
@@ -52,7 +54,8 @@ def _lots_of(cluster: Cluster, node: Node) -> tuple[Optional[Lot], Optional[Lot]
     whole = Lot(Tier.OFF, total, True, capped, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:
         # Beginning a boot must never make a node a worse choice, or claims would wander.
-        return Lot(tier, total, True, "" if host.order else capped, watts, -1), whole
+        rank = host.cycles - (host.sent_at is not None) - _AHEAD
+        return Lot(tier, total, True, "" if host.order else capped, watts, rank), whole
     if not up:
         return Lot(tier, total, True, capped, watts, host.cycles), whole
     if report.state is Seen.BUSY or report.free_slots <= SLACK / 2:

@@ -5,6 +5,7 @@ import random
 
 from clues.core import events, views
 from clues.core.model import Mode, Power, State
+from clues.core.reading import MISSING
 from tests.support.world import Violation, World
 
 STORM = 1800  # seconds of faults
@@ -79,7 +80,9 @@ class Chaos(World):
         super().send(event)
         limits, booting = self.settings.limits, self._count(State.BOOTING)
         moves = [d for d in self._fresh() if d.after is State.BOOTING and d.reason.code != "boot"]
-        begun = any(not self[name].power for decision in moves for name in decision.hosts)
+        # A machine that is on, or whose BMC says so, is counted already.
+        chosen = (self[name] for decision in moves for name in decision.hosts)
+        begun = any(not machine.power and machine.bmc is not Power.ON for machine in chosen)
         if begun and booting > max(before[0], limits.max_booting):
             raise Violation("more than max_booting")
         if begun and limits.max_nodes and self._powered() > max(before[1], limits.max_nodes):
@@ -173,7 +176,7 @@ class Chaos(World):
         if kind == "outage":
             self.read_errors[manager] = "it is stopped"
             self.later(self.random.uniform(10, 200), lambda: self.read_errors.pop(manager, None))
-        else:
+        elif kind == "garbage" or self._recorded(machine, manager):
             listing.line = f"{machine.name};sideways" if kind == "garbage" else ""
             self.later(self.random.uniform(10, 200), lambda: setattr(listing, "line", None))
         return kind
@@ -193,7 +196,16 @@ class Chaos(World):
             self.restart(lose_state=kind == "amnesia")
         return kind
 
+    def _recorded(self, machine, manager):
+        record = self.records.get(machine.name)
+        listed = record and f"{manager} {machine.name}" in record.memory["nodes"]
+        return listed and "reason" in record.memory
+
     def _hidden(self):
+        """Whether a manager leaves out a node, or did at its last read."""
+        tables = self.engine.cluster.tables.values()
+        if any(n.report.problem == MISSING for table in tables for n in table.nodes.values()):
+            return True
         return any(e.line == "" for m in self.machines.values() for e in m.listings.values())
 
     def _set_disk(self, error):
