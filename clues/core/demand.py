@@ -141,10 +141,11 @@ class Demand:
         if requests and requests.review(cluster.now, table.worked):
             table.worked = masks.of(node.position for node in table.by_position if node.host.busy)
             self.stale = True
-        version = table.whole_version
         if self and lots.refresh(cluster, table):
             self._outdated = True
-            self.stale |= table.read_at == cluster.now or table.whole_version != version
+            self.stale |= table.read_at == cluster.now
+        for request in self._new if self._outdated else ():  # a node may have come for it
+            self.stale |= not self.room.suits(request.shape, table.matcher.choices(request.shape))
         if cluster.due(self.look_at) or (self._outdated and cluster.due(self._rested_at)):
             self.stale = True
         return self.stale or self.queue.changed
@@ -157,7 +158,7 @@ class Demand:
         self._release_at = -inf
         if not self:
             return
-        self.room = Room(self.table.lots, budget)
+        self.room, self._empty_room = Room(self.table.lots, budget), None
         self.judge_afresh()
         # A booking boots nothing: if its room has gone, its own job has most likely taken it.
         up = sum(nodes for lot, nodes in self.table.lots.items() if lot.tier <= Tier.RETURNING)
@@ -171,7 +172,6 @@ class Demand:
         ]
         waiting += [(each.made_at + cluster.offset, each) for each in self.requests.waiting]
         waiting.sort(key=itemgetter(0))
-        self._empty_room = None
         for depth, (_, each) in enumerate(waiting):
             if isinstance(each, Request):
                 self._place_request(each)
@@ -194,10 +194,13 @@ class Demand:
         return len(self.claims) >= MOST_CLAIMS
 
     def _matters(self, shape: Shape) -> bool:
-        if self._empty_room is None:
-            self._empty_room = self.room.empty_part()
         if shape.whole_cluster or self.overfull:
             return shape.whole_cluster
+        return self._suits_an_empty_node(shape)
+
+    def _suits_an_empty_node(self, shape: Shape) -> bool:
+        if self._empty_room is None:
+            self._empty_room = self.room.empty_part()
         return self._empty_room.suits(shape, self.table.matcher.choices(shape))
 
     def place_new(self) -> None:
@@ -232,9 +235,11 @@ class Demand:
         else:
             choices = self.table.matcher.choices(shape)
             placed = self.room.place(shape, copies, choices, within)
+            several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
             if (
                 placed.jobs < copies
-                and self.room.could_hold(shape, choices)
+                and several
+                and self._suits_an_empty_node(shape)
                 and self.possible(shape)
             ):
                 # The scheduler cannot save up nodes that it does not see, so we do.

@@ -24,6 +24,7 @@ _ANY = 1 << 60
 MOST_TRIALS = 1000
 # A job that fits in the gaps on busy nodes takes the best of so many kinds of gap, not of all.
 ENOUGH_GAPS = 16
+_MISFITS_KEPT = 64
 
 
 class Tier(IntEnum):
@@ -97,6 +98,8 @@ class Room:
     def __init__(self, lots: dict[Lot, Mask], budget: Budget) -> None:
         self.lots = lots.copy()
         self.budget = budget
+        # Vnodes that found no room, each with the nodes that it did not try. Room only shrinks.
+        self._misfits: list[tuple[Spec, Mask]] = []
 
     def copy(self) -> Room:
         return Room(self.lots, self.budget.copy())
@@ -122,11 +125,6 @@ class Room:
             for lot, nodes in self.lots.items()
         )
 
-    def could_hold(self, shape: Shape, choices: Choices) -> bool:
-        """Whether a job that does not fit could still use something."""
-        several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
-        return several and self.empty_part().suits(shape, choices)
-
     def take_all(self, within: Mask) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
         taken = 0
@@ -143,10 +141,23 @@ class Room:
         parts = simplest(shape, choices)
         if not parts:
             return Placed(0, copies, 0)
-        if len(choices.zones) == 1:
-            return self._fill(parts, copies, choices.zones[0] & within)
-        with self._only_for(parts, within):
-            return self._fill_zones(parts, copies, choices.zones)
+        (vnodes, spec), allowed = parts[0]
+        if self._misfits and self._is_misfit(spec, allowed & within):
+            return Placed()
+        if len(choices.zones) != 1:
+            with self._only_for(parts, within):
+                return self._fill_zones(parts, copies, choices.zones)
+        within &= choices.zones[0]
+        placed = self._fill(parts, copies, within)
+        plain = len(parts) == vnodes == 1 and not spec.exclusive
+        if placed.jobs < copies and plain and len(self._misfits) < _MISFITS_KEPT:
+            self._misfits.append((spec, ~(allowed & within)))
+        return placed
+
+    def _is_misfit(self, spec: Spec, allowed: Mask) -> bool:
+        """Whether a vnode that needs no more than this one has failed on these nodes."""
+        size = Space(spec.slots, spec.needs)
+        return any(not allowed & untried and fits(size, less) for less, untried in self._misfits)
 
     def hold(self, shape: Shape, choices: Choices, within: Mask = -1) -> Mask:
         """The empty nodes that a job which does not fit yet could use. They are used up."""

@@ -111,6 +111,18 @@ def test_jobs_placed_together_fit_as_many_as_arithmetic_allows(seed):
 
 
 @pytest.mark.parametrize("seed", range(50))
+def test_a_room_that_remembers_misfits_places_as_a_fresh_one_does(seed):
+    chance = random.Random(seed)
+    scratch = room(CLUSTER * 2, [chance.choice(list(Tier)) for _ in range(16)])
+    for _ in range(40):
+        clauses = [f"slots={chance.randint(1, 9)}", f"need_mem={chance.randint(0, 40)}"]
+        clauses += chance.sample(["need_gpus=1", "job_exclusive=y", "node_need_mem=3", "", ""], 2)
+        job = (chance.choice((1, 1, 3)), ";".join(clauses))
+        where = {"copies": chance.randint(1, 3), "zones": (chance.choice((-1, 0xFF, 0xF0F0)),)}
+        assert place(scratch.copy(), job, **where) == place(scratch, job, **where)
+
+
+@pytest.mark.parametrize("seed", range(50))
 def test_masks_behave_as_sorted_sets(seed):
     chance = random.Random(seed)
     members = sorted(chance.sample(range(300), chance.randint(1, 40)))
