@@ -13,7 +13,7 @@ from clues.core.errors import InputError
 from clues.core.settings import Settings
 from clues.report.settings import ReportSettings
 from clues.store.database import Database
-from clues.store.periods import Period, read_period
+from clues.store.periods import Period, Waits, read_period
 from clues.store.series import read_series
 from clues.store.usage import ACTIVITIES, Usage
 
@@ -47,7 +47,14 @@ def report(
     base = prices.base_watts * period.recorded_seconds
     cluster.add({"joules": base, "always_on_joules": base})
     sizes = Counter(group for _, group in nodes)
-    jobs, waited, longest = period.waits
+    waits: defaultdict[tuple[str, str], Waits] = defaultdict(Waits)
+    for (host, group), waited in period.waits.items():
+        scope = names.get(settings.host_key(host), host), group
+        waits[scope] = waits[scope].plus(waited)
+
+    def figures(usage: Usage, host: str = "", group: str = "") -> Json:
+        return {**account(usage, prices), "waits": waits[host, group]._asdict()}
+
     start, end = start or period.first, end or period.last
     return {
         "start": start,
@@ -57,16 +64,15 @@ def report(
         "notes": list(_notes(period, prices, end - start if start and end else 0)),
         "cluster": {
             "nodes": len(names),
-            **account(cluster, prices),
+            **figures(cluster),
             "base_kwh": base / JOULES_PER_KWH,
-            "waits": {"jobs": jobs, "seconds": waited, "longest_seconds": longest},
         },
         "groups": [
-            {"name": group, "nodes": sizes[group], **account(groups[group], prices)}
+            {"name": group, "nodes": sizes[group], **figures(groups[group], group=group)}
             for group in sorted(groups)
         ],
         "nodes": [
-            {"name": name, "group": group, **account(nodes[name, group], prices)}
+            {"name": name, "group": group, **figures(nodes[name, group], name, group)}
             for name, group in sorted(nodes, key=lambda node: natural_order(node[0]))
         ],
         "series": timeline(*steps, period.first or 0, period.last or 0),

@@ -73,7 +73,7 @@ def boot_facts(cluster: Json) -> list[list[str]]:
         ["Mean boot", duration(cluster["mean_boot_seconds"])],
         ["Longest boot", duration(cluster["longest_boot_seconds"])],
         ["Jobs that waited for a boot", f"{waits['jobs']:,}"],
-        ["Their mean wait", duration(waits["seconds"] / waits["jobs"] if waits["jobs"] else None)],
+        ["Their mean wait", _mean_wait(waits)],
         ["Their longest wait", duration(waits["longest_seconds"] or None)],
     ]
 
@@ -90,7 +90,7 @@ def accounts_table(kind: str, accounts: Sequence[Json], currency: str) -> Table:
     """`kind` is Group or Node."""
     heads = [kind, "Nodes" if kind == "Group" else "Group", "Used kWh", "Saved kWh", "Saved"]
     heads += [f"Saved {currency}", "Saved kg CO2", "Busy", "Idle", "Off"]
-    return [*heads, "Cycles", "Boots", "Failed", "Mean boot"], [
+    return [*heads, "Cycles", "Boots", "Failed", "Mean boot", "Waits", "Mean wait"], [
         [
             each["name"],
             f"{each['nodes']:,}" if kind == "Group" else each["group"],
@@ -102,9 +102,15 @@ def accounts_table(kind: str, accounts: Sequence[Json], currency: str) -> Table:
             *(_share(each, activity) for activity in ("busy", "idle", "off")),
             *(f"{each[count]:,}" for count in ("power_cycles", "boots", "failed_boots")),
             duration(each["mean_boot_seconds"]),
+            f"{each['waits']['jobs']:,}",
+            _mean_wait(each["waits"]),
         ]
         for each in accounts
     ]
+
+
+def _mean_wait(waits: Json) -> str:
+    return duration(waits["seconds"] / waits["jobs"] if waits["jobs"] else None)
 
 
 def _share(account: Json, activity: str) -> str:

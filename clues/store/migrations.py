@@ -37,14 +37,20 @@ MIGRATIONS: list[tuple[str, ...]] = [
             warning INTEGER NOT NULL)""",
         """CREATE TABLE mentions (
             decision INTEGER, host_key TEXT, PRIMARY KEY (decision, host_key)) WITHOUT ROWID""",
-        "CREATE TABLE waits (time REAL NOT NULL, seconds REAL NOT NULL)",
+        # A wait has a row for each host that it was for, one with no host for each of their
+        # groups, and one with neither for the cluster.
+        """CREATE TABLE waits (
+            time REAL NOT NULL, host TEXT NOT NULL, group_name TEXT NOT NULL,
+            seconds REAL NOT NULL)""",
         # What outlives the retention. `period` is when the day or month began.
         f"""CREATE TABLE totals (
             monthly INTEGER, period REAL, host TEXT, group_name TEXT,
             start REAL, finish REAL, longest_boot REAL, {_USAGE_1},
             PRIMARY KEY (monthly, period, host, group_name))""",
         """CREATE TABLE wait_totals (
-            period REAL PRIMARY KEY, time REAL, jobs INTEGER, seconds REAL, longest REAL)""",
+            monthly INTEGER, period REAL, host TEXT, group_name TEXT,
+            time REAL, jobs INTEGER, seconds REAL, longest REAL,
+            PRIMARY KEY (monthly, period, host, group_name))""",
         # The whole cluster in steps of `step` seconds. Step 0 has one row: all time.
         f"""CREATE TABLE series (
             step INTEGER, start INTEGER, seconds REAL, {_USAGE_1},

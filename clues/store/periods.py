@@ -10,12 +10,22 @@ from clues.store.ledger import OPEN_SPANS
 from clues.store.usage import COLUMNS, FIGURES, Draw, Usage
 
 
+class Waits(NamedTuple):
+    jobs: int = 0
+    seconds: float = 0.0
+    longest_seconds: float = 0.0
+
+    def plus(self, other: Waits) -> Waits:
+        longest = max(self.longest_seconds, other.longest_seconds)
+        return Waits(self.jobs + other.jobs, self.seconds + other.seconds, longest)
+
+
 class Period(NamedTuple):
     first: float | None  # the first and last recorded moment within it
     last: float | None
     recorded_seconds: float
     usage: dict[tuple[str, str], Usage]  # by host and group
-    waits: tuple[int, float, float]  # how many, their sum and the longest
+    waits: dict[tuple[str, str], Waits]  # likewise; a group has no host, and the cluster neither
     prorated: bool  # an end of the period cuts through a daily or monthly total
     imported: bool
 
@@ -31,13 +41,14 @@ def read_period(sql: Connection, start: float, end: float) -> Period:
     usage: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
     _add_spans(sql, ends, usage)
     prorated = _add_totals(sql, ends, usage)
-    waits = sql.execute(
-        """SELECT coalesce(sum(jobs), 0), total(seconds), coalesce(max(longest), 0) FROM (
-            SELECT time, 1 AS jobs, seconds, seconds AS longest FROM waits
-            UNION ALL SELECT time, jobs, seconds, longest FROM wait_totals)
-        WHERE time >= :start AND time < :end""",
+    rows = sql.execute(
+        """SELECT host, group_name, sum(jobs), total(seconds), max(longest) FROM (
+            SELECT time, host, group_name, 1 AS jobs, seconds, seconds AS longest FROM waits
+            UNION ALL SELECT time, host, group_name, jobs, seconds, longest FROM wait_totals)
+        WHERE time >= :start AND time < :end GROUP BY 1, 2""",
         ends,
-    ).fetchone()
+    )
+    waits = {(host, group): Waits(*figures) for host, group, *figures in rows}
     return Period(first, last, recorded, dict(usage), waits, prorated, bool(imported))
 
 

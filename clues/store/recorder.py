@@ -50,7 +50,7 @@ class Recorder:
         self._records: dict[str, HostRecord] = {}
         self._values: dict[str, Any] = {}
         self._decisions: deque[tuple[float, Decision]] = deque(maxlen=_BACKLOG)
-        self._waits: deque[tuple[float, float]] = deque(maxlen=_BACKLOG)
+        self._waits: deque[tuple[float, str, str, float]] = deque(maxlen=_BACKLOG)
         self._last_run_is_open = True
         # An imported exclusion may name a machine that no longer exists.
         self._hosts = {
@@ -71,7 +71,7 @@ class Recorder:
             self._decisions.append((self._ledger.time, entry))
         elif isinstance(entry, Waited):
             if entry.seconds > 0:
-                self._waits.append((self._ledger.time, entry.seconds))
+                self._add_wait(entry)
         elif isinstance(entry, ClockSet):
             self._ledger.jump(self._ledger.time + entry.offset - self._offset)
             self._offset = entry.offset
@@ -96,7 +96,7 @@ class Recorder:
             )
             ledger.write(sql)
             write_decisions(sql, self._decisions, self._settings)
-            sql.executemany("INSERT INTO waits VALUES (?, ?)", self._waits)
+            sql.executemany("INSERT INTO waits VALUES (?, ?, ?, ?)", self._waits)
             if now >= self._next_tidy:
                 trim_series(sql, ledger.time)
                 # By the earlier clock, so that a wrong step forward does not expire the history.
@@ -123,6 +123,11 @@ class Recorder:
         self._records[name] = record
         self._hosts[name] = record._replace(memory={})
         self._reopened.add(name)
+
+    def _add_wait(self, waited: Waited) -> None:
+        hosts = {(host, self._settings.group_of(host).name) for host in waited.hosts}
+        scopes = sorted({("", ""), *(("", group) for _, group in hosts), *hosts})
+        self._waits.extend((self._ledger.time, *scope, waited.seconds) for scope in scopes)
 
     def _redraw_all(self) -> None:
         for name, record in self._hosts.items():

@@ -9,11 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Draw, Usage
 
 _SLICE = 2000  # rows
+_ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (monthly, period, host, group_name) DO UPDATE SET jobs = jobs + excluded.jobs,
+    seconds = seconds + excluded.seconds, longest = max(longest, excluded.longest)"""
 
 
 class Caps(NamedTuple):
@@ -21,7 +24,7 @@ class Caps(NamedTuple):
 
     spans: int = 1_000_000
     decisions: int = 500_000  # one about several hosts counts once for each
-    waits: int = 200_000
+    waits: int = 500_000  # one counts for the cluster, and for each of its groups and hosts
     days: int = 500_000  # a row is one host's day
 
 
@@ -42,6 +45,7 @@ def tidy(sql: Connection, cutoff: float, caps: Caps) -> bool:
         _fold_waits(sql, cutoff, caps.waits),
         _drop_decisions(sql, cutoff, caps.decisions),
         _fold_days(sql, caps.days),
+        _fold_days_of_waits(sql, caps.days),
     )
     return max(done) >= _SLICE
 
@@ -78,20 +82,26 @@ def _fold_spans(sql: Connection, cutoff: float, cap: int) -> int:
 
 
 def _fold_days(sql: Connection, cap: int) -> int:
-    days = sql.execute("SELECT count(*) FROM totals WHERE monthly = 0").fetchone()[0]
-    rows = sql.execute(
-        f"""SELECT rowid, period, host, group_name, start, finish, longest_boot, {COLUMNS}
-        FROM totals WHERE monthly = 0 ORDER BY period LIMIT ?""",
-        (max(0, min(days - cap, _SLICE)),),
-    ).fetchall()
+    rows = _surplus_days(sql, "totals", f"start, finish, longest_boot, {COLUMNS}", cap)
     totals: _Totals = defaultdict(_Total)
-    for _, day, host, group, start, finish, longest_boot, *amounts in rows:
-        total = totals[datetime.fromtimestamp(day).replace(day=1).timestamp(), host, group]
+    for day, host, group, start, finish, longest_boot, *amounts in rows:
+        total = totals[_month(day), host, group]
         total.cover(start, finish)
         total.add(dict(zip(FIGURES, amounts)), longest_boot=longest_boot)
     _write_totals(sql, totals, monthly=True)
-    sql.executemany("DELETE FROM totals WHERE rowid = ?", [row[:1] for row in rows])
     return len(rows)
+
+
+def _surplus_days(sql: Connection, table: str, columns: str, cap: int) -> list[tuple[Any, ...]]:
+    """Takes the oldest daily rows past the cap out: their day, host, group and `columns`."""
+    days = sql.execute(f"SELECT count(*) FROM {table} WHERE monthly = 0").fetchone()[0]
+    rows = sql.execute(
+        f"""SELECT rowid, period, host, group_name, {columns}
+        FROM {table} WHERE monthly = 0 ORDER BY period LIMIT ?""",
+        (max(0, min(days - cap, _SLICE)),),
+    ).fetchall()
+    sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows])
+    return [row[1:] for row in rows]
 
 
 def _write_totals(sql: Connection, totals: _Totals, monthly: bool) -> None:
@@ -108,14 +118,17 @@ def _write_totals(sql: Connection, totals: _Totals, monthly: bool) -> None:
 
 def _fold_waits(sql: Connection, cutoff: float, cap: int) -> int:
     last = _expired(sql, "waits", "time", cutoff, cap)
-    rows = sql.execute("SELECT time, seconds FROM waits WHERE rowid <= ?", (last,)).fetchall()
-    sql.executemany(
-        """INSERT INTO wait_totals VALUES (?, ?, 1, ?, ?) ON CONFLICT (period) DO UPDATE SET
-        jobs = jobs + 1, seconds = seconds + excluded.seconds,
-        longest = max(longest, excluded.longest)""",
-        [(_day(time)[0], time, seconds, seconds) for time, seconds in rows],
-    )
+    rows = sql.execute(
+        "SELECT host, group_name, time, 1, seconds, seconds FROM waits WHERE rowid <= ?", (last,)
+    ).fetchall()
+    sql.executemany(_ADD_WAITS, [(False, _day(row[2])[0], *row) for row in rows])
     return sql.execute("DELETE FROM waits WHERE rowid <= ?", (last,)).rowcount
+
+
+def _fold_days_of_waits(sql: Connection, cap: int) -> int:
+    rows = _surplus_days(sql, "wait_totals", "time, jobs, seconds, longest", cap)
+    sql.executemany(_ADD_WAITS, [(True, _month(day), *rest) for day, *rest in rows])
+    return len(rows)
 
 
 def _drop_decisions(sql: Connection, cutoff: float, cap: int) -> int:
@@ -132,6 +145,10 @@ def _by_day(start: float, finish: float) -> Iterator[tuple[float, float, float]]
         if finish <= next_day:
             return
         start = next_day
+
+
+def _month(day: float) -> float:
+    return datetime.fromtimestamp(day).replace(day=1).timestamp()
 
 
 def _day(time: float) -> tuple[float, float]:

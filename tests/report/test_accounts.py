@@ -1,5 +1,7 @@
+import csv
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -11,6 +13,7 @@ from clues.core.errors import InputError
 from clues.core.events import ClockSet, Reconfigured
 from clues.core.settings import Group, Watts
 from clues.report.settings import ReportSettings
+from clues.report.tabular import as_csv, as_text
 from clues.store import Database
 from clues.store.series import all_time
 from tests.support.history import DAY, HOUR, PRICES, SETTINGS, T0, Run, report_of
@@ -26,7 +29,9 @@ def test_figures_worked_out_on_paper_over_a_crash_and_two_clock_changes(tmp_path
     with Run(tmp_path, T0 + 10 * HOUR) as run:
         run.wait(HOUR).set(n1="booting").wait(100)
         run.add(ClockSet(-2 * HOUR)).wait(260)
-        run.set(n1="busy", g1="idle").add(Waited("batch", "7", 360), Waited("batch", "", 40))
+        run.set(n1="busy", g1="idle").add(
+            Waited("batch", "7", 360, ["n1"]), Waited("batch", "", 40)
+        )
         run.wait(0.9 * HOUR)
     report = report_of(tmp_path, prices=replace(PRICES, base_watts=50))
 
@@ -52,8 +57,27 @@ def test_figures_worked_out_on_paper_over_a_crash_and_two_clock_changes(tmp_path
     assert cluster["saved_percent"] == approx(100 * 251 / (590 + 4460 + 250))
     assert (cluster["saved_money"], cluster["saved_co2_kg"]) == approx((0.0502, 0.1255))
     assert cluster["waits"] == {"jobs": 2, "seconds": 400, "longest_seconds": 360}
+    assert (n1["waits"]["seconds"], g1["waits"]["seconds"]) == (360, 0)
     assert "configured" in report["notes"][0]
     assert "left out: 6h" in report["notes"][1]
+
+
+def test_a_wait_counts_once_for_each_node_and_group_that_it_was_for(tmp_path):
+    with Run(tmp_path) as run:
+        run.set(n1="idle", n2="idle", n3="off", g1="idle")
+        run.add(Waited("batch", "1", 90, ["n1", "n2", "g1"]), Waited("batch", "2", 30, ["n1"]))
+        run.add(Waited("batch", "3", 5)).wait(HOUR)
+    report = report_of(tmp_path)
+    accounts = report["cluster"], *report["groups"], *report["nodes"]
+    assert {each.get("name"): tuple(each["waits"].values()) for each in accounts} == {
+        None: (3, 125, 90),
+        **dict.fromkeys(("default", "n1"), (2, 120, 90)),
+        **dict.fromkeys(("gpu", "g1", "n2"), (1, 90, 90)),
+        "n3": (0, 0, 0),
+    }
+    assert re.search(r"^n1 .* 2 +1m$", as_text(report), re.MULTILINE)
+    rows = csv.DictReader(as_csv(report).splitlines())
+    assert [row["waits_jobs"] for row in rows] == list("3211210")
 
 
 NEXT = {

@@ -219,6 +219,7 @@ def test_a_database_of_version_1_opens_whole(tmp_path):
     assert cluster["used_kwh"] == pytest.approx(239 * 0.010 + 0.2 + 240 * 0.020)
     assert (cluster["boots"], cluster["mean_boot_seconds"]) == (1, 360)
     assert cluster["waits"] == {"jobs": 2, "seconds": 390, "longest_seconds": 360}
+    assert [node["waits"]["seconds"] for node in report["nodes"]] == [0, 390]
     assert report["series"][-1]["nodes"]["off"] >= 1
 
     def schema(folder):

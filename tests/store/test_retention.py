@@ -27,7 +27,8 @@ def churn(run, steps, seconds):
     chance = random.Random(1)
     for step in range(steps):
         run.set(**{name: ROUND[(step + len(name)) % 6] for name in ("n1", "n22", "g1")})
-        run.add(Decision(["n1", "g1"], SAID), Waited("batch", "1", chance.randint(1, 99)))
+        waited = Waited("batch", "1", chance.randint(1, 99), ["n1", "g1"][: step % 3])
+        run.add(Decision(["n1", "g1"], SAID), waited)
         run.wait(chance.uniform(0, 2 * seconds))
 
 
@@ -58,6 +59,7 @@ def test_caps_bound_every_table_and_keep_the_totals(tmp_path):
         churn(whole, 150, DAY / 2)
         churn(capped, 150, DAY / 2)
         most = {"spans": 30, "mentions": 20, "decisions": 10, "waits": 10, "totals": 9 + 3 * 3}
+        most["wait_totals"] = 9 + 5 * 3
         for table, rows in most.items():
             assert 0 < rows_in(capped.database, table) <= rows, table
         assert rows_in(capped.database, "series WHERE step = 5") <= 60 / 5 + 2

@@ -26,7 +26,9 @@ def connect(cluster):
 
 def post(body=NEW_JOB, path="/RPC2", **headers):
     headers = {"Content_Type": "text/xml", "Content_Length": len(body), **headers}
-    lines = [f"{name.replace('_', '-')}: {value}" for name, value in headers.items() if value is not None]
+    lines = [
+        f"{name.replace('_', '-')}: {value}" for name, value in headers.items() if value is not None
+    ]
     return "\r\n".join([f"POST {path} HTTP/1.0", *lines, "", ""]).encode() + body
 
 
