@@ -98,7 +98,9 @@ STATES = "off booting on draining stopping failed down offline unknown"
 ACTIVITIES = STATES.replace(" on ", " busy idle ")
 NODE = "name state since busy group excluded quarantined code reason next next_at watts"
 ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
-    saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds"""
+    saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds
+    waits"""
+SCOPES = ("cluster", "groups", "nodes")
 OUTCOME = {"": "node done code reason"}
 # The keys of each object, by the path to it.
 JSON = {
@@ -118,11 +120,11 @@ JSON = {
     "history": {"": "time nodes before after code reason user warning"},
     "report": {
         "": "start end recorded_seconds currency notes cluster groups nodes series",
-        "/cluster": f"nodes base_kwh waits {ACCOUNT}",
-        "/cluster/waits": "jobs seconds longest_seconds",
+        "/cluster": f"nodes base_kwh {ACCOUNT}",
         "/groups": f"name nodes {ACCOUNT}",
         "/nodes": f"name group {ACCOUNT}",
-        **{f"/{scope}/seconds": ACTIVITIES for scope in ("cluster", "groups", "nodes")},
+        **{f"/{scope}/seconds": ACTIVITIES for scope in SCOPES},
+        **{f"/{scope}/waits": "jobs seconds longest_seconds" for scope in SCOPES},
         "/series": "start end watts always_on_watts nodes",
         "/series/nodes": ACTIVITIES,
     },
