@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from clues.core.durations import format_duration
 from clues.report import charts, page
 from clues.report.figures import Table, energy
-from clues.report.tabular import aligned as aligned
+from clues.report.tabular import aligned
 from clues.simulator.compare import frontier, waste_at
 from clues.simulator.results import DAY, Result
 from clues.simulator.workload import Workload, list_skipped
