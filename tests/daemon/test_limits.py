@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
+from clues.client import Refused
 from clues.daemon.codec import MAX_BYTES, MAX_ELEMENTS
 from tests.support.cluster import Cluster
 from tests.support.door import NEW_JOB, add_user, answer, connect, exchange, post, send
@@ -83,6 +84,19 @@ def test_past_a_limit_comes_a_clear_refusal_and_the_daemon_goes_on(cluster, case
     status, body = exchange(cluster, request())
     assert status == expected and words in body.decode()
     assert cluster.rpc.new_job("batch", 1, False) == 0
+
+
+def test_names_and_notes_are_capped_and_a_refusal_changes_nothing(cluster):
+    for names, note, words in (
+        (["n1", "n" * 256], "", "longer than 255"),
+        (["n1"] * 100_001, "", "at most 100000"),
+        (["n1"], "x" * 501, "longer than 500"),
+    ):
+        with pytest.raises(Refused, match=words):
+            cluster.call("exclude", names, True, note, 0)
+    assert not cluster.call("status", ["n1"])["nodes"][0]["excluded"]
+    outcomes = cluster.call("exclude", ["n1", "n" * 255], False, "x" * 500, 0)
+    assert outcomes[0]["done"]
 
 
 def test_real_use_is_well_inside_the_limits(cluster):
