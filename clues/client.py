@@ -7,7 +7,6 @@ import hashlib
 import http.client
 import json
 import os
-import re
 import sys
 import xmlrpc.client
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from xml.parsers.expat import ExpatError
 from clues.core.errors import CluesError, InputError
 from clues.files import read_text, replace_text
 from clues.notify import find_daemon, tls_context
+from clues.text import NOT_IN_XML, plain
 
 if TYPE_CHECKING:
     from clues.config import Config
@@ -108,14 +108,15 @@ class Client:
     def send(self, method: str, *args: Any, timeout: Optional[float] = 60) -> Any:
         """Call a method with exactly these arguments."""
         try:
-            body = xmlrpc.client.dumps(args, method, allow_none=True).encode(errors="replace")
+            body = xmlrpc.client.dumps(args, method, allow_none=True)
         except OverflowError:
             raise CluesError("a number is too large to send") from None
-        if re.search(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", body):
-            raise InputError("an argument holds a control character")
+        if unfit := NOT_IN_XML.search(body):
+            shown = plain(unfit[0])
+            raise InputError(f"an argument holds {shown}, a control character or not UTF-8 text")
         try:
             with closing(self._connection(timeout)) as connection:
-                connection.request("POST", "/RPC2", body, {"Content-Type": "text/xml"})
+                connection.request("POST", "/RPC2", body.encode(), {"Content-Type": "text/xml"})
                 response = connection.getresponse()
                 data = response.read()
             if response.status != 200:

@@ -1,6 +1,9 @@
 """Text as it is shown. What users, jobs and nodes wrote must not act on whatever shows it."""
 
+import re
 from typing import Optional
+
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def plain(text: str) -> str:

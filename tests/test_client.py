@@ -60,6 +60,9 @@ def test_a_bad_address_is_named(tmp_path, url):
     assert done.returncode == 1 and url in done.stderr and "Traceback" not in done.stderr
 
 
-def test_text_that_xml_cannot_carry_is_refused_before_sending():
-    with pytest.raises(InputError, match="control character"):
-        Client("nowhere").call("why", "a\x1b")
+@pytest.mark.parametrize(
+    ("text", "shown"), [("\x1b", "x1b"), ("\uffff", "uffff"), ("\udce9", "e9")]
+)
+def test_text_that_xml_cannot_carry_is_refused_before_sending(text, shown):
+    with pytest.raises(InputError, match=f"{shown}, a control character"):
+        Client("nowhere").call("why", f"a{text}")

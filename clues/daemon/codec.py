@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import xmlrpc.client
 import zlib
 from typing import Any
 from xml.parsers import expat
 
 from clues.core.errors import InputError
+from clues.text import NOT_IN_XML
 
 MAX_BYTES = 4 * 2**20  # of a call, packed or unpacked
 MAX_DEPTH = 16
@@ -16,7 +16,6 @@ MAX_ELEMENTS = 250_000
 MAX_DIGITS = 64
 
 _NUMBERS = {"int", "i1", "i2", "i4", "i8", "biginteger", "double", "float", "bigdecimal"}
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def unpack(packed: bytes) -> bytes:
@@ -53,7 +52,7 @@ def decode_call(body: bytes) -> tuple[str, tuple[Any, ...]]:
 
 def encode_reply(value: Any) -> bytes:
     reply = value if isinstance(value, xmlrpc.client.Fault) else (value,)
-    return _NOT_IN_XML.sub("\ufffd", xmlrpc.client.dumps(reply, methodresponse=True)).encode()
+    return NOT_IN_XML.sub("\ufffd", xmlrpc.client.dumps(reply, methodresponse=True)).encode()
 
 
 def _refuse_doctype(*declaration: object) -> None:
