@@ -12,7 +12,7 @@ from clues.report.accounts import Json
 from clues.text import plain, spreadsheet_cell
 
 # Of the accounts' columns, those that fit a terminal.
-_NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13, 14, 15)
+_NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13, 15)
 
 
 def as_text(report: Json, most_nodes: int | None = None) -> str:

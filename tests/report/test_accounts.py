@@ -75,7 +75,7 @@ def test_a_wait_counts_once_for_each_node_and_group_that_it_was_for(tmp_path):
         **dict.fromkeys(("gpu", "g1", "n2"), (1, 90, 90)),
         "n3": (0, 0, 0),
     }
-    assert re.search(r"^n1 .* 2 +1m$", as_text(report), re.MULTILINE)
+    assert re.search(r"^n1 .* 1m$", as_text(report), re.MULTILINE)
     rows = csv.DictReader(as_csv(report).splitlines())
     assert [row["waits_jobs"] for row in rows] == list("3211210")
 
