@@ -16,21 +16,16 @@ from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig, hook_files
 
 SLURM_TICK = 30  # seconds; Slurm's periodic work makes back-to-back trials fall in step with it
 SIDES = {
-    "Slurm's own power saving": ("slurm", ()),
-    "clues, sleeping = schedulable": ("schedulable", ()),
-    "clues, sleeping = drained": ("drained", ()),
-    "Slurm's own, batch_sched_delay=0": ("slurm", ("SchedulerParameters=batch_sched_delay=0",)),
-    "clues, drained, batch_sched_delay=0": (
-        "drained",
-        ("SchedulerParameters=batch_sched_delay=0",),
-    ),
+    "Slurm's own power saving": "slurm",
+    "clues, sleeping = schedulable": "schedulable",
+    "clues, sleeping = drained": "drained",
 }
 
 
 def measure(side, trials, boot_time):
-    sleeping, settings = SIDES[side]
+    sleeping = SIDES[side]
     files = hook_files("job_submit") if sleeping == "drained" else {}
-    settings += ("JobSubmitPlugins=lua",) if files else ()
+    settings = ["JobSubmitPlugins=lua"] if files else []
     with Rig(*settings, sleeping=sleeping, boot_time=boot_time, files=files) as rig:
         if sleeping != "slurm":
             rig.serve(manager="")
@@ -57,7 +52,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=20, help="for each side")
     parser.add_argument("--boot-time", type=float, default=2)
-    parser.add_argument("--clusters", type=int, default=2, help="that share a side's trials")
+    parser.add_argument("--clusters", type=int, default=4, help="that share a side's trials")
     args = parser.parse_args()
     if not AVAILABLE:
         sys.exit(f"needs {NEEDS}")

@@ -164,9 +164,6 @@ class Rig:
 
     # Power
 
-    def power_on(self, node):
-        self._script("on", node, "-b")
-
     def power_off(self, node):
         self._script("off", node)
 
