@@ -63,7 +63,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def enable(args: argparse.Namespace) -> int:
-    return _exclude(args, False, "", 0)
+    return _show(args, call(args, "exclude", node_names(args), False))
 
 
 def disable(args: argparse.Namespace) -> int:
@@ -78,19 +78,7 @@ def disable(args: argparse.Namespace) -> int:
             raise InputError(f"--for: {error}") from None
         if not seconds:
             raise InputError("--for must be more than 0; leave it out to disable until enabled")
-    return _exclude(args, True, plain(args.reason), seconds)
-
-
-def _exclude(args: argparse.Namespace, excluded: bool, note: str, seconds: float) -> int:
-    """The daemon takes any name, as 0.89 did, but a typing slip must not look like success."""
-    names = node_names(args)
-    view = call(args, "status", names)
-    all_listed = all(manager["read_age"] is not None for manager in view["managers"])
-    unknown = dict.fromkeys(view["unknown_names"] if all_listed else ())
-    known = [name for name in names if name not in unknown]
-    outcomes = call(args, "exclude", known, excluded, note, seconds) if known else []
-    refusal = {"done": False, "code": "unknown_node", "reason": "no manager lists this node"}
-    return _show(args, [*outcomes, *({"node": name, **refusal} for name in unknown)])
+    return _show(args, call(args, "exclude", node_names(args), True, plain(args.reason), seconds))
 
 
 def power(args: argparse.Namespace) -> int:

@@ -55,6 +55,10 @@ def exclude(cluster: Cluster, event: Exclude) -> None:
             outcomes.append(Outcome(name, event.excluded, IN_FILE))
             continue
         host = cluster.hosts.get(key)
+        lifts = not wish and (host.exclusion if host else key in cluster.unlisted)
+        if event.listed_only and not (cluster.find(name) or lifts):
+            outcomes.append(Outcome(name, False, UNKNOWN))
+            continue
         if host:
             host.exclusion = wish
             cluster.dirty[host] = None

@@ -138,6 +138,7 @@ class Exclude:
     user: str = ""
     note: str = ""
     seconds: float = 0  # 0 is until enabled
+    listed_only: bool = False  # refuse a name that no manager lists, as a slip in typing
 
 
 @dataclass(frozen=True)

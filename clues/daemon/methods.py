@@ -85,13 +85,9 @@ class Methods:
         user = self.allow(caller, credential, ADMINS)
         nodes, out = node_names(names), flag("excluded", excluded)
         said, lasting = text("note", note, LONGEST_NOTE), number("seconds", seconds)
-        # The engine keeps any name, so a typing mistake is caught here. `enable` can clear one.
-        asked = nodes if out else []
-        unknown = set(self.daemon.view(lambda engine: views.status(engine, asked))["unknown_names"])
-        known = [node for node in nodes if node not in unknown]
-        reason = Reason("unknown_node", "no manager lists this node")
-        refused = [_outcome(Outcome(node, False, reason), "") for node in nodes if node in unknown]
-        return self._command(lambda t: Exclude(t, known, out, user, said, lasting)) + refused
+        return self._command(
+            lambda ticket: Exclude(ticket, nodes, out, user, said, lasting, listed_only=True)
+        )
 
     def power(
         self, caller: Caller, credential: object, names: object, on: object
@@ -121,8 +117,8 @@ class Methods:
         self.allow(caller, credential, (Role.ADMIN, Role.NODE))
         name, boot = text("node", node), text("boot_id", boot_id)
         beat = Beat(name, number("sent", sent), boot, texts("jobs", jobs))
-        self._post_and_wait(beat)
-        return True
+        self.daemon.post(beat)
+        return self.daemon.view(lambda engine: engine.cluster.find(name) is not None)
 
     def announce(
         self,

@@ -80,6 +80,13 @@ def test_disable_and_enable(clues):
     eventually(lambda: "disabled" not in clues("status"))
 
 
+def test_enable_lifts_an_exclusion_that_an_old_client_set_on_an_unlisted_name(cluster, clues):
+    assert cluster.rpc.exclude_node(cluster.token, "gone")[0]
+    assert "refused: gone" in clues("disable", "gone", status=1)
+    assert clues("enable", "gone") == "gone: enabled\n"
+    assert "refused: gone" in clues("enable", "gone", status=1)
+
+
 def test_poweroff_refuses_a_node_with_a_job(cluster, clues):
     cluster.submit()
     eventually(lambda: "busy" in clues("status", "n1"))
