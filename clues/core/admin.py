@@ -21,7 +21,7 @@ IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
 MODES = {
     Mode.RUNNING: Reason("resumed", "resumed: nodes are switched on and off as needed"),
     Mode.PAUSED: Reason("paused", "paused: nothing is switched on or off by itself"),
-    Mode.ALL_ON: Reason("all_on", "every node is booted, and stays on until `clues resume`"),
+    Mode.ALL_ON: Reason("all_on", "every node will be booted, and stays on until `clues resume`"),
 }
 STRANGERS_LOGGED = 1000
 

@@ -24,7 +24,10 @@ _JOB_STATES = {
     JobState.RUNNING: Reason("running", "it is running"),
     JobState.BOOTING: Reason("booting", "it has been given nodes, and waits for them to boot"),
     JobState.LIMITED: Reason("blocked", "it waits on a limit of its manager, and not for nodes"),
-    JobState.OTHER: Reason("blocked", "it does not wait for nodes: it is held, blocked or ending"),
+    JobState.OTHER: Reason(
+        "blocked",
+        "it does not wait for nodes: it is held, blocked or ending, or the log shows a bad line",
+    ),
 }
 
 

@@ -16,7 +16,7 @@ from clues.core.model import Mode, Power, Reason, Seen, State
 SETTLING = 30.0
 LONGEST_HOLD = 3600.0
 
-EMPTY = Reason("empty", "drained, and a new read shows no job")
+EMPTY = Reason("empty", "a new read shows no job")
 POWER_IS_OFF = Reason("off", "its power reads off")
 SETTLED = Reason("off", "reported down after the power-off")
 

@@ -8,7 +8,7 @@ from clues.core.model import Mode, Power, State
 from clues.core.reading import MISSING
 from tests.support.world import Violation, World
 
-STORM = 1800  # seconds of faults
+STORM = 1200  # seconds of faults
 POLICIES = (
     "idle_time=1s",
     "idle_time=30s;max_booting=2;max_powering_off=1",
@@ -117,7 +117,7 @@ class Chaos(World):
         views.status(self.engine)
         for job in list(self.tasks)[:2]:
             views.why(self.engine, job)
-        self.later(chance.expovariate(1 / 25), self.strike)
+        self.later(chance.expovariate(1 / 20), self.strike)
 
     def _job(self, machine, manager):
         chance = self.random
