@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterator, Mapping
+from functools import partial
 
 from clues.config import Config
 from clues.core.errors import CluesError
@@ -13,6 +14,7 @@ from clues.managers.plugin import Plugin, find_plugin
 from clues.setup import managers
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.power_checks import check_power
+from clues.setup.scripts import check_script
 from clues.setup.server_checks import check_daemon, check_state_folder
 from clues.setup.survey import survey, this_machine
 from clues.text import counted
@@ -54,6 +56,8 @@ def _check_config(config: Config) -> Iterator[Finding]:
         if not (os.path.isfile(path) and os.access(path, os.X_OK)):
             text = f"{role} is {path}, which is not an executable file"
             yield error("config", text, "correct the path, or chmod +x the file")
+        else:
+            yield from check_script("config", path)
 
 
 def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None, list[NodeReport]]:
@@ -63,10 +67,15 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
     except CluesError as failure:
         yield error("plugin", str(failure), f"correct [manager {name}] or plugin_dir")
         return []
-    yield from _check_scripts(plugin)
+    verbs = () if plugin.shipped else filter(plugin.command, _VERBS)
+    faults = [fault for verb in verbs for fault in check_script("plugin", _script(plugin, verb))]
+    yield from faults
+    yield from _check_missing_scripts(plugin)
     try:
         found = survey(manager, config.server)
     except CluesError as failure:
+        if faults:  # they say how to mend it
+            return []
         by_hand = " ".join(plugin.command("nodeinfo") or ())
         mend = f"check that {name} is up and its commands are in PATH, then try {by_hand}"
         yield error("plugin", f"{name}: the nodes cannot be read: {failure}", mend)
@@ -87,13 +96,12 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
     return found.nodes
 
 
-def _check_scripts(plugin: Plugin) -> Iterator[Finding]:
-    def script(verb: str) -> str:
-        return f"{plugin.folder / plugin.name}.{verb}"
+def _script(plugin: Plugin, verb: str) -> str:
+    return f"{plugin.folder / plugin.name}.{verb}"
 
-    for verb in () if plugin.shipped else filter(plugin.command, _VERBS):
-        if not os.access(script(verb), os.X_OK):
-            yield error("plugin", f"{script(verb)} is not executable", "chmod +x it")
+
+def _check_missing_scripts(plugin: Plugin) -> Iterator[Finding]:
+    script = partial(_script, plugin)
     if not plugin.command("jobinfo"):
         text = f"{plugin.name} has no jobinfo script, so only announced jobs boot nodes"
         yield warning("plugin", text, f"write {script('jobinfo')}")

@@ -20,6 +20,7 @@ from clues.power.settings import PowerSettings
 from clues.power.wol import WolDriver
 from clues.process import kill_all
 from clues.setup.findings import Finding, error, ok, warning
+from clues.setup.scripts import check_script
 
 _AT_ONCE = 64
 _TOOLS = {"ipmi": "ipmitool", "wol": "ssh"}
@@ -89,11 +90,8 @@ def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
         if b"clues.cli.by_hand" in start:
             text = f"{bin_dir / name} is clues's own command, which would only call itself"
             yield error("power", text, f"put the site's script there, {other_way}")
-        elif not re.match(rb"\x7fELF|#![^\r\n]*\n", start):
-            text = f"{bin_dir / name} has no #! line, or has Windows line endings"
-            yield error(
-                "power", text, "begin it with #!/bin/sh, and save it with Unix line endings"
-            )
+        else:
+            yield from check_script("power", str(bin_dir / name))
 
 
 def _read(config: Config, node: NodeReport) -> Finding:

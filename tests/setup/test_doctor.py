@@ -90,6 +90,17 @@ def test_a_head_that_is_also_a_node_must_be_excluded_and_is_never_cycled(tmp_pat
     assert cluster.calls("poweroff") == []
 
 
+def test_scripts_saved_on_windows_are_named_before_they_are_needed(tmp_path, doctor):
+    cluster = Cluster(tmp_path, extra=f"[hooks]\nfail = {tmp_path}/hook")
+    names = ("hook", "plugins/batch/batch.drain", "plugins/batch/batch.nodeinfo")
+    for name in names:
+        (tmp_path / name).write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+        (tmp_path / name).chmod(0o755)
+    status, said = doctor(cluster)
+    assert status == 1 and "is up" not in said
+    assert all(f"{name} has no #! line, or has Windows line endings" in said for name in names)
+
+
 def test_bmc_faults_fold_and_a_shared_address_blocks_a_cycle(tmp_path, doctor):
     with bound_socket() as a, bound_socket() as b:
         table = f"n1 {address_of(a)}\nn2 {address_of(b)}\nn3 {address_of(b)}\n"
