@@ -57,7 +57,8 @@ def listed_work(program: str) -> list[str]:
 def send(client: Client, node: str, jobs: Callable[[], Sequence[str]]) -> list[str]:
     sent = time.time()  # before the look, so that an older look never passes for a newer one
     work = [plain(job)[:MAX_NAME_LENGTH] for job in jobs()[:_MOST_JOBS]]
-    client.call("heartbeat", node, sent, boot_id(), work)
+    if not client.call("heartbeat", node, sent, boot_id(), work):
+        raise CluesError(f"the beat was ignored: no manager lists {node} (see --node)")
     return work
 
 

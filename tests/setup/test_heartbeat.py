@@ -78,6 +78,8 @@ def test_the_loop_outlasts_the_daemon_and_one_beat_fails_plainly(tmp_path):
         (tmp_path / "wrong").write_text(f"token:heartbeat:{'0' * 40}\n")
         refused = cluster.cli("heartbeat", "--once", "--token-file", tmp_path / "wrong")
         assert (refused.returncode, "not authorized" in refused.stderr) == (1, True)
+        stranger = cluster.cli("heartbeat", "--once", "--node", "n9")
+        assert (stranger.returncode, "no manager lists n9" in stranger.stderr) == (1, True)
         cluster.configure(server={"port": cluster.url.rpartition(":")[2]})
     absent = cluster.cli("heartbeat", "--once")
     assert (absent.returncode, f"no daemon answers at {cluster.url}" in absent.stderr) == (1, True)
