@@ -21,7 +21,6 @@ from clues.core import (
     admin,
     boot,
     events,
-    lots,
     power_off,
     power_on,
     reading,
@@ -114,8 +113,6 @@ class Engine:
         stale = False
         for demand in self.demands.values():
             stale |= demand.needs_plan()
-            if demand:
-                stale |= lots.refresh(cluster, demand.table)
         budget = Budget.of(cluster.scopes, Charge.BUSY)
         if stale or budget != self._budget:
             self._budget = budget.copy()
