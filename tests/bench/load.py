@@ -15,6 +15,7 @@ MANAGER = "batch"
 SHAPES = 300
 JOBS_PER_NODE = 10
 RACK = 40
+BLOCK = 10  # nodes that are emptied and filled together, so that the load does not drift
 
 
 class Kind(NamedTuple):
@@ -116,8 +117,9 @@ class Load:
         for _ in range(size * JOBS_PER_NODE):
             self.submit(self.chance.choice(self.shapes))
         self.node_lines = dict.fromkeys(self.nodes)
-        for first in range(0, len(self.crowded), RACK):
-            self._fill(self.crowded[first : first + RACK])
+        self._blocks = [self.crowded[n : n + BLOCK] for n in range(0, len(self.crowded), BLOCK)]
+        for block in self._blocks:
+            self._fill(block)
         self.show(*nodes)
 
     def groups(self):
@@ -164,15 +166,14 @@ class Load:
         for node in nodes:
             node.jobs.remove(job)
         self._use(shape, nodes, +1)
-        return nodes
 
     def churn(self):
         """End jobs on 1% of the nodes, start others there, and submit as many as started."""
-        changed = {}
-        while len(changed) < len(self.nodes) / 100:
-            node = self.chance.choice(self.crowded)
-            changed.update(dict.fromkeys(self.end(node.jobs[0]) if node.jobs else [node]))
-        self._fill(list(changed))
+        for block in self.chance.sample(self._blocks, max(1, len(self.nodes) // 100 // BLOCK)):
+            for node in block:
+                while node.jobs:
+                    self.end(node.jobs[0])
+            self._fill(block)
 
     def change_every_line(self):
         """As a plugin would that printed each node's load, and let the times of its jobs drift."""

@@ -15,13 +15,15 @@ from tests.support.cluster import ROOT
 def test_the_load_stays_as_described_while_it_churns():
     load, reader = Load(1000), Reader("batch")
     reader.nodes(load.nodeinfo())
-    for _ in range(50):
+    running = len(load.running)
+    for _ in range(100):
         load.churn()
         changed, _, complaints = reader.nodes(load.nodeinfo())
-        assert 5 <= len(changed) <= 80 and not complaints
+        assert 5 <= len(changed) <= 10 and not complaints
     nodes = Reader("batch").nodes(load.nodeinfo())[0]
     queued = [job for job in reader.jobs(load.jobinfo())[0] if job.state is JobState.QUEUED]
     assert (len(queued), len({job.shape for job in queued})) == (10_000, SHAPES)
+    assert 0.9 < len(load.running) / running < 1.1
     assert sum(node.state is Seen.DOWN for node in nodes) == 150
     assert sum(node.free_slots < node.total_slots for node in nodes) > 650
 
