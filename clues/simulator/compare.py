@@ -11,8 +11,9 @@ from functools import partial
 from math import ceil
 from typing import Any, Callable, Optional
 
+from clues.report.accounts import JOULES_PER_KWH
 from clues.simulator.replay import History, replay
-from clues.simulator.results import JOULES_PER_KWH, Result, assess
+from clues.simulator.results import Result, assess
 from clues.simulator.scenario import Scenario
 from clues.simulator.workload import Workload
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clues.report.accounts import JOULES_PER_KWH
 from clues.simulator.replay import History, Usage
 from clues.simulator.scenario import Scenario
 
 DAY = 86400
-JOULES_PER_KWH = 3.6e6
 
 
 class Figures(NamedTuple):
