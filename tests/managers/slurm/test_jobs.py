@@ -10,7 +10,6 @@ from clues.managers.slurm.jobs import array_size, jobinfo, pending_state
 from tests.support.scripts import write_script
 from tests.support.slurm_replay import load
 
-NOW = int(time.time())
 ONE = "slots=1;need_cores=1;node_need_mem=100"
 
 # What each submission in the captures means: its state and copies, then vnodes and spec by part.
@@ -66,7 +65,7 @@ def queue(*changes, **shown):
 
 
 def reservation(name, nodes, start, flags="SPEC_NODES"):
-    times = f"StartTime={NOW + start} EndTime={NOW + start + 600}"
+    times = f"StartTime={start} EndTime={start + 600}"
     return f"ReservationName={name} {times} Nodes={nodes} Flags={flags} State=INACTIVE\n"
 
 
@@ -139,13 +138,14 @@ def test_running_tasks_count_against_a_throttle(replay):
 
 
 def test_licences_go_to_the_first_jobs_that_could_start(replay):
-    later = {"Reason": "BeginTime", "EligibleTime": str(NOW + 9000), "Licenses": "a:2"}
+    begin = int(time.time()) + 9000
+    later = {"Reason": "BeginTime", "EligibleTime": str(begin), "Licenses": "a:2"}
     wanted = ["a:2,b", "a*2", "a|c@db", "c@db:1", "a"]
     shown = "LicenseName=a Free=2\nLicenseName=b Free=0\nLicenseName=c@db Free=1\n"
     replay(queue(later, *({"Licenses": text} for text in wanted), licenses=shown))
     jobs = read()
     assert "".join(job.state.value for job in jobs.values()) == "QHQQHH"
-    assert spec_of(jobs["1"]).not_before == NOW + 9000
+    assert spec_of(jobs["1"]).not_before == begin
 
 
 def test_states_of_started_jobs(replay):
@@ -157,10 +157,11 @@ def test_states_of_started_jobs(replay):
 
 
 def test_reserved_nodes_are_wanted_on_time_and_offered_only_to_their_own_jobs(replay):
+    now = int(time.time())
     shown = (
-        reservation("now", "n[1-2]", -10)
-        + reservation("soon", "n3", 1800)
-        + reservation("repair", "n4", -10, "MAINT,SPEC_NODES")
+        reservation("now", "n[1-2]", now - 10)
+        + reservation("soon", "n3", now + 1800)
+        + reservation("repair", "n4", now - 10, "MAINT,SPEC_NODES")
     )
     replay(queue({}, {"TimeLimit": "5:00"}, {"Reservation": "now"}, reservation=shown))
     jobs = read()
@@ -169,7 +170,7 @@ def test_reserved_nodes_are_wanted_on_time_and_offered_only_to_their_own_jobs(re
     assert spec_of(jobs["3"]).hostnames == {"n1", "n2"}
     assert not spec_of(jobs["3"]).avoided & {"n1", "n2"}
     soon = spec_of(jobs["reservation:soon"])
-    assert (soon.reservation, soon.not_before, soon.hostnames) == (True, NOW + 1800, {"n3"})
+    assert (soon.reservation, soon.not_before, soon.hostnames) == (True, now + 1800, {"n3"})
     assert jobs["reservation:now"].facts.copies == 2
     assert "reservation:repair" not in jobs
 

@@ -8,11 +8,11 @@ from clues.managers.slurm.drains import drain, resume
 from clues.managers.slurm.nodes import nodeinfo
 from tests.support.slurm_replay import load
 
-NOW = int(time.time())
 
-
-def record(name, state, reason="", started=NOW - 900, more=""):
-    why = f"   Reason={reason} [root@{NOW - 60}]\n" if reason else ""
+def record(name, state, reason="", uptime=900, more=""):
+    now = int(time.time())
+    started = "None" if uptime is None else now - uptime
+    why = f"   Reason={reason} [root@{now - 60}]\n" if reason else ""
     return (
         f"NodeName={name} Arch=x86_64\n   {more} CPUAlloc=0 CPUTot=8\n\n   State={state}\n"
         f"   BootTime={started} SlurmdStartTime={started}\n{why}\n"
@@ -60,8 +60,8 @@ def test_states(replay):
         ("IDLE+CLOUD+POWERED_DOWN",): "down",
         ("IDLE+DRAIN", MARK): "free drained",
         ("DOWN+DRAIN", MARK): "free drained",
-        ("DOWN+DRAIN", MARK, "None"): "down drained",
-        ("UNKNOWN+DRAIN", MARK, "None"): "down drained",
+        ("DOWN+DRAIN", MARK, None): "down drained",
+        ("UNKNOWN+DRAIN", MARK, None): "down drained",
         ("DOWN+DRAIN+NOT_RESPONDING", f"{MARK} : Not responding"): "down drained",
         ("DOWN+NOT_RESPONDING", "Not responding"): "down",
         ("DOWN+NOT_RESPONDING", "Node unexpectedly rebooted"): "down",
@@ -72,8 +72,8 @@ def test_states(replay):
         ("IDLE+DRAIN", f"repair, was {MARK}"): "offline",
         ("DOWN+DRAIN+INVALID_REG", MARK): "offline",
         ("IDLE+REBOOT_REQUESTED",): "offline",
-        ("UNKNOWN", "", "None"): "unknown",
-        ("IDLE", "", "None"): "unknown",
+        ("UNKNOWN", "", None): "unknown",
+        ("IDLE", "", None): "unknown",
         ("IDLE+NEVER_SEEN",): "unknown",
     }
     check(replay, cases)
@@ -110,24 +110,25 @@ def test_a_node_under_maintenance_stays_on(replay):
     assert not read()["n1"].off_when_idle
 
 
-MIXED_OWNERS = (
-    record("n1", "IDLE"),
-    record("n2", "IDLE+DRAIN", "repair"),
-    record("n3", "DOWN+NOT_RESPONDING", "Not responding"),
-    record("n4", "IDLE+DRAIN", MARK),
-    record("n5", "DOWN+DRAIN", MARK, NOW - 1),
-    record("n6", "MIXED+DRAIN", MARK, NOW - 1),
-    record("n7", "IDLE"),
-)
+def mixed_owners():
+    return cluster(
+        record("n1", "IDLE"),
+        record("n2", "IDLE+DRAIN", "repair"),
+        record("n3", "DOWN+NOT_RESPONDING", "Not responding"),
+        record("n4", "IDLE+DRAIN", MARK),
+        record("n5", "DOWN+DRAIN", MARK, uptime=1),
+        record("n6", "MIXED+DRAIN", MARK, uptime=1),
+        record("n7", "IDLE"),
+    )
 
 
 def test_drain_skips_what_is_drained_already(replay):
-    updates = replay(cluster(*MIXED_OWNERS))
+    updates = replay(mixed_owners())
     drain(["n1", "n2", "n3", "n4", "gone"])
     assert updates() == [f"nodename=n[1,3] state=drain reason={MARK}"]
 
 
 def test_resume_lifts_only_our_drain_and_sets_idle_only_what_is_fresh_and_empty(replay):
-    updates = replay(cluster(*MIXED_OWNERS))
+    updates = replay(mixed_owners())
     resume([f"n{number}" for number in range(1, 8)])
     assert updates() == ["nodename=n5 state=idle", "nodename=n[4,6] state=resume"]
