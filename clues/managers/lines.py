@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from sys import intern
+from time import sleep
 from typing import Optional
 
 from clues.core.errors import CluesError, InputError
@@ -63,6 +64,7 @@ def _lines(text: str) -> Iterator[str]:
             # Not splitlines(), which also breaks at characters that an attribute may hold.
             yield text[start:end].split("\n")
             start = end
+            sleep(0)  # lets a call's thread run, which would otherwise wait 5 ms for each turn
         yield text[start:].split("\n")
 
     return filter(None, chain.from_iterable(pages()))
