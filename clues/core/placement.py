@@ -214,7 +214,7 @@ class Room:
         return placed
 
     def _fill(self, parts: Parts, copies: int, zone: Mask) -> Placed:
-        if copies <= 1:
+        if copies * len(parts) <= 1:
             return self._place_batch(parts, copies, zone)
         with self._only_for(parts, zone):
             if divisible(parts):

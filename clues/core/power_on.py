@@ -164,7 +164,7 @@ def choose(cluster: Cluster, demands: Iterable[Demand]) -> None:
     boots = _Round(cluster)
     if cluster.ordered:
         boots.obey_orders()
-    for demand in demands:
+    for demand in demands if cluster.mode is not Mode.PAUSED else ():
         boots.serve(demand)
     if cluster.retries or cluster.breaker.open:
         boots.retry()
