@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from math import ceil
 from typing import Any, Optional
 
@@ -30,7 +31,7 @@ class Adaptive:
         )
         self._absent: dict[str, Any] = dict(pools) if isinstance(pools, dict) else {}
         self._forecasts: dict[str, Forecast] = {}  # the most frugal pool first
-        self._homes: dict[tuple[str, str], _Choice] = {}
+        self._homes: defaultdict[str, dict[str, _Choice]] = defaultdict(dict)  # by manager and job
         self._choices: dict[tuple[str, Shape], list[_Choice]] = {}
         self._listing: set[str] = set()  # managers that are known to list jobs
         # A manager's first jobs wait here until all its pools have been shown. They are not news.
@@ -49,7 +50,7 @@ class Adaptive:
                 del found[job.id]
         elif new and _is_live(new, now):
             self._note(manager, new, now, learn=True)
-        elif home := self._homes.pop((manager, job.id), None):
+        elif home := self._homes[manager].pop(job.id, None):
             home[0].drop(job.id, now)
 
     def warmth(self, pool: Pool, now: float) -> Warmth:
@@ -83,10 +84,10 @@ class Adaptive:
             return Forecast(pool, now, {})  # damaged; it can all be learned again
 
     def _note(self, manager: str, job: Job, now: float, learn: bool) -> None:
-        home = self._homes.get((manager, job.id)) or self._home_for(manager, job)
+        home = self._homes[manager].get(job.id) or self._home_for(manager, job)
         if home is None:
             return
-        forecast, nodes = self._homes[manager, job.id] = home
+        forecast, nodes = self._homes[manager][job.id] = home
         user, walltime, copies = job.facts
         start = None
         if job.state is JobState.BOOTING:
@@ -109,9 +110,10 @@ class Adaptive:
             ]
         if len(choices) > 1:
             placed = job.state is not JobState.QUEUED  # and so has left `free` already
-            for forecast, nodes in choices:
+            for choice in choices:
+                forecast, nodes = choice
                 if forecast.pool.free >= (1 if placed else nodes) and forecast.pool.size >= nodes:
-                    return forecast, nodes
+                    return choice
         return max(choices, key=lambda choice: choice[0].pool.size >= choice[1], default=None)
 
 
