@@ -98,6 +98,8 @@ def confirm(cluster: Cluster, host: Host) -> None:
     if not host.switching:
         host.powered, host.powered_at = True, cluster.now
         host.cycles += 1
+        for node in host.nodes:
+            node.start_unsure = False  # the next start may be this one
         switching.send(cluster, host, on=True)
         del cluster.preparing[host]
         cluster.dirty[host] = None

@@ -36,6 +36,7 @@ class Node:
         self.retry_at = -inf
         self.away = False  # off, or was; "up" is not believed until `is_back`
         self.old_start = ""
+        self.start_unsure = False  # it may have started again between that read and our power-off
         self.seen_away = False
         self.up_since: Optional[float] = None  # while away and yet reported up
         self.claimed = False
@@ -53,13 +54,15 @@ class Node:
         """Up beyond doubt. A manager can show a dead node as up for minutes."""
         if not (self.up and self.away):
             return self.up
+        if self.start_unsure:
+            return False
         if self.report.started or self.old_start:
             return self.report.started not in ("", self.old_start)
         return self.seen_away and self.settled
 
     def leave(self, old_start: str) -> None:
         self.away, self.old_start, self.up_since = True, old_start, None
-        self.seen_away = self.down
+        self.seen_away, self.start_unsure = self.down, False
 
 
 class Order(NamedTuple):

@@ -117,6 +117,8 @@ def _add(cluster: Cluster, table: Table, report: NodeReport) -> Node:
     off = host.known and (not host.powered or host.state is State.STOPPING)
     if not records.recall(node) and (off or report.state is Seen.DOWN):
         node.leave(report.started if off or report.drained else "")
+    if host.state is State.STOPPING and node.old_start:
+        node.start_unsure = cluster.now < host.since + host.group.rules.poweroff_timeout
     if host.state is State.DRAINING:
         cluster.draining[host] = None
         scripts.read_again(cluster, node)

@@ -113,6 +113,7 @@ def confirm(cluster: Cluster, host: Host) -> None:
     else:
         for node in nodes:
             node.leave(node.report.started)
+            node.start_unsure = cluster.settings.live and bool(node.old_start)
         host.order = host.order if host.order and host.order.on else None
         host.down_at, host.read_off = None, False
         cluster.move(host, Trigger.CONFIRMED, EMPTY)
@@ -160,6 +161,9 @@ def _hold(cluster: Cluster, host: Host, reason: Reason) -> None:
 
 
 def switched(cluster: Cluster, host: Host, event: Switched) -> None:
+    for node in host.nodes:
+        if node.start_unsure:
+            scripts.read_again(cluster, node)
     if host.state is not State.STOPPING:
         return
     host.command_error = event.error

@@ -37,6 +37,8 @@ def _take_stock(cluster: Cluster, host: Host) -> bool:
         report = node.report
         if node.settled and not report.problem:
             node.marked = report.drained
+            if node.start_unsure and not host.switching:
+                node.old_start, node.start_unsure = report.started or node.old_start, False
         if node.up and node.away and not node.is_back:
             _doubt(cluster, node)
         else:

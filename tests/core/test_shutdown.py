@@ -244,3 +244,36 @@ def test_a_node_that_is_cut_off_with_a_job_is_not_taken_for_off():
     world.run(20)["n1"].listings["pbs"].up = False
     world.submit()
     assert world.run(3600).state("n1") == "down" and not world.did("boot")
+
+
+def stopping_world():
+    world = World(on="n1", policy="idle_time=1m")
+    while not world.did("poweroff"):
+        world.run(0.05)
+    return world
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "outage"])
+def test_a_start_just_before_the_power_off_lands_is_no_return(meanwhile):
+    world = stopping_world()
+    world.come_up(world["n1"])
+    if meanwhile == "restart":
+        world.restart()
+    elif meanwhile == "outage":
+        world.read_errors["pbs"] = "it is stopped"
+        world.later(40, world.read_errors.clear)
+    world.send(events.Poke("pbs"))
+    world.run(600)
+    assert (world.state("n1"), world.did("resume")) == ("off", [])
+    task = world.submit()
+    world.run(120)
+    assert task.state == "R"
+
+
+def test_a_node_that_reboots_instead_of_going_off_is_taken_back_at_once():
+    world = stopping_world().run(2)
+    world.come_up(world["n1"])
+    world.send(events.Poke("pbs"))
+    world.run(5)
+    assert world.drain_of("n1") is None
+    assert "poweroff_failed" in world.codes()
