@@ -89,7 +89,7 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
     foreign = host.first_seen_as(Seen.OFFLINE)
     if foreign and state is not State.STOPPING:
         if state is not State.OFFLINE:
-            host.order, host.firm, known = None, False, host.known
+            host.order, host.firm, known = None, False, _known(host)
             cluster.move(host, Trigger.TAKEN, shutdown.taken(foreign))
             host.known = known  # another's drain hides whether it is up
         if host.bmc.power is None or host.powered == (host.bmc.power is Power.OFF):
@@ -105,11 +105,16 @@ def _left_alone(cluster: Cluster, host: Host) -> bool:
             host.power_lost = False
             cluster.note(host, reason, warning=True)
         else:
-            host.order, host.firm, known = None, False, host.known
+            host.order, host.firm, known = None, False, _known(host)
             cluster.move(host, Trigger.LOST, reason, warning=True)
             host.known = known
         return True
     return False
+
+
+def _known(host: Host) -> bool:
+    """A shutdown that was begun on our mark alone tells nothing of whether the host is up."""
+    return host.known and host.reason != UNFINISHED
 
 
 def _follow_power(cluster: Cluster, host: Host) -> None:

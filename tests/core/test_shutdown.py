@@ -277,3 +277,15 @@ def test_a_node_that_reboots_instead_of_going_off_is_taken_back_at_once():
     world.run(5)
     assert world.drain_of("n1") is None
     assert "poweroff_failed" in world.codes()
+
+
+@pytest.mark.parametrize("taken_in", ["pbs", "sge"])
+def test_with_the_state_lost_an_admins_drain_does_not_free_an_off_node_elsewhere(taken_in):
+    world = World(on="n1", managers=("pbs", "sge")).run(630)
+    assert world.powered() == []
+    world.admin_drain("n1", manager=taken_in)
+    world.restart(lose_state=True)
+    assert (world.run(600).state("n1"), world.did("resume")) == ("offline", [])
+    world.admin_drain("n1", False, taken_in)
+    task = world.submit()
+    assert world.run(600) and task.started_at
