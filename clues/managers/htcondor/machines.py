@@ -87,7 +87,9 @@ def _vacant(ad: Ad) -> bool:
     if state == "Claimed":
         # Gathered for a parallel job that still waits for the rest, and is placed as a whole.
         return idle and str(ad.get("remoteuser")).startswith("DedicatedScheduler@")
-    return state in ("Unclaimed", "Drained") and (idle or bool(ad.get("partitionableslot")))
+    if state == "Drained":
+        return True  # "Retiring" here waits for other slots, whose own ads show any job
+    return state == "Unclaimed" and (idle or bool(ad.get("partitionableslot")))
 
 
 def _startd(ad: Ad) -> str:

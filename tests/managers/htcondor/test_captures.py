@@ -115,6 +115,14 @@ def test_a_machine_that_vanishes_keeps_the_drain_that_it_had(pool, reason, expec
     assert pool.see("01-idle")["node04"] == ("free", 8, False)
 
 
+@pytest.mark.parametrize(("other", "free"), [("Drained", 2), ("Claimed", 1)])
+def test_a_drained_static_slot_that_waits_for_another_has_no_job(pool, other, free):
+    first, second = (ad for ad in pool.slots if ad["Machine"].startswith("node03"))
+    for ad, state in ((first, "Drained"), (second, other)):
+        ad.update(State=state, Activity="Retiring", Draining=True, DrainReason=kit.MARK)
+    assert nodes_of(nodeinfo([]))["node03"].free_slots == free
+
+
 def test_a_machine_that_is_off_can_be_marked_and_unmarked(pool):
     pool.see("02-mixed")
     drain([NODE06])
