@@ -7,6 +7,7 @@ import fcntl
 import json
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 
 def as_text(records, heading="", indent="     "):
@@ -32,15 +33,15 @@ def set_state(node, add=(), remove=()):
 
 @contextmanager
 def locked_state(folder):
-    with open(f"{folder}/pbs.json", "r+") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        state = json.load(file)
+    stored, draft = Path(folder, "pbs.json"), Path(folder, "pbs.new")
+    with open(f"{folder}/pbs.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        state = json.loads(stored.read_text())
         try:
             yield state
         finally:
-            file.seek(0)
-            file.truncate()
-            json.dump(state, file)
+            draft.write_text(json.dumps(state))
+            draft.replace(stored)  # a stopping daemon may kill this command at any point
 
 
 def _vnodes(state, host):
