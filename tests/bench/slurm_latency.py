@@ -26,7 +26,7 @@ def measure(side, trials, boot_time):
     sleeping = SIDES[side]
     files = hook_files("job_submit") if sleeping == "drained" else {}
     settings = ["JobSubmitPlugins=lua"] if files else []
-    with Rig(*settings, sleeping=sleeping, boot_time=boot_time, files=files) as rig:
+    with Rig(*settings, sleeping=sleeping, boot_time=boot_time, exact=True, files=files) as rig:
         if sleeping != "slurm":
             rig.serve(manager="")
         return [trial(rig) for _ in range(trials)]

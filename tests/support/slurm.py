@@ -30,6 +30,9 @@ AVAILABLE = os.geteuid() == 0 and all(
 NEEDS = "root and Slurm"
 _NOT_INHERITED = ("CLUES", "SLURM", "SBATCH", "PYTHON")
 UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
+# `slurmd -b` claims no uptime. If it registers twice, with the clock's next second between but not
+# its uptime's, Slurm sees a second reboot and requeues the job. No real node starts that fast.
+_UNTIL_A_WHOLE_SECOND = "sleep $(date +%N | awk '{print 1 - $1 / 1e9}');"
 
 
 def hook_files(hook):
@@ -42,9 +45,12 @@ class Rig:
     """`settings` are lines of slurm.conf, `files` are put beside it, `{dir}` is its folder.
 
     `sleeping` is the daemon's mode, or "slurm" for Slurm's power saving with no daemon.
+    A boot takes up to a second more than `boot_time`, unless it is `exact`.
     """
 
-    def __init__(self, *settings, nodes=NODES, sleeping="drained", boot_time=0, files=()):
+    def __init__(
+        self, *settings, nodes=NODES, sleeping="drained", boot_time=0, exact=False, files=()
+    ):
         self.dir = Path(tempfile.mkdtemp(prefix="rig", dir="/tmp"))  # socket paths must be short
         self.dir.chmod(0o755)
         self.config = self.dir / "clues.conf"
@@ -53,7 +59,7 @@ class Rig:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         self.env.update(SLURM_CONF=str(self.dir / "slurm.conf"), CLUES_CONFIG=str(self.config))
         self._nodes = nodes
-        self._write_power_scripts(boot_time)
+        self._write_power_scripts(f"sleep {boot_time}; {'' if exact else _UNTIL_A_WHOLE_SECOND}")
         write_script(self.dir / "prologue", f'exec {sys.executable} {REPO}/bin/prologue "$@"')
         lines = ["MinJobAge=3600", *self._power_saving(), *settings]
         self._settings = [line.replace("{dir}", str(self.dir)) for line in lines]
@@ -227,12 +233,12 @@ class Rig:
     def _script(self, verb, *arguments, **env):
         subprocess.run([SCRIPT, verb, self.dir, *arguments], env={**self.env, **env}, check=True)
 
-    def _write_power_scripts(self, boot_time):
+    def _write_power_scripts(self, boot_delay):
         rig, log = self.dir, self.dir / "power.log"
         self.forget_switches()
         scripts = {
             "bootnode": f'echo "on $1" >>{log}; touch {rig}/run/booting-$1\n'
-            f'(sleep {boot_time}; {SCRIPT} on {rig} "$1" -b\n'
+            f'({boot_delay} {SCRIPT} on {rig} "$1" -b\n'
             f" while [ -e {rig}/run/holder.pid -a ! -s {rig}/run/slurmd-$1.pid ]\n"
             " do sleep 0.1; done\n"
             f" rm {rig}/run/booting-$1) </dev/null >/dev/null 2>&1 &",
