@@ -129,7 +129,7 @@ def waiting(cluster):
 def finish_boots(cluster):
     with cluster.world() as world:
         for node in world.nodes.values():
-            node["up_at"] = 0.0
+            node.update(up_at=0.0, boot_time=0.0)  # bootnode may not have run yet
 
 
 def test_connections_and_waiting_requests_are_bounded(tmp_path):
