@@ -80,6 +80,7 @@ def why(engine: Engine, subject: str) -> list[Json]:
                 "node": node.name,
                 "state": node.report.state.value,
                 "drained": node.report.drained,
+                "marked": node.marked,
                 "free_slots": node.report.free_slots,
                 "total_slots": node.report.total_slots,
             }

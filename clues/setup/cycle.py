@@ -105,14 +105,12 @@ class _Cycle:
         self._wait(lambda status: all(m["read_age"] is not None for m in status["managers"]))
         stop = yield from self._switch(False, self._rules.poweroff_timeout)
         if stop is None:
+            if self._why()["state"] == "on":  # called off, and a private daemon ends with us
+                yield from self._await_resume()
             return
         yield ok("cycle", f"drained and off in {_lasted(stop)}", [self._node])
         boot = yield from self._switch(True, self._rules.boot_timeout)
-        if boot is None:
-            return
-        if not self._wait(lambda _: not any(m["drained"] for m in self._why()["managers"])):
-            mend = "run the plugin's resume script for it by hand, to see why"
-            yield error("cycle", "it is back, but our drain was not lifted", mend, [self._node])
+        if boot is None or not (yield from self._await_resume()):
             return
         yield ok("cycle", f"booted in {_lasted(boot)}, and back in service", [self._node])
         for key, took in (("poweroff_timeout", stop), ("boot_timeout", boot)):
@@ -148,6 +146,13 @@ class _Cycle:
         mend = "try bin/bootnode and bin/poweroff by hand; a live daemon takes back a drained node"
         yield error("cycle", text, mend, [node])
         return None
+
+    def _await_resume(self) -> Generator[Finding, None, bool]:
+        if self._wait(lambda _: not any(m["marked"] for m in self._why()["managers"])):
+            return True
+        mend = "run the plugin's resume script for it by hand, to see why"
+        yield error("cycle", "it is up, but our drain was not lifted", mend, [self._node])
+        return False
 
     def _why(self) -> Any:
         rows = [row for row in self._client.call("why", self._node) if row["kind"] == "node"]

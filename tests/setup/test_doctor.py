@@ -159,16 +159,21 @@ def test_only_an_empty_node_is_cycled(tmp_path, doctor, node, cause):
     assert cluster.calls("drain") == []
 
 
-def test_a_job_that_lands_before_the_drain_stops_the_cycle(tmp_path, doctor):
-    cluster = Cluster(tmp_path, up=["n1"])
+@pytest.mark.parametrize("resumes", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_a_job_that_lands_before_the_drain_stops_the_cycle(tmp_path, doctor, resumes):
+    cluster = Cluster(tmp_path, up=["n1"], manager={"command_timeout": "15s"})
     cluster.submit(state="H")
     release = f"with World({str(tmp_path)!r}) as world: world.jobs['1']['state'] = 'Q'"
     (tmp_path / "release.py").write_text(f"from tests.support.pretend import World\n{release}\n")
-    cluster.script("drain", before=f"PYTHONPATH={ROOT} python3 {tmp_path}/release.py")
+    # The drain is slow, so that a poll sees the job before it sees the drain.
+    cluster.script("drain", before=f"PYTHONPATH={ROOT} python3 {tmp_path}/release.py; sleep 2")
+    cluster.script("resume", before="" if resumes else "exit 1")
     status, said = doctor(cluster, "--cycle", "n1")
     assert (status, "a job reached it first" in said) == (1, True), said
     assert (cluster.job_states(), cluster.calls("poweroff")) == ({"1": "R"}, [])
-    assert cluster.calls("resume") == ["n1"]
+    with cluster.world() as world:
+        assert world.nodes["n1"]["drained"] == ([] if resumes else ["batch"])
+    assert ("our drain was not lifted" in said) != resumes
 
 
 def test_a_failed_boot_is_reported(tmp_path, doctor):
