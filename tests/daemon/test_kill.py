@@ -11,7 +11,7 @@ def test_kill_9_at_random_moments_under_load(tmp_path, full):
     chance = random.Random(9)
     policy = {"idle_time": "0.2s", "boot_timeout": "20s", "poweroff_timeout": "20s"}
     excluded = {}
-    with Cluster(tmp_path, up=NODES, policy=policy, boot_time=0.2) as cluster:
+    with Cluster(tmp_path, up=NODES[:3], down=NODES[3:], policy=policy, boot_time=0.2) as cluster:
         for _ in range(100 if full else 10):
             for _ in range(chance.randint(0, 2)):
                 size = chance.randint(1, 3), chance.choice([2, 8])
@@ -36,5 +36,7 @@ def test_kill_9_at_random_moments_under_load(tmp_path, full):
             assert not any(node["powered"] for node in world.nodes.values())
             # Each bootnode found its node off, so none was booted twice.
             boots = sum(node["boots"] for node in world.nodes.values())
-        assert len(cluster.calls("bootnode")) == boots > 0
+        assert len(cluster.calls("bootnode")) == boots
+        # On a slow machine, a short run may kill every shutdown before its power-off.
+        assert boots > (len(NODES) if full else 0)
         print(f"{len(cluster.job_states())} jobs, {boots} boots")
