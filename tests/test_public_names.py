@@ -114,7 +114,7 @@ JSON = {
     },
     "why n1": {
         "": f"kind managers {NODE}",
-        "/managers": "manager node state drained free_slots total_slots",
+        "/managers": "manager node state drained marked free_slots total_slots",
     },
     "why 1": {"": "kind name manager state code reason nodes booting"},
     "history": {"": "time nodes before after code reason user warning"},
