@@ -2,7 +2,8 @@
 
     python3 -m tests.bench.soak [--nodes 10000] [--minutes 30]
 
-Needs Linux and bash. Exits with 1 if a check fails. docs/performance.md has the method.
+Needs Linux, bash and SQLite's dbstat table. Exits with 1 if a check fails.
+docs/performance.md has the method.
 """
 
 import argparse
@@ -41,6 +42,7 @@ class Sample(NamedTuple):
     descriptors: int
     children: int
     database_mib: float
+    lasting_mib: float  # the tables that the retention does not empty
     oldest_detail_s: float
 
 
@@ -145,12 +147,19 @@ class Stormy(Rig):
                 """SELECT min(time) FROM (SELECT time FROM decisions UNION ALL
                 SELECT finish FROM spans UNION ALL SELECT time FROM waits)"""
             ).fetchone()[0]
+            lasting = sql.execute(
+                """SELECT sum(pgsize) FROM dbstat
+                WHERE name NOT IN ('decisions', 'mentions', 'spans', 'waits')"""
+            ).fetchone()[0]
+            orphans = "SELECT 1 FROM mentions WHERE decision < (SELECT min(id) FROM decisions)"
+            assert not sql.execute(orphans).fetchone(), "a mention outlasted its decision"
         return Sample(
             self.gauge("VmRSS") / 1024,
             self.gauge("Threads"),
             len(os.listdir(process / "fd")),
             children,
             sum(file.stat().st_size for file in self.state_dir.glob("clues.db*")) / 2**20,
+            lasting / 2**20,
             time.time() - oldest if oldest else 0,
         )
 
@@ -160,12 +169,14 @@ def judge(samples):
     size = len(samples) // 3
     thirds = [samples[:size], samples[size:-size], samples[-size:]]
     # Threads, descriptors and children follow the boots under way, so a few more are no growth.
+    # The files keep the size of the largest burst so far, and the journal alone may keep 8 MiB.
     slack = Sample(
         resident_mib=0,
         threads=16,
         descriptors=8,
         children=4,
-        database_mib=1,
+        database_mib=8,
+        lasting_mib=1,
         oldest_detail_s=TIDY_LAG,
     )
     failed = []

@@ -30,12 +30,14 @@ def test_the_load_stays_as_described_while_it_churns():
 
 def test_the_soak_notices_growth_and_old_detail():
     def failures(**growth):
-        steady = soak.Sample(100, 10, 10, 1, 5, 100)._asdict()
+        steady = soak.Sample(100, 10, 10, 1, 15, 5, 100)._asdict()
         samples = [{k: v + n * growth.get(k, 0) for k, v in steady.items()} for n in range(90)]
         return soak.judge([soak.Sample(**each) for each in samples])
 
     assert failures() == []
     assert failures(resident_mib=0.3, threads=1) == ["resident_mib grew", "threads grew"]
+    assert failures(lasting_mib=0.05) == ["lasting_mib grew"]
+    assert failures(database_mib=0.4) == ["database_mib grew"]
     assert failures(oldest_detail_s=2) == ["the database kept detail past its retention"]
 
 
