@@ -135,6 +135,23 @@ def blocked_jobs():
         assert len(rig.switched("on")) == 3
 
 
+def blocked_before_slurm_says_so():
+    # A new job shows what blocks it only after a pass of the scheduler, and here none comes.
+    slow = "SchedulerParameters=batch_sched_delay=600,sched_interval=600,bf_interval=600"
+    with cluster(slow) as rig:
+        rig.run("scontrol", "create", "partitionname=closed", "nodes=n[1-6]", "state=down")
+        rig.serve()
+        rig.wait_all_off()
+        held = rig.sbatch("-H")
+        after = f"-d afterok:{held}"
+        for options in ("-b now+2hours", "-t 120", "-p closed", after):
+            rig.sbatch(*options.split())
+        rig.sbatch(*after.split(), "--array=1-3", "-p", "batch,big")
+        rig.sbatch("-p", "big", "-w", "n8")
+        rig.wait(lambda: "n8" in rig.powered())
+        assert rig.switched("on") == ["n8"]
+
+
 def suspended_job():
     with cluster() as rig:
         job = rig.sbatch("-w", "n2", script="while [ ! -e go ]; do sleep 1; done")
@@ -349,6 +366,7 @@ SCENARIOS = [  # the longest first
     case(admin_drains, "drained"),
     case(admin_drains, "schedulable", full=True),
     case(blocked_jobs),
+    case(blocked_before_slurm_says_so),
     case(suspended_job),
     case(submit_hook, "job_submit", "JobSubmitPlugins"),
     case(submit_hook, "cli_filter", "CliFilterPlugins"),

@@ -21,7 +21,7 @@ from clues.managers.slurm.site import Site
 
 _OWN_COLUMNS = (
     *("JobID", "HetJobID", "ArrayJobID", "ArrayTaskID"),
-    *("SubmitTime", "EligibleTime", "StartTime", "NodeList"),
+    *("SubmitTime", "EligibleTime", "StartTime", "Dependency", "NodeList"),
 )
 COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in Request._fields))
 
@@ -34,6 +34,7 @@ _WANTS_NODES = re.compile(
 _LIMIT = re.compile(r"QOS(Grp|Max|Min|Resource)|Assoc|Max\w+Per(Account|Acct)|AccountingPolicy")
 _ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|Wall|TimeLimit")
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
+_FIRST_PASS = 60  # seconds: Slurm's default sched_interval
 
 
 class _Kind(NamedTuple):
@@ -42,6 +43,7 @@ class _Kind(NamedTuple):
     state: str
     lines: Sequence[tuple[str, str]]
     licences: str = ""
+    barred: bool = False  # by each of its partitions, unless a QOS or --time-min lets it in
 
 
 _UNREADABLE = _Kind("H", [("1;False", "")])
@@ -72,16 +74,19 @@ class _Queue:
         self._site = Site()
 
     def job_lines(self) -> Iterator[str]:
-        kinds: dict[tuple[str, str, str, bool], _Kind] = {}
+        kinds: dict[tuple[str, str, int, bool], _Kind] = {}
         excluded = self._excluded_nodes()
-        for job, leader, array, tasks, submitted, eligible, started, _, asked in self._rows:
-            begin = eligible if asked.startswith(f"PD{CELL}BeginTime{CELL}") else ""
+        for job, leader, array, tasks, submitted, eligible, started, after, _, asked in self._rows:
+            begin = self._begin(eligible, started, asked)
             mixed = leader.isdecimal() and leader != "0"
             key = asked, excluded.get(job, ""), begin, mixed
             kind = kinds.get(key)
             if kind is None:
                 kind = kinds[key] = self._kind(job, *key)
             state, count = kind.state, ""
+            # Until the scheduler's first pass, a job's reason may say only that it lacks nodes.
+            if state in "QL" and (given(after) or (kind.barred and self._is_new(submitted))):
+                state = "H"
             if state in "QL" and (tasks != "N/A" or kind.licences):
                 copies = self._copies(array, tasks, kind.licences if state == "Q" else "")
                 state, count = state if copies else "H", f";job_count={copies}" * (copies > 1)
@@ -102,6 +107,14 @@ class _Queue:
                 flags = {"job_exclusive": True, "job_reservation": True}
                 spec = clauses({**fields, **flags, "job_not_before": each.start})
                 yield job_line("slurm", f"reservation:{each.name}", "Q", 1, each.start, spec)
+
+    def _begin(self, eligible: str, started: str, asked: str) -> int:
+        """When a deferred job may start, or 0. The expected start shows it before the reason."""
+        ahead = eligible == started and integer(eligible) > self._site.now
+        return integer(eligible) if ahead or asked.startswith(f"PD{CELL}BeginTime{CELL}") else 0
+
+    def _is_new(self, submitted: str) -> bool:
+        return self._site.now < integer(submitted) + _FIRST_PASS
 
     def _excluded_nodes(self) -> dict[str, str]:
         """Older releases show `--exclude` only in the other kind of format."""
@@ -124,12 +137,12 @@ class _Queue:
     def _started_tasks(self) -> Counter[str]:
         return Counter(row[2] for row in self._rows if not row[-1].startswith("PD"))
 
-    def _kind(self, job: str, asked: str, excluded: str, begin: str, mixed: bool) -> _Kind:
+    def _kind(self, job: str, asked: str, excluded: str, begin: int, mixed: bool) -> _Kind:
         cells = asked.split(CELL)
         if len(cells) != len(Request._fields):
             return _UNREADABLE
         try:
-            return self._translate(job, Request(*cells), excluded, integer(begin), mixed)
+            return self._translate(job, Request(*cells), excluded, begin, mixed)
         except (ValueError, IndexError):  # one odd job must not hide the others
             return _UNREADABLE
 
@@ -142,12 +155,10 @@ class _Queue:
             pending_state(request.Reason) if pending else _STARTED.get(request.StateCompact, "H")
         )
         partitions = request.Partition.split(",")
-        if pending and len(partitions) > 1:
-            # The reason is that of whichever partition was tried last.
-            usable = site.open_partitions(partitions, size.nodes, seconds)
-            if not usable or request.Reason.startswith("Partition"):
-                state = "Q" if usable else "H"
-            partitions = usable or partitions
+        usable = site.open_partitions(partitions, size.nodes, seconds) if pending else partitions
+        if pending and usable and len(partitions) > 1 and request.Reason.startswith("Partition"):
+            state = "Q"  # the reason is that of whichever partition was tried last
+        partitions = usable or partitions
         fields: dict[str, object] = {"queues": partitions}
         most_nodes = size.nodes if not pending else 0
         if state in "QL":
@@ -165,7 +176,8 @@ class _Queue:
             request, size, most_nodes and max(most_nodes, size.nodes), site.consumables
         )
         licences = given(request.Licenses) if begin <= site.now else ""
-        return _Kind(state, [_halves(part, clauses(fields)) for part in parts], licences)
+        lines = [_halves(part, clauses(fields)) for part in parts]
+        return _Kind(state, lines, licences, barred=not usable)
 
     def _allowed(
         self, request: Request, begin: int, seconds: int

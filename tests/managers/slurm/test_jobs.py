@@ -148,6 +148,43 @@ def test_licences_go_to_the_first_jobs_that_could_start(replay):
     assert spec_of(jobs["1"]).not_before == begin
 
 
+@pytest.mark.parametrize("reason", ["None", "Resources", "ReqNodeNotAvail, UnavailableNodes:n1"])
+def test_what_blocks_a_new_job_counts_before_its_reason_shows_it(replay, reason):
+    now = int(time.time())
+    begin = now + 7200
+    after = {"Dependency": "afterok:9(unfulfilled)", "EligibleTime": "N/A"}
+    changes = [
+        {},
+        {"EligibleTime": str(begin), "StartTime": str(begin)},
+        after,
+        {**after, "Partition": "batch,big"},
+        {"TimeLimit": "2:00:00"},
+        {"Partition": "closed"},
+        {"Partition": "closed,batch"},
+        {"Partition": "closed", "StateCompact": "R", "NodeList": "n1"},
+    ]
+    shown = load("22.05")["partition"] + "PartitionName=closed State=DOWN\n"
+    new = {"Reason": reason, "SubmitTime": str(now)}
+    replay(queue(*({**new, **change} for change in changes), partition=shown))
+    jobs = read()
+    assert "".join(job.state.value for job in jobs.values()) == "QQHHHHQR"
+    assert [spec_of(jobs[name]).not_before for name in "12"] == [0, begin]
+
+
+@pytest.mark.parametrize("partitions", ["batch", "batch,short"])
+def test_later_slurm_alone_says_whether_a_job_may_exceed_its_partitions(replay, partitions):
+    long = {"TimeLimit": "2:00:00", "Partition": partitions, "SubmitTime": "1"}
+    shown = load("22.05")["partition"] + "PartitionName=short State=UP MaxTime=00:30:00\n"
+    replay(queue(long, {**long, "Reason": "PartitionTimeLimit"}, partition=shown))
+    assert "".join(job.state.value for job in read().values()) == "QH"
+
+
+def test_a_controller_whose_clock_is_ahead_defers_no_job(replay):
+    ahead = str(int(time.time()) + 7200)
+    replay(queue({"SubmitTime": ahead, "EligibleTime": ahead}))
+    assert not spec_of(read()["1"]).not_before
+
+
 def test_states_of_started_jobs(replay):
     states = ["R", "CF", "S", "CG", "XX"]
     replay(queue(*({"StateCompact": state, "StartTime": "77"} for state in states)))
