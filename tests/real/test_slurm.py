@@ -92,6 +92,10 @@ def main_job():
         rig.wait_all_off()
         assert rig.run("salloc", "-w", "n5", "srun", "printenv", "SLURMD_NODENAME") == "n5\n"
         assert rig.switched("on") == ["n5"]
+        rig.wait_all_off()
+        parent = rig.sbatch("-w", "n6", script="sleep 3")
+        rig.wait_done(rig.sbatch("-d", f"afterok:{parent}", "-w", "n1"))
+        assert rig.switched("on") == ["n6", "n1"]
 
 
 def return_to_service(value):

@@ -156,9 +156,14 @@ class _Queue:
         )
         partitions = request.Partition.split(",")
         usable = site.open_partitions(partitions, size.nodes, seconds) if pending else partitions
-        if pending and usable and len(partitions) > 1 and request.Reason.startswith("Partition"):
-            state = "Q"  # the reason is that of whichever partition was tried last
-        partitions = usable or partitions
+        if pending and len(partitions) > 1:
+            # The reason is that of whichever partition was tried last.
+            up = site.open_partitions(partitions, nodes=0, seconds=0)
+            if not up:
+                state = "H"
+            elif usable and request.Reason.startswith("Partition"):
+                state = "Q"
+            partitions = usable or up or partitions
         fields: dict[str, object] = {"queues": partitions}
         most_nodes = size.nodes if not pending else 0
         if state in "QL":

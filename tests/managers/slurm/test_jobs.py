@@ -179,6 +179,15 @@ def test_later_slurm_alone_says_whether_a_job_may_exceed_its_partitions(replay, 
     assert "".join(job.state.value for job in read().values()) == "QH"
 
 
+def test_no_job_gets_the_nodes_of_a_closed_partition(replay):
+    long = {"TimeLimit": "2:00:00", "SubmitTime": "1"}
+    shown = load("22.05")["partition"] + "PartitionName=a State=DOWN\nPartitionName=b State=DOWN\n"
+    replay(queue({**long, "Partition": "a,b"}, {**long, "Partition": "a,batch"}, partition=shown))
+    jobs = read()
+    assert "".join(job.state.value for job in jobs.values()) == "HQ"
+    assert "queues=batch" in describe(spec_of(jobs["2"])).split(";")
+
+
 def test_a_controller_whose_clock_is_ahead_defers_no_job(replay):
     ahead = str(int(time.time()) + 7200)
     replay(queue({"SubmitTime": ahead, "EligibleTime": ahead}))
