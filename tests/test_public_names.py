@@ -83,6 +83,7 @@ METHODS = {
     "user_power": "credential node on?",
     "announce": "manager count whole_cluster node_spec?",
     "wake": "manager names",
+    "wake_each": "manager names",
     "status": "credential names?",
     "why": "credential subject",
     "history": "credential names since limit",

@@ -44,7 +44,8 @@ class Methods:
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
         control = [self.exclude, self.power, self.set_mode, self.reload]
-        return [*reading, *control, self.heartbeat, self.announce, self.wake]  # type: ignore[list-item]
+        hooks = [self.heartbeat, self.announce, self.wake, self.wake_each]
+        return [*reading, *control, *hooks]  # type: ignore[list-item]
 
     def status(self, caller: Caller, credential: object, names: object = None) -> str:
         self.allow(caller, credential, READERS)
@@ -131,12 +132,14 @@ class Methods:
         return self.request(caller, manager, count, whole_cluster, node_spec, wait=False)
 
     def wake(self, caller: Caller, manager: object, names: object) -> bool:
+        answers = self.wake_each(caller, manager, names)
+        return self.daemon.managers.has(str(manager)) and all(each["done"] for each in answers)
+
+    def wake_each(self, caller: Caller, manager: object, names: object) -> list[dict[str, Any]]:
         self._allow_announcing(caller)
         name, nodes = text("manager", manager), node_names(names)
-        if not self.daemon.managers.has(name):
-            return False
         reply = self.daemon.loop.ask(lambda ticket: Wake(ticket, name, nodes))
-        return all(outcome.done for outcome in reply.outcomes)
+        return [_outcome(outcome, disk_error=None) for outcome in reply.outcomes]
 
     def request(
         self,

@@ -289,6 +289,38 @@ def resume_without_the_daemon():
         assert "program exit status" not in rig.log("slurmctld")
 
 
+def resume_program_spares_work():
+    with cluster(sleeping="schedulable") as rig:
+        rig.serve()
+        rig.wait_all_off()
+        until_go = "while [ ! -e go ]; do sleep 1; done"
+        running = rig.sbatch("-w", "n[1-2]", script=until_go)
+        rig.wait(lambda: rig.state(running) == "RUNNING")
+        rig.forget_switches()
+        # The daemon answers for n1 and n2, so only the node that it does not know is left over.
+        rig.run(rig.dir / "ResumeProgram", "n[1-2],stranger")
+        assert (rig.switched("on"), rig.switched("off")) == (["stranger"], [])
+        rig.daemon.send_signal(signal.SIGSTOP)
+        rig.run(rig.dir / "ResumeProgram", "n[1-2]")
+        rig.stop_daemon(signal.SIGKILL)
+        rig.run(rig.dir / "ResumeProgram", "n[1-2]")
+        assert not rig.switched("off")
+        rig.run("touch", "go")
+        rig.wait_done(running)
+
+
+def resume_program_lets_a_late_daemon_boot():
+    with cluster(sleeping="schedulable", boot_time=12) as rig:
+        rig.serve()
+        rig.wait_all_off()
+        job = rig.sbatch("-w", "n1")
+        rig.wait(lambda: rig.switched("on"))
+        rig.daemon.send_signal(signal.SIGSTOP)
+        rig.run(rig.dir / "ResumeProgram", "n1")
+        rig.wait_done(job)
+        assert (rig.switched("on"), rig.switched("off")) == (["n1"], [])
+
+
 def installed(source):
     with cluster(sleeping="schedulable" if source == "git" else "drained") as rig:
         offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(BUILD_TOOLS)}
@@ -356,6 +388,8 @@ SCENARIOS = [  # the longest first
     case(random_jobs, 200, "drained"),
     *(case(shapes, SHAPES[start::3]) for start in range(3)),
     case(resume_without_the_daemon),
+    case(resume_program_spares_work),
+    case(resume_program_lets_a_late_daemon_boot),
     case(random_jobs, 60, policy=ADAPTIVE),
     case(main_job),
     case(installed, "git"),

@@ -10,7 +10,7 @@ from typing import Optional
 
 from clues.core.nodelist import expand
 from clues.managers.kit import MARK, node_line
-from clues.managers.slurm.commands import given, integer, pairs, slurm, squeue
+from clues.managers.slurm.commands import CELL, given, integer, pairs, slurm, squeue
 from clues.managers.slurm.resources import generic
 
 PARTITION_KEYWORD = "partition:"
@@ -127,6 +127,16 @@ def nodes_with_jobs() -> set[str]:
     """A node whose jobs are all suspended is IDLE, and only the queue shows them."""
     lists = set(squeue(["NodeList"], "--states=RUNNING,SUSPENDED,STOPPED,COMPLETING"))
     return {name for names in lists for name in expand(given(names))}
+
+
+def awaited_and_empty(names: Collection[str]) -> set[str]:
+    """Those of the nodes whose boot Slurm still waits for, and on which no job has started."""
+    rows = squeue(["State", "NodeList"], "--states=RUNNING,SUSPENDED,STOPPED,COMPLETING")
+    cells = (row.split(CELL) for row in rows)
+    lists = {nodes for state, nodes in cells if state != "CONFIGURING"}
+    in_use = {name for nodes in lists for name in expand(given(nodes))}
+    # The nodes are read last: no job can start on one until Slurm has cleared this flag.
+    return {node.name for node in read_nodes(set(names)) if "POWERING_UP" in node.flags} - in_use
 
 
 def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:

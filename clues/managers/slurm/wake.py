@@ -9,12 +9,16 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from itertools import compress
 
 from clues.client import connect
 from clues.config import Config, load
 from clues.core.errors import CluesError
 from clues.core.model import Power
 from clues.core.nodelist import expand
+from clues.managers.kit import CommandError
+from clues.managers.slurm.nodes import awaited_and_empty
 from clues.power import PowerError, driver_for
 from clues.text import plain
 
@@ -36,29 +40,63 @@ def wake(arguments: Sequence[str]) -> None:
     if not arguments:
         raise CluesError("usage: ResumeProgram NODES")
     names, config = expand(arguments[0]), load(None)
+    asked_at = time.monotonic()
     with suppress(CluesError):
-        if connect(config).send("wake", "slurm", names, timeout=PATIENCE):
-            return
+        answers = connect(config).send("wake_each", "slurm", names, timeout=PATIENCE)
+        accepted = {answer["node"] for answer in answers if answer["done"]}
+        names = [name for name in names if name not in accepted]
+    daemon_is_late = time.monotonic() - asked_at >= PATIENCE
     with ThreadPoolExecutor(32) as pool:
-        failures = list(filter(None, pool.map(lambda name: _boot(config, name), names)))
-    if failures:
-        raise CluesError(f"could not boot {'; '.join(failures)}")
+        # Another manager may have work on a node, so then none is ever switched off from here.
+        powered = []
+        if len(config.settings.managers) == 1:
+            powered = list(compress(names, pool.map(partial(_reads_on, config), names)))
+        failures = list(pool.map(partial(_boot, config), sorted({*names} - {*powered})))
+        if daemon_is_late:
+            _wait_for_boots(config, powered)
+        failures += pool.map(partial(_reboot, config), powered)
+    if any(failures):
+        raise CluesError(f"could not boot {'; '.join(filter(None, failures))}")
+
+
+def _reads_on(config: Config, node: str) -> bool:
+    try:
+        return driver_for(config, node).read(node) is Power.ON
+    except PowerError:
+        return False
 
 
 def _boot(config: Config, node: str) -> str:
-    """What went wrong, if anything."""
-    driver = driver_for(config, node)
-    # Slurm accepts only a fresh boot, so a node whose shutdown the daemon did not finish must go
-    # off first. That is safe only if no other manager can have work on it.
-    if len(config.settings.managers) == 1:
-        with suppress(PowerError):
-            if driver.read(node) is Power.ON:
-                driver.off(node)
-                deadline = time.monotonic() + config.settings.group_of(node).rules.poweroff_timeout
-                while driver.read(node) is Power.ON and time.monotonic() < deadline:
-                    time.sleep(1)
+    """Returns what went wrong, if anything."""
     try:
-        driver.on(node)
+        driver_for(config, node).on(node)
     except PowerError as error:
         return f"{node}: {error}"
     return ""
+
+
+def _wait_for_boots(config: Config, nodes: Sequence[str]) -> None:
+    """A daemon that answers late may have switched these nodes on itself, so let them come up.
+
+    Half of boot_timeout leaves time for a second boot before Slurm gives up.
+    """
+    timeouts = (config.settings.group_of(node).rules.boot_timeout for node in nodes)
+    deadline = time.monotonic() + max(timeouts, default=0) / 2
+    with suppress(CommandError):
+        while time.monotonic() < deadline and awaited_and_empty(nodes):
+            time.sleep(2)
+
+
+def _reboot(config: Config, node: str) -> str:
+    """Slurm accepts only a fresh boot, so a node that was left running must go off first."""
+    try:
+        if not awaited_and_empty([node]):
+            return ""
+    except CommandError as error:
+        return f"{node}: it is on, and is left on since Slurm cannot be read: {error}"
+    with suppress(PowerError):
+        driver_for(config, node).off(node)
+        deadline = time.monotonic() + config.settings.group_of(node).rules.poweroff_timeout
+        while _reads_on(config, node) and time.monotonic() < deadline:
+            time.sleep(1)
+    return _boot(config, node)
