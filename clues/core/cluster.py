@@ -212,6 +212,8 @@ class Cluster:
         """Bring every index of this host up to date."""
         pool, state = host.pool, host.pretend or host.state
         shelf, charge = _place_of(host, pool, state) if pool else (None, NONE)
+        if pool and not pool.slots:  # it can take no job, so it is no spare
+            shelf = None
         if shelf is not host.shelf:
             if host.shelf is not None:
                 del host.shelf[host]

@@ -236,3 +236,10 @@ def test_the_log_is_silent_when_nothing_changes():
     assert len(world.run(86400).decisions) == said
     status = views.status(world.engine)
     assert (status["watts"], status["always_on_watts"]) == (136.88, 392.64)
+
+
+def test_a_node_without_slots_is_no_spare():
+    world = World(on="n[1-2]", policy="spare_nodes=1")
+    world.add("login", True)
+    world["login"].listings["pbs"].line = "login;free;total_slots=0;free_slots=0;off_when_idle=n"
+    assert world.run(3600).powered() == ["n2", "login"]

@@ -321,6 +321,16 @@ def resume_program_lets_a_late_daemon_boot():
         assert (rig.switched("on"), rig.switched("off")) == (["n1"], [])
 
 
+def node_in_no_partition():
+    with cluster() as rig:
+        rig.run("scontrol", "update", "partitionname=big", "nodes=n[5-7]")
+        rig.serve(policy="idle_time = 1s\nspare_nodes = 1")
+        rig.wait(lambda: len(rig.switched("off")) == 6)
+        rig.wait_done(rig.sbatch("-N2"))
+        rig.wait(lambda: len(rig.powered()) == 2)
+        assert "n8" in rig.powered() and "n8" not in rig.switched("off")
+
+
 def installed(source):
     with cluster(sleeping="schedulable" if source == "git" else "drained") as rig:
         offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(BUILD_TOOLS)}
@@ -403,6 +413,7 @@ SCENARIOS = [  # the longest first
     case(reservations_and_begin_times, "schedulable", full=True),
     case(admin_drains, "drained"),
     case(admin_drains, "schedulable", full=True),
+    case(node_in_no_partition),
     case(blocked_jobs),
     case(blocked_before_slurm_says_so),
     case(suspended_job),

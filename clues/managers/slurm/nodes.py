@@ -146,12 +146,13 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
 
 
 def _line(node: Node, has_job: bool) -> str:
-    total = node.number("CPUEfctv") or node.number("CPUTot")
+    partitions = list(filter(None, node.field("Partitions").split(",")))
+    # A node in no partition, such as a login node, takes no job and serves some other purpose.
+    total = (node.number("CPUEfctv") or node.number("CPUTot")) if partitions else 0
     free = max(0, total - max(node.number("CPUAlloc"), has_job))
     if given(node.field("Owner")):  # held by a job with --exclusive=user
         free = 0
     threads = node.number("ThreadsPerCore") or 1
-    partitions = list(filter(None, node.field("Partitions").split(",")))
     features = filter(None, given(node.field("AvailableFeatures")).split(","))
     state, steered = node.state, schedulable()
     fields: dict[str, object] = {
@@ -169,9 +170,10 @@ def _line(node: Node, has_job: bool) -> str:
         "started": node.started,
         "drained": node.drained,
         "wanted": steered and not node.foreign and "POWERING_UP" in node.flags,
-        "off_when_idle": "n" if "MAINTENANCE" in node.flags else None,
+        "off_when_idle": "n" if "MAINTENANCE" in node.flags or not partitions else None,
     }
     used = generic(node.field("GresUsed"))
     for name, amount in generic(node.field("Gres")).items():
         fields[f"total_{name}"], fields[f"free_{name}"] = amount, amount - used[name]
-    return node_line(node.name, "busy" if state == "free" and not free else state, fields)
+    full = not free and (total or has_job)
+    return node_line(node.name, "busy" if state == "free" and full else state, fields)

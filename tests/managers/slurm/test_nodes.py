@@ -9,13 +9,13 @@ from clues.managers.slurm.nodes import nodeinfo
 from tests.support.slurm_replay import load
 
 
-def record(name, state, reason="", uptime=900, more=""):
+def record(name, state, reason="", uptime=900, more="", partitions="Partitions=batch"):
     now = int(time.time())
     started = "None" if uptime is None else now - uptime
     why = f"   Reason={reason} [root@{now - 60}]\n" if reason else ""
     return (
         f"NodeName={name} Arch=x86_64\n   {more} CPUAlloc=0 CPUTot=8\n\n   State={state}\n"
-        f"   BootTime={started} SlurmdStartTime={started}\n{why}\n"
+        f"   {partitions}\n   BootTime={started} SlurmdStartTime={started}\n{why}\n"
     )
 
 
@@ -132,3 +132,9 @@ def test_resume_lifts_only_our_drain_and_sets_idle_only_what_is_fresh_and_empty(
     updates = replay(mixed_owners())
     resume([f"n{number}" for number in range(1, 8)])
     assert updates() == ["nodename=n5 state=idle", "nodename=n[4,6] state=resume"]
+
+
+def test_a_node_in_no_partition_stays_on_and_offers_nothing(replay):
+    replay(cluster(record("n1", "IDLE"), record("login", "IDLE", partitions="")))
+    found = [(meaning(node), node.total_slots, node.off_when_idle) for node in read().values()]
+    assert found == [("free", 8, True), ("free", 0, False)]
