@@ -1,11 +1,14 @@
 """The seeded fault simulation. `CLUES_SEEDS=4711` replays one seed, and `0-9999` a range."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
-from clues.core import actions, events
-from tests.support.chaos import Chaos
+from clues.core import events
+from clues.core.engine import Engine
+from clues.core.settings import Limits
+from tests.support.chaos import STORM, Chaos
 from tests.support.world import Violation
 
 
@@ -25,10 +28,24 @@ def test_a_seed_replays_exactly():
 class NoSecondRead(Chaos):
     """The read after a drain is replaced by the assumption that the drain changed nothing else."""
 
-    def _on_Read(self, read: actions.Read):
-        table = self.engine.cluster.tables[read.manager]
-        drained = [n.report._replace(drained=True) for n in table.unsettled if n.marked]
-        if drained and self.engine.cluster.draining and not table.error:
+    def __init__(self, seed):
+        self.reports, self.just_drained = {}, {}
+        super().__init__(seed)
+
+    def send(self, event):
+        if isinstance(event, events.Reading):
+            self.reports.update(((event.manager, each.name), each) for each in event.nodes)
+        super().send(event)
+
+    def _on_Drain(self, drain):
+        running = [name for name in drain.nodes if self[name].alive]
+        self.just_drained.setdefault(drain.manager, []).extend(running)
+        super()._on_Drain(drain)
+
+    def _on_Read(self, read):
+        names = self.just_drained.pop(read.manager, [])
+        drained = [self.reports[read.manager, name]._replace(drained=True) for name in names]
+        if drained and self._read_ok[read.manager]:
             self.later(0, lambda: self.send(events.Reading(read.manager, drained)))
         else:
             super()._on_Read(read)
@@ -44,3 +61,38 @@ def test_without_the_read_after_the_drain_it_finds_a_lost_job():
     with pytest.raises(Violation, match="lost job"):
         for seed in range(20):
             NoSecondRead(seed).play()
+
+
+class NoLimits(Chaos):
+    """The engine counts nothing against the limits by which the machines are judged."""
+
+    def restart(self, lose_state=False):
+        super().restart(lose_state)
+        unlimited = replace(self.settings, limits=Limits())
+        self.engine = Engine(unlimited, self.now, list(self.records.values()), self.values)
+
+
+class Deaf(Chaos):
+    """The admin's wishes never reach the engine."""
+
+    def send(self, event):
+        if isinstance(event, (events.Exclude, events.SetMode)):
+            self.note_wish(event)
+            self.answers[event.ticket] = []
+        else:
+            super().send(event)
+
+
+@pytest.mark.parametrize(
+    ("broken", "finding"),
+    [(NoLimits, "max_nodes"), (NoLimits, "max_booting"), (Deaf, "excluded"), (Deaf, "pause")],
+)
+def test_it_finds_a_limit_or_a_wish_that_the_engine_ignores(broken, finding):
+    def findings():
+        for seed in range(100):
+            try:
+                broken(seed).run(STORM)
+            except Violation as error:
+                yield str(error)
+
+    assert any(finding in text for text in findings())

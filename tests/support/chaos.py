@@ -4,9 +4,9 @@ import math
 import random
 
 from clues.core import events, views
-from clues.core.model import Mode, Power, State
-from clues.core.reading import MISSING
-from tests.support.world import Violation, World
+from clues.core.model import Mode, Power
+from tests.support.audit import Audited
+from tests.support.world import Violation
 
 STORM = 1200  # seconds of faults
 POLICIES = (
@@ -24,12 +24,11 @@ class Unsettled(Violation):
     """Something is still amiss although the faults have stopped."""
 
 
-class Chaos(World):
+class Chaos(Audited):
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
         self.stormy = True
-        self.excluded, self.excused = set(), set()
-        self._settled_drains = {}
+        self.excused, self._left_out = set(), set()
         managers = ("pbs", "sge")[: chance.choice((1, 1, 2))]
         polls = "".join(f"[manager {name}]\npoll_interval = 30s\n" for name in managers)
         super().__init__(
@@ -76,35 +75,10 @@ class Chaos(World):
             self.later(0.01, lambda: self.submit(seconds=100, manager=drain.manager))
 
     def send(self, event):
-        before = self._count(State.BOOTING), self._powered()
+        if isinstance(event, events.Reading):
+            self._left_out |= {(event.manager, name) for name in event.missing_nodes}
+            self._left_out -= {(event.manager, report.name) for report in event.nodes}
         super().send(event)
-        limits, booting = self.settings.limits, self._count(State.BOOTING)
-        moves = [d for d in self._fresh() if d.after is State.BOOTING and d.reason.code != "boot"]
-        # A machine that is on, or whose BMC says so, is counted already.
-        chosen = (self[name] for decision in moves for name in decision.hosts)
-        begun = any(not machine.power and machine.bmc is not Power.ON for machine in chosen)
-        if begun and booting > max(before[0], limits.max_booting):
-            raise Violation("more than max_booting")
-        if begun and limits.max_nodes and self._powered() > max(before[1], limits.max_nodes):
-            raise Violation("more than max_nodes")
-
-    def _fresh(self):
-        fresh, self.decisions = self.decisions, []
-        for decision in fresh:
-            self.log.append((self.now, decision.reason, (decision.hosts, decision.after)))
-            automatic = decision.reason.code in ("idle", "job", "request", "spare", "retry")
-            if automatic and decision.after:
-                if self.excluded.intersection(decision.hosts):
-                    raise Violation(f"an excluded node was switched: {decision}")
-                if self.engine.cluster.mode is Mode.PAUSED:
-                    raise Violation(f"a node was switched during a pause: {decision}")
-        return fresh
-
-    def _count(self, state):
-        return self.engine.cluster.whole.count(state)
-
-    def _powered(self):
-        return sum(tally.powered for tally in self.engine.cluster.whole.tallies)
 
     def strike(self):
         if not self.stormy:
@@ -160,7 +134,6 @@ class Chaos(World):
         elif kind == "undrain" and listing.drain == "admin" and not listing.up:
             self.admin_drain(machine.name, False, manager)
         elif kind == "exclude" and not self.disk_error and not self._hidden():
-            (self.excluded.add if yes else self.excluded.discard)(machine.name)
             self.ask(events.Exclude, [machine.name], yes)
         elif kind == "switch":
             self.ask(events.Switch, [machine.name], yes)
@@ -191,8 +164,6 @@ class Chaos(World):
         elif kind == "amnesia" and self._hidden():
             pass  # with no record, nothing can tell that a manager has dropped a node
         elif not self.disk_error:
-            if kind == "amnesia":
-                self.excluded.clear()
             self.restart(lose_state=kind == "amnesia")
         return kind
 
@@ -203,16 +174,12 @@ class Chaos(World):
 
     def _hidden(self):
         """Whether a manager leaves out a node, or did at its last read."""
-        tables = self.engine.cluster.tables.values()
-        if any(n.report.problem == MISSING for table in tables for n in table.nodes.values()):
-            return True
-        return any(e.line == "" for m in self.machines.values() for e in m.listings.values())
+        listings = (each for m in self.machines.values() for each in m.listings.values())
+        return bool(self._left_out) or any(listing.line == "" for listing in listings)
 
     def _set_disk(self, error):
         self.disk_error = error
-        # The daemon keeps what it could not write, and writes it once it can.
-        hosts = self.engine.cluster.hosts.values()
-        self.records.update({h.name: h.saved for h in hosts if h.saved and not error})
+        self.write_backlog()
         self.send(events.DiskChanged(error))
 
     def play(self):
@@ -231,7 +198,6 @@ class Chaos(World):
 
     def _repair(self):
         """What only a person can do: lift their own drains, and reset what hangs."""
-        self.excluded.clear()
         self.ask(events.SetMode, Mode.RUNNING)
         for machine in self.machines.values():
             if machine.power and not machine.alive:

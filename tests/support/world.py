@@ -8,11 +8,11 @@ import heapq
 import itertools
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from clues.config import parse
-from clues.core import events, views
+from clues.core import actions, events, views
 from clues.core.engine import Engine
 from clues.core.model import Part, Power, Shape
 from clues.core.nodelist import expand
@@ -20,6 +20,7 @@ from clues.core.specs import parse_spec
 from clues.managers.lines import Reader
 
 START = 1_800_000_000.0  # Friday 15 January 2027, 08:00 UTC
+_ON_HOSTS = (actions.PowerOn, actions.PowerOff, actions.CheckPower, actions.CheckReady)
 
 
 class Violation(AssertionError):
@@ -81,6 +82,22 @@ def settings(policy="", more="", managers=("pbs",)):
     return parse(f"{sections}[policy]\n{lines}{more}", "/etc/clues/clues.conf").settings
 
 
+def _in_fixed_order(step):
+    """Workers run side by side, so the order within a step must not decide how a seed plays."""
+
+    def key(action):
+        details = (getattr(action, name, "") for name in ("manager", "force"))
+        return not isinstance(action, actions.Save), type(action).__name__, *details
+
+    for action in sorted(step, key=key):
+        if isinstance(action, (actions.Drain, actions.Resume)):
+            yield replace(action, nodes=sorted(action.nodes))
+        elif isinstance(action, _ON_HOSTS):
+            yield replace(action, hosts=sorted(action.hosts))
+        else:
+            yield action
+
+
 class World:
     notice_time = 90  # before a manager sees that a node is dead
     gives_started = True
@@ -96,6 +113,7 @@ class World:
         self.disk_error = ""
         self.records, self.values = {}, {}
         self.log, self.decisions, self.answers, self.waits = [], [], {}, []
+        self.story = []  # the decisions, host by host and with their times
         self._agenda, self._serial, self._life = [], itertools.count(), 0
         for names, up in ((on, True), (off, False)):
             for name in expand(names) if names else ():
@@ -144,7 +162,7 @@ class World:
         """kill -9: scripts under way go on, but their answers are lost."""
         if lose_state:
             self.records, self.values = {}, {}
-        self._life += 1
+        self._life, self._backlog = self._life + 1, []
         self._readers = {manager: Reader(manager) for manager in self.managers}
         self._read_began = dict.fromkeys(self.managers, -math.inf)
         self._read_ok = dict.fromkeys(self.managers, False)
@@ -156,7 +174,7 @@ class World:
         self.send(events.Reconfigured(self.settings))
 
     def send(self, event):
-        for action in self.engine.handle(event, self.now):
+        for action in _in_fixed_order(self.engine.handle(event, self.now)):
             getattr(self, f"_on_{type(action).__name__}")(action)
 
     def ask(self, kind, *details):
@@ -180,7 +198,13 @@ class World:
         self.later(self.delay(), act)
 
     def _on_Save(self, save):
-        if not self.disk_error:
+        self._backlog.append(save)
+        self.write_backlog()
+
+    def write_backlog(self):
+        """The daemon keeps what it could not write, and writes it once it can."""
+        while self._backlog and not self.disk_error:
+            save = self._backlog.pop(0)
             for record in save.hosts:
                 memory = json.loads(json.dumps(record.memory, allow_nan=False))
                 self.records[record.name] = record._replace(memory=memory)
@@ -190,6 +214,8 @@ class World:
         if not (decision.reason.code and decision.reason.text):
             raise Violation(f"a decision without a reason: {decision}")
         self.decisions.append(decision)
+        for host in decision.hosts or [""]:
+            self.story.append((self.now, host, *decision.reason, decision.before, decision.after))
 
     def _on_Waited(self, waited):
         self.waits.append(waited)
