@@ -1,0 +1,14 @@
+import pytest
+
+from tests.recorded import record
+
+pytestmark = pytest.mark.full
+
+
+def test_the_fault_seeds_play_as_recorded():
+    assert record.seeds() == (record.HERE / "seeds.txt").read_text()
+
+
+@pytest.mark.skipif(not record.TRACES.is_dir(), reason="needs the real job logs")
+def test_the_real_logs_give_the_recorded_figures():
+    assert record.figures() == (record.HERE / "figures.txt").read_text()
