@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, Optional, Union
 from urllib.parse import urlsplit
 from xml.parsers.expat import ExpatError
 
-from clues.core.errors import CluesError, InputError
+from clues.base.errors import CluesError, InputError
+from clues.base.text import NOT_IN_XML, plain
 from clues.files import read_text, replace_text
 from clues.notify import find_daemon, tls_context
-from clues.text import NOT_IN_XML, plain
 
 if TYPE_CHECKING:
     from clues.config import Config

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 MAX_BYTES = 8 * 2**20
 

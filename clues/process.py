@@ -14,7 +14,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import IO, NamedTuple, Optional, Union
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 
 MAX_OUTPUT = 64 * 2**20
 _KEPT_ERRORS = 2**16

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from clues.base.errors import InputError
 from clues.client import Client, password_digest
-from clues.core.errors import InputError
 from tests.support.cluster import Cluster
 from tests.support.door import add_user
 

@@ -11,8 +11,9 @@ from tests.support.cluster import ROOT
 
 # From the inside out. A part may import itself and the layers before its own.
 LAYERS = (
-    "__init__ core",
-    "files notify process text",
+    "__init__ base",
+    "model",
+    "core files notify process",
     "power store",
     "report",
     "config",
@@ -33,7 +34,7 @@ IMPURE = re.compile(r"open|print|input|eval|exec|__import__|sys\..*|.*\.(today|u
 TREES = {
     str(path.relative_to(ROOT)): ast.parse(path.read_bytes()) for path in ROOT.glob("clues/**/*.py")
 }
-CORE = [file for file in TREES if file.startswith("clues/core/")]
+CORE = [file for file in TREES if file.split("/")[1] in ("base", "model", "core")]
 
 
 def imports(node):
@@ -79,7 +80,9 @@ def test_the_product_needs_only_the_standard_library():
 
 
 def test_the_core_imports_nothing_that_reaches_outside():
-    allowed = tuple(f"{name}." for name in ("clues.core", *PURE.split()))
+    allowed = tuple(
+        f"{name}." for name in ("clues.base", "clues.model", "clues.core", *PURE.split())
+    )
     found = [(file, name) for file in CORE for name in imports(TREES[file])]
     assert found
     assert [(file, name) for file, name in found if not f"{name}.".startswith(allowed)] == []

@@ -11,14 +11,15 @@ from clues.cli.main import build_parser, main
 from clues.compat.wire import Wire
 from clues.config import parse
 from clues.config.schema import KINDS, keys_of
-from clues.core.model import JobFacts, JobState, Mode, NodeReport, Seen, Spec, State
-from clues.core.settings import Manager
-from clues.core.specs import parse_spec
 from clues.daemon.methods import Methods
 from clues.daemon.service import Daemon
 from clues.managers.kit import MARK
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
+from clues.model.jobs import JobFacts, JobState, Spec
+from clues.model.nodes import NodeReport, Seen, State
+from clues.model.settings import Manager, Mode
+from clues.model.specs import parse_spec
 from tests.support.cluster import Cluster
 from tests.support.door import add_user, exchange
 from tests.support.scripts import eventually, write_script

@@ -8,14 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Union
 
+from clues.base.text import plain
 from clues.cli.common import add_nodes, node_names
 from clues.cli.main import Parser, guarded
 from clues.config import Config, load
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError, driver_for
 from clues.power.script import FORCE
 from clues.process import kill_all
-from clues.text import plain
 
 _AT_ONCE = 32
 _PURPOSE = {

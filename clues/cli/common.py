@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from clues.core.errors import CluesError, InputError
+from clues.base.errors import CluesError, InputError
 
 if TYPE_CHECKING:
     from clues.client import Client
@@ -24,7 +24,7 @@ def add_nodes(parser: argparse.ArgumentParser, nargs: str = "+") -> None:
 
 
 def node_names(args: argparse.Namespace) -> list[str]:
-    from clues.core.nodelist import expand
+    from clues.base.nodelist import expand
 
     names = list(dict.fromkeys(name for text in args.nodes for name in expand(text)))
     if args.nodes and not names:

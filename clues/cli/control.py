@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
+from clues.base.errors import InputError
 from clues.cli.common import add_json, add_nodes, call, node_names, print_json
-from clues.core.errors import InputError
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
@@ -67,8 +67,8 @@ def enable(args: argparse.Namespace) -> int:
 
 
 def disable(args: argparse.Namespace) -> int:
-    from clues.core.durations import parse_duration
-    from clues.text import plain
+    from clues.base.durations import parse_duration
+    from clues.base.text import plain
 
     seconds = 0.0
     if args.duration is not None:
@@ -91,7 +91,7 @@ def set_mode(args: argparse.Namespace) -> int:
 
 
 def reload(args: argparse.Namespace) -> int:
-    from clues.text import plain
+    from clues.base.text import plain
 
     warnings = call(args, "reload")
     if args.json:
@@ -107,8 +107,8 @@ def _show(
     args: argparse.Namespace, outcomes: Sequence[Mapping[str, Any]], otherwise: str = ""
 ) -> int:
     """One line for all nodes with the same outcome. Refusals go to standard error."""
-    from clues.core.nodelist import fold
-    from clues.text import plain
+    from clues.base.nodelist import fold
+    from clues.base.text import plain
 
     alike: dict[tuple[bool, str], list[str]] = {}
     for outcome in outcomes:

@@ -34,9 +34,9 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def doctor(args: argparse.Namespace) -> int:
+    from clues.base.text import counted
     from clues.config import ConfigError, load
     from clues.setup.findings import error
-    from clues.text import counted
 
     try:
         config = load(args.config)
@@ -59,10 +59,10 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _examine(config: Config, node: str | None) -> Iterator[Finding]:
+    from clues.base.text import plain
     from clues.setup.cycle import cycle
     from clues.setup.doctor import Doctor
     from clues.setup.findings import error
-    from clues.text import plain
 
     examiner, key = Doctor(config), config.settings.host_key
     in_the_way = False
@@ -82,8 +82,8 @@ def _examine(config: Config, node: str | None) -> Iterator[Finding]:
 
 
 def _show(finding: Finding) -> None:
-    from clues.core.nodelist import fold
-    from clues.text import plain
+    from clues.base.nodelist import fold
+    from clues.base.text import plain
 
     text = f"{fold(finding.nodes)}: {finding.text}" if finding.nodes else finding.text
     level = paint(f"{finding.level:8}", _COLOURS[finding.level])

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from clues.core.durations import format_duration
-from clues.core.model import JobState
-from clues.core.nodelist import fold
-from clues.text import plain
+from clues.base.durations import format_duration
+from clues.base.nodelist import fold
+from clues.base.text import plain
+from clues.model.jobs import JobState
 
 View = Mapping[str, Any]
 

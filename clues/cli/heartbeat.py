@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
@@ -37,11 +37,11 @@ def heartbeat(args: argparse.Namespace) -> int:
     import socket
     from dataclasses import replace
 
+    from clues.base.durations import parse_duration
+    from clues.base.text import counted, plain
     from clues.client import HEARTBEAT_TOKEN, connect
     from clues.config import load_for_client
-    from clues.core.durations import parse_duration
     from clues.setup.heartbeat import listed_work, repeat, running_jobs, send
-    from clues.text import counted, plain
 
     every = parse_duration(args.every)
     if every < 0.1:

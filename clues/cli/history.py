@@ -8,8 +8,8 @@ import re
 import time
 from typing import TYPE_CHECKING, Any
 
+from clues.base.errors import InputError
 from clues.cli.common import add_json, add_nodes, node_names, print_json
-from clues.core.errors import InputError
 
 if TYPE_CHECKING:
     from clues.config import Config
@@ -71,7 +71,7 @@ def open_history(args: argparse.Namespace) -> tuple[Config, Database | None]:
 
 def ask_daemon(config: Config, method: str, *arguments: object) -> Any:
     from clues import client
-    from clues.core.errors import CluesError
+    from clues.base.errors import CluesError
 
     try:
         return client.connect(config).call(method, *arguments)
@@ -88,7 +88,7 @@ def parse_time(flag: str, text: str | None) -> float:
     """Epoch seconds, or 0 for no text."""
     from datetime import datetime
 
-    from clues.core.durations import parse_duration
+    from clues.base.durations import parse_duration
 
     if text is None:
         return 0.0
@@ -108,10 +108,10 @@ def parse_time(flag: str, text: str | None) -> float:
 
 
 def _line(entry: dict[str, Any]) -> str:
+    from clues.base.nodelist import fold
+    from clues.base.text import attributed, plain
     from clues.cli.common import paint
-    from clues.core.nodelist import fold
     from clues.report.figures import moment, move
-    from clues.text import attributed, plain
 
     subject = " ".join(filter(None, (fold(entry["nodes"]), move(entry))))
     words = ": ".join(filter(None, (subject, attributed(entry["reason"], entry["user"]))))

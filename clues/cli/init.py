@@ -24,9 +24,9 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def init(args: argparse.Namespace) -> int:
+    from clues.base.text import plain
     from clues.config import find
     from clues.setup.first_config import initialise
-    from clues.text import plain
 
     for line in initialise(find(args.config), args.manager):
         print(plain(line), flush=True)

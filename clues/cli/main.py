@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Callable, NoReturn
 
 from clues import __version__
-from clues.core.errors import CluesError, InputError
+from clues.base.errors import CluesError, InputError
 
 # In the order of the help.
 VERB_MODULES = (
@@ -36,8 +36,8 @@ VERB_MODULES = (
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        from clues.base.text import plain
         from clues.config.ini import suggestion
-        from clues.text import plain
 
         if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
             known = choice[2].replace("'", "").split(", ")
@@ -109,7 +109,7 @@ def guarded(command: Callable[[], int], program: str = "clues") -> int:
 
 
 def _report(error: Exception, program: str) -> int:
-    from clues.text import plain
+    from clues.base.text import plain
 
     message = str(error)
     if isinstance(error, OSError):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_json, connect, print_json
-from clues.core.errors import CluesError, InputError
 
 _LARGEST_INT = 2**31 - 1  # that XML-RPC can carry
 
@@ -32,8 +32,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def new_job(args: argparse.Namespace) -> int:
-    from clues.core.actions import Code
-    from clues.core.specs import parse_spec
+    from clues.model.actions import Code
+    from clues.model.specs import parse_spec
 
     if not 0 <= args.count <= _LARGEST_INT:
         raise InputError(f"COUNT must be from 0 to {_LARGEST_INT}")

@@ -7,8 +7,8 @@ import sys
 from typing import TYPE_CHECKING, Any, Callable
 
 from clues import __version__
+from clues.base.errors import CluesError, InputError
 from clues.cli.main import Parser, guarded
-from clues.core.errors import CluesError, InputError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -35,8 +35,8 @@ def import_site(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from clues import config
+    from clues.base.text import plain
     from clues.compat import importer
-    from clues.text import plain
 
     for line in importer.import_site(Path(args.folder), config.find(args.config), args.state_dir):
         print(plain(line))
@@ -97,10 +97,10 @@ def _user(parser: argparse.ArgumentParser) -> int:
 def _daemon(parser: argparse.ArgumentParser) -> int:
     from dataclasses import replace
 
+    from clues.base.durations import parse_duration
     from clues.cli.serve import serve
     from clues.config import load
-    from clues.core.durations import parse_duration
-    from clues.core.settings import Group
+    from clues.model.settings import Group
 
     parser.add_argument("--max-idle", metavar="SECONDS", help="the idle time of every group")
     args = parser.parse_args(namespace=argparse.Namespace(config=None))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_nodes, node_names, print_json
 from clues.cli.history import WHEN, ask_daemon, open_history, parse_time
-from clues.core.errors import CluesError, InputError
 
 _NODES_LISTED = 20
 
@@ -35,7 +35,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 def report(args: argparse.Namespace) -> int:
     from pathlib import Path
 
-    from clues.core.nodelist import fold
+    from clues.base.nodelist import fold
     from clues.report import accounts, document, tabular
 
     names = node_names(args)

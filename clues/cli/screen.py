@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from clues.base.nodelist import fold
+from clues.base.text import counted, plain
 from clues.cli.common import paint
 from clues.cli.explain import View, span, state_label
-from clues.core.model import Mode, State
-from clues.core.nodelist import fold
-from clues.text import counted, plain
+from clues.model.nodes import State
+from clues.model.settings import Mode
 
 _ORDER = [
     State.FAILED,

@@ -34,8 +34,8 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda caught, frame: signals.put(caught))
 
+    from clues.base.errors import CluesError
     from clues.config import load
-    from clues.core.errors import CluesError
     from clues.daemon.service import Daemon
     from clues.daemon.systemd import Supervisor
 

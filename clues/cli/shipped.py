@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import Any
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Callable
 
+from clues.base.errors import InputError
 from clues.cli.common import add_json, print_json
-from clues.core.errors import InputError
 
 if TYPE_CHECKING:
     from clues.simulator.scenario import Scenario
@@ -38,7 +38,7 @@ def _within(read: Callable[[str], float], low: float, high: float) -> Callable[[
 
 
 def _duration(text: str) -> float:
-    from clues.core.durations import parse_duration
+    from clues.base.durations import parse_duration
 
     return parse_duration(text)
 

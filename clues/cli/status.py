@@ -7,8 +7,8 @@ import sys
 import time
 from typing import Any
 
+from clues.base.errors import CluesError
 from clues.cli.common import add_json, add_nodes, call, connect, node_names, print_json
-from clues.core.errors import CluesError
 
 _REFRESH_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -38,7 +38,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def status(args: argparse.Namespace) -> int:
-    from clues.core.nodelist import fold
+    from clues.base.nodelist import fold
 
     names = node_names(args) or None
     if args.watch:
@@ -65,7 +65,7 @@ def _screen(view: dict[str, Any], names: list[str] | None) -> str:
 
 
 def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
-    from clues.text import plain
+    from clues.base.text import plain
 
     view = call(args, "status", names)
     problem = ""
@@ -87,9 +87,9 @@ def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
 
 
 def why(args: argparse.Namespace) -> int:
+    from clues.base.errors import InputError
+    from clues.base.nodelist import expand, fold
     from clues.cli.explain import why_lines
-    from clues.core.errors import InputError
-    from clues.core.nodelist import expand, fold
 
     # Job ids such as 12_[1-9] look like node lists, so the text is first tried whole.
     answers = call(args, "why", args.subject)

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_json, print_json
-from clues.core.errors import CluesError, InputError
 
 if TYPE_CHECKING:
     from clues.store import Users
@@ -61,7 +61,7 @@ def add(args: argparse.Namespace) -> int:
 
 
 def list_users(args: argparse.Namespace) -> int:
-    from clues.text import plain
+    from clues.base.text import plain
 
     with _users(args) as users:
         rows = [{"name": user.name, "role": user.role.value} for user in users.all()]

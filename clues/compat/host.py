@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from clues import config
+from clues.base.errors import CluesError, InputError
+from clues.base.text import plain
 from clues.client import ADMIN_TOKEN, Client, connect, keep_login, password_digest, read_credential
-from clues.core.errors import CluesError, InputError
-from clues.core.settings import Manager, Settings
-from clues.text import plain
+from clues.model.settings import Manager, Settings
 
 _ACTIONS = {
     "enable": ("exclude_node", False),

@@ -9,16 +9,16 @@ from contextlib import closing
 from pathlib import Path
 
 from clues import config
+from clues.base.errors import InputError
+from clues.base.nodelist import fold
 from clues.compat.old_site import OldSite
 from clues.compat.translate import Translation
 from clues.config.server import ServerSettings
-from clues.core.errors import InputError
-from clues.core.nodelist import fold
-from clues.core.settings import Settings
 from clues.daemon.log import Log
 from clues.daemon.passwords import hash_digest
 from clues.daemon.state_folder import StateFolder
 from clues.managers.plugin import find_plugin
+from clues.model.settings import Settings
 from clues.store import Database, Role, Users, legacy
 
 

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from clues.base.errors import InputError
 from clues.compat.assignments import read_assignments
-from clues.core.errors import InputError
 from clues.files import read_text
 
 _FILES = ("config.py", "local_config.py", "config_local.py")  # each overrides those before

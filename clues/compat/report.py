@@ -12,13 +12,13 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from clues import config
-from clues.core.errors import InputError
+from clues.base.errors import InputError
+from clues.base.text import plain
 from clues.report.accounts import JOULES_PER_KWH, Json, report
 from clues.report.figures import amount, money, period
 from clues.store import Database
 from clues.store.database import FILE_NAME
 from clues.store.legacy import import_history, old_rows
-from clues.text import plain
 
 _REPLACED = {
     "report": "clues report --json, whose series has the nodes in each state over time",

@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from clues.base.errors import InputError
+from clues.base.nodelist import fold
+from clues.base.text import plain
 from clues.compat.old_site import OldSite
 from clues.config import HOOK_NAMES, ConfigError, parse
 from clues.config.server import is_loopback
-from clues.core.errors import InputError
-from clues.core.nodelist import fold
 from clues.managers.plugin import find_plugin
-from clues.text import plain
 
 _SAME_MEANING = {
     "SERVER_PORT": ("server", "port"),

@@ -9,14 +9,14 @@ from typing import Any, Optional
 
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
-from clues.core.actions import Code, Outcome
-from clues.core.events import Exclude, Switch, Switched
-from clues.core.model import Seen, State
 from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names
 from clues.daemon.codec import encode_reply
 from clues.daemon.loop import News
 from clues.daemon.methods import ADMINS, FORBIDDEN, READERS, Methods
+from clues.model.actions import Code, Outcome
+from clues.model.events import Exclude, Switch, Switched
+from clues.model.nodes import Seen, State
 from clues.store import Role
 
 # A state's code is its place here.

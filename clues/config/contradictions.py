@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from clues import share_dir
 from clues.config.ini import Section, suggestion
-from clues.core.settings import Group, Limits, Schedule, Settings
+from clues.model.settings import Group, Limits, Schedule, Settings
 
 Sections = Mapping[tuple[str, str], Section]  # by kind and name
 

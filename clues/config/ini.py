@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 _COMMENT = re.compile(r"(?:^|\s)[;#]")
 _ENTRY = re.compile(r"([^=:]+)[=:](.*)")

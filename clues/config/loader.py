@@ -7,16 +7,25 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from clues.base.errors import InputError
+from clues.base.nodelist import expand
 from clues.config import contradictions
 from clues.config.contradictions import Sections, known_name
 from clues.config.ini import ConfigError, Section, split
 from clues.config.schema import Exclusions, Members, build, check_names
 from clues.config.server import ServerSettings
 from clues.config.values import machine_zone, path_from
-from clues.core.errors import InputError
-from clues.core.nodelist import expand
-from clues.core.settings import Group, HostRules, Limits, Manager, Policy, Schedule, Settings, Watts
 from clues.files import read_text
+from clues.model.settings import (
+    Group,
+    HostRules,
+    Limits,
+    Manager,
+    Policy,
+    Schedule,
+    Settings,
+    Watts,
+)
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
+from clues.base.errors import InputError
 from clues.config.ini import Section, suggestion
 from clues.config.server import ServerSettings
 from clues.config.values import convert
-from clues.core.errors import InputError
-from clues.core.settings import HostRules, Limits, Manager, Policy, Schedule, Watts
+from clues.model.settings import HostRules, Limits, Manager, Policy, Schedule, Watts
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ipaddress
 from dataclasses import dataclass
 
-from clues.core.errors import InputError
-from clues.core.settings import Seconds
+from clues.base.errors import InputError
+from clues.model.settings import Seconds
 
 
 def is_loopback(host: str) -> bool:

@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Callable, Literal, Union, get_args, get_origin, get_type_hints
 
+from clues.base.durations import parse_duration
+from clues.base.errors import InputError
+from clues.base.nodelist import expand
 from clues.config.ini import suggestion
-from clues.core.durations import parse_duration
-from clues.core.errors import InputError
-from clues.core.nodelist import expand
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ON, _OFF = ("on", "yes", "true", "y", "1"), ("off", "no", "false", "n", "0")

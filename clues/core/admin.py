@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Optional
 
+from clues.base.durations import format_duration
 from clues.core import boot, shutdown, supervision
-from clues.core.actions import Outcome, Reply
 from clues.core.caps import Charge
 from clues.core.cluster import Cluster
-from clues.core.durations import format_duration
-from clues.core.events import Beat, Exclude, SetMode, Switch, Wake
 from clues.core.hosts import Exclusion, Host, Order
-from clues.core.model import Mode, Power, Reason, State
 from clues.core.reading import MISSING
+from clues.model.actions import Outcome, Reason, Reply
+from clues.model.events import Beat, Exclude, SetMode, Switch, Wake
+from clues.model.nodes import Power, State
+from clues.model.settings import Mode
 
 UNKNOWN = Reason("unknown_node", "no manager lists this node")
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")

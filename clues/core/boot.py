@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from math import inf
 
+from clues.base.durations import format_duration
 from clues.core import breaker, scripts, switching
 from clues.core.cluster import Cluster
-from clues.core.durations import format_duration
-from clues.core.events import Switched
 from clues.core.hosts import Host, Node
 from clues.core.lifecycle import Trigger
-from clues.core.model import Mode, Power, Reason, Seen, State
+from clues.model.actions import Reason
+from clues.model.events import Switched
+from clues.model.nodes import Power, Seen, State
+from clues.model.settings import Mode
 
 QUARANTINE_AT = 3  # failures in a row
 FIRST_BACK_OFF = 30.0  # or boot_timeout, if that is shorter; it doubles with each failure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import inf
 
-from clues.core.model import Reason
+from clues.model.actions import Reason
 
 TRIPS_AT = 10  # failed boots in a row, on different hosts
 PROBE_INTERVAL = 300.0  # or boot_timeout, if that is shorter

@@ -7,8 +7,9 @@ from enum import IntEnum
 from math import inf
 from typing import Optional
 
-from clues.core.model import Reason, State
-from clues.core.settings import Group, Limits
+from clues.model.actions import Reason
+from clues.model.nodes import State
+from clues.model.settings import Group, Limits
 
 
 class Charge(IntEnum):

@@ -9,17 +9,17 @@ from math import inf
 from typing import Any, Optional
 
 from clues.core import records
-from clues.core.actions import HostRecord, Save
 from clues.core.breaker import Breaker
 from clues.core.caps import Charge, Scope, Tally
 from clues.core.hosts import Exclusion, Host, Node
 from clues.core.lifecycle import TRANSITIONS, Trigger
-from clues.core.model import Mode, Reason, State
 from clues.core.outbox import Outbox
 from clues.core.pools import Hosts, Pool
 from clues.core.schedules import Calendar
-from clues.core.settings import Settings
 from clues.core.table import Table
+from clues.model.actions import HostRecord, Reason, Save
+from clues.model.nodes import State
+from clues.model.settings import Mode, Settings
 
 ON, OFF, BOOTING = State.ON, State.OFF, State.BOOTING
 DRAINING, STOPPING = State.DRAINING, State.STOPPING

@@ -8,19 +8,21 @@ from math import inf
 from operator import itemgetter, or_
 from typing import NamedTuple, Optional, Union
 
-from clues.core import lots, masks
-from clues.core.actions import Code, Release, Waited
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.base.durations import format_duration
+from clues.core import lots
 from clues.core.caps import Budget, Charge
 from clues.core.cluster import Cluster
-from clues.core.durations import format_duration
-from clues.core.events import Announce
 from clues.core.jobs import Line, Queue
-from clues.core.masks import Mask
 from clues.core.matching import CACHE_LIMIT
-from clues.core.model import Job, JobState, Mode, Reason, Shape
 from clues.core.placement import Placed, Room, Tier
 from clues.core.requests import Request, Requests
 from clues.core.table import Table
+from clues.model.actions import Code, Reason, Release, Waited
+from clues.model.events import Announce
+from clues.model.jobs import Job, JobState, Shape
+from clues.model.settings import Mode
 
 # Where a queue has more shapes than this, the later ones are placed only if they could use an
 # empty node. The others change no decision to switch, and only take gaps on busy nodes.
@@ -38,7 +40,7 @@ NO_HELP = Reason("no_help", "booting cannot help it")
 
 
 class Claim(NamedTuple):
-    nodes: Mask
+    nodes: NodeSet
     line: Optional[Line]  # none for requests
     placed: Placed
 
@@ -60,7 +62,7 @@ class Demand:
         self.queue = Queue()
         self.requests = Requests(cluster.now)
         self.claims: list[Claim] = []  # in order of service
-        self.claimed: Mask = 0
+        self.claimed: NodeSet = 0
         self.room = Room({}, Budget({}, {}))  # what the claims leave
         self.stale = True
         self.look_at = inf  # when a line's begin time, stall or back-off next matters
@@ -118,7 +120,7 @@ class Demand:
         recent = (host.name for host in hosts if host.since >= hosts[0].since - seconds)
         self.cluster.outbox.add(Waited(table.name, job_id, seconds, list(dict.fromkeys(recent))))
 
-    def _runs_on(self, shape: Shape, nodes: Mask) -> bool:
+    def _runs_on(self, shape: Shape, nodes: NodeSet) -> bool:
         room = Room(self.table.whole_lots, Budget({}, {}))
         return room.place(shape, 1, self.table.matcher.choices(shape), nodes).jobs > 0
 
@@ -139,7 +141,7 @@ class Demand:
             requests.sweep(cluster.now, cluster.settings.policy.booking_time)
             self._outdated = True
         if requests and requests.review(cluster.now, table.worked):
-            table.worked = masks.of(node.position for node in table.by_position if node.host.busy)
+            table.worked = bitsets.of(node.position for node in table.by_position if node.host.busy)
             self.stale = True
         if self and lots.refresh(cluster, table):
             self._outdated = True
@@ -227,7 +229,7 @@ class Demand:
             self._possible[shape] = found
         return found
 
-    def _claim(self, shape: Shape, copies: int, line: Optional[Line], within: Mask) -> Placed:
+    def _claim(self, shape: Shape, copies: int, line: Optional[Line], within: NodeSet) -> Placed:
         if not self.room.lots:
             return Placed()
         if shape.whole_cluster:
@@ -350,7 +352,7 @@ class Demand:
             elif no_boots:
                 self._end(request, Code.GO, Reason("paused", "nothing is being booted"))
             elif self._overdue(request, policy.max_wait_job):
-                count = masks.size(request.nodes & unready)
+                count = bitsets.size(request.nodes & unready)
                 reason = Reason("timed_out", f"{count} of its nodes are not up yet")
                 self._answer(request, Code.TIMED_OUT, reason)
                 # It goes on holding its room, but not for ever if the boots never end.

@@ -17,26 +17,17 @@ from dataclasses import replace
 from math import inf
 from typing import Any, Optional
 
-from clues.core import (
-    admin,
-    boot,
-    events,
-    power_off,
-    power_on,
-    reading,
-    scripts,
-    shutdown,
-    switching,
-)
-from clues.core.actions import Action, Code, HostRecord, Release, Save
+from clues.core import admin, boot, power_off, power_on, reading, scripts, shutdown, switching
 from clues.core.adaptive import Adaptive
 from clues.core.caps import Budget, Charge
 from clues.core.cluster import Cluster
 from clues.core.demand import Demand
-from clues.core.model import Job, Reason
-from clues.core.settings import Settings
 from clues.core.supervision import supervise
 from clues.core.table import Table
+from clues.model import events
+from clues.model.actions import Action, Code, HostRecord, Reason, Release, Save
+from clues.model.jobs import Job
+from clues.model.settings import Settings
 
 CHECKPOINT_INTERVAL = 60.0  # between saves of what the adaptive policy has learned
 

@@ -6,18 +6,22 @@ from dataclasses import replace
 from math import inf
 from typing import NamedTuple, Optional
 
-from clues.core import lots, masks, power_off, power_on, shutdown
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.base.durations import format_duration
+from clues.core import lots, power_off, power_on, shutdown
 from clues.core.caps import Budget
 from clues.core.cluster import Cluster
 from clues.core.demand import Claim, Demand
-from clues.core.durations import format_duration
 from clues.core.floors import ALL_ON
 from clues.core.hosts import Host
 from clues.core.jobs import Line
-from clues.core.masks import Mask
-from clues.core.model import Job, JobState, Mode, Part, Reason, Shape, Spec, State
 from clues.core.placement import Room, Space, fits
 from clues.core.table import Table
+from clues.model.actions import Reason
+from clues.model.jobs import Job, JobState, Part, Shape, Spec
+from clues.model.nodes import State
+from clues.model.settings import Mode
 
 DRY_RUN = Reason("dry_run", "this is a dry run")
 _JOB_STATES = {
@@ -101,7 +105,7 @@ def _on(cluster: Cluster, host: Host, claim: Optional[Reason]) -> Outlook:
     return Outlook(reason, "is powered off, unless it is needed", host.idle_since + wait)
 
 
-def job_outlook(demand: Demand, job: Job) -> tuple[Reason, Mask]:
+def job_outlook(demand: Demand, job: Job) -> tuple[Reason, NodeSet]:
     """Why a job waits, and the nodes that it has claimed."""
     stand_in = demand.requests.standing_in.get(job.id)
     if stand_in:
@@ -122,7 +126,7 @@ def job_outlook(demand: Demand, job: Job) -> tuple[Reason, Mask]:
     return line_reason(demand, line, None, doubted=job.id in line.doubted), 0
 
 
-def _share(demand: Demand, claim: Claim, line: Line, ahead: int, copies: int) -> Mask:
+def _share(demand: Demand, claim: Claim, line: Line, ahead: int, copies: int) -> NodeSet:
     """Jobs of one shape are placed together, so one job's nodes are found by doing it again."""
     if line.claiming <= copies or line.shape.whole_cluster:
         return claim.nodes
@@ -156,7 +160,7 @@ def line_reason(demand: Demand, line: Line, claim: Optional[Claim], doubted: boo
     return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
 
 
-def _progress(demand: Demand, nodes: Mask, in_full: bool) -> Reason:
+def _progress(demand: Demand, nodes: NodeSet, in_full: bool) -> Reason:
     cluster, table = demand.cluster, demand.table
     hosts = [node.host for node in table.select(nodes & ~table.ready)]
     if hosts and all(host.bootable for host in hosts):
@@ -190,24 +194,26 @@ def _unmet(demand: Demand, shape: Shape) -> str:
         alone = Shape((Part(vnodes, spec),))
         room = Room(table.whole_lots, Budget({}, {}))
         if not room.place(alone, 1, table.matcher.choices(alone)).jobs:
-            lost = masks.size(nodes & ~usable)
+            lost = bitsets.size(nodes & ~usable)
             more = f" ({lost} more are offline, down, disabled or quarantined)" if lost else ""
-            count = masks.size(nodes & usable)
+            count = bitsets.size(nodes & usable)
             return f"it needs {vnodes} x {spec.slots:g} slots, and only {count} nodes suit it{more}"
     if Room(table.whole_lots, Budget({}, {})).place(shape, 1, table.matcher.choices(shape)).jobs:
         return "it needs more than max_watts or max_nodes allows"
     return "its parts do not fit on the cluster together"
 
 
-def _spaces(table: Table, nodes: Mask) -> dict[Space, Mask]:
+def _spaces(table: Table, nodes: NodeSet) -> dict[Space, NodeSet]:
     positions: dict[Space, list[int]] = {}
     for node in table.select(nodes):
         space = Space(node.report.total_slots, node.report.total)
         positions.setdefault(space, []).append(node.position)
-    return {space: masks.of(each) for space, each in positions.items()}
+    return {space: bitsets.of(each) for space, each in positions.items()}
 
 
-def _needs(table: Table, spec: Spec, spaces: list[tuple[Space, Mask]]) -> list[tuple[str, Mask]]:
+def _needs(
+    table: Table, spec: Spec, spaces: list[tuple[Space, NodeSet]]
+) -> list[tuple[str, NodeSet]]:
     matcher = table.matcher
     needs = [(test.text, matcher.passing(test)) for test in spec.tests]
     if spec.hostnames:

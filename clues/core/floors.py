@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clues.core.cluster import Cluster
-from clues.core.model import Mode, Reason, State
 from clues.core.pools import Pool
 from clues.core.schedules import Floor
+from clues.model.actions import Reason
+from clues.model.nodes import State
+from clues.model.settings import Mode
 
 ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional
 
-from clues.core.actions import HostRecord
 from clues.core.caps import Charge, Tally
-from clues.core.model import SLACK, NodeReport, Power, Reason, Seen, State
 from clues.core.placement import Lot
-from clues.core.settings import Group
+from clues.model.actions import HostRecord, Reason
+from clues.model.nodes import SLACK, NodeReport, Power, Seen, State
+from clues.model.settings import Group
 
 if TYPE_CHECKING:
     from clues.core.pools import Hosts, Pool

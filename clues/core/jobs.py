@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import Optional
 
-from clues.core.model import Job, JobState, Shape
+from clues.model.jobs import Job, JobState, Shape
 
 QUEUED = JobState.QUEUED
 # A lapsed claim is tried again after this many stall times, doubling up to LONGEST_BACK_OFF.

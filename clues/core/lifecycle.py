@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-from clues.core.model import State
+from clues.model.nodes import State
 
 
 class Trigger(str, Enum):

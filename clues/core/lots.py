@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Optional
 
+from clues.base.bitsets import NodeSet
 from clues.core.cluster import Cluster
 from clues.core.hosts import Host, Node
-from clues.core.masks import Mask
-from clues.core.model import SLACK, Seen, State
 from clues.core.placement import Lot, Space, Tier
 from clues.core.scripts import LIFT_TRIES
 from clues.core.table import Table
+from clues.model.nodes import SLACK, Seen, State
 
 _AHEAD = 1 << 40  # of any count of cycles
 
@@ -34,7 +34,7 @@ def refresh(cluster: Cluster, table: Table) -> bool:
     return changed
 
 
-def _move(lots: dict[Lot, Mask], bit: Mask, old: Optional[Lot], new: Optional[Lot]) -> None:
+def _move(lots: dict[Lot, NodeSet], bit: NodeSet, old: Optional[Lot], new: Optional[Lot]) -> None:
     if old:
         lots[old] ^= bit
         if not lots[old]:

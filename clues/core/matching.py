@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Optional
 
-from clues.core import masks
-from clues.core.masks import Mask
-from clues.core.model import NodeTest, Shape, Spec
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
 from clues.core.parts import Choices
+from clues.model.jobs import NodeTest, Shape, Spec
 
 if TYPE_CHECKING:
     from clues.core.hosts import Node
@@ -25,11 +25,11 @@ class Matcher:
         self._nodes = nodes
         self.version = 0
         self._reads: set[str] = set()
-        self._kinds: dict[tuple[str, ...], dict[Values, Mask]] = {}
+        self._kinds: dict[tuple[str, ...], dict[Values, NodeSet]] = {}
         self._items: dict[str, dict[str, list[int]]] = {}
-        self._tests: dict[NodeTest, Mask] = {}
-        self._wishes: dict[_Wish, Mask] = {}
-        self._zones: dict[str, tuple[list[Mask], Mask]] = {}  # and their union
+        self._tests: dict[NodeTest, NodeSet] = {}
+        self._wishes: dict[_Wish, NodeSet] = {}
+        self._zones: dict[str, tuple[list[NodeSet], NodeSet]] = {}  # and their union
 
     def forget(self) -> None:
         """A node has come, or its attributes have changed."""
@@ -58,7 +58,7 @@ class Matcher:
                 return Choices(allowed, zones)
         return Choices(allowed)
 
-    def passing(self, test: NodeTest) -> Mask:
+    def passing(self, test: NodeTest) -> NodeSet:
         found = self._tests.get(test)
         if found is None:
             if len(self._tests) >= CACHE_LIMIT:
@@ -71,7 +71,7 @@ class Matcher:
             )
         return found
 
-    def having(self, attribute: str, items: Iterable[str]) -> Mask:
+    def having(self, attribute: str, items: Iterable[str]) -> NodeSet:
         """The nodes that have one of these items in a comma-separated attribute."""
         index = self._items.get(attribute)
         if index is None:
@@ -81,9 +81,9 @@ class Matcher:
                 default = node.name if attribute == "hostname" else ""
                 for item in node.report.attributes.get(attribute, default).split(","):
                     index.setdefault(item, []).append(node.position)
-        return masks.of(position for item in items for position in index.get(item, ()))
+        return bitsets.of(position for item in items for position in index.get(item, ()))
 
-    def _allowed(self, spec: Spec) -> Mask:
+    def _allowed(self, spec: Spec) -> NodeSet:
         wish = spec.tests, spec.hostnames, spec.avoided
         nodes = self._wishes.get(wish)
         if nodes is None:
@@ -99,7 +99,7 @@ class Matcher:
             self._wishes[wish] = nodes
         return nodes
 
-    def _sharing(self, attribute: str, shape: Shape, allowed: list[Mask]) -> Choices:
+    def _sharing(self, attribute: str, shape: Shape, allowed: list[NodeSet]) -> Choices:
         """For a job whose nodes must all have the same value of an attribute."""
         if attribute not in self._zones:
             zones = [nodes for (value,), nodes in self._by_values((attribute,)).items() if value]
@@ -107,7 +107,7 @@ class Matcher:
                 self._zones.clear()
             self._zones[attribute] = zones, sum(zones)
         zones, anywhere = self._zones[attribute]
-        if len(zones) < masks.size(anywhere):
+        if len(zones) < bitsets.size(anywhere):
             return Choices(allowed, zones)
         # No two nodes share a value, so there is no need to try each in turn.
         specs = [spec for _, spec in shape.parts]
@@ -115,7 +115,7 @@ class Matcher:
         apart = several and any(spec.scatter or spec.min_nodes > 1 for spec in specs)
         return Choices(allowed, [0 if apart else anywhere], one_node=True)
 
-    def _by_values(self, names: tuple[str, ...]) -> dict[Values, Mask]:
+    def _by_values(self, names: tuple[str, ...]) -> dict[Values, NodeSet]:
         kinds = self._kinds.get(names)
         if kinds is None:
             if sum(map(len, self._kinds.values())) >= CACHE_LIMIT:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any, Optional
 
-from clues.core.actions import Action, Decision
-from clues.core.model import Reason, State
+from clues.model.actions import Action, Decision, Reason
+from clues.model.nodes import State
 
 
 class Outbox:

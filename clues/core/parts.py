@@ -7,20 +7,20 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from clues.core import masks
-from clues.core.masks import Mask
-from clues.core.model import Part, Shape, Spec
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.model.jobs import Part, Shape, Spec
 
 
 class Choices(NamedTuple):
     """Where a shape may go."""
 
-    parts: Sequence[Mask]  # the nodes that pass each part's tests
-    zones: Sequence[Mask] = (-1,)  # a job must stay inside one of these
+    parts: Sequence[NodeSet]  # the nodes that pass each part's tests
+    zones: Sequence[NodeSet] = (-1,)  # a job must stay inside one of these
     one_node: bool = False  # and on a single node
 
 
-Parts = Sequence[tuple[Part, Mask]]
+Parts = Sequence[tuple[Part, NodeSet]]
 
 
 @lru_cache(maxsize=4096)
@@ -42,7 +42,7 @@ def simplest(shape: Shape, choices: Choices) -> Parts:
     (vnodes, spec), common = parts[0]
     if len(parts) > 1:
         if not (choices.one_node or any(part.spec.pack for part, _ in parts)):
-            return sorted(parts, key=lambda each: (masks.size(each[1]), -each[0].spec.slots))
+            return sorted(parts, key=lambda each: (bitsets.size(each[1]), -each[0].spec.slots))
         for _, nodes in parts:
             common &= nodes
     elif (vnodes == 1 and not spec.node_needs) or not (

@@ -13,11 +13,12 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
-from clues.core import masks
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
 from clues.core.caps import Budget
-from clues.core.masks import Mask
-from clues.core.model import SLACK, Amounts, Part, Shape, Spec
 from clues.core.parts import Choices, Parts, divisible, simplest
+from clues.model.jobs import Part, Shape, Spec
+from clues.model.nodes import SLACK, Amounts
 
 _ANY = 1 << 60
 # Jobs that must be placed one at a time: so many parts of one shape, and the rest once those start.
@@ -55,7 +56,7 @@ class Lot(NamedTuple):
 
 
 class Placed(NamedTuple):
-    nodes: Mask = 0
+    nodes: NodeSet = 0
     jobs: int = 0  # how many of the jobs fit in full
     ready: int = 0  # how many of those could start at once
 
@@ -95,11 +96,11 @@ def _after(space: Space, spec: Spec, vnodes: int) -> Space:
 class Room:
     """A scratch copy of a cluster's capacity, used up as jobs are placed."""
 
-    def __init__(self, lots: dict[Lot, Mask], budget: Budget) -> None:
+    def __init__(self, lots: dict[Lot, NodeSet], budget: Budget) -> None:
         self.lots = lots.copy()
         self.budget = budget
         # Vnodes that found no room, each with the nodes that it did not try. Room only shrinks.
-        self._misfits: list[tuple[Spec, Mask]] = []
+        self._misfits: list[tuple[Spec, NodeSet]] = []
 
     def copy(self) -> Room:
         return Room(self.lots, self.budget.copy())
@@ -108,7 +109,7 @@ class Room:
         self.lots = other.lots
         self.budget.become(other.budget)
 
-    def empty_nodes(self) -> Mask:
+    def empty_nodes(self) -> NodeSet:
         return sum(nodes for lot, nodes in self.lots.items() if lot.empty)
 
     def empty_part(self) -> Room:
@@ -125,18 +126,18 @@ class Room:
             for lot, nodes in self.lots.items()
         )
 
-    def take_all(self, within: Mask) -> Placed:
+    def take_all(self, within: NodeSet) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
         taken = 0
         for lot, nodes in sorted(self.lots.items(), key=lambda each: (each[0].tier, each[0].watts)):
-            count = self.budget.affords(lot.group, masks.size(nodes & within))
+            count = self.budget.affords(lot.group, bitsets.size(nodes & within))
             if count:
-                chosen = masks.first(nodes & within, count)
+                chosen = bitsets.first(nodes & within, count)
                 self._move(lot, chosen, count, lot.space, lot.empty)
                 taken |= chosen
         return Placed(taken, 1, 0)
 
-    def place(self, shape: Shape, copies: int, choices: Choices, within: Mask = -1) -> Placed:
+    def place(self, shape: Shape, copies: int, choices: Choices, within: NodeSet = -1) -> Placed:
         """Place as many of the jobs as fit in full."""
         parts = simplest(shape, choices)
         if not parts:
@@ -154,12 +155,12 @@ class Room:
             self._misfits.append((spec, ~(allowed & within)))
         return placed
 
-    def _is_misfit(self, spec: Spec, allowed: Mask) -> bool:
+    def _is_misfit(self, spec: Spec, allowed: NodeSet) -> bool:
         """Whether a vnode that needs no more than this one has failed on these nodes."""
         size = Space(spec.slots, spec.needs)
         return any(not allowed & untried and fits(size, less) for less, untried in self._misfits)
 
-    def hold(self, shape: Shape, choices: Choices, within: Mask = -1) -> Mask:
+    def hold(self, shape: Shape, choices: Choices, within: NodeSet = -1) -> NodeSet:
         """The empty nodes that a job which does not fit yet could use. They are used up."""
         parts = simplest(shape, choices)
         with self._only_for(parts, self.empty_nodes() & within):
@@ -172,7 +173,7 @@ class Room:
         return trial.nodes if trial else 0
 
     @contextmanager
-    def _only_for(self, parts: Parts, within: Mask) -> Iterator[None]:
+    def _only_for(self, parts: Parts, within: NodeSet) -> Iterator[None]:
         """Set aside the lots that are of no use to a job, so that they are looked at only once."""
         allowed = 0
         for _, nodes in parts:
@@ -198,13 +199,13 @@ class Room:
             for lot, nodes in left.items():
                 whole[lot] = whole.get(lot, 0) | nodes
 
-    def _fill_zones(self, parts: Parts, copies: int, zones: Sequence[Mask]) -> Placed:
+    def _fill_zones(self, parts: Parts, copies: int, zones: Sequence[NodeSet]) -> Placed:
         """Use what is ready in every zone before booting in any."""
         placed = Placed()
         fewest = max(part.vnodes if part.spec.scatter else 1 for part, _ in parts)
         for tier in sorted({lot.tier for lot in self.lots}):
             reach = sum(nodes for lot, nodes in self.lots.items() if lot.tier <= tier)
-            near = [nodes for zone in zones if masks.size(nodes := zone & reach) >= fewest]
+            near = [nodes for zone in zones if bitsets.size(nodes := zone & reach) >= fewest]
             if tier > Tier.READY:
                 near.sort(key=lambda zone: self._attempt(parts, 1, zone).rank())
             for zone in near:
@@ -213,7 +214,7 @@ class Room:
                     return placed
         return placed
 
-    def _fill(self, parts: Parts, copies: int, zone: Mask) -> Placed:
+    def _fill(self, parts: Parts, copies: int, zone: NodeSet) -> Placed:
         if copies * len(parts) <= 1:
             return self._place_batch(parts, copies, zone)
         with self._only_for(parts, zone):
@@ -234,7 +235,7 @@ class Room:
             return copies
         nodes_by_fit: Counter[int] = Counter()
         for lot, nodes in self.lots.items():
-            nodes_by_fit[1 if spec.exclusive else fits(lot.space, spec)] += masks.size(nodes)
+            nodes_by_fit[1 if spec.exclusive else fits(lot.space, spec)] += bitsets.size(nodes)
         low, high = 0, copies if nodes_by_fit else 0
         while low < high:
             jobs = (low + high + 1) // 2
@@ -243,7 +244,7 @@ class Room:
             low, high = (jobs, high) if room >= jobs * vnodes else (low, jobs - 1)
         return low
 
-    def _place_batch(self, parts: Parts, batch: int, zone: Mask) -> Placed:
+    def _place_batch(self, parts: Parts, batch: int, zone: NodeSet) -> Placed:
         while batch and self.lots:
             trial = self._attempt(parts, batch, zone)
             if trial.jobs and not (trial.missing and trial.jobs * trial.job_size < trial.placed):
@@ -255,7 +256,7 @@ class Room:
             batch = trial.jobs  # the last job got only some of its vnodes: try without it
         return Placed()
 
-    def _attempt(self, parts: Parts, batch: int, zone: Mask, partly: bool = False) -> _Trial:
+    def _attempt(self, parts: Parts, batch: int, zone: NodeSet, partly: bool = False) -> _Trial:
         trial = _Trial(self.copy(), parts, batch, zone, roomiest=False, partly=partly)
         # Only a limit on nodes or watts can make the frugal choice fail where another works.
         limited = trial.room.budget != self.budget or len(parts) > 1 or parts[0][0].spec.max_nodes
@@ -264,12 +265,14 @@ class Room:
             return min(trial, other, key=_Trial.rank)
         return trial
 
-    def _remove(self, lot: Lot, nodes: Mask) -> None:
+    def _remove(self, lot: Lot, nodes: NodeSet) -> None:
         rest = self.lots.pop(lot) ^ nodes
         if rest:
             self.lots[lot] = rest
 
-    def _move(self, lot: Lot, nodes: Mask, count: int, space: Space, empty: bool = False) -> None:
+    def _move(
+        self, lot: Lot, nodes: NodeSet, count: int, space: Space, empty: bool = False
+    ) -> None:
         if lot.group:
             self.budget.spend(lot.group, count)
         self._remove(lot, nodes)
@@ -287,12 +290,12 @@ class _Trial:
         room: Room,
         parts: Parts,
         batch: int,
-        zone: Mask,
+        zone: NodeSet,
         roomiest: bool,
         partly: bool,
     ) -> None:
         self.room = room
-        self.nodes: Mask = 0
+        self.nodes: NodeSet = 0
         self.placed = self.ready = 0  # vnodes
         self.worst, self.watts = Tier.READY, 0.0
         self._roomiest, self._partly = roomiest, partly
@@ -318,7 +321,9 @@ class _Trial:
     def rank(self) -> tuple[float, ...]:
         return self.missing, self.worst, self.watts
 
-    def _pour(self, spec: Spec, vnodes: int, allowed: Mask, most_each: int, single: bool) -> Mask:
+    def _pour(
+        self, spec: Spec, vnodes: int, allowed: NodeSet, most_each: int, single: bool
+    ) -> NodeSet:
         """Fill the best nodes first, and return those used."""
         to_spread = min(spec.min_nodes, vnodes) if single else 0
         nodes_left = (single and spec.max_nodes) or _ANY
@@ -335,7 +340,7 @@ class _Trial:
                 sorted_for = wanted
             lot, nodes, fit = offers.pop()
             each = min(fit, wanted)
-            available = masks.size(nodes)
+            available = bitsets.size(nodes)
             count = min(available, vnodes // each, nodes_left)
             if each > 1 and to_spread > 1:  # leave a vnode for each node that is still owed
                 count = min(count, (vnodes - to_spread) // (each - 1))
@@ -345,7 +350,7 @@ class _Trial:
                 count = self.room.budget.affords(lot.group, count)
             if count <= 0:
                 continue
-            chosen = nodes if count == available else masks.first(nodes, count)
+            chosen = nodes if count == available else bitsets.first(nodes, count)
             self.room._move(lot, chosen, count, _after(lot.space, spec, each))
             if chosen != nodes:
                 offers.append((lot, nodes ^ chosen, fit))
@@ -360,8 +365,8 @@ class _Trial:
         return taken
 
     def _offers(
-        self, spec: Spec, vnodes: int, allowed: Mask, most_each: int, most_nodes: int
-    ) -> list[tuple[Lot, Mask, int]]:
+        self, spec: Spec, vnodes: int, allowed: NodeSet, most_each: int, most_nodes: int
+    ) -> list[tuple[Lot, NodeSet, int]]:
         """Nodes, and how many vnodes each can take."""
         offers = []
         gaps_wanted, too_few = max(ENOUGH_GAPS, vnodes), spec.slots - SLACK

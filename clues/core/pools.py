@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, Optional
 
-from clues.core.model import NodeReport, Reason, Shape
 from clues.core.placement import Space, fits
-from clues.core.settings import Group, Manager
+from clues.model.actions import Reason
+from clues.model.jobs import Shape
+from clues.model.nodes import NodeReport
+from clues.model.settings import Group, Manager
 
 if TYPE_CHECKING:
     from clues.core.hosts import Host

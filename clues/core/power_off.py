@@ -5,14 +5,15 @@ from __future__ import annotations
 from math import inf
 from typing import NamedTuple, Optional
 
+from clues.base.durations import format_duration
 from clues.core import shutdown
 from clues.core.caps import Charge
 from clues.core.cluster import Cluster
-from clues.core.durations import format_duration
 from clues.core.floors import needs
 from clues.core.hosts import Host
-from clues.core.model import Reason, State
 from clues.core.pools import Pool
+from clues.model.actions import Reason
+from clues.model.nodes import State
 
 # A host that has sent heartbeats and then none for this long may be working unseen.
 SILENCE = 300.0

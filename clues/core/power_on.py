@@ -6,14 +6,17 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Optional
 
-from clues.core import boot, breaker, masks, shutdown
+from clues.base import bitsets
+from clues.core import boot, breaker, shutdown
 from clues.core.caps import Charge, Scope
 from clues.core.cluster import Cluster
 from clues.core.demand import Demand
 from clues.core.floors import Need, needs
 from clues.core.hosts import Host
-from clues.core.model import Mode, Reason, State
 from clues.core.pools import Pool
+from clues.model.actions import Reason
+from clues.model.nodes import State
+from clues.model.settings import Mode
 
 RETRY = Reason("retry", "trying again after a failed boot")
 PROBE = Reason("probe", "testing whether boots work again")
@@ -87,7 +90,7 @@ class _Round:
         waiting = demand.claimed & ~table.ready
         for claim in demand.claims if waiting else ():
             reason = None
-            for position in masks.members(claim.nodes & waiting):
+            for position in bitsets.members(claim.nodes & waiting):
                 host = table.by_position[position].host
                 if host.bootable and not host.pretend:
                     if _booting_limit_reached(self.cluster, self.cluster.whole):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from math import inf
 
 from clues.core import records, scripts
-from clues.core.actions import Read
 from clues.core.cluster import Cluster
-from clues.core.events import Reading
 from clues.core.hosts import Node
-from clues.core.model import NodeReport, Reason, Seen, State
 from clues.core.table import Table
+from clues.model.actions import Read, Reason
+from clues.model.events import Reading
+from clues.model.nodes import NodeReport, Seen, State
 
 MISSING = "it is no longer listed (if it has left for good, `clues enable` forgets it)"
 QUICKEST_POLL = 0.5

@@ -5,10 +5,10 @@ from __future__ import annotations
 from math import inf
 from typing import Any, Optional
 
-from clues.core.actions import HostRecord
 from clues.core.hosts import Exclusion, Host, Node, Order
-from clues.core.model import Reason, State
-from clues.core.settings import Group
+from clues.model.actions import HostRecord, Reason
+from clues.model.nodes import State
+from clues.model.settings import Group
 
 _PLAIN = (
     "cycles",

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, Optional
 
-from clues.core.masks import Mask
-from clues.core.model import SLACK, Job, JobState, Shape
+from clues.base.bitsets import NodeSet
+from clues.model.jobs import Job, JobState, Shape
+from clues.model.nodes import SLACK
 
 # A node that a caller asks for in two such periods running, and that does no work in either, is
 # not held for that caller again until it works, the caller falls quiet, or a day has passed.
@@ -29,7 +30,7 @@ class Request:
     shape: Shape
     caller: str
     made_at: float
-    nodes: Mask = 0
+    nodes: NodeSet = 0
     job: Optional[Job] = None  # that came to take its place while the caller was waiting
     delayed: bool = False
 
@@ -46,9 +47,9 @@ class Booking(NamedTuple):
 
 @dataclass
 class _Habit:
-    asked: Mask = 0
-    asked_before: Mask = 0  # in the last period, and in vain
-    barred: Mask = 0
+    asked: NodeSet = 0
+    asked_before: NodeSet = 0  # in the last period, and in vain
+    barred: NodeSet = 0
     called: bool = False  # in this period
 
 
@@ -80,7 +81,7 @@ class Requests:
         soonest = min((ends[0] for _, ends in self.bookings.values()), default=inf)
         self.sweep_at = max(soonest, now + min(1.0, booking_time / 10))
 
-    def hand_over(self, job: Job, runs_on: Callable[[Mask], bool]) -> bool:
+    def hand_over(self, job: Job, runs_on: Callable[[NodeSet], bool]) -> bool:
         """Let a new job take the place of a request of its size, so that it counts once.
 
         Returns whether the request stands in for the job until its caller has an answer.
@@ -106,15 +107,15 @@ class Requests:
         request.job, self.standing_in[job.id] = job, request
         return True
 
-    def open_to(self, caller: str) -> Mask:
+    def open_to(self, caller: str) -> NodeSet:
         habit = self._habits.get(caller)
         return ~habit.barred if habit else -1
 
-    def note_claim(self, caller: str, nodes: Mask) -> None:
+    def note_claim(self, caller: str, nodes: NodeSet) -> None:
         habit = self._habits.setdefault(caller, _Habit())
         habit.asked, habit.called = habit.asked | nodes, True
 
-    def review(self, now: float, worked: Mask) -> bool:
+    def review(self, now: float, worked: NodeSet) -> bool:
         """End a period, if it is time. One caller must not hold a cluster on for ever."""
         if now < self._period_ends:
             return False

@@ -8,7 +8,7 @@ from math import inf
 from typing import NamedTuple, Optional
 
 from clues.core.caps import Scope
-from clues.core.settings import Group, Schedule, Settings
+from clues.model.settings import Group, Schedule, Settings
 
 
 class Floor(NamedTuple):

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from clues.core.actions import Action, Drain, Resume
 from clues.core.cluster import Cluster
-from clues.core.events import ScriptDone
 from clues.core.hosts import Node
-from clues.core.model import Reason
+from clues.model.actions import Action, Drain, Reason, Resume
+from clues.model.events import ScriptDone
 
 # After so many tries to lift our drain the node no longer counts as room. Tries go on.
 LIFT_TRIES = 3

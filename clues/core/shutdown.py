@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Optional
 
+from clues.base.durations import format_duration
 from clues.core import boot, breaker, scripts, switching
 from clues.core.cluster import Cluster
-from clues.core.durations import format_duration
-from clues.core.events import Switched
 from clues.core.hosts import Host, Node
 from clues.core.lifecycle import Trigger
-from clues.core.model import Mode, Power, Reason, Seen, State
+from clues.model.actions import Reason
+from clues.model.events import Switched
+from clues.model.nodes import Power, Seen, State
+from clues.model.settings import Mode
 
 # Without read-back, the wait after a node is reported down: this, or a quarter of the timeout.
 SETTLING = 30.0

@@ -9,7 +9,9 @@ from clues.core import boot, records, scripts, shutdown, switching
 from clues.core.cluster import Cluster
 from clues.core.hosts import Host, Node, Order
 from clues.core.lifecycle import Trigger
-from clues.core.model import Mode, Power, Reason, Seen, State
+from clues.model.actions import Reason
+from clues.model.nodes import Power, Seen, State
+from clues.model.settings import Mode
 
 FIRST_SEEN_DOWN = Reason("off", "it was down when first seen")
 UNFINISHED = Reason("unfinished", "it is empty and has our drain, so its shutdown is finished")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from math import inf
 
 from clues.core import scripts
-from clues.core.actions import CheckPower, CheckReady, PowerOff, PowerOn
 from clues.core.cluster import Cluster
-from clues.core.events import PowerRead, ReadyRead
 from clues.core.hosts import Host
-from clues.core.model import Power, State
+from clues.model.actions import CheckPower, CheckReady, PowerOff, PowerOn
+from clues.model.events import PowerRead, ReadyRead
+from clues.model.nodes import Power, State
 
 SLOW_CHECKS = 60.0  # between checks of a host that is not changing state
 

@@ -6,11 +6,11 @@ from collections import deque
 from math import inf
 from typing import TYPE_CHECKING, Optional
 
-from clues.core import masks
-from clues.core.masks import Mask
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
 from clues.core.matching import Matcher
 from clues.core.placement import Lot
-from clues.core.settings import Manager
+from clues.model.settings import Manager
 
 if TYPE_CHECKING:
     from clues.core.hosts import Node
@@ -37,13 +37,13 @@ class Table:
         self.unsettled: dict[Node, int] = {}  # and the step from which a read settles each
 
         self.moved: dict[Node, None] = {}  # whose lots are out of date
-        self.lots: dict[Lot, Mask] = {}
-        self.whole_lots: dict[Lot, Mask] = {}
+        self.lots: dict[Lot, NodeSet] = {}
+        self.whole_lots: dict[Lot, NodeSet] = {}
         self.whole_version = 0
-        self.ready: Mask = 0
-        self.claimed: Mask = 0
+        self.ready: NodeSet = 0
+        self.claimed: NodeSet = 0
         self.booted: deque[Node] = deque(maxlen=256)  # the latest first
-        self.worked: Mask = 0  # have had work since `requests` last looked
+        self.worked: NodeSet = 0  # have had work since `requests` last looked
 
     def configure(self, manager: Manager) -> None:
         self.manager = manager
@@ -74,5 +74,5 @@ class Table:
             return f"{self.name} has not been read yet"
         return f"a read of {self.name} is late" if now >= self.late_at() else ""
 
-    def select(self, mask: Mask) -> list[Node]:
-        return [self.by_position[position] for position in masks.members(mask)]
+    def select(self, mask: NodeSet) -> list[Node]:
+        return [self.by_position[position] for position in bitsets.members(mask)]

@@ -11,7 +11,8 @@ from clues.core.cluster import Cluster
 from clues.core.demand import Demand
 from clues.core.engine import Engine
 from clues.core.hosts import Host
-from clues.core.model import NodeReport, Reason, State
+from clues.model.actions import Reason
+from clues.model.nodes import NodeReport, State
 
 Json = dict[str, Any]
 

@@ -6,9 +6,9 @@ import xmlrpc.client
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from clues.base.errors import InputError
+from clues.base.nodelist import MAX_NAME_LENGTH, MAX_NAMES
 from clues.client import Refused
-from clues.core.errors import InputError
-from clues.core.nodelist import MAX_NAME_LENGTH, MAX_NAMES
 from clues.daemon.codec import encode_reply
 from clues.daemon.log import Log
 

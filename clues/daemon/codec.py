@@ -7,8 +7,8 @@ import zlib
 from typing import Any
 from xml.parsers import expat
 
-from clues.core.errors import InputError
-from clues.text import NOT_IN_XML
+from clues.base.errors import InputError
+from clues.base.text import NOT_IN_XML
 
 MAX_BYTES = 4 * 2**20  # of a call, packed or unpacked
 MAX_DEPTH = 16

@@ -9,7 +9,12 @@ from functools import partial
 from typing import Union
 
 from clues.config import Config
-from clues.core.actions import (
+from clues.daemon.hooks import Hooks
+from clues.daemon.log import Log
+from clues.daemon.loop import Loop
+from clues.daemon.plugins import Source
+from clues.daemon.workers import Pool
+from clues.model.actions import (
     Action,
     CheckPower,
     CheckReady,
@@ -20,13 +25,8 @@ from clues.core.actions import (
     Read,
     Resume,
 )
-from clues.core.events import Event, PowerRead, ReadFailed, ReadyRead, ScriptDone, Switched
-from clues.core.model import Power
-from clues.daemon.hooks import Hooks
-from clues.daemon.log import Log
-from clues.daemon.loop import Loop
-from clues.daemon.plugins import Source
-from clues.daemon.workers import Pool
+from clues.model.events import Event, PowerRead, ReadFailed, ReadyRead, ScriptDone, Switched
+from clues.model.nodes import Power
 from clues.power import Driver, PowerError
 from clues.process import run_program
 

@@ -13,13 +13,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Any, Optional
 
+from clues.base.errors import CluesError, InputError
+from clues.base.text import plain
 from clues.client import Refused, password_digest
 from clues.config.server import is_loopback
-from clues.core.errors import CluesError, InputError
 from clues.daemon import codec, door
 from clues.daemon.calls import Caller, Dispatcher
 from clues.store import Role
-from clues.text import plain
 
 if TYPE_CHECKING:
     from clues.daemon.service import Daemon

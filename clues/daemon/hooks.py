@@ -9,10 +9,10 @@ from functools import partial
 from typing import Optional
 
 from clues.config import Config, Hook
-from clues.core.actions import Decision
-from clues.core.model import State
 from clues.daemon.log import Log
 from clues.daemon.workers import Pool
+from clues.model.actions import Decision
+from clues.model.nodes import State
 from clues.process import ProgramError, run_program
 
 TIME_LIMIT = 60  # seconds

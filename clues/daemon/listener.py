@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.daemon.log import Log
 from clues.daemon.workers import Pool
 

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Optional, Union
 
-from clues.core.actions import Decision
-from clues.core.errors import CluesError
-from clues.core.nodelist import fold
-from clues.text import attributed, plain
+from clues.base.errors import CluesError
+from clues.base.nodelist import fold
+from clues.base.text import attributed, plain
+from clues.model.actions import Decision
 
 BACKLOG = 10_000  # lines
 _QUIET_TIME = 60  # seconds between repeats of a warning that callers can cause at will

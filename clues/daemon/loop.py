@@ -11,7 +11,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, Union
 
-from clues.core.actions import (
+from clues.base.errors import CluesError
+from clues.core.engine import Engine
+from clues.daemon.clock import Clock
+from clues.daemon.log import Log
+from clues.daemon.systemd import Supervisor
+from clues.daemon.workers import retry_starved_pools
+from clues.daemon.writer import Writer
+from clues.model.actions import (
     Action,
     Decision,
     Drain,
@@ -23,14 +30,7 @@ from clues.core.actions import (
     Save,
     Waited,
 )
-from clues.core.engine import Engine
-from clues.core.errors import CluesError
-from clues.core.events import ClockSet, DiskChanged, Event, Reconfigured, Switched, Tick
-from clues.daemon.clock import Clock
-from clues.daemon.log import Log
-from clues.daemon.systemd import Supervisor
-from clues.daemon.workers import retry_starved_pools
-from clues.daemon.writer import Writer
+from clues.model.events import ClockSet, DiskChanged, Event, Reconfigured, Switched, Tick
 
 PATIENCE = 30.0  # seconds that a caller waits for the engine
 DISK_PATIENCE = 10.0  # a write that takes longer counts as failed

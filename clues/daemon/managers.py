@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Optional
 
+from clues.base.errors import CluesError, InputError
 from clues.config import Config, ConfigError
 from clues.config.server import ServerSettings
-from clues.core.actions import Decision, Save
-from clues.core.errors import CluesError, InputError
-from clues.core.events import Reconfigured
-from clues.core.model import Reason
-from clues.core.settings import Manager
 from clues.daemon.effects import Effects
 from clues.daemon.log import Log
 from clues.daemon.plugins import Plugin, ScriptPlugin, Source
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
+from clues.model.actions import Decision, Reason, Save
+from clues.model.events import Reconfigured
+from clues.model.settings import Manager
 
 # Kept over a restart, or the nodes that such a manager has drained would be stranded.
 SAVED_AS = "loaded_managers"

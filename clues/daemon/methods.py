@@ -8,16 +8,17 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Optional
 
+from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
-from clues.core.actions import Code, Outcome
-from clues.core.errors import InputError
-from clues.core.events import Announce, Beat, Event, Exclude, Poke, SetMode, Switch, Wake
-from clues.core.model import Mode, Part, Reason, Shape
-from clues.core.specs import MAX_LENGTH, MAX_VNODES, parse_spec
 from clues.daemon import door
 from clues.daemon.calls import Caller, flag, node_names, number, text, texts
 from clues.daemon.loop import PATIENCE, NoAnswer
+from clues.model.actions import Code, Outcome, Reason
+from clues.model.events import Announce, Beat, Event, Exclude, Poke, SetMode, Switch, Wake
+from clues.model.jobs import Part, Shape
+from clues.model.settings import Mode
+from clues.model.specs import MAX_LENGTH, MAX_VNODES, parse_spec
 from clues.store import Database, Role
 from clues.store.decisions import history
 

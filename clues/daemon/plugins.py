@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from clues.base.errors import CluesError
 from clues.config.server import ServerSettings
-from clues.core.errors import CluesError
-from clues.core.events import Reading
-from clues.core.settings import Manager
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
+from clues.model.events import Reading
+from clues.model.settings import Manager
 from clues.process import run_program
 
 

@@ -11,15 +11,11 @@ from pathlib import Path
 from typing import Optional, TypeVar
 
 from clues import __version__
+from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
 from clues.compat.wire import Wire
 from clues.config import Config, load
-from clues.core.actions import Action, Decision
 from clues.core.engine import Engine
-from clues.core.errors import CluesError
-from clues.core.events import Event
-from clues.core.model import Reason
-from clues.core.settings import Manager
 from clues.daemon import door
 from clues.daemon.auth import Auth
 from clues.daemon.calls import Dispatcher
@@ -35,6 +31,9 @@ from clues.daemon.plugins import Plugin
 from clues.daemon.state_folder import StateFolder
 from clues.daemon.systemd import Supervisor
 from clues.daemon.writer import Writer
+from clues.model.actions import Action, Decision, Reason
+from clues.model.events import Event
+from clues.model.settings import Manager
 from clues.notify import url_of
 from clues.power import Driver, driver_for
 from clues.process import kill_all

@@ -9,8 +9,8 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from clues.base.errors import CluesError, InputError
 from clues.client import read_credential
-from clues.core.errors import CluesError, InputError
 from clues.daemon.log import Log
 from clues.files import replace_text
 from clues.notify import ADDRESS_FILE

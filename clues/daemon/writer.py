@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Optional
 
 from clues.config import Config
-from clues.core.actions import HostRecord
 from clues.daemon.log import Log
+from clues.model.actions import HostRecord
 from clues.store import Database, DiskError, Recorder, StoreError, load_state
 from clues.store.database import FILE_NAME
 from clues.store.recorder import COMMIT_INTERVAL, Entry

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Callable
 
-from clues.core.model import Power
-from clues.core.nodelist import fold
+from clues.base.nodelist import fold
+from clues.model.nodes import Power
 
 MANAGER = "batch"
 CORES = 8

@@ -15,14 +15,14 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from clues import config
+from clues.base.errors import CluesError
+from clues.base.nodelist import expand, fold
 from clues.core import views
-from clues.core.actions import Decision
-from clues.core.errors import CluesError
-from clues.core.events import Poke
-from clues.core.model import State
-from clues.core.nodelist import expand, fold
 from clues.daemon.service import Daemon
 from clues.demo.cluster import BOOT_SECONDS, CORES, MANAGER, BatchJob, Machine, PretendCluster
+from clues.model.actions import Decision
+from clues.model.events import Poke
+from clues.model.nodes import State
 from clues.report.accounts import report
 from clues.report.figures import amount
 from clues.store import Database

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Optional
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 
 # Written into a manager to show that a drain is ours.
 MARK = "clues: power saving"

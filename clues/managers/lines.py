@@ -14,22 +14,12 @@ from sys import intern
 from time import sleep
 from typing import Optional
 
-from clues.core.errors import CluesError, InputError
-from clues.core.expressions import read_number
-from clues.core.model import (
-    SLACK,
-    Amounts,
-    Job,
-    JobFacts,
-    JobState,
-    NodeReport,
-    Part,
-    Seen,
-    Shape,
-    Spec,
-)
-from clues.core.nodelist import MAX_NAME_LENGTH
-from clues.core.specs import (
+from clues.base.errors import CluesError, InputError
+from clues.base.nodelist import MAX_NAME_LENGTH
+from clues.model.expressions import read_number
+from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
+from clues.model.nodes import SLACK, Amounts, NodeReport, Seen
+from clues.model.specs import (
     MAX_AMOUNT,
     MAX_VNODES,
     RESOURCE,

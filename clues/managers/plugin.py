@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Optional, Union
 
 import clues
-from clues.core.errors import InputError
-from clues.core.settings import Manager
+from clues.base.errors import InputError
+from clues.model.settings import Manager
 
 # A caller of `new_job` chooses the name, so it must not lead out of the plugin folder.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from clues.core.errors import CluesError
-from clues.core.model import Power
+from clues.base.errors import CluesError
+from clues.model.nodes import Power
 
 
 class PowerError(CluesError):

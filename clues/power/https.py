@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Optional
 from urllib.parse import quote, urljoin, urlsplit
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.files import read_text
 from clues.power.bmc import Address, LoginRefused, no_answer
 from clues.power.driver import PowerError

@@ -6,7 +6,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power.bmc import Address, Login, LoginRefused, no_answer, parse_address
 from clues.power.driver import PowerError
 from clues.power.tables import Lookup

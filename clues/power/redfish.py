@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power.bmc import Address, Login, parse_address
 from clues.power.driver import PowerError
 from clues.power.https import Conversation, Refused, tls_context

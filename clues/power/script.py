@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power.driver import PowerError
 from clues.process import run_program
 

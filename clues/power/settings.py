@@ -6,8 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
-from clues.core.errors import InputError
-from clues.core.settings import Seconds
+from clues.base.errors import InputError
+from clues.model.settings import Seconds
 from clues.power.templates import fill
 
 

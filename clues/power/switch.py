@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
-from clues.core.errors import CluesError
-from clues.core.model import Power
+from clues.base.errors import CluesError
+from clues.model.nodes import Power
 from clues.power.driver import Driver, PowerError
 from clues.power.script import is_caller, run_script
 from clues.process import ProgramError

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.files import read_text
 from clues.power.templates import fill
 

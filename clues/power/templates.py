@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 _FIELD = re.compile(r"\{(?:(node|short)|number(?::(0[1-9])?([dxX]))?)\}")
 # Anything else could turn into an option, a user name or a path where the result is used.

@@ -7,8 +7,8 @@ import shlex
 import socket
 from dataclasses import dataclass
 
-from clues.core.errors import InputError
-from clues.core.model import Power
+from clues.base.errors import InputError
+from clues.model.nodes import Power
 from clues.power.bmc import parse_address
 from clues.power.driver import PowerError
 from clues.power.tables import MAC, Lookup

@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from clues.core.durations import format_duration
-from clues.core.errors import InputError
-from clues.core.settings import Settings
+from clues.base.durations import format_duration
+from clues.base.errors import InputError
+from clues.model.settings import Settings
 from clues.report.settings import ReportSettings
 from clues.store.database import Database
 from clues.store.periods import Period, Waits, read_period

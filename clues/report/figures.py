@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 
-from clues.core.durations import format_duration
+from clues.base.durations import format_duration
 from clues.report.accounts import Json
 
 Table = tuple[list[str], list[list[str]]]  # heads and rows

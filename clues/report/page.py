@@ -8,7 +8,7 @@ from hashlib import sha256
 from html import escape
 from pathlib import Path
 
-from clues.text import plain
+from clues.base.text import plain
 
 
 class Markup(str):

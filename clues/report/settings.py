@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clues.core.errors import InputError
-from clues.core.settings import Seconds
+from clues.base.errors import InputError
+from clues.model.settings import Seconds
 
 
 @dataclass(frozen=True)

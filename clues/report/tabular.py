@@ -7,9 +7,9 @@ import io
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from clues.base.text import plain, spreadsheet_cell
 from clues.report import figures
 from clues.report.accounts import Json
-from clues.text import plain, spreadsheet_cell
 
 # Of the accounts' columns, those that fit a terminal.
 _NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13, 15)

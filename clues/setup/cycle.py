@@ -14,17 +14,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Callable
 
+from clues.base.durations import format_duration
+from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, Client, connect
 from clues.config import Config
 from clues.config.server import ServerSettings
-from clues.core.durations import format_duration
-from clues.core.errors import CluesError
-from clues.core.model import NodeReport
-from clues.core.settings import Group, Manager, Settings
 from clues.daemon.log import Log
 from clues.daemon.plugins import ScriptPlugin
 from clues.daemon.service import Daemon
 from clues.daemon.state_folder import StateFolder
+from clues.model.nodes import NodeReport
+from clues.model.settings import Group, Manager, Settings
 from clues.power import driver_for
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.server_checks import daemon_status

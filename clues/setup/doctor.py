@@ -6,18 +6,18 @@ import os
 from collections.abc import Generator, Iterator, Mapping
 from functools import partial
 
+from clues.base.errors import CluesError
+from clues.base.text import counted
 from clues.config import Config
-from clues.core.errors import CluesError
-from clues.core.model import NodeReport, Seen
-from clues.core.settings import Manager
 from clues.managers.plugin import Plugin, find_plugin
+from clues.model.nodes import NodeReport, Seen
+from clues.model.settings import Manager
 from clues.setup import managers
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.power_checks import check_power
 from clues.setup.scripts import check_script
 from clues.setup.server_checks import check_daemon, check_state_folder
 from clues.setup.survey import survey, this_machine
-from clues.text import counted
 
 _VERBS = ("nodeinfo", "jobinfo", "drain", "resume")
 

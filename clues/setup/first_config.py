@@ -8,15 +8,15 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from clues.base.errors import CluesError
+from clues.base.nodelist import fold
+from clues.base.text import counted
 from clues.config import DEFAULT_PATH, ConfigError, find, parse
 from clues.config.server import ServerSettings
-from clues.core.errors import CluesError
-from clues.core.model import NodeReport
-from clues.core.nodelist import fold
-from clues.core.settings import Manager, Settings, Watts
 from clues.managers.plugin import find_plugin
+from clues.model.nodes import NodeReport
+from clues.model.settings import Manager, Settings, Watts
 from clues.setup.survey import survey, this_machine
-from clues.text import counted
 
 # A manager is asked only where its own command is installed.
 _COMMANDS = {

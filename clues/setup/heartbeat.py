@@ -9,11 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from clues.base.errors import CluesError
+from clues.base.nodelist import MAX_NAME_LENGTH
+from clues.base.text import plain
 from clues.client import Client
-from clues.core.errors import CluesError
-from clues.core.nodelist import MAX_NAME_LENGTH
 from clues.process import ProgramError, run_program
-from clues.text import plain
 
 _MOST_JOBS = 1000
 _RETRY = 5  # seconds; the first beat after a boot is the one that matters

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from clues.base.errors import CluesError
 from clues.config import Config
-from clues.core.errors import CluesError
-from clues.core.model import NodeReport, Power, Seen
+from clues.model.nodes import NodeReport, Power, Seen
 from clues.power import PowerError, driver_for
 from clues.power.ipmi import IpmiDriver
 from clues.power.redfish import RedfishDriver

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Optional
 
+from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, Refused, connect
 from clues.config import Config
-from clues.core.errors import CluesError
 from clues.daemon.door import server_context
 from clues.setup.findings import Finding, error, ok, warning
 from clues.store import Database

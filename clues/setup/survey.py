@@ -12,12 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from clues.base.errors import CluesError
 from clues.config.server import ServerSettings
-from clues.core.errors import CluesError
-from clues.core.model import Job, NodeReport
-from clues.core.settings import Manager, Settings
 from clues.daemon.plugins import ScriptPlugin
 from clues.managers.lines import Reader
+from clues.model.jobs import Job
+from clues.model.nodes import NodeReport
+from clues.model.settings import Manager, Settings
 
 
 class Survey(NamedTuple):

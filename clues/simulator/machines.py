@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
 
-from clues.core.model import NodeReport, Seen
+from clues.model.nodes import NodeReport, Seen
 from clues.simulator.scenario import Scenario
 
 

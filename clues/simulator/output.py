@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from clues.core.durations import format_duration
+from clues.base.durations import format_duration
+from clues.base.text import plain
 from clues.report import charts, page
 from clues.report.figures import Table, energy
 from clues.report.tabular import aligned
 from clues.simulator.compare import frontier, waste_at
 from clues.simulator.results import DAY, Result
 from clues.simulator.workload import Workload, list_skipped
-from clues.text import plain
 
 _UNSAID = re.compile("fixed |adaptive weight | spare")  # the legend has these words
 _LAYERS = (("Busy", "busy"), ("Idle", "idle"), ("Switching", "change"), ("Off", "off"))

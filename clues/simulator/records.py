@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, Optional, Union
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 Lines = Iterator[tuple[int, str]]  # numbered from 1
 

@@ -8,10 +8,11 @@ from functools import lru_cache
 from math import inf
 from typing import Callable, NamedTuple, Optional
 
-from clues.core import actions, events
+from clues.base.errors import CluesError
 from clues.core.engine import Engine
-from clues.core.errors import CluesError
-from clues.core.model import Job, JobFacts, JobState, Part, Power, Shape, Spec
+from clues.model import actions, events
+from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
+from clues.model.nodes import Power
 from clues.simulator.machines import Machines
 from clues.simulator.scenario import MANAGER, Scenario
 from clues.simulator.scheduler import Scheduler

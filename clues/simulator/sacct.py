@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Optional
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.simulator.records import LARGEST, Entry, Lines, Record, bad_value, number
 
 COMMAND = (

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from clues.core.durations import format_duration
-from clues.core.settings import Group, HostRules, Limits, Manager, Policy, Seconds, Settings, Watts
+from clues.base.durations import format_duration
+from clues.model.settings import Group, HostRules, Limits, Manager, Policy, Seconds, Settings, Watts
 
 MANAGER = "replay"
 _NEVER = 1e10

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.simulator.records import Entry, Lines, Machine, Record, number
 
 _FIELDS = 18

@@ -12,7 +12,7 @@ from itertools import accumulate, chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.simulator import sacct, swf
 from clues.simulator.records import Entry, Lines, Machine, Record
 

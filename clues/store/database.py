@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.store.migrations import MIGRATIONS
 
 FILE_NAME = "clues.db"

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 from typing import Any
 
-from clues.core.actions import Decision
-from clues.core.settings import Settings
+from clues.base.text import plain
+from clues.model.actions import Decision
+from clues.model.settings import Settings
 from clues.store.database import Database
-from clues.text import plain
 
 MOST_DECISIONS = 100_000  # in one answer
 

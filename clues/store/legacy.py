@@ -12,10 +12,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clues.core.actions import HostRecord
-from clues.core.errors import InputError
-from clues.core.model import SLACK, State
-from clues.core.settings import Settings
+from clues.base.errors import InputError
+from clues.model.actions import HostRecord
+from clues.model.nodes import SLACK, State
+from clues.model.settings import Settings
 from clues.store.database import Database
 from clues.store.ledger import Ledger
 from clues.store.series import HOUR

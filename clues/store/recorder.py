@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from typing import Any, Union
 
-from clues.core.actions import Decision, HostRecord, Save, Waited
-from clues.core.events import ClockSet, Reconfigured
-from clues.core.model import State
-from clues.core.settings import Settings
+from clues.model.actions import Decision, HostRecord, Save, Waited
+from clues.model.events import ClockSet, Reconfigured
+from clues.model.nodes import State
+from clues.model.settings import Settings
 from clues.store.database import Database
 from clues.store.decisions import write_decisions
 from clues.store.ledger import OPEN_SPANS, Ledger

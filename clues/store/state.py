@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from sqlite3 import Connection
 from typing import Any
 
-from clues.core.actions import HostRecord
-from clues.core.model import State
+from clues.model.actions import HostRecord
+from clues.model.nodes import State
 from clues.store.database import Database
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from clues.core.actions import HostRecord
-from clues.core.model import State
-from clues.core.settings import Group
+from clues.model.actions import HostRecord
+from clues.model.nodes import State
+from clues.model.settings import Group
 
 # The lifecycle's states, with `on` split in two.
 ACTIVITIES = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.store.database import Database
 
 

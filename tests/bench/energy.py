@@ -23,9 +23,20 @@ REPO = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(REPO))
 
 from clues.core.adaptive import Adaptive  # noqa: E402
-from clues.core.model import Job, JobFacts, JobState, NodeReport, Part, Seen, Shape, Spec  # noqa: E402
 from clues.core.pools import Pool  # noqa: E402
-from clues.core.settings import Group, Manager  # noqa: E402
+from clues.model.jobs import (  # noqa: E402
+    Job,
+    JobFacts,
+    JobState,
+    Part,
+    Shape,
+    Spec,
+)
+from clues.model.nodes import (  # noqa: E402
+    NodeReport,
+    Seen,
+)
+from clues.model.settings import Group, Manager  # noqa: E402
 from clues.simulator import compare, workload  # noqa: E402
 from clues.simulator.replay import replay  # noqa: E402
 from clues.simulator.results import assess  # noqa: E402

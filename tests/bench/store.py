@@ -8,8 +8,7 @@ import sys
 import tempfile
 import time
 
-from clues.core.actions import Decision, Save
-from clues.core.model import Reason
+from clues.model.actions import Decision, Reason, Save
 from clues.store.decisions import history
 from tests.support.history import HOUR, SETTINGS, Run, record, report_of
 

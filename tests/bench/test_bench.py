@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from clues.core.model import JobState, Seen
 from clues.managers.lines import Reader
+from clues.model.jobs import JobState
+from clues.model.nodes import Seen
 from tests.bench import soak
 from tests.bench.load import SHAPES, Load
 from tests.support.cluster import ROOT

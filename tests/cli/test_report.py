@@ -8,11 +8,11 @@ from datetime import datetime
 
 import pytest
 
+from clues.base.errors import InputError
 from clues.cli.history import parse_time
 from clues.cli.main import main
-from clues.core.actions import Decision
-from clues.core.errors import InputError
-from clues.core.model import Reason, State
+from clues.model.actions import Decision, Reason
+from clues.model.nodes import State
 from tests.support.browser import browser  # noqa: F401
 from tests.support.cluster import Cluster
 from tests.support.history import DAY, HOSTILE, HOSTILE_SHOWN, HOUR, T0, Run

@@ -5,7 +5,7 @@ import pytest
 
 from clues.cli.explain import why_lines
 from clues.cli.screen import status_lines
-from clues.core.model import State
+from clues.model.nodes import State
 
 NASTY = "a\x1b[2Jb\nc\u202e"
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from clues.config import ConfigError, Hook, load, load_for_client, loader, parse
-from clues.core.settings import Manager, Settings
+from clues.model.settings import Manager, Settings
 
 SITE = """\
 [server]

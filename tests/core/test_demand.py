@@ -1,8 +1,8 @@
 """Boot the right number, for queued jobs and for announced ones."""
 
-from clues.core import events
-from clues.core.actions import Code
-from clues.core.model import Mode
+from clues.model import events
+from clues.model.actions import Code
+from clues.model.settings import Mode
 from tests.support.world import START, World
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from clues.core import events
 from clues.core.engine import Engine
-from clues.core.settings import Limits
+from clues.model import events
+from clues.model.settings import Limits
 from tests.support.chaos import STORM, Chaos
 from tests.support.world import Violation
 

@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from clues.core import events, views
-from clues.core.model import Mode
+from clues.core import views
+from clues.model import events
+from clues.model.settings import Mode
 from tests.support.world import World
 
 MADRID = ZoneInfo("Europe/Madrid")

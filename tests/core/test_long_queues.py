@@ -3,7 +3,7 @@
 import pytest
 
 from clues.core import demand
-from clues.core.actions import Code
+from clues.model.actions import Code
 from tests.support.world import World
 
 

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from clues.core import masks
+from clues.base import bitsets
 from clues.core.caps import Budget
-from clues.core.model import Part, Shape
 from clues.core.parts import Choices
 from clues.core.placement import Lot, Room, Space, Tier
-from clues.core.specs import parse_spec
+from clues.model.jobs import Part, Shape
+from clues.model.specs import parse_spec
 
 SMALL, BIG = Space(4, (("mem", 8),)), Space(8, (("mem", 64),))
 GPU = Space(8, (("gpus", 2), ("mem", 32)))
@@ -25,7 +25,7 @@ def room(spaces, tiers=None):
 def place(scratch, *parts, copies=1, zones=(-1,)):
     shape = Shape(tuple(Part(vnodes, parse_spec(spec)[0]) for vnodes, spec in parts))
     placed = scratch.place(shape, copies, Choices([-1] * len(parts), zones))
-    return placed.jobs, list(masks.members(placed.nodes))
+    return placed.jobs, list(bitsets.members(placed.nodes))
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,6 @@ def test_masks_behave_as_sorted_sets(seed):
     chance = random.Random(seed)
     members = sorted(chance.sample(range(300), chance.randint(1, 40)))
     mask, count = sum(1 << each for each in members), chance.randint(1, len(members))
-    assert masks.of(members) == mask
-    assert masks.size(mask) == len(members)
-    assert list(masks.members(masks.first(mask, count))) == members[:count]
+    assert bitsets.of(members) == mask
+    assert bitsets.size(mask) == len(members)
+    assert list(bitsets.members(bitsets.first(mask, count))) == members[:count]

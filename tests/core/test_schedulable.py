@@ -5,8 +5,9 @@ import os
 
 import pytest
 
-from clues.core import events
-from clues.core.model import Mode, Power
+from clues.model import events
+from clues.model.nodes import Power
+from clues.model.settings import Mode
 from tests.support.sleeping import Phase, Restless, Sleeping
 
 

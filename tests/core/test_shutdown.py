@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from clues.core import events
-from clues.core.model import Power
+from clues.model import events
+from clues.model.nodes import Power
 from tests.support.world import START, World
 
 

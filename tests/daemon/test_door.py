@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from clues.base.errors import CluesError
 from clues.client import Client
-from clues.core.errors import CluesError
 from clues.store import Role
 from tests.support.cluster import ROOT, Cluster
 from tests.support.door import add_user, exchange, has_namespaces, post

@@ -1,8 +1,8 @@
 import threading
 
-from clues.core.actions import Decision
-from clues.core.model import Reason, State
 from clues.daemon.log import BACKLOG, Log
+from clues.model.actions import Decision, Reason
+from clues.model.nodes import State
 from tests.support.scripts import eventually
 
 

@@ -7,12 +7,12 @@ import time
 
 import pytest
 
-from clues.core.actions import CheckPower, Drain, PowerOff, PowerOn, Read, Resume, Save
-from clues.core.events import ClockSet, DiskChanged, Switched
 from clues.daemon.clock import Clock
 from clues.daemon.log import Log
 from clues.daemon.loop import DISK_PATIENCE, Loop, NoAnswer
 from clues.daemon.systemd import Supervisor
+from clues.model.actions import CheckPower, Drain, PowerOff, PowerOn, Read, Resume, Save
+from clues.model.events import ClockSet, DiskChanged, Switched
 from tests.support.scripts import eventually
 
 CHANGES = [Drain("m", ["a"]), Resume("m", ["b"]), PowerOn(["c"]), PowerOff(["d"])]

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from clues.base.errors import CluesError
 from clues.client import HEARTBEAT_TOKEN, Client
 from clues.config import parse
-from clues.core.errors import CluesError
-from clues.core.model import Power
 from clues.daemon.service import Daemon
+from clues.model.nodes import Power
 from tests.support.cluster import Cluster
 from tests.support.scripts import eventually, write_script
 

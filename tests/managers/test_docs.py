@@ -2,10 +2,10 @@
 
 import re
 
-from clues.core.errors import InputError
-from clues.core.expressions import parse_expression
-from clues.core.nodelist import expand
+from clues.base.errors import InputError
+from clues.base.nodelist import expand
 from clues.managers.lines import Reader
+from clues.model.expressions import parse_expression
 from tests.support.cluster import ROOT, Cluster
 from tests.support.scripts import eventually, write_script
 

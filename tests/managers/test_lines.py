@@ -2,9 +2,10 @@ import random
 
 import pytest
 
-from clues.core.errors import CluesError
-from clues.core.model import JobFacts, JobState, NodeReport, Seen
+from clues.base.errors import CluesError
 from clues.managers.lines import Reader
+from clues.model.jobs import JobFacts, JobState
+from clues.model.nodes import NodeReport, Seen
 from tests.support.fuzz import survive, texts
 
 NODES = (

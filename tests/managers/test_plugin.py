@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from clues.core.errors import InputError
-from clues.core.settings import Manager
+from clues.base.errors import InputError
 from clues.managers.plugin import find_plugin, shipped_plugins
+from clues.model.settings import Manager
 
 
 def site(folder, name, *verbs):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError
 from tests.support.bmcs import PASSWORD, driver, login
 from tests.support.scripts import eventually

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError
 from tests.support.bmcs import (
     SYSTEMS,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError
 from clues.power.script import ScriptDriver, is_system_poweroff
 from tests.support.bmcs import driver

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.power.bmc import parse_address, read_password
 from clues.power.settings import PowerSettings
 from clues.power.tables import BMC, MAC, Lookup

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError
 from tests.support.bmcs import address_of, bound_socket, driver
 

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from clues.core.model import Power
+from clues.model.nodes import Power
 from clues.power import PowerError
 from tests.support import slurm
 from tests.support.bmcs import (

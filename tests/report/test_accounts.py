@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from clues.core.actions import Waited
-from clues.core.errors import InputError
-from clues.core.events import ClockSet, Reconfigured
-from clues.core.settings import Group, Watts
+from clues.base.errors import InputError
+from clues.model.actions import Waited
+from clues.model.events import ClockSet, Reconfigured
+from clues.model.settings import Group, Watts
 from clues.report.settings import ReportSettings
 from clues.report.tabular import as_csv, as_text
 from clues.store import Database

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from clues.config import parse
-from clues.core.model import NodeReport, Seen
 from clues.managers.plugin import find_plugin
+from clues.model.nodes import NodeReport, Seen
 from clues.setup import managers
 from clues.setup.managers.site import Site
 from tests.support.scripts import write_script

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 from clues.simulator import workload
 from clues.simulator.workload import LoggedJob
 from tests.support import job_log

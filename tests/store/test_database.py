@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.actions import Decision, HostRecord, Save
-from clues.core.model import Reason, State
+from clues.model.actions import Decision, HostRecord, Reason, Save
+from clues.model.nodes import State
 from clues.store import Database, DiskError, Role, StoreError, User, Users, load_state
 from clues.store.decisions import history
 from clues.store.migrations import MIGRATIONS

@@ -1,6 +1,6 @@
-from clues.core.actions import Decision
-from clues.core.events import ClockSet
-from clues.core.model import Reason, State
+from clues.model.actions import Decision, Reason
+from clues.model.events import ClockSet
+from clues.model.nodes import State
 from clues.store.decisions import history
 from tests.support.history import HOSTILE, HOSTILE_SHOWN, SETTINGS, T0, Run
 

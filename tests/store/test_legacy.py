@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from clues.core.actions import HostRecord, Save
-from clues.core.errors import InputError
-from clues.core.model import State
+from clues.base.errors import InputError
+from clues.model.actions import HostRecord, Save
+from clues.model.nodes import State
 from clues.store import Database, load_state
 from clues.store.legacy import import_exclusions, import_history, old_exclusions, old_users
 from tests.support.history import HOUR, SETTINGS, T0, Run, record, report_of

@@ -4,9 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from clues.core.actions import Decision, Waited
-from clues.core.events import ClockSet
-from clues.core.model import Reason
+from clues.model.actions import Decision, Reason, Waited
+from clues.model.events import ClockSet
 from clues.store.decisions import history
 from clues.store.retention import Caps
 from clues.store.series import STEPS

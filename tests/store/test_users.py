@@ -1,6 +1,6 @@
 import pytest
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.store import Database, Role, User, Users
 
 

@@ -3,8 +3,9 @@
 Nothing here looks inside the engine, so a fault in its counting cannot hide itself.
 """
 
-from clues.core import events
-from clues.core.model import Mode, Power
+from clues.model import events
+from clues.model.nodes import Power
+from clues.model.settings import Mode
 from tests.support.world import Violation, World
 
 

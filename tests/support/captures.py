@@ -2,10 +2,10 @@
 
 from clues.core import views
 from clues.core.engine import Engine
-from clues.core.events import Reading, Tick
-from clues.core.settings import Manager, Settings
 from clues.managers import kit
 from clues.managers.lines import Reader
+from clues.model.events import Reading, Tick
+from clues.model.settings import Manager, Settings
 
 
 class Replay:

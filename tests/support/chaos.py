@@ -3,8 +3,10 @@
 import math
 import random
 
-from clues.core import events, views
-from clues.core.model import Mode, Power
+from clues.core import views
+from clues.model import events
+from clues.model.nodes import Power
+from clues.model.settings import Mode
 from tests.support.audit import Audited
 from tests.support.world import Violation
 

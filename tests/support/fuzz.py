@@ -3,7 +3,7 @@
 import random
 import time
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 
 ODD = ["\x00", "\r", "\n", "\t", " ", "é", "\u0663", "\u00b2", "\u2028", "\ufeff", "\udc80", "\\"]
 NUMBERS = ["0", "1", "9", "07", "-1", "0.5", ".", "nan", "inf", "1e999", "1e-320", "9" * 5000]

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from clues.core.actions import HostRecord, Save
-from clues.core.model import State
-from clues.core.settings import Group, Settings, Watts
+from clues.model.actions import HostRecord, Save
+from clues.model.nodes import State
+from clues.model.settings import Group, Settings, Watts
 from clues.report.accounts import report
 from clues.report.settings import ReportSettings
 from clues.store import Database, Recorder

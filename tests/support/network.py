@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from clues.core.settings import Manager
 from clues.managers.plugin import find_plugin
+from clues.model.settings import Manager
 from tests.support.cluster import Cluster
 from tests.support.scripts import eventually, write_script
 

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-from clues.core.specs import describe
 from clues.managers.lines import Reader
+from clues.model.specs import describe
 from tests.support import pbs_commands
 from tests.support.cluster import ROOT, Cluster
 from tests.support.pbs_commands import locked_state

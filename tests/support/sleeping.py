@@ -9,8 +9,10 @@ import random
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from clues.core import events, views
-from clues.core.model import Mode, Power
+from clues.core import views
+from clues.model import events
+from clues.model.nodes import Power
+from clues.model.settings import Mode
 from tests.support.world import Listing, Violation, World
 
 SLURM = "slurm"

@@ -11,13 +11,15 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
+from clues.base.nodelist import expand
 from clues.config import parse
-from clues.core import actions, events, views
+from clues.core import views
 from clues.core.engine import Engine
-from clues.core.model import Part, Power, Shape
-from clues.core.nodelist import expand
-from clues.core.specs import parse_spec
 from clues.managers.lines import Reader
+from clues.model import actions, events
+from clues.model.jobs import Part, Shape
+from clues.model.nodes import Power
+from clues.model.specs import parse_spec
 
 START = 1_800_000_000.0  # Friday 15 January 2027, 08:00 UTC
 _ON_HOSTS = (actions.PowerOn, actions.PowerOff, actions.CheckPower, actions.CheckReady)

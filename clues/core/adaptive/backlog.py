@@ -14,8 +14,8 @@ from math import ceil, inf
 from typing import Any, NamedTuple
 
 from clues.core.adaptive.tallies import Tallies, band
-from clues.core.model import SLACK
 from clues.core.pools import Pool
+from clues.model.nodes import SLACK
 
 # The cost of a look must not grow with the number of jobs.
 QUEUED_SEEN, RUNNING_SEEN = 16, 256

@@ -12,8 +12,9 @@ from clues.core.adaptive.backlog import Backlog, Outlook, Work
 from clues.core.adaptive.balance import Demand, strike
 from clues.core.adaptive.sizes import Burst, Sample
 from clues.core.adaptive.tallies import amount, band
-from clues.core.model import SLACK, Reason
 from clues.core.pools import Pool, Warmth
+from clues.model.actions import Reason
+from clues.model.nodes import SLACK
 
 DAY = 86400.0
 KEPT_DAILY = 0.98  # of all that was counted, so that it halves in five weeks

@@ -8,8 +8,9 @@ from typing import Any, Optional
 
 from clues.core.adaptive.backlog import Work
 from clues.core.adaptive.forecast import STARTING, Forecast
-from clues.core.model import SLACK, Job, JobState, Shape
 from clues.core.pools import Pool, Warmth
+from clues.model.jobs import Job, JobState, Shape
+from clues.model.nodes import SLACK
 
 FORMAT = 1
 MOST_ABSENT_POOLS = 16  # whose learning is kept in case they come back

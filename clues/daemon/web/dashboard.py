@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from clues.base.nodelist import fold
+from clues.base.text import attributed, counted, plain
 from clues.core import views
-from clues.core.model import Mode
-from clues.core.nodelist import fold
 from clues.daemon.web.source import Source
+from clues.model.settings import Mode
 from clues.report import figures
 from clues.report.accounts import Json, account, natural_order, timeline
 from clues.report.document import power_chart
@@ -31,7 +32,6 @@ from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import all_time, first_step, read_series
 from clues.store.usage import ACTIVITIES, Usage, activity_of
-from clues.text import attributed, counted, plain
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
 _SCRIPT = Path(__file__).with_name("dashboard.js").read_text(encoding="utf-8")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from clues import __version__
+from clues.base.text import plain
 from clues.core import views
-from clues.core.model import Mode
 from clues.daemon.web.source import Source
+from clues.model.settings import Mode
 from clues.report.accounts import Json
 from clues.store import Database, StoreError
 from clues.store.series import all_time
 from clues.store.usage import Usage
-from clues.text import plain
 
 
 def render(source: Source) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Optional
 
-from clues.core.nodelist import fold
+from clues.base.nodelist import fold
 from clues.managers import kit
 from clues.managers.allowance import Allowance
 from clues.managers.gridengine import config, matching, queue

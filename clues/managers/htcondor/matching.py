@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Optional
 
-from clues.core.nodelist import fold
+from clues.base.nodelist import fold
 from clues.managers import kit
 from clues.managers.htcondor.machines import Machine, long_ads
 from clues.managers.memory import remembered

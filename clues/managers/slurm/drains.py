@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from clues.core.nodelist import fold
+from clues.base.nodelist import fold
 from clues.managers.kit import MARK, CommandError
 from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.nodes import Node, read_nodes, schedulable

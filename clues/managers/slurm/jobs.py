@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Optional
 
-from clues.core.nodelist import expand, fold
+from clues.base.nodelist import expand, fold
 from clues.managers.kit import clauses, job_line
 from clues.managers.ranges import count_indices
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue

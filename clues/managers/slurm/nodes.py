@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Optional
 
-from clues.core.nodelist import expand
+from clues.base.nodelist import expand
 from clues.managers.kit import MARK, node_line
 from clues.managers.slurm.commands import CELL, given, integer, pairs, slurm, squeue
 from clues.managers.slurm.resources import generic

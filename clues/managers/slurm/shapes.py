@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from clues.core.nodelist import expand, fold
+from clues.base.nodelist import expand, fold
 from clues.managers.kit import clauses
 from clues.managers.slurm.commands import given, integer
 from clues.managers.slurm.constraints import parse_constraint

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from clues.core.nodelist import expand
+from clues.base.nodelist import expand
 from clues.managers.allowance import Allowance
 from clues.managers.kit import CommandError
 from clues.managers.slurm.commands import duration, given, integer, show, slurm

@@ -12,15 +12,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import compress
 
+from clues.base.errors import CluesError
+from clues.base.nodelist import expand
+from clues.base.text import plain
 from clues.client import connect
 from clues.config import Config, load
-from clues.core.errors import CluesError
-from clues.core.model import Power
-from clues.core.nodelist import expand
 from clues.managers.kit import CommandError
 from clues.managers.slurm.nodes import awaited_and_empty
+from clues.model.nodes import Power
 from clues.power import PowerError, driver_for
-from clues.text import plain
 
 PATIENCE = 5  # seconds before the daemon is taken to be hung
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from clues.base.errors import CluesError
 from clues.config import Config
-from clues.core.errors import CluesError
-from clues.core.model import NodeReport
-from clues.core.settings import Manager
 from clues.managers.plugin import Plugin
+from clues.model.nodes import NodeReport
+from clues.model.settings import Manager
 from clues.setup.findings import Finding, ok, warning
 from clues.setup.managers import others, slurm
 from clues.setup.managers.site import Site

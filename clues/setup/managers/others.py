@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from clues.core.model import Seen
+from clues.model.nodes import Seen
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.managers.site import Site, text_of
 

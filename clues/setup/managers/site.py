@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from clues.base.durations import format_duration
+from clues.base.errors import InputError
 from clues.config import Config
-from clues.core.durations import format_duration
-from clues.core.errors import InputError
-from clues.core.model import NodeReport
-from clues.core.settings import Manager
 from clues.files import read_text
 from clues.managers.plugin import Plugin
+from clues.model.nodes import NodeReport
+from clues.model.settings import Manager
 from clues.process import run_program
 from clues.setup.findings import Finding, error, ok, warning
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from clues import share_dir
-from clues.core.durations import format_duration
+from clues.base.durations import format_duration
 from clues.managers.slurm.commands import given, integer
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.managers.site import Site, text_of

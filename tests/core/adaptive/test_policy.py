@@ -6,9 +6,10 @@ import pytest
 
 from clues.core.adaptive import Adaptive
 from clues.core.adaptive.arrivals import MOST_USERS
-from clues.core.model import Job, JobFacts, JobState, NodeReport, Part, Seen, Shape, Spec
 from clues.core.pools import Pool
-from clues.core.settings import Group, Manager
+from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
+from clues.model.nodes import NodeReport, Seen
+from clues.model.settings import Group, Manager
 
 HOUR, DAY = 3600, 86400
 Q, R = JobState.QUEUED, JobState.RUNNING

@@ -11,12 +11,13 @@ import pytest
 
 from clues import config
 from clues.core import views
-from clues.core.actions import Decision
 from clues.core.engine import Engine
-from clues.core.events import Exclude, ReadFailed, Reading, Tick
-from clues.core.model import Job, JobState, NodeReport, Part, Reason, Seen, Shape, Spec
-from clues.core.settings import Group, Manager, Settings
 from clues.daemon.web import respond
+from clues.model.actions import Decision, Reason
+from clues.model.events import Exclude, ReadFailed, Reading, Tick
+from clues.model.jobs import Job, JobState, Part, Shape, Spec
+from clues.model.nodes import NodeReport, Seen
+from clues.model.settings import Group, Manager, Settings
 from tests.support.browser import browser  # noqa: F401
 from tests.support.cluster import Cluster
 from tests.support.history import HOSTILE, HOSTILE_SHOWN, HOUR, T0, Run

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.managers.gridengine import config, queue
 from clues.managers.gridengine.hosts import nodeinfo
 from clues.managers.gridengine.jobs import jobinfo

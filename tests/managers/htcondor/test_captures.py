@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.errors import CluesError
+from clues.base.errors import CluesError
 from clues.managers import kit
 from clues.managers.htcondor.jobs import jobinfo
 from clues.managers.htcondor.nodes import drain, nodeinfo, resume

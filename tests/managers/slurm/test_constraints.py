@@ -1,8 +1,8 @@
 import pytest
 
-from clues.core.expressions import parse_expression
 from clues.managers.slurm.constraints import parse_constraint
 from clues.managers.slurm.resources import generic
+from clues.model.expressions import parse_expression
 
 
 @pytest.mark.parametrize(

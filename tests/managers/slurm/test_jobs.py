@@ -2,11 +2,11 @@ import time
 
 import pytest
 
-from clues.core.errors import CluesError
-from clues.core.model import JobState
-from clues.core.specs import describe
+from clues.base.errors import CluesError
 from clues.managers.lines import Reader
 from clues.managers.slurm.jobs import array_size, jobinfo, pending_state
+from clues.model.jobs import JobState
+from clues.model.specs import describe
 from tests.support.scripts import write_script
 from tests.support.slurm_replay import load
 

@@ -1,7 +1,7 @@
 import pytest
 
-from clues.core.errors import InputError
-from clues.core.expressions import MAX_DEPTH, parse_expression
+from clues.base.errors import InputError
+from clues.model.expressions import MAX_DEPTH, parse_expression
 from tests.support.fuzz import survive, texts
 
 NODE = {"mem": "64", "cpus": "8", "arch": "x86_64", "hv": '"kvm"', "ver": '"5"'}

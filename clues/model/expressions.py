@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional, Union
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Union
 
-from clues.core.model import Job, Mode, NodeReport, Power, Shape
-from clues.core.settings import Settings
+from clues.model.jobs import Job, Shape
+from clues.model.nodes import NodeReport, Power
+from clues.model.settings import Mode, Settings
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from clues.core.errors import InputError
-from clues.core.nodelist import MAX_NAMES, expand, fold
+from clues.base.errors import InputError
+from clues.base.nodelist import MAX_NAMES, expand, fold
 from tests.support.fuzz import survive, texts
 
 

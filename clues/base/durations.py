@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 MAX_YEARS = 100
 MAX_LENGTH = 100

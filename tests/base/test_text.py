@@ -1,6 +1,6 @@
 import pytest
 
-from clues.text import plain, spreadsheet_cell
+from clues.base.text import plain, spreadsheet_cell
 from tests.support.history import HOSTILE, HOSTILE_SHOWN
 
 

@@ -1,4 +1,4 @@
-"""What plugins tell the engine: nodes, jobs, and what a job asks for."""
+"""A job as its manager reports it, and what it asks of its nodes."""
 
 from __future__ import annotations
 
@@ -7,45 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-# Amounts of things that are used up, sorted by name: (("gpus", 2.0), ("mem", 4096.0)).
-Amounts = tuple[tuple[str, float], ...]
-
-# Plugins round slots, so amounts this close count as equal.
-SLACK = 0.01
-
-
-class Reason(NamedTuple):
-    """Why: a stable code for programs and a sentence for people."""
-
-    code: str
-    text: str
-
-
-class Seen(str, Enum):
-    """A node's state as its manager reports it."""
-
-    FREE = "free"
-    BUSY = "busy"
-    DOWN = "down"
-    OFFLINE = "offline"
-    UNKNOWN = "unknown"
-
-
-class NodeReport(NamedTuple):
-    """One line of nodeinfo."""
-
-    name: str
-    state: Seen
-    total_slots: float = 1.0
-    free_slots: float = 1.0
-    total: Amounts = ()
-    free: Amounts = ()  # the same names as `total`
-    attributes: Mapping[str, str] = {}  # raw text, without the fields named here
-    drained: bool = False
-    started: str = ""
-    off_when_idle: bool = True
-    wanted: bool = False  # a manager that sees sleeping nodes has called for this one
-    problem: str = ""  # why the state is UNKNOWN
+from clues.model.nodes import Amounts
 
 
 class NodeTest(Protocol):
@@ -123,34 +85,3 @@ class Job(NamedTuple):
     shape: Shape
     time: float = 0.0  # epoch seconds: submitted, or started once it runs
     facts: JobFacts = JobFacts()
-
-
-class Power(str, Enum):
-    ON = "on"  # also while powering on or off
-    OFF = "off"
-    UNKNOWN = "unknown"  # asked, and no answer
-    UNREADABLE = "unreadable"  # this host has no read-back at all
-
-
-class State(str, Enum):
-    """A host's place in the lifecycle."""
-
-    OFF = "off"
-    BOOTING = "booting"
-    ON = "on"
-    DRAINING = "draining"
-    STOPPING = "stopping"
-    FAILED = "failed"
-    DOWN = "down"
-    OFFLINE = "offline"
-    UNKNOWN = "unknown"
-
-    __hash__ = str.__hash__  # Enum's own is written in Python, and states are hashed all the time
-
-
-class Mode(str, Enum):
-    """What the admin wants of the whole daemon."""
-
-    RUNNING = "running"
-    PAUSED = "paused"  # nothing is switched on or off by itself
-    ALL_ON = "all-on"  # everything is booted and stays on

@@ -7,11 +7,13 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from clues.core import expressions, nodelist
-from clues.core.durations import parse_duration
-from clues.core.errors import InputError
-from clues.core.expressions import list_items, parse_expression, read_number
-from clues.core.model import Amounts, JobFacts, NodeTest, Spec
+from clues.base import nodelist
+from clues.base.durations import parse_duration
+from clues.base.errors import InputError
+from clues.model import expressions
+from clues.model.expressions import list_items, parse_expression, read_number
+from clues.model.jobs import JobFacts, NodeTest, Spec
+from clues.model.nodes import Amounts
 
 MAX_LENGTH = 65_536
 MAX_TESTS_LENGTH = expressions.MAX_LENGTH  # tests run on every kind of node, so they stay short

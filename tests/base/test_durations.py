@@ -1,7 +1,7 @@
 import pytest
 
-from clues.core.durations import format_duration, parse_duration
-from clues.core.errors import InputError
+from clues.base.durations import format_duration, parse_duration
+from clues.base.errors import InputError
 from tests.support.fuzz import survive, texts
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import product
 from math import prod
 
-from clues.core.errors import InputError
+from clues.base.errors import InputError
 
 MAX_NAMES = 100_000
 MAX_NAME_LENGTH = 255

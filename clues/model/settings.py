@@ -6,14 +6,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timezone, tzinfo
+from enum import Enum
 from functools import cached_property
 from typing import Literal, Optional
 
-from clues.core.model import State
+from clues.model.nodes import State
 
 Seconds = float
 
 _ADDRESS = re.compile(r"\d+(\.\d+){3}")
+
+
+class Mode(str, Enum):
+    """What the admin wants of the whole daemon."""
+
+    RUNNING = "running"
+    PAUSED = "paused"  # nothing is switched on or off by itself
+    ALL_ON = "all-on"  # everything is booted and stays on
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import tracemalloc
 
 import pytest
 
-from clues.core.errors import InputError
-from clues.core.model import JobFacts, Spec
-from clues.core.specs import describe, parse_spec
+from clues.base.errors import InputError
+from clues.model.jobs import JobFacts, Spec
+from clues.model.specs import describe, parse_spec
 from tests.support.fuzz import survive, texts
 
 EVERYTHING = (

@@ -12,7 +12,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple, Optional, Union
 
-from clues.core.model import Reason, State
+from clues.model.nodes import State
+
+
+class Reason(NamedTuple):
+    """Why: a stable code for programs and a sentence for people."""
+
+    code: str
+    text: str
 
 
 @dataclass(frozen=True)

@@ -9,21 +9,21 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator
 
-Mask = int
+NodeSet = int
 
 if sys.version_info >= (3, 10):
     size = int.bit_count
 else:
 
-    def size(mask: Mask) -> int:
-        return bin(mask >> _lowest(mask)).count("1")
+    def size(nodes: NodeSet) -> int:
+        return bin(nodes >> _lowest(nodes)).count("1")
 
 
-def _lowest(mask: Mask) -> int:
-    return max(0, (mask & -mask).bit_length() - 1)
+def _lowest(nodes: NodeSet) -> int:
+    return max(0, (nodes & -nodes).bit_length() - 1)
 
 
-def of(positions: Iterable[int]) -> Mask:
+def of(positions: Iterable[int]) -> NodeSet:
     listed = list(positions)
     bits = bytearray(max(listed, default=0) // 8 + 1)
     for position in listed:
@@ -31,25 +31,25 @@ def of(positions: Iterable[int]) -> Mask:
     return int.from_bytes(bits, "little")
 
 
-def members(mask: Mask) -> Iterator[int]:
+def members(nodes: NodeSet) -> Iterator[int]:
     """The positions in the set, lowest first."""
-    lowest = _lowest(mask)
-    bits = bin(mask >> lowest)[:1:-1]
+    lowest = _lowest(nodes)
+    bits = bin(nodes >> lowest)[:1:-1]
     position = bits.find("1")
     while position >= 0:
         yield lowest + position
         position = bits.find("1", position + 1)
 
 
-def first(mask: Mask, count: int) -> Mask:
+def first(nodes: NodeSet, count: int) -> NodeSet:
     """The `count` lowest members."""
     if count == 1:
-        return mask & -mask
-    low, high = count, mask.bit_length()
+        return nodes & -nodes
+    low, high = count, nodes.bit_length()
     while low < high:
         middle = (low + high) // 2
-        if size(mask & ((1 << middle) - 1)) < count:
+        if size(nodes & ((1 << middle) - 1)) < count:
             low = middle + 1
         else:
             high = middle
-    return mask & ((1 << low) - 1)
+    return nodes & ((1 << low) - 1)

@@ -1,0 +1,1 @@
+"""What goes into the engine and what comes out: nodes, jobs, settings, events and actions."""

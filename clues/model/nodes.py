@@ -1,0 +1,63 @@
+"""A node as its manager reports it, and the states that a host can be in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+# Amounts of things that are used up, sorted by name: (("gpus", 2.0), ("mem", 4096.0)).
+Amounts = tuple[tuple[str, float], ...]
+
+# Plugins round slots, so amounts this close count as equal.
+SLACK = 0.01
+
+
+class Seen(str, Enum):
+    """A node's state as its manager reports it."""
+
+    FREE = "free"
+    BUSY = "busy"
+    DOWN = "down"
+    OFFLINE = "offline"
+    UNKNOWN = "unknown"
+
+
+class NodeReport(NamedTuple):
+    """One line of nodeinfo."""
+
+    name: str
+    state: Seen
+    total_slots: float = 1.0
+    free_slots: float = 1.0
+    total: Amounts = ()
+    free: Amounts = ()  # the same names as `total`
+    attributes: Mapping[str, str] = {}  # raw text, without the fields named here
+    drained: bool = False
+    started: str = ""
+    off_when_idle: bool = True
+    wanted: bool = False  # a manager that sees sleeping nodes has called for this one
+    problem: str = ""  # why the state is UNKNOWN
+
+
+class Power(str, Enum):
+    ON = "on"  # also while powering on or off
+    OFF = "off"
+    UNKNOWN = "unknown"  # asked, and no answer
+    UNREADABLE = "unreadable"  # this host has no read-back at all
+
+
+class State(str, Enum):
+    """A host's place in the lifecycle."""
+
+    OFF = "off"
+    BOOTING = "booting"
+    ON = "on"
+    DRAINING = "draining"
+    STOPPING = "stopping"
+    FAILED = "failed"
+    DOWN = "down"
+    OFFLINE = "offline"
+    UNKNOWN = "unknown"
+
+    __hash__ = str.__hash__  # Enum's own is written in Python, and states are hashed all the time
