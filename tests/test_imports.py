@@ -25,8 +25,6 @@ LAYERS = (
     "__main__",
 )
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
-# The daemon serves the methods of CLUES 0.89 beside its own.
-OUTWARD = {("clues/daemon/service.py", "clues.compat.wire")}
 PURE = """__future__ bisect collections contextlib dataclasses datetime enum functools heapq
 itertools math operator re sys typing"""
 IMPURE = re.compile(r"open|print|input|eval|exec|__import__|sys\..*|.*\.(today|utcnow|now)")
@@ -64,7 +62,7 @@ def test_imports_point_inward():
             top, part, *_ = *name.split("."), ""
             if top == "clues" and part != own and DEPTH.get(part, 0) >= DEPTH[own]:
                 outward.add((file, name))
-    assert outward == OUTWARD
+    assert outward == set()
 
 
 def test_the_product_needs_only_the_standard_library():

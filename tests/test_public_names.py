@@ -8,7 +8,7 @@ import pytest
 
 from clues.cli import manual
 from clues.cli.main import build_parser, main
-from clues.compat.wire import Wire
+from clues.compat.rpc_089 import methods_089
 from clues.config import parse
 from clues.config.schema import KINDS, keys_of
 from clues.daemon.methods import Methods
@@ -197,7 +197,7 @@ def test_rpc_methods(tmp_path):
     config = parse("[server]\nport = 0\nstate_dir = state", tmp_path / "clues.conf")
     with Daemon(config, log=lambda line: None) as daemon:
         own = Methods(daemon)
-        served = [*own.public(), *Wire(own).public()]
+        served = [*own.public(), *methods_089(own)]
     found = {
         method.__name__: " ".join(
             name + "?" * (each.default is not each.empty)

@@ -20,6 +20,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def demo(args: argparse.Namespace) -> int:
+    from clues.compat.rpc_089 import methods_089
     from clues.demo.show import run
 
-    return run(args.stay)
+    return run(args.stay, methods_089)

@@ -35,6 +35,7 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
         signal.signal(number, lambda caught, frame: signals.put(caught))
 
     from clues.base.errors import CluesError
+    from clues.compat.rpc_089 import methods_089
     from clues.config import load
     from clues.daemon.service import Daemon
     from clues.daemon.systemd import Supervisor
@@ -45,7 +46,9 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
 
     _size_process()
     read = read or load
-    with Daemon(read(args.config), reread=read, supervisor=Supervisor(os.environ)) as daemon:
+    with Daemon(
+        read(args.config), reread=read, supervisor=Supervisor(os.environ), extra_methods=methods_089
+    ) as daemon:
         while daemon.loop.running:
             with suppress(queue.Empty):
                 if signals.get(timeout=1) != signal.SIGHUP:

@@ -12,6 +12,7 @@ from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
 from clues.daemon import door
+from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names, number, text, texts
 from clues.daemon.loop import PATIENCE, NoAnswer
 from clues.model.actions import Code, Outcome, Reason
@@ -45,8 +46,15 @@ class Methods:
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
         control = [self.exclude, self.power, self.set_mode, self.reload]
-        hooks = [self.heartbeat, self.announce, self.wake, self.wake_each]
-        return [*reading, *control, *hooks]  # type: ignore[list-item]
+        hooks = [self.heartbeat, self.new_job, self.announce, self.wake, self.wake_each]
+        return [self.init_session, *reading, *control, *hooks]  # type: ignore[list-item]
+
+    def init_session(self, caller: Caller, credential: object) -> tuple[bool, str]:
+        login = self.daemon.auth.check(credential, caller.address, session=True)
+        if login and login.role in READERS:
+            return True, login.token
+        parsed = parse_credential(credential)
+        return False, f"token:{parsed.user if parsed else None}:"
 
     def status(self, caller: Caller, credential: object, names: object = None) -> str:
         self.allow(caller, credential, READERS)
@@ -122,6 +130,18 @@ class Methods:
         self.daemon.post(beat)
         return self.daemon.view(lambda engine: engine.cluster.find(name) is not None)
 
+    def new_job(
+        self,
+        caller: Caller,
+        manager: object,
+        count: object,
+        whole_cluster: object,
+        node_spec: object = None,
+    ) -> int:
+        wait = self.daemon.config.server.new_job_waits
+        code = self._request(caller, manager, count, whole_cluster, node_spec, wait)
+        return code if wait else Code.GO.value
+
     def announce(
         self,
         caller: Caller,
@@ -130,7 +150,7 @@ class Methods:
         whole_cluster: object,
         node_spec: object = None,
     ) -> int:
-        return self.request(caller, manager, count, whole_cluster, node_spec, wait=False)
+        return self._request(caller, manager, count, whole_cluster, node_spec, wait=False)
 
     def wake(self, caller: Caller, manager: object, names: object) -> bool:
         answers = self.wake_each(caller, manager, names)
@@ -142,7 +162,7 @@ class Methods:
         reply = self.daemon.loop.ask(lambda ticket: Wake(ticket, name, nodes))
         return [_outcome(outcome, disk_error=None) for outcome in reply.outcomes]
 
-    def request(
+    def _request(
         self,
         caller: Caller,
         manager: object,

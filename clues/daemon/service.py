@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,6 @@ from typing import Optional, TypeVar
 from clues import __version__
 from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
-from clues.compat.wire import Wire
 from clues.config import Config, load
 from clues.core.engine import Engine
 from clues.daemon import door
@@ -42,11 +41,16 @@ from clues.store import Role
 GRACE = 3  # seconds that commands under way get at a stop
 
 T = TypeVar("T")
+ExtraMethods = Callable[[Methods], Iterable[Callable[..., object]]]
 
 
 class Daemon:
-    """`plugins` and `drivers` put objects in place of scripts. `log` is given each line, and
-    `watch` each Decision on the engine's thread. No signal is handled here."""
+    """The whole daemon, apart from signal handling, which is left to the caller.
+
+    `plugins` and `drivers` supply objects to use in place of scripts. `log` is given each line of
+    the log, and `watch` is given each Decision, on the engine's thread. `extra_methods` returns
+    RPC methods to serve beside the daemon's own.
+    """
 
     def __init__(
         self,
@@ -58,11 +62,13 @@ class Daemon:
         watch: Callable[[Decision], object] = lambda decision: None,
         reread: Callable[[Path], Config] = load,
         supervisor: Optional[Supervisor] = None,
+        extra_methods: ExtraMethods = lambda methods: (),
     ) -> None:
         self.log = Log(log)
         self._first_config = config
         self._watch = watch
         self._reread = reread
+        self._extra_methods = extra_methods
         self._supervisor = supervisor or Supervisor({})
         self._clock = Clock()
         drivers = drivers or (lambda node: driver_for(self.config, node))
@@ -119,7 +125,7 @@ class Daemon:
             undo.callback(self.auth.close)
             self._make_loop()
             methods = Methods(self)
-            dispatcher = Dispatcher([*methods.public(), *Wire(methods).public()], self.log)
+            dispatcher = Dispatcher([*methods.public(), *self._extra_methods(methods)], self.log)
             dry_run = " in a dry run" if config.settings.policy.dry_run else ""
             self.log.say(f"clues {__version__}{dry_run} is listening on {self.url}")
             if not self.managers.names:

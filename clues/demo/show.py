@@ -18,7 +18,7 @@ from clues import config
 from clues.base.errors import CluesError
 from clues.base.nodelist import expand, fold
 from clues.core import views
-from clues.daemon.service import Daemon
+from clues.daemon.service import Daemon, ExtraMethods
 from clues.demo.cluster import BOOT_SECONDS, CORES, MANAGER, BatchJob, Machine, PretendCluster
 from clues.model.actions import Decision
 from clues.model.events import Poke
@@ -132,7 +132,7 @@ def _states(daemon: Daemon) -> set[State]:
     return {State(state) for state, count in counts.items() if count}
 
 
-def run(stay: bool) -> int:
+def run(stay: bool, extra_methods: ExtraMethods) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     show = _Show()
@@ -150,6 +150,7 @@ def run(stay: bool) -> int:
             drivers=lambda node: show.cluster,
             log=lambda line: None,
             watch=show.note,
+            extra_methods=extra_methods,
         ) as daemon:
             hint = (
                 f"Dashboard: {daemon.url}/\n"

@@ -1,4 +1,7 @@
-"""The five XML-RPC methods of CLUES 0.89, with its state names and reply strings."""
+"""The XML-RPC methods that only clients of CLUES 0.89 call, with its state names and replies.
+
+The daemon does not import this module: the command line passes it `methods_089`.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,11 @@ from typing import Any, Optional
 
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
-from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names
 from clues.daemon.codec import encode_reply
 from clues.daemon.loop import News
 from clues.daemon.methods import ADMINS, FORBIDDEN, READERS, Methods
-from clues.model.actions import Code, Outcome
+from clues.model.actions import Outcome
 from clues.model.events import Exclude, Switch, Switched
 from clues.model.nodes import Seen, State
 from clues.store import Role
@@ -46,32 +48,16 @@ def state_name(row: views.NodeRow) -> str:
     return "failed-booting" if row.state is State.BOOTING and row.retrying else _NAME_OF[row.state]
 
 
-class Wire:
+def methods_089(methods: Methods) -> list[Callable[..., object]]:
+    """The `extra_methods` of a Daemon."""
+    old = _OldMethods(methods)
+    return [old.node_info, old.exclude_node, old.user_power]
+
+
+class _OldMethods:
     def __init__(self, methods: Methods) -> None:
         self._methods = methods
         self._daemon = methods.daemon
-
-    def public(self) -> list[Callable[..., object]]:
-        return [self.new_job, self.init_session, self.node_info, self.exclude_node, self.user_power]
-
-    def new_job(
-        self,
-        caller: Caller,
-        manager: object,
-        count: object,
-        whole_cluster: object,
-        node_spec: object = None,
-    ) -> int:
-        wait = self._daemon.config.server.new_job_waits
-        code = self._methods.request(caller, manager, count, whole_cluster, node_spec, wait)
-        return code if wait else Code.GO.value
-
-    def init_session(self, caller: Caller, credential: object) -> Result:
-        login = self._daemon.auth.check(credential, caller.address, session=True)
-        if login and login.role in READERS:
-            return True, login.token
-        parsed = parse_credential(credential)
-        return False, f"token:{parsed.user if parsed else None}:"
 
     def node_info(self, caller: Caller, credential: object) -> object:
         if self._user(caller, credential, READERS) is None:
