@@ -10,10 +10,10 @@ from typing import Union
 
 from clues.base.text import plain
 from clues.cli.common import add_nodes, node_names
-from clues.cli.main import Parser, guarded
+from clues.cli.program import CommandParser, guarded
 from clues.config import Config, load
 from clues.model.nodes import Power
-from clues.power import PowerError, driver_for
+from clues.power import PowerError
 from clues.power.script import FORCE
 from clues.process import kill_all
 
@@ -26,7 +26,7 @@ _PURPOSE = {
 
 
 def main(verb: str) -> int:
-    parser = Parser(prog=verb, description=_PURPOSE[verb])
+    parser = CommandParser(prog=verb, description=_PURPOSE[verb])
     parser.add_argument("-c", "--config", metavar="FILE", help="the configuration")
     add_nodes(parser)
     if verb == "poweroff":
@@ -54,7 +54,7 @@ def _run(verb: str, args: argparse.Namespace) -> int:
 
 
 def _act(config: Config, verb: str, node: str, force: bool) -> Union[str, PowerError]:
-    driver = driver_for(config, node)
+    driver = config.driver_for(node)
     try:
         if verb == "bootnode":
             driver.on(node)

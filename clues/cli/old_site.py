@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from clues import __version__
 from clues.base.errors import CluesError, InputError
-from clues.cli.main import Parser, guarded
+from clues.cli.program import CommandParser, guarded
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -71,7 +71,9 @@ def clues_daemon() -> int:
 
 
 def _old_program(name: str, successor: str, main: Callable[[argparse.ArgumentParser], int]) -> int:
-    parser = Parser(prog=name, description=f"Takes the flags of CLUES 0.89. See also {successor}.")
+    parser = CommandParser(
+        prog=name, description=f"Takes the flags of CLUES 0.89. See also {successor}."
+    )
     parser.add_argument("--version", action="version", version=f"{name} {__version__}")
     return guarded(lambda: main(parser), name)
 

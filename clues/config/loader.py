@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from clues.base.errors import InputError
 from clues.base.nodelist import expand
@@ -29,6 +29,9 @@ from clues.model.settings import (
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 
+if TYPE_CHECKING:
+    from clues.power.switch import Switch
+
 DEFAULT_PATH = Path("/etc/clues/clues.conf")
 
 
@@ -45,6 +48,14 @@ class Config:
     power: dict[str, PowerSettings]  # by group name, "default" included
     hooks: dict[str, Hook]  # by upper-case name
     report: ReportSettings
+
+    def driver_for(self, node: str) -> Switch:
+        """The power driver of the node's group. Making one is cheap, and reads no file."""
+        # The drivers are slow to import, and most verbs that read the configuration need none.
+        from clues.power.choice import make_driver
+
+        settings = self.power[self.settings.group_of(node).name]
+        return make_driver(settings, Path(self.server.bin_dir))
 
 
 def find(path: str | Path | None) -> Path:

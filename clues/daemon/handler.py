@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
-from typing import TYPE_CHECKING, Any, Optional
+from typing import Any, Optional
 
 from clues.base.errors import CluesError, InputError
 from clues.base.text import plain
@@ -19,10 +19,8 @@ from clues.client import Refused, password_digest
 from clues.config.server import is_loopback
 from clues.daemon import codec, door
 from clues.daemon.calls import Caller, Dispatcher
+from clues.daemon.interfaces import RunningDaemon
 from clues.store import Role
-
-if TYPE_CHECKING:
-    from clues.daemon.service import Daemon
 
 REQUEST_TIME = 10  # seconds in which to send the whole request
 REPLY_TIME = 30
@@ -36,7 +34,7 @@ _LINGER = 2
 class Front:
     """What the requests to one daemon share."""
 
-    def __init__(self, daemon: Daemon, dispatcher: Dispatcher) -> None:
+    def __init__(self, daemon: RunningDaemon, dispatcher: Dispatcher) -> None:
         self.daemon = daemon
         self.dispatcher = dispatcher
         self.large_calls = threading.Semaphore(_AT_ONCE)

@@ -6,7 +6,7 @@ import json
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Optional
+from typing import Any, Optional
 
 from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
@@ -14,6 +14,7 @@ from clues.core import views
 from clues.daemon import door
 from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names, number, text, texts
+from clues.daemon.interfaces import RunningDaemon
 from clues.daemon.loop import PATIENCE, NoAnswer
 from clues.model.actions import Code, Outcome, Reason
 from clues.model.events import Announce, Beat, Event, Exclude, Poke, SetMode, Switch, Wake
@@ -22,9 +23,6 @@ from clues.model.settings import Mode
 from clues.model.specs import MAX_LENGTH, MAX_VNODES, parse_spec
 from clues.store import Database, Role
 from clues.store.decisions import history
-
-if TYPE_CHECKING:
-    from clues.daemon.service import Daemon
 
 FORBIDDEN = 403
 BUSY = 503
@@ -36,7 +34,7 @@ _json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Methods:
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: RunningDaemon) -> None:
         self.daemon = daemon
         self.heavy = threading.Semaphore(2)  # bounds the memory of large answers being made
         # Callers that wait for boots must leave connections for everyone else.

@@ -34,7 +34,7 @@ from clues.model.actions import Action, Decision, Reason
 from clues.model.events import Event
 from clues.model.settings import Manager
 from clues.notify import url_of
-from clues.power import Driver, driver_for
+from clues.power import Driver
 from clues.process import kill_all
 from clues.store import Role
 
@@ -71,7 +71,7 @@ class Daemon:
         self._extra_methods = extra_methods
         self._supervisor = supervisor or Supervisor({})
         self._clock = Clock()
-        drivers = drivers or (lambda node: driver_for(self.config, node))
+        drivers = drivers or (lambda node: self.config.driver_for(node))
         self._effects = Effects(lambda: self.config, drivers, self.log)
         self.managers = Managers(self._effects, plugins, self.log)
         self._reloading = threading.Lock()

@@ -25,7 +25,6 @@ from clues.daemon.service import Daemon
 from clues.daemon.state_folder import StateFolder
 from clues.model.nodes import NodeReport
 from clues.model.settings import Group, Manager, Settings
-from clues.power import driver_for
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.server_checks import daemon_status
 from clues.setup.survey import this_machine
@@ -89,7 +88,7 @@ def _private_daemon(
     daemon = Daemon(
         replace(config, server=ServerSettings(port=0, state_dir=folder), settings=settings),
         plugins=lambda manager: _OneNode(manager, config, node),
-        drivers=lambda name: driver_for(config, name),
+        drivers=lambda name: config.driver_for(name),
         log=lambda line: None,
     )
     return Client(stack.enter_context(daemon).url, Path(folder, ADMIN_TOKEN))

@@ -12,7 +12,7 @@ from pathlib import Path
 from clues.base.errors import CluesError
 from clues.config import Config
 from clues.model.nodes import NodeReport, Power, Seen
-from clues.power import PowerError, driver_for
+from clues.power import PowerError
 from clues.power.ipmi import IpmiDriver
 from clues.power.redfish import RedfishDriver
 from clues.power.script import ScriptDriver
@@ -96,7 +96,7 @@ def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
 
 def _read(config: Config, node: NodeReport) -> Finding:
     """Worded without the node's name or address, so that like findings fold into one."""
-    driver = driver_for(config, node.name)
+    driver = config.driver_for(node.name)
     in_service = node.state in (Seen.FREE, Seen.BUSY) and not node.drained
     try:
         if isinstance(driver.method, WolDriver):
@@ -130,7 +130,7 @@ def _try_wol(driver: WolDriver, node: str, is_up: bool) -> Finding:
 def _check_sharing(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding]:
     users: dict[object, list[str]] = {}
     for node in nodes:
-        method = driver_for(config, node.name).method
+        method = config.driver_for(node.name).method
         if isinstance(method, (IpmiDriver, RedfishDriver, WolDriver)):
             try:
                 users.setdefault(method.address(node.name), []).append(node.name)

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from clues import __version__
-from clues.cli.main import guarded, main
+from clues.cli.main import main
+from clues.cli.program import guarded
 from tests.support.cluster import ROOT
 
 CLUES = [sys.executable, str(ROOT / "bin/clues")]

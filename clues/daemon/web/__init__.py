@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from clues.daemon.interfaces import PageSource
 from clues.daemon.web import dashboard, metrics
-from clues.daemon.web.source import Source
 
 STUCK_AFTER = 10  # seconds
 
 _TEXT = "text/plain; charset=utf-8"
 
 
-def respond(path: str, source: Source) -> tuple[int, dict[str, str], bytes]:
+def respond(path: str, source: PageSource) -> tuple[int, dict[str, str], bytes]:
     """Answers a GET, on the request's thread, with a status, headers and a body."""
     status, kind, policy = 200, _TEXT, "default-src 'none'"
     if path == "/":

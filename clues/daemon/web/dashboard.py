@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clues.base.nodelist import fold
 from clues.base.text import attributed, counted, plain
 from clues.core import views
-from clues.daemon.web.source import Source
+from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report import figures
 from clues.report.accounts import Json, account, natural_order, timeline
@@ -56,7 +56,7 @@ class _Past(NamedTuple):
     error: str = ""
 
 
-def render(source: Source) -> str:
+def render(source: PageSource) -> str:
     status = source.view(views.status)
     past = _past(source, status["time"])
     nodes = sorted(status["nodes"], key=lambda node: (node["group"], natural_order(node["name"])))
@@ -81,7 +81,7 @@ def render(source: Source) -> str:
     )
 
 
-def _past(source: Source, now: float) -> _Past:
+def _past(source: PageSource, now: float) -> _Past:
     try:
         with Database(source.config.server.state_dir) as database:
             decisions = history(database, source.config.settings, limit=_ROWS)
@@ -108,7 +108,7 @@ def _alerts(status: Json, past: _Past) -> Iterator[Markup]:
         yield from (tag("p", text, class_=f"alert {tone}") for text in texts if text)
 
 
-def _headlines(source: Source, status: Json, past: _Past) -> Iterator[tuple[str, str, str]]:
+def _headlines(source: PageSource, status: Json, past: _Past) -> Iterator[tuple[str, str, str]]:
     prices, counts = source.config.report, status["counts"]
     total = account(past.total, prices)
     worth = f"{figures.money(total['saved_money'])} {prices.currency}"

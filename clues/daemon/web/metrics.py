@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from clues import __version__
 from clues.base.text import plain
 from clues.core import views
-from clues.daemon.web.source import Source
+from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report.accounts import Json
 from clues.store import Database, StoreError
@@ -15,7 +15,7 @@ from clues.store.series import all_time
 from clues.store.usage import Usage
 
 
-def render(source: Source) -> str:
+def render(source: PageSource) -> str:
     lag = max(source.queue_lag, source.lag())
     status = source.view(lambda engine: views.status(engine, []))
     families = [

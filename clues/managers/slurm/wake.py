@@ -20,7 +20,7 @@ from clues.config import Config, load
 from clues.managers.kit import CommandError
 from clues.managers.slurm.nodes import awaited_and_empty
 from clues.model.nodes import Power
-from clues.power import PowerError, driver_for
+from clues.power import PowerError
 
 PATIENCE = 5  # seconds before the daemon is taken to be hung
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -61,7 +61,7 @@ def wake(arguments: Sequence[str]) -> None:
 
 def _reads_on(config: Config, node: str) -> bool:
     try:
-        return driver_for(config, node).read(node) is Power.ON
+        return config.driver_for(node).read(node) is Power.ON
     except PowerError:
         return False
 
@@ -69,7 +69,7 @@ def _reads_on(config: Config, node: str) -> bool:
 def _boot(config: Config, node: str) -> str:
     """Returns what went wrong, if anything."""
     try:
-        driver_for(config, node).on(node)
+        config.driver_for(node).on(node)
     except PowerError as error:
         return f"{node}: {error}"
     return ""
@@ -95,7 +95,7 @@ def _reboot(config: Config, node: str) -> str:
     except CommandError as error:
         return f"{node}: it is on, and is left on since Slurm cannot be read: {error}"
     with suppress(PowerError):
-        driver_for(config, node).off(node)
+        config.driver_for(node).off(node)
         deadline = time.monotonic() + config.settings.group_of(node).rules.poweroff_timeout
         while _reads_on(config, node) and time.monotonic() < deadline:
             time.sleep(1)
