@@ -76,7 +76,7 @@ class Auth:
             return self._by_token(credential)
         user = self._by_password(credential, address)
         if user is None:
-            self._log.warn(f"a login as {credential.user!r} from {address} failed", "login")
+            self._log.warning(f"a login as {credential.user!r} from {address} failed", "login")
             return None
         token = new_token(user.name) if session else ""
         if token and not self._keep_token(user, _fingerprint(token)):

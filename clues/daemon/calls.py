@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import xmlrpc.client
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -25,11 +26,12 @@ class Dispatcher:
 
     def __init__(self, methods: Iterable[Callable[..., object]], log: Log) -> None:
         self.methods = {method.__name__: method for method in methods}
+        self._signatures = {name: inspect.signature(each) for name, each in self.methods.items()}
         self._log = log
 
     def call(self, caller: Caller, name: str, arguments: Sequence[object]) -> bytes:
         try:
-            result = self._find(name, len(arguments))(caller, *arguments)
+            result = self._find(name, caller, arguments)(caller, *arguments)
             return result if isinstance(result, bytes) else encode_reply(result)
         except Exception as error:
             return self.fault(error)
@@ -38,14 +40,18 @@ class Dispatcher:
         code = error.code if isinstance(error, Refused) else BAD_CALL
         return encode_reply(xmlrpc.client.Fault(code, self._log.explain(error)))
 
-    def _find(self, name: str, given: int) -> Callable[..., object]:
+    def _find(
+        self, name: str, caller: Caller, arguments: Sequence[object]
+    ) -> Callable[..., object]:
         method = self.methods.get(name)
         if method is None:
             raise InputError(f"there is no method {name[:80]!r}")
-        code = method.__code__
-        names = code.co_varnames[2 : code.co_argcount]  # after self and the caller
-        if not len(names) - len(method.__defaults__ or ()) <= given <= len(names):
-            raise InputError(f"{name} takes ({', '.join(names)}), not {given} arguments")
+        signature = self._signatures[name]
+        try:
+            signature.bind(caller, *arguments)
+        except TypeError:
+            expected = ", ".join(list(signature.parameters)[1:])  # all but the caller
+            raise InputError(f"{name} takes ({expected}), not {len(arguments)} arguments") from None
         return method
 
 

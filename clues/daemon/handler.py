@@ -50,7 +50,7 @@ class Front:
             try:
                 secured = self.daemon.tls.wrap_socket(twin, server_side=True)
             except OSError as error:
-                self.daemon.log.warn(f"no TLS connection with {address}: {error}", "tls")
+                self.daemon.log.warning(f"no TLS connection with {address}: {error}", "tls")
                 return
             with secured:
                 _Request(self, connection, secured, address)
@@ -112,7 +112,7 @@ class _Request(BaseHTTPRequestHandler):
         if code == 401:
             headers["WWW-Authenticate"] = 'Basic realm="clues", charset="UTF-8"'
         elif code not in (404, 408):
-            self._daemon.log.warn(f"refused a request from {self._address}: {text}", f"{code}")
+            self._daemon.log.warning(f"refused a request from {self._address}: {text}", f"{code}")
         self._send(code, headers, f"{text}\n".encode())
         # Closing on unread input would reset the connection, and lose the answer.
         self._accepted.shutdown(socket.SHUT_WR)

@@ -70,7 +70,7 @@ class Hooks:
 
     def _start(self, name: str, hook: Hook, argument: str) -> None:
         if self.pool.unfinished > _BACKLOG:
-            self._log.warn(f"hook {name} was skipped: too many hooks are waiting", "hooks")
+            self._log.warning(f"hook {name} was skipped: too many hooks are waiting", "hooks")
         elif not hook.wait:
             self.pool.submit(partial(self._execute, name, hook, argument))
         else:
@@ -99,4 +99,4 @@ class Hooks:
         except ProgramError as error:
             # These two run at every poll.
             topic = name if name.startswith("MONITOR") else None
-            self._log.warn(f"hook {name} for {argument}: {error}", topic)
+            self._log.warning(f"hook {name} for {argument}: {error}", topic)

@@ -73,7 +73,7 @@ class Listener:
                 connection, peer = self._socket.accept()
             except OSError as error:
                 if not self._closed:
-                    self._log.warn(f"cannot accept a connection: {error.strerror}", "accept")
+                    self._log.warning(f"cannot accept a connection: {error.strerror}", "accept")
                     time.sleep(0.1)
                 continue
             if self._admit(connection):
@@ -112,7 +112,7 @@ class Listener:
 
     def _refuse(self, connection: socket.socket) -> None:
         message = f"more than {self.limit} connections are open"
-        self._log.warn(f"refused a call: {message}", "connections")
+        self._log.warning(f"refused a call: {message}", "connections")
         with suppress(OSError):
             answer = f"HTTP/1.0 503 Service Unavailable\r\n\r\n{message}\n"
             connection.send(answer.encode(), socket.MSG_DONTWAIT)

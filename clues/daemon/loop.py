@@ -159,7 +159,7 @@ class Loop:
             self._serve()
         except Exception as error:
             # The engine may be half changed. A restart from the records is the safe way on.
-            self._log.say(f"error: {self._log.explain(error)}")
+            self._log.error(self._log.explain(error))
         self.running = False
         for ticket in list(self._callers):
             self._answer(ticket, NoAnswer("the daemon is stopping"))
@@ -237,7 +237,7 @@ class Loop:
             self.post(Switched(action.hosts, on=False, error=self.disk_error, unsent=True))
         else:
             if isinstance(action, Decision):
-                self._log.say(action)
+                self._log.decision(action)
                 self._publish(action)
             self._perform(action)
 

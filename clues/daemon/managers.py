@@ -83,7 +83,7 @@ class Managers:
                     self.change(None, name)
                 except CluesError as error:
                     self._failed_at[name] = time.monotonic()
-                    self._log.warn(f"cannot load {name}: {error}", f"load {name}")
+                    self._log.warning(f"cannot load {name}: {error}", f"load {name}")
                 else:
                     reason = Reason("manager_loaded", f"loaded {name}, since a job asked for it")
                     self._effects.loop.record(Decision((), reason))

@@ -201,13 +201,13 @@ class Methods:
         networks = self.daemon.config.server.allowed_networks
         if not (caller.local or door.may_announce(caller.address, networks)):
             message = f"{caller.address} is not in the daemon's allowed_networks"
-            self.daemon.log.warn(f"refused a job: {message}", "allowed_networks")
+            self.daemon.log.warning(f"refused a job: {message}", "allowed_networks")
             raise Refused(FORBIDDEN, message)
 
     def _book(self, announcement: Callable[[int], Event], wait: bool) -> Code:
         if wait and not self._waiting.acquire(blocking=False):
             message = f"{self._most_waiting} requests are already waiting"
-            self.daemon.log.warn(f"refused a job: {message}", "waiting")
+            self.daemon.log.warning(f"refused a job: {message}", "waiting")
             raise Refused(BUSY, message)
         longest = self.daemon.config.settings.policy.max_wait_job if wait else 0
         try:

@@ -70,5 +70,5 @@ class Source:
         except Exception as error:  # the nodes' changes are told only once, and must not be lost
             reading = replace(reading, jobs_error=log.explain(error))
         for complaint in complaints:
-            log.warn(complaint)
+            log.warning(complaint)
         return reading

@@ -127,9 +127,9 @@ class Daemon:
             methods = Methods(self)
             dispatcher = Dispatcher([*methods.public(), *self._extra_methods(methods)], self.log)
             dry_run = " in a dry run" if config.settings.policy.dry_run else ""
-            self.log.say(f"clues {__version__}{dry_run} is listening on {self.url}")
+            self.log.info(f"clues {__version__}{dry_run} is listening on {self.url}")
             if not self.managers.names:
-                self.log.warn(f"{config.path} names no manager, such as [manager slurm]")
+                self.log.warning(f"{config.path} names no manager, such as [manager slurm]")
             self.loop.start()
             undo.callback(self._wind_down)
             self.listener.start(Front(self, dispatcher).serve)
@@ -185,7 +185,7 @@ class Daemon:
             return self._effects.working
 
         _wait_while(killing, GRACE / 3)
-        self.log.say("stopped")
+        self.log.info("stopped")
 
 
 def _wait_while(condition: Callable[[], bool], seconds: float) -> None:

@@ -74,6 +74,6 @@ class StateFolder:
         try:
             replace_text(self._path / file, f"{line}\n", mode)
         except OSError as error:
-            self._log.warn(f"cannot write {self._path / file}: {error.strerror}")
+            self._log.warning(f"cannot write {self._path / file}: {error.strerror}")
             return False
         return True

@@ -1,4 +1,12 @@
-"""Threads that come when there is work and end when there is none."""
+"""A pool of threads that start when there is work and end when there is none.
+
+`concurrent.futures.ThreadPoolExecutor` cannot do this job:
+
+- The interpreter joins its threads at exit, so a stuck worker would keep the daemon from ending.
+- Its `submit` waits for each new thread to start running, which holds up the engine's thread.
+- Its threads never end, so a burst of 4,000 callers would leave 4,000 threads behind.
+- If the system refuses a thread, `submit` raises, and the task stays queued with nothing to run it.
+"""
 
 from __future__ import annotations
 
@@ -87,7 +95,8 @@ class Pool:
 
     def _next(self, inbox: queue.SimpleQueue[Task], first: bool = False) -> Optional[Task]:
         with self._lock:
-            self._starting -= first
+            if first:
+                self._starting -= 1
             if self._backlog:
                 return self._backlog.popleft()
             self._idle.append(inbox)

@@ -64,7 +64,9 @@ class Writer:
         self._go_on.put(False)
         self._thread.join(patience)
         if self.error or self._thread.is_alive():
-            self._log.warn(f"the last changes are lost: {self.error or 'the disk does not answer'}")
+            self._log.warning(
+                f"the last changes are lost: {self.error or 'the disk does not answer'}"
+            )
 
     def _run(self, report: Callable[[int, str], None]) -> None:
         running = True
