@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
 ADDRESS_FILE = "address"  # in the state folder, written by the daemon
-PATIENCE = 0.5  # seconds that a stopped or hung daemon may cost a submission
+TIMEOUT = 0.5  # seconds that a stopped or hung daemon may cost a submission
 
 
 def url_of(host: str, port: int, tls: bool) -> str:
@@ -95,7 +95,7 @@ def _in_time(work: Callable[[], object]) -> bool:
         _thread.start_new_thread(attempt, ())
     except RuntimeError:  # the user is at their limit of processes
         return False
-    return ended.acquire(timeout=PATIENCE) and bool(results)
+    return ended.acquire(timeout=TIMEOUT) and bool(results)
 
 
 def _answered(call: socket.socket, seconds: float) -> bool:
@@ -142,7 +142,7 @@ def _send(request: bytes) -> socket.socket:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     # As bytes, the name needs no IDNA codec, which is slow to import.
-    call = socket.create_connection((host.encode(), int(port)), PATIENCE)  # type: ignore[arg-type]
+    call = socket.create_connection((host.encode(), int(port)), TIMEOUT)  # type: ignore[arg-type]
     if scheme == "https":
         context = tls_context(server.get("tls_ca", ""), server.get("tls_cert", ""))
         call = context.wrap_socket(call, server_hostname=host)

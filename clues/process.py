@@ -39,7 +39,7 @@ class Finished(NamedTuple):
     stderr: str  # its end, if it was long
 
     @property
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         """The end of what it said, on one line."""
         return " ".join((self.stderr.strip() or self.stdout)[-500:].split())
 
@@ -73,7 +73,7 @@ def run_program(
         _running.discard(child)
     if check and done.status:
         how = f"exited with {done.status}" if done.status > 0 else f"got signal {-done.status}"
-        said = done.last_words.removeprefix(f"{name}: ")
+        said = done.output_tail.removeprefix(f"{name}: ")
         raise ProgramError(f"{name} {how}: {said}".removesuffix(": "))
     return done
 

@@ -9,7 +9,7 @@ import pytest
 from clues.base.errors import InputError
 from clues.client import Client, password_digest
 from tests.support.cluster import Cluster
-from tests.support.door import add_user
+from tests.support.raw_http import add_user
 
 
 @pytest.fixture

@@ -36,14 +36,14 @@ def test_with_a_size_it_waits_until_the_room_is_ready_or_the_daemon_hangs(cluste
         world.nodes["n1"]["boot_time"], world.nodes["n2"]["boot_time"] = 0.5, 600
     monkeypatch.setenv("CLUES_URL", cluster.url)
     monkeypatch.setenv("CLUES_CONFIG", str(cluster.folder / "absent"))
-    monkeypatch.setattr(notify, "PATIENCE", 60)  # a busy machine must not pass for a hung daemon
+    monkeypatch.setattr(notify, "TIMEOUT", 60)  # a busy machine must not pass for a hung daemon
     notify.main(["batch", "1", "hostname=n1;1<mem&2>1"])
     assert cluster.states() == {"n1": "on", "n2": "off"}
 
     hook = ThreadPoolExecutor().submit(notify.main, ["batch", "1", "hostname=n2"])
     cluster.wait_for(n2="booting")
     assert not hook.done()
-    monkeypatch.setattr(notify, "PATIENCE", 0.2)
+    monkeypatch.setattr(notify, "TIMEOUT", 0.2)
     cluster.process.send_signal(signal.SIGSTOP)
     try:
         hook.result(120)

@@ -13,15 +13,15 @@ from clues.config import parse
 from clues.config.schema import KINDS, keys_of
 from clues.daemon.methods import Methods
 from clues.daemon.service import Daemon
-from clues.managers.kit import MARK
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
+from clues.managers.plugin_io import MARK
 from clues.model.jobs import JobFacts, JobState, Spec
 from clues.model.nodes import NodeReport, Seen, State
 from clues.model.settings import Manager, Mode
 from clues.model.specs import parse_spec
 from tests.support.cluster import Cluster
-from tests.support.door import add_user, exchange
+from tests.support.raw_http import add_user, exchange
 from tests.support.scripts import eventually, write_script
 
 OF_NODES = """spare_nodes min_nodes max_nodes max_watts max_booting max_powering_off boot_block

@@ -38,7 +38,7 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
     from clues.compat.rpc_089 import methods_089
     from clues.config import load
     from clues.daemon.service import Daemon
-    from clues.daemon.systemd import Supervisor
+    from clues.daemon.systemd import SystemdNotifier
 
     def reload() -> None:
         with suppress(CluesError):  # it has been logged
@@ -47,7 +47,10 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
     _size_process()
     read = read or load
     with Daemon(
-        read(args.config), reread=read, supervisor=Supervisor(os.environ), extra_methods=methods_089
+        read(args.config),
+        reread=read,
+        notifier=SystemdNotifier(os.environ),
+        extra_methods=methods_089,
     ) as daemon:
         while daemon.loop.running:
             with suppress(queue.Empty):

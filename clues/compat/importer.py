@@ -42,7 +42,7 @@ def import_site(folder: Path, path: Path, state_dir: str | None) -> Iterator[str
         if old_file.exists():
             yield from _carry_over(site, old_file, db, (kept or translated).settings)
         else:
-            site.left.append(f"users, exclusions and history: there is no {old_file}")
+            site.not_imported.append(f"users, exclusions and history: there is no {old_file}")
     if kept is None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -54,8 +54,8 @@ def import_site(folder: Path, path: Path, state_dir: str | None) -> Iterator[str
         beside = path.with_name(f"{path.name}.imported")
         beside.write_text(text, encoding="utf-8")
         yield f"Settings: {path} exists and was kept; compare it with {beside}"
-    if site.left:
-        yield from ("", "Not carried over:", *(f"  {line}" for line in site.left))
+    if site.not_imported:
+        yield from ("", "Not carried over:", *(f"  {line}" for line in site.not_imported))
     yield ""
     for manager in translated.settings.managers:
         if not find_plugin(manager.name, translated.server.plugin_dir).can_drain:
@@ -72,7 +72,7 @@ def _carry_over(site: OldSite, file: Path, database: Database, settings: Setting
     old_users = legacy.old_users(file)
     for name, digest in old_users:
         if not name or ":" in name or not re.fullmatch("[0-9a-f]{40}", digest):
-            site.left.append(f"the user {name!r}, who could not log in to 0.89 either")
+            site.not_imported.append(f"the user {name!r}, who could not log in to 0.89 either")
         elif not users.get(name.lower()):
             users.add(name.lower(), Role.ADMIN, hash_digest(digest))
             added.append(name.lower())
@@ -89,5 +89,7 @@ def _carry_over(site: OldSite, file: Path, database: Database, settings: Setting
             f"{history.overlapping:,} rows of history from after clues first ran",
         ),
     ):
-        site.left += [what] if count else []
-    site.left.append(f"single jobs and requests: clues_report.py -f {file} jobinfo reads them")
+        site.not_imported += [what] if count else []
+    site.not_imported.append(
+        f"single jobs and requests: clues_report.py -f {file} jobinfo reads them"
+    )

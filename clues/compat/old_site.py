@@ -52,7 +52,7 @@ class OldSite:
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.abspath(folder))
         self.values = _defaults()
-        self.left: list[str] = []
+        self.not_imported: list[str] = []
         self._homes = [_HOME]
         if not self.folder.is_dir():
             raise InputError(f"{folder} is not a folder")
@@ -65,7 +65,9 @@ class OldSite:
             if isinstance(default, (str, list, dict)) and type(self.values[name]) is not type(
                 default
             ):
-                self.left.append(f"{name} is not a {type(default).__name__}; its default is used")
+                self.not_imported.append(
+                    f"{name} is not a {type(default).__name__}; its default is used"
+                )
                 self.values[name] = default
 
     def unknown_names(self) -> list[str]:
@@ -89,5 +91,7 @@ class OldSite:
 
     def _read(self, file: Path) -> None:
         for number, line in read_assignments(read_text(file), self.values):
-            self.left.append(f"{file}:{number} is not a plain assignment, and was not run: {line}")
+            self.not_imported.append(
+                f"{file}:{number} is not a plain assignment, and was not run: {line}"
+            )
         self._homes += [home] if isinstance(home := self.values["CLUES_PATH"], str) else []

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from clues import config
 from clues.base.errors import InputError
 from clues.base.text import plain
-from clues.report.accounts import JOULES_PER_KWH, Json, report
+from clues.report.accounts import JOULES_PER_KWH, JsonObject, report
 from clues.report.figures import amount, money, period
 from clues.store import Database
 from clues.store.database import FILE_NAME
@@ -77,8 +77,8 @@ def _midnight(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 31-12-2024") from None
 
 
-def _nodes(figures: Json, site: config.Config) -> Iterator[str]:
-    def row(name: str, account: Json, power_ons: float) -> str:
+def _nodes(figures: JsonObject, site: config.Config) -> Iterator[str]:
+    def row(name: str, account: JsonObject, power_ons: float) -> str:
         seconds = account["seconds"]
         whole = sum(seconds.values()) or 1
         shares = (sum(seconds[part] for part in parts) / whole for parts in _SHARES.values())
@@ -90,7 +90,7 @@ def _nodes(figures: Json, site: config.Config) -> Iterator[str]:
     yield row("Mean", cluster, round(cluster["boots"] / (cluster["nodes"] or 1), 2))
 
 
-def _power(figures: Json, site: config.Config) -> Iterator[str]:
+def _power(figures: JsonObject, site: config.Config) -> Iterator[str]:
     settings, cluster = site.settings, figures["cluster"]
     watts = {group.name: group.watts for group in settings.groups}
     joules = {"busy": 0.0, "off": 0.0}
@@ -115,7 +115,7 @@ def _power(figures: Json, site: config.Config) -> Iterator[str]:
     )
 
 
-def _waits(figures: Json, site: config.Config) -> Iterator[str]:
+def _waits(figures: JsonObject, site: config.Config) -> Iterator[str]:
     waits = figures["cluster"]["waits"]
     mean = waits["seconds"] / (waits["jobs"] or 1)
     yield f"Jobs and requests that waited for a boot: {waits['jobs']} (mean wait {mean:.1f} s)"

@@ -14,7 +14,7 @@ from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
 from clues.daemon.calls import Caller, flag, node_names
 from clues.daemon.codec import encode_reply
-from clues.daemon.loop import News
+from clues.daemon.loop import PowerProgress
 from clues.daemon.methods import ADMINS, FORBIDDEN, READERS, Methods
 from clues.model.actions import Outcome
 from clues.model.events import Exclude, Switch, Switched
@@ -39,7 +39,7 @@ _NAME_OF = {
 }
 _REFUSED = (False, "not authorized")
 
-Result = tuple[bool, str]
+OldReply = tuple[bool, str]
 
 
 def state_name(row: views.NodeRow) -> str:
@@ -68,7 +68,7 @@ class _OldMethods:
 
     def exclude_node(
         self, caller: Caller, credential: object, node: object, exclude: object = True
-    ) -> Result:
+    ) -> OldReply:
         user = self._user(caller, credential, ADMINS)
         if user is None:
             return _REFUSED
@@ -80,7 +80,7 @@ class _OldMethods:
 
     def user_power(
         self, caller: Caller, credential: object, node: object, on: object = True
-    ) -> Result:
+    ) -> OldReply:
         user = self._user(caller, credential, ADMINS)
         if user is None:
             return _REFUSED
@@ -116,7 +116,7 @@ class _OldMethods:
                 hosts.setdefault(self._key(row.name), row)
         return hosts
 
-    def _excluded(self, outcome: Outcome, out: bool) -> Result:
+    def _excluded(self, outcome: Outcome, out: bool) -> OldReply:
         # The misspellings are what old clients expect.
         node, verb = outcome.node, "disabl" if out else "enabl"
         if outcome.reason.code == "excluded_in_file":
@@ -131,17 +131,17 @@ class _OldMethods:
         """Each node's error, empty if its script succeeded. One in a wrong state is left out."""
         if not names:
             return {}
-        with self._daemon.loop.listening() as news:
+        with self._daemon.loop.listening() as progress:
             reply = self._daemon.loop.ask(lambda ticket: Switch(ticket, names, on, user))
             accepted = {self._key(each.node): each.node for each in reply.outcomes if each.done}
-            errors = self._await_scripts(news, accepted, on)
+            errors = self._await_scripts(progress, accepted, on)
         for node, done, reason in reply.outcomes:
             if not done and reason.code not in ("wrong_state", "has_work"):
                 errors[node] = reason.text
         return errors
 
     def _await_scripts(
-        self, news: queue.SimpleQueue[News], nodes: dict[str, str], on: bool
+        self, progress: queue.SimpleQueue[PowerProgress], nodes: dict[str, str], on: bool
     ) -> dict[str, str]:
         rules = self._daemon.config.settings.default_group.rules
         deadline = time.monotonic() + max(60, rules.boot_timeout if on else rules.poweroff_timeout)
@@ -149,7 +149,7 @@ class _OldMethods:
         errors = dict.fromkeys(nodes.values(), "its script has not ended yet")
         while nodes and time.monotonic() < deadline and self._daemon.loop.running:
             try:
-                item = news.get(timeout=0.2)
+                item = progress.get(timeout=0.2)
             except queue.Empty:
                 continue
             if isinstance(item, Switched):
@@ -174,7 +174,7 @@ def _node(row: views.NodeRow) -> tuple[Any, ...]:
     return row.name, state, *slots, float(row.clock), dict(attributes)
 
 
-def _switched(name: str, row: views.NodeRow, on: bool, error: Optional[str]) -> Result:
+def _switched(name: str, row: views.NodeRow, on: bool, error: Optional[str]) -> OldReply:
     word = "on" if on else "off"
     if error is None:
         code = STATE_NAMES.index(state_name(row))
@@ -184,5 +184,5 @@ def _switched(name: str, row: views.NodeRow, on: bool, error: Optional[str]) -> 
     return True, f"operation switch {word} invoked for node {name}"
 
 
-def _joined(results: Sequence[Result]) -> Result:
+def _joined(results: Sequence[OldReply]) -> OldReply:
     return all(done for done, _ in results), "\n".join(line for _, line in results)

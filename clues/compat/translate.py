@@ -42,7 +42,7 @@ class Translation:
         self._site, self._old, self._path = site, site.values, path
         self._sections: dict[str, dict[str, str]] = {}
         if not self._set("--state-dir", "server", "state_dir", state_dir):
-            raise InputError(site.left[-1])
+            raise InputError(site.not_imported[-1])
         self._server()
         self._managers()
         for name, (section, key) in _SAME_MEANING.items():
@@ -52,7 +52,7 @@ class Translation:
             self._set("EXCLUDED_NODES_FILE", "policy", "excluded_nodes_file", excluded)
         self._watts()
         self._hooks()
-        site.left += [
+        site.not_imported += [
             f"{name}: {_GONE.get(name, 'clues has no such setting')}"
             for name in site.unknown_names()
             if name not in _NEVER_READ
@@ -71,14 +71,14 @@ class Translation:
             value = "on" if value else "off"
         text = str(value) if isinstance(value, (str, int, float, Path)) else "#"
         if not (section + text).isprintable() or re.search(r"(^|\s)[;#]", text):
-            self._site.left.append(f"{name}: its value cannot be written as {key}")
+            self._site.not_imported.append(f"{name}: its value cannot be written as {key}")
             return False
         self._sections.setdefault(section, {})[key] = text
         try:
             parse(self.text, self._path)
         except ConfigError as error:
             del self._sections[section][key]
-            self._site.left.append(f"{name}: [{str(error).partition(': [')[2] or error}")
+            self._site.not_imported.append(f"{name}: [{str(error).partition(': [')[2] or error}")
             return False
         return True
 
@@ -87,7 +87,7 @@ class Translation:
         host = {"": "0.0.0.0", "localhost": "127.0.0.1"}.get(old_host, old_host)
         self._set("SERVER_HOST", "server", "host", host)
         if not is_loopback(host):
-            self._site.left.append(
+            self._site.not_imported.append(
                 "new_job from other machines: list their networks in [server] allowed_networks"
             )
         for name, key, value in (
@@ -99,7 +99,7 @@ class Translation:
             self._set(name, "server", key, value)
         for script in ("bootnode", "poweroff"):
             if not (path := self._site.path("BIN_DIR") / script).exists():
-                self._site.left.append(f"BIN_DIR: there is no {path}")
+                self._site.not_imported.append(f"BIN_DIR: there is no {path}")
 
     def _managers(self) -> None:
         spares = []
@@ -107,7 +107,7 @@ class Translation:
             try:
                 find_plugin(name, self._site.path("PLUGIN_DIR"))
             except InputError as error:
-                self._site.left.append(f"MANAGERS: {error}")
+                self._site.not_imported.append(f"MANAGERS: {error}")
                 continue
             section = f"manager {name}"
             interval = self._old["TIME_UPDATE_STATUS"]
@@ -115,11 +115,13 @@ class Translation:
                 self._set("MANAGERS", section, "poll_interval", 30)
             spares.append(self._old["NODES_AVAILABLE"].get(name, 0))
         if not all(isinstance(count, int) for count in spares):
-            self._site.left.append("NODES_AVAILABLE: it holds something other than whole numbers")
+            self._site.not_imported.append(
+                "NODES_AVAILABLE: it holds something other than whole numbers"
+            )
             return
         self._set("NODES_AVAILABLE", "policy", "spare_nodes", sum(spares))
         if len(spares) > 1 and any(spares):
-            self._site.left.append(
+            self._site.not_imported.append(
                 "NODES_AVAILABLE for each manager: the spares were added up for the cluster; "
                 "to keep them apart, give each manager's nodes a [group]"
             )
@@ -129,7 +131,7 @@ class Translation:
         for name, group in groups.items():
             source, section = f"POWER_INFO[{name!r}]", "policy"
             if not isinstance(group, dict):
-                self._site.left.append(f"{source} is not a dict")
+                self._site.not_imported.append(f"{source} is not a dict")
                 continue
             if len(groups) > 1:
                 section = "group " + re.sub(r"[^A-Za-z0-9_]", "_", str(name))
@@ -144,7 +146,7 @@ class Translation:
             for old_key, key in _WATTS.items():
                 self._set(f"{source}[{old_key!r}]", section, key, group.get(old_key))
         if len(groups) > 1:
-            self._site.left.append(
+            self._site.not_imported.append(
                 "0 W for nodes in no group of POWER_INFO: they count at the watts of [policy]"
             )
 
@@ -155,7 +157,7 @@ class Translation:
             if file is None:
                 continue
             if key not in HOOK_NAMES or not isinstance(file, str):
-                self._site.left.append(f"{source} is not a hook of 0.89")
+                self._site.not_imported.append(f"{source} is not a hook of 0.89")
                 continue
             path = self._site.path("HOOK_DIR") / file
             self._set(source, "hooks", key.lower(), f"{path} &" if detached else path)

@@ -22,7 +22,7 @@ class ConfigError(InputError):
     """A mistake in the configuration. Commands exit with 2."""
 
 
-class Entry(NamedTuple):
+class IniEntry(NamedTuple):
     text: str
     line: int
 
@@ -33,7 +33,7 @@ class Section:
     kind: str
     name: str = ""
     line: int = 0  # 0 if the file does not have it
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, IniEntry] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -76,12 +76,12 @@ def split(text: str, path: Path) -> list[Section]:
         elif entry:
             key = entry[1].strip().lower()
             first_entry = section.entries.get(key)
-            section.entries[key] = Entry(_unquote(entry[2].strip()), number)
+            section.entries[key] = IniEntry(_unquote(entry[2].strip()), number)
             if first_entry:
                 raise section.error(key, f"this key is also on line {first_entry.line}")
         elif key and raw[0].isspace() and section.entries[key].text[-1:] in ("", ","):
             begun = section.entries[key]
-            section.entries[key] = Entry(begun.text + line, begun.line)
+            section.entries[key] = IniEntry(begun.text + line, begun.line)
         else:
             raise ConfigError(
                 f"{path}:{number}: {section.title}: expected KEY = VALUE or [SECTION], "

@@ -30,7 +30,7 @@ from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 
 if TYPE_CHECKING:
-    from clues.power.switch import Switch
+    from clues.power.wrapper import WrappedDriver
 
 DEFAULT_PATH = Path("/etc/clues/clues.conf")
 
@@ -49,7 +49,7 @@ class Config:
     hooks: dict[str, Hook]  # by upper-case name
     report: ReportSettings
 
-    def driver_for(self, node: str) -> Switch:
+    def driver_for(self, node: str) -> WrappedDriver:
         """The power driver of the node's group. Making one is cheap, and reads no file."""
         # The drivers are slow to import, and most verbs that read the configuration need none.
         from clues.power.choice import make_driver

@@ -20,7 +20,7 @@ from clues.daemon.state_folder import new_token
 from clues.store import Database, Role, StoreError, User, Users
 
 FAILURE_DELAY = 0.5  # seconds for which a wrong password holds up the next try
-_LOGIN_PATIENCE = 30
+_LOGIN_TIMEOUT = 30
 _LOGINS_WAITING = 256  # for one address and user
 _LONGEST_CREDENTIAL = 512
 
@@ -57,10 +57,10 @@ class Auth:
         self._database: Optional[Database] = None
         self._database_lock = threading.Lock()
         self._hashing = threading.Lock()  # guesses get one core at most
-        self._turns = _Turns()
+        self._turns = _LoginQueues()
         # Old clients send the password with every call. Only the first pays for the slow hash.
         self._pepper = secrets.token_hex(20)
-        self._proven: dict[str, str] = {}
+        self._verified: dict[str, str] = {}
 
     def check(self, text: object, address: str, session: Optional[bool] = False) -> Optional[Login]:
         """A right password ends its user's session, and with `session` begins another.
@@ -119,12 +119,12 @@ class Auth:
             user = self._user(name)
             stored = user.password_hash if user else ""
             proof = _fingerprint(f"{self._pepper}:{stored}:{credential.secret}")
-            if hmac.compare_digest(proof, self._proven.get(name, "")):
+            if hmac.compare_digest(proof, self._verified.get(name, "")):
                 return user
-            with _within_patience(self._hashing):
+            with _acquired(self._hashing):
                 right = passwords.matches(credential.secret, stored)
             if right:
-                self._proven[name] = proof
+                self._verified[name] = proof
                 return user
             time.sleep(FAILURE_DELAY)
             return None
@@ -139,14 +139,14 @@ class Auth:
 
     @contextmanager
     def _users(self) -> Iterator[Users]:
-        with _within_patience(self._database_lock):
+        with _acquired(self._database_lock):
             self._database = self._database or Database(self._server().state_dir)
             yield Users(self._database)
 
 
 @contextmanager
-def _within_patience(lock: threading.Lock) -> Iterator[None]:
-    if not lock.acquire(timeout=_LOGIN_PATIENCE):
+def _acquired(lock: threading.Lock) -> Iterator[None]:
+    if not lock.acquire(timeout=_LOGIN_TIMEOUT):
         raise Refused(503, "too many logins are waiting; try again")
     try:
         yield
@@ -154,7 +154,7 @@ def _within_patience(lock: threading.Lock) -> Iterator[None]:
         lock.release()
 
 
-class _Turns:
+class _LoginQueues:
     """One password is tried at a time for each address and user, so guesses cannot overlap.
 
     Nothing is remembered afterwards, so nobody is ever locked out.
@@ -174,7 +174,7 @@ class _Turns:
             self._waiting[key] += 1
             turn = self._turns.setdefault(key, threading.Lock())
         try:
-            with _within_patience(turn):
+            with _acquired(turn):
                 yield
         finally:
             with self._lock:

@@ -9,7 +9,7 @@ from typing import Optional
 _LEAST_STEP = 1  # seconds
 
 
-class Clock:
+class SteadyClock:
     def __init__(self, wall: Callable[[], float] = time.time) -> None:
         self._wall = wall
         self._start = wall() - time.monotonic()

@@ -28,7 +28,7 @@ def unpack(packed: bytes) -> bytes:
 
 def decode_call(body: bytes) -> tuple[str, tuple[Any, ...]]:
     """The method's name and its arguments."""
-    reader = _Reader()
+    reader = _CallReader()
     parser = expat.ParserCreate()
     parser.buffer_text = True
     parser.StartDoctypeDeclHandler = _refuse_doctype
@@ -59,7 +59,7 @@ def _refuse_doctype(*declaration: object) -> None:
     raise InputError("a call may not have a DOCTYPE or define entities")
 
 
-class _Reader(xmlrpc.client.Unmarshaller):
+class _CallReader(xmlrpc.client.Unmarshaller):
     def __init__(self) -> None:
         super().__init__()
         self._depth = self._elements = 0

@@ -12,8 +12,8 @@ from clues.config import Config
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
-from clues.daemon.plugins import Source
-from clues.daemon.workers import Pool
+from clues.daemon.plugins import ManagerSource
+from clues.daemon.workers import WorkerPool
 from clues.model.actions import (
     Action,
     CheckPower,
@@ -42,25 +42,25 @@ class Effects:
     def __init__(
         self, config: Callable[[], Config], drivers: Callable[[str], Driver], log: Log
     ) -> None:
-        self.sources: Mapping[str, Source] = {}  # replaced on the engine's thread only
+        self.sources: Mapping[str, ManagerSource] = {}  # replaced on the engine's thread only
         self._config = config
         self._drivers = drivers
         self._log = log
         self._hooks = Hooks(config, log)
         # A pool for each kind of work, so that no kind queues behind another.
-        self._boots = Pool(256, log.explain)
-        self._shutdowns = Pool(128, log.explain)
-        self._scripts = Pool(64, log.explain)
-        self._reads = Pool(64, log.explain)
-        self._power_checks = Pool(128, log.explain)
-        self._ready_checks = Pool(64, log.explain)
+        self._boots = WorkerPool(256, log.explain)
+        self._shutdowns = WorkerPool(128, log.explain)
+        self._scripts = WorkerPool(64, log.explain)
+        self._reads = WorkerPool(64, log.explain)
+        self._power_checks = WorkerPool(128, log.explain)
+        self._ready_checks = WorkerPool(64, log.explain)
         self._commands = (self._boots, self._shutdowns, self._scripts, self._hooks.pool)
         self._pools = (*self._commands, self._reads, self._power_checks, self._ready_checks)
         self._lock = threading.Lock()
         self._gathered: dict[_PowerResult, list[str]] = {}
 
     @property
-    def commanding(self) -> bool:
+    def commands_running(self) -> bool:
         """Whether anything that changes a node is under way."""
         return any(pool.unfinished for pool in self._commands)
 
@@ -93,20 +93,20 @@ class Effects:
         elif isinstance(action, CheckReady):
             _for_each(action.hosts, self._ready_checks, self._check_ready)
 
-    def _read(self, source: Source) -> None:
+    def _read(self, source: ManagerSource) -> None:
         try:
-            self._tell(source, source.read(self._hooks, self._log))
+            self._post_result(source, source.read(self._hooks, self._log))
         except Exception as error:
-            self._tell(source, ReadFailed(source.name, self._log.explain(error)))
+            self._post_result(source, ReadFailed(source.name, self._log.explain(error)))
 
-    def _run_script(self, source: Source, verb: str, nodes: Sequence[str]) -> None:
+    def _run_script(self, source: ManagerSource, verb: str, nodes: Sequence[str]) -> None:
         try:
             source.plugin.run(verb, nodes)
-            self._tell(source, ScriptDone(source.name, nodes))
+            self._post_result(source, ScriptDone(source.name, nodes))
         except Exception as error:
-            self._tell(source, ScriptDone(source.name, nodes, self._log.explain(error)))
+            self._post_result(source, ScriptDone(source.name, nodes, self._log.explain(error)))
 
-    def _tell(self, source: Source, event: Event) -> None:
+    def _post_result(self, source: ManagerSource, event: Event) -> None:
         def unless_removed() -> None:
             if self.sources.get(source.name) is source:
                 self.loop.handle(event)
@@ -154,6 +154,6 @@ class Effects:
             self.loop.handle(replace(result, hosts=hosts))
 
 
-def _for_each(hosts: Sequence[str], pool: Pool, work: Callable[[str], None]) -> None:
+def _for_each(hosts: Sequence[str], pool: WorkerPool, work: Callable[[str], None]) -> None:
     for host in hosts:
         pool.submit(partial(work, host))

@@ -17,7 +17,7 @@ from clues.base.errors import CluesError, InputError
 from clues.base.text import plain
 from clues.client import Refused, password_digest
 from clues.config.server import is_loopback
-from clues.daemon import codec, door
+from clues.daemon import access, codec
 from clues.daemon.calls import Caller, Dispatcher
 from clues.daemon.interfaces import RunningDaemon
 from clues.store import Role
@@ -27,11 +27,11 @@ REPLY_TIME = 30
 MAX_HEAD = 16 * 2**10  # bytes of request line and headers
 _LARGE = 32 * 2**10  # larger or packed calls are read a few at a time, which bounds memory
 _AT_ONCE = 4
-_WORTH_PACKING = 1400
+_GZIP_ABOVE = 1400
 _LINGER = 2
 
 
-class Front:
+class HttpServer:
     """What the requests to one daemon share."""
 
     def __init__(self, daemon: RunningDaemon, dispatcher: Dispatcher) -> None:
@@ -42,7 +42,7 @@ class Front:
 
     def serve(self, connection: socket.socket, address: str) -> None:
         if self.daemon.tls is None:
-            _Request(self, connection, connection, address)
+            _HttpRequest(self, connection, connection, address)
             return
         # Wrapping takes a descriptor over, and the listener needs its own to evict with.
         with connection.dup() as twin:
@@ -53,7 +53,7 @@ class Front:
                 self.daemon.log.warning(f"no TLS connection with {address}: {error}", "tls")
                 return
             with secured:
-                _Request(self, connection, secured, address)
+                _HttpRequest(self, connection, secured, address)
 
 
 class _Input(io.RawIOBase):
@@ -80,14 +80,14 @@ class _Input(io.RawIOBase):
         raise Refused(408, f"the request took more than {REQUEST_TIME}s to arrive")
 
 
-class _Request(BaseHTTPRequestHandler):
+class _HttpRequest(BaseHTTPRequestHandler):
     request_version = default_request_version = "HTTP/1.0"
 
     def __init__(
-        self, front: Front, accepted: socket.socket, connection: socket.socket, address: str
+        self, server: HttpServer, accepted: socket.socket, connection: socket.socket, address: str
     ) -> None:
-        self._front = front
-        self._daemon = front.daemon
+        self._server = server
+        self._daemon = server.daemon
         self._accepted = accepted
         self._address = address
         self._input = _Input(connection)
@@ -131,7 +131,7 @@ class _Request(BaseHTTPRequestHandler):
 
     def _check_host(self) -> None:
         for host in self.headers.get_all("Host", ()):
-            if not door.is_our_name(host[:300], self._daemon.config.server):
+            if not access.is_our_name(host[:300], self._daemon.config.server):
                 raise Refused(403, f"the host {host[:80]!r} is not in the daemon's server_names")
 
     def _call(self) -> None:
@@ -147,7 +147,7 @@ class _Request(BaseHTTPRequestHandler):
         if "Content-Type" not in self.headers:
             self._check_host()
         local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
-        dispatcher = self._front.dispatcher
+        dispatcher = self._server.dispatcher
         with ExitStack() as turn:
             try:
                 method, arguments = codec.decode_call(self._body(turn))
@@ -170,10 +170,10 @@ class _Request(BaseHTTPRequestHandler):
         if encoding not in ("identity", "gzip"):
             raise Refused(501, "the only Content-Encoding is gzip")
         if length > _LARGE or encoding == "gzip":
-            turn.enter_context(_turn(self._front.large_calls, "large calls"))
+            turn.enter_context(_turn(self._server.large_calls, "large calls"))
         self._input.budget = length
         body = self.rfile.read(length)
-        self._daemon.listener.heard(self._accepted)
+        self._daemon.listener.request_received(self._accepted)
         body = codec.unpack(body) if encoding == "gzip" else body
         if len(body) > codec.MAX_BYTES:
             raise too_large
@@ -188,8 +188,8 @@ class _Request(BaseHTTPRequestHandler):
             if path != "/healthz":
                 if not is_loopback(self._address):
                     self._log_in()
-                stack.enter_context(_turn(self._front.pages, "pages"))
-            self._daemon.listener.heard(self._accepted)
+                stack.enter_context(_turn(self._server.pages, "pages"))
+            self._daemon.listener.request_received(self._accepted)
             try:
                 page = respond(path, self._daemon)
             except CluesError:
@@ -212,7 +212,7 @@ class _Request(BaseHTTPRequestHandler):
             raise Refused(401, "log in as a user made with `clues user add`")
 
     def _reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        if len(body) > _WORTH_PACKING and _accepts_gzip(self.headers.get("Accept-Encoding", "")):
+        if len(body) > _GZIP_ABOVE and _accepts_gzip(self.headers.get("Accept-Encoding", "")):
             headers = {**headers, "Content-Encoding": "gzip"}
             body = gzip.compress(body, 1)
         self._send(status, headers, body)

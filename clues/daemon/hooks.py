@@ -10,7 +10,7 @@ from typing import Optional
 
 from clues.config import Config, Hook
 from clues.daemon.log import Log
-from clues.daemon.workers import Pool
+from clues.daemon.workers import WorkerPool
 from clues.model.actions import Decision
 from clues.model.nodes import State
 from clues.process import ProgramError, run_program
@@ -34,7 +34,7 @@ _BY_MOVE = {
 
 class Hooks:
     def __init__(self, config: Callable[[], Config], log: Log) -> None:
-        self.pool = Pool(_AT_ONCE, log.explain)
+        self.pool = WorkerPool(_AT_ONCE, log.explain)
         self._config = config
         self._log = log
         self._failed: set[str] = set()  # FAIL is not repeated for a retry

@@ -13,7 +13,7 @@ from functools import partial
 
 from clues.base.errors import CluesError
 from clues.daemon.log import Log
-from clues.daemon.workers import Pool
+from clues.daemon.workers import WorkerPool
 
 MAX_CONNECTIONS = 4096
 _EVICTING = 64  # threads that may still be closing evicted connections
@@ -42,24 +42,26 @@ class Listener:
         self.port: int = self._socket.getsockname()[1]
         self.limit = connection_limit(tls)
         self._log = log
-        self._pool = Pool(self.limit + _EVICTING, log.explain)
+        self._pool = WorkerPool(self.limit + _EVICTING, log.explain)
         self._lock = threading.Lock()
         self._open: set[socket.socket] = set()
-        self._unheard: dict[socket.socket, None] = {}  # yet to send a whole request; oldest first
+        self._awaiting_request: dict[
+            socket.socket, None
+        ] = {}  # yet to send a whole request; oldest first
         self._refused: deque[socket.socket] = deque()
         self._closed = False
 
     @property
     def busy(self) -> bool:
-        return len(self._open) > len(self._unheard)
+        return len(self._open) > len(self._awaiting_request)
 
     def start(self, serve: Callable[[socket.socket, str], object]) -> None:
         threading.Thread(target=self._accept, args=(serve,), name="accept", daemon=True).start()
 
-    def heard(self, connection: socket.socket) -> None:
+    def request_received(self, connection: socket.socket) -> None:
         """The whole request has come, so this connection is no longer one to evict."""
         with self._lock:
-            self._unheard.pop(connection, None)
+            self._awaiting_request.pop(connection, None)
 
     def close(self) -> None:
         self._closed = True
@@ -87,15 +89,15 @@ class Listener:
         with self._lock:
             if len(self._open) >= self.limit:
                 # Silent clients must not be able to keep out one that has something to say.
-                if not self._unheard:
+                if not self._awaiting_request:
                     return False
-                slowest = next(iter(self._unheard))
-                del self._unheard[slowest]
+                slowest = next(iter(self._awaiting_request))
+                del self._awaiting_request[slowest]
                 self._open.remove(slowest)
                 with suppress(OSError):
                     slowest.shutdown(socket.SHUT_RDWR)
             self._open.add(connection)
-            self._unheard[connection] = None
+            self._awaiting_request[connection] = None
             return True
 
     def _serve(
@@ -107,7 +109,7 @@ class Listener:
         finally:
             with self._lock:
                 self._open.discard(connection)
-                self._unheard.pop(connection, None)
+                self._awaiting_request.pop(connection, None)
             connection.close()
 
     def _refuse(self, connection: socket.socket) -> None:

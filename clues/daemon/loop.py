@@ -13,9 +13,9 @@ from typing import Any, TypeVar, Union
 
 from clues.base.errors import CluesError
 from clues.core.engine import Engine
-from clues.daemon.clock import Clock
+from clues.daemon.clock import SteadyClock
 from clues.daemon.log import Log
-from clues.daemon.systemd import Supervisor
+from clues.daemon.systemd import SystemdNotifier
 from clues.daemon.workers import retry_starved_pools
 from clues.daemon.writer import Writer
 from clues.model.actions import (
@@ -32,15 +32,15 @@ from clues.model.actions import (
 )
 from clues.model.events import ClockSet, DiskChanged, Event, Reconfigured, Switched, Tick
 
-PATIENCE = 30.0  # seconds that a caller waits for the engine
-DISK_PATIENCE = 10.0  # a write that takes longer counts as failed
+ANSWER_TIMEOUT = 30.0  # seconds that a caller waits for the engine
+DISK_TIMEOUT = 10.0  # a write that takes longer counts as failed
 _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 
 # A Reply waits too, so that what an admin was told is done outlasts a crash.
 _AFTER_SAVE = (Drain, Resume, PowerOn, PowerOff, Reply)
 
 T = TypeVar("T")
-News = Union[Switched, Decision]
+PowerProgress = Union[Switched, Decision]
 
 
 class NoAnswer(CluesError):
@@ -53,10 +53,10 @@ class Loop:
     def __init__(
         self,
         engine: Engine,
-        clock: Clock,
+        clock: SteadyClock,
         writer: Writer,
         log: Log,
-        supervisor: Supervisor,
+        notifier: SystemdNotifier,
         perform: Callable[[Action], None],
     ) -> None:
         self.disk_error = ""
@@ -65,7 +65,7 @@ class Loop:
         self._clock = clock
         self._writer = writer
         self._log = log
-        self._supervisor = supervisor
+        self._notifier = notifier
         self._perform = perform
         self._queue: queue.SimpleQueue[tuple[float, Union[Event, Callable[[], object]]]]
         self._queue = queue.SimpleQueue()
@@ -73,19 +73,19 @@ class Loop:
         self._written = 0
         self._tickets = itertools.count(1)
         self._callers: dict[int, queue.SimpleQueue[Any]] = {}
-        self._listeners: set[queue.SimpleQueue[News]] = set()
+        self._listeners: set[queue.SimpleQueue[PowerProgress]] = set()
         self._due = clock.now()  # when the thread should have finished waiting
         self.running = True
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
 
     def start(self) -> None:
-        self._writer.start(lambda batch, error: self.post(lambda: self._settle(batch, error)))
+        self._writer.start(lambda batch, error: self.post(lambda: self._on_written(batch, error)))
         self._thread.start()
 
-    def stop(self, patience: float) -> None:
+    def stop(self, timeout: float) -> None:
         self.post(self._finish)
-        self._thread.join(patience)
-        self._writer.close(patience)
+        self._thread.join(timeout)
+        self._writer.close(timeout)
 
     def post(self, work: Union[Event, Callable[[], object]]) -> None:
         """Queue an event, or a function to be called on the engine's thread."""
@@ -95,9 +95,9 @@ class Loop:
         """Keep something of the daemon's own as if the engine had asked."""
         self.post(lambda: self._carry_out([entry], self._clock.now()))
 
-    def ask(self, event: Callable[[int], Event], patience: float = PATIENCE) -> Any:
+    def ask(self, event: Callable[[int], Event], timeout: float = ANSWER_TIMEOUT) -> Any:
         """Post the event made for a new ticket, and wait for its Reply or Release."""
-        return self._call(event, patience)
+        return self._call(event, timeout)
 
     def view(self, look: Callable[[Engine], T]) -> T:
         """What `look` returns on the engine's thread."""
@@ -109,18 +109,18 @@ class Loop:
                 except Exception as error:
                     self._answer(ticket, error)
 
-        result: T = self._call(lambda ticket: lambda: answer(ticket), PATIENCE)
+        result: T = self._call(lambda ticket: lambda: answer(ticket), ANSWER_TIMEOUT)
         return result
 
     @contextmanager
-    def listening(self) -> Iterator[queue.SimpleQueue[News]]:
+    def listening(self) -> Iterator[queue.SimpleQueue[PowerProgress]]:
         """A queue of each decision, and each end of a power command, from now on."""
-        news: queue.SimpleQueue[News] = queue.SimpleQueue()
-        self._listeners.add(news)
+        progress: queue.SimpleQueue[PowerProgress] = queue.SimpleQueue()
+        self._listeners.add(progress)
         try:
-            yield news
+            yield progress
         finally:
-            self._listeners.discard(news)
+            self._listeners.discard(progress)
 
     def lag(self) -> float:
         """Seconds that the engine's thread is behind, or has been stuck."""
@@ -131,7 +131,7 @@ class Loop:
         return bool(self._held)
 
     def _call(
-        self, work: Callable[[int], Union[Event, Callable[[], object]]], patience: float
+        self, work: Callable[[int], Union[Event, Callable[[], object]]], timeout: float
     ) -> Any:
         ticket = next(self._tickets)
         answers = self._callers[ticket] = queue.SimpleQueue()
@@ -139,9 +139,9 @@ class Loop:
             if not self.running:
                 raise NoAnswer("the daemon is stopping")
             self.post(work(ticket))
-            answer = answers.get(timeout=min(patience, threading.TIMEOUT_MAX))
+            answer = answers.get(timeout=min(timeout, threading.TIMEOUT_MAX))
         except queue.Empty:
-            raise NoAnswer(f"the engine gave no answer in {patience:g}s") from None
+            raise NoAnswer(f"the engine gave no answer in {timeout:g}s") from None
         finally:
             del self._callers[ticket]
         if isinstance(answer, Exception):
@@ -154,7 +154,7 @@ class Loop:
 
     def _run(self) -> None:
         try:
-            self._settle(0, self._writer.error)
+            self._on_written(0, self._writer.error)
             self.handle(Tick())
             self._serve()
         except Exception as error:
@@ -165,18 +165,18 @@ class Loop:
             self._answer(ticket, NoAnswer("the daemon is stopping"))
 
     def _serve(self) -> None:
-        interval = self._supervisor.feed_interval
-        next_feed = self._clock.now() if interval < math.inf else math.inf
+        interval = self._notifier.watchdog_interval
+        next_watchdog = self._clock.now() if interval < math.inf else math.inf
         while self.running:
             now = self._clock.now()
-            if now >= next_feed:
-                self._supervisor.tell("WATCHDOG=1")
-                next_feed = now + interval
-            if self._held and now - self._held[0][1] > DISK_PATIENCE:
-                self._settle(self._written, f"a write has taken over {DISK_PATIENCE:g}s")
+            if now >= next_watchdog:
+                self._notifier.notify("WATCHDOG=1")
+                next_watchdog = now + interval
+            if self._held and now - self._held[0][1] > DISK_TIMEOUT:
+                self._on_written(self._written, f"a write has taken over {DISK_TIMEOUT:g}s")
             retry_starved_pools()
             wake = self._engine.next_wake()
-            self._due = max(now, min(wake, next_feed, now + _LONGEST_SLEEP))
+            self._due = max(now, min(wake, next_watchdog, now + _LONGEST_SLEEP))
             try:
                 posted, work = self._queue.get(timeout=self._due - now)
             except queue.Empty:
@@ -220,7 +220,7 @@ class Loop:
             elif not isinstance(action, (Save, Waited)):
                 self._start(action)
 
-    def _settle(self, batch: int, error: str) -> None:
+    def _on_written(self, batch: int, error: str) -> None:
         """The writer has stored every batch up to this one, or has failed."""
         changed = bool(error) != bool(self.disk_error)
         self._written, self.disk_error = batch, error
@@ -241,6 +241,6 @@ class Loop:
                 self._publish(action)
             self._perform(action)
 
-    def _publish(self, news: News) -> None:
+    def _publish(self, progress: PowerProgress) -> None:
         for listener in self._listeners.copy():
-            listener.put(news)
+            listener.put(progress)

@@ -13,7 +13,7 @@ from clues.config import Config, ConfigError
 from clues.config.server import ServerSettings
 from clues.daemon.effects import Effects
 from clues.daemon.log import Log
-from clues.daemon.plugins import Plugin, ScriptPlugin, Source
+from clues.daemon.plugins import ManagerSource, Plugin, ScriptPlugin
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
 from clues.model.actions import Decision, Reason, Save
@@ -33,10 +33,10 @@ class Managers:
         self._effects = effects
         self._given_plugins = plugins
         self._log = log
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, ManagerSource] = {}
         self._on_demand: list[str] = []
         self._changing = threading.Lock()
-        self._trials: dict[str, threading.Lock] = {}
+        self._load_locks: dict[str, threading.Lock] = {}
         self._failed_at: dict[str, float] = {}
 
     @property
@@ -74,7 +74,7 @@ class Managers:
         if not _in_plugin_dir(name, self.config.server):
             return False
         arrived = time.monotonic()
-        with self._trials.setdefault(name, threading.Lock()):
+        with self._load_locks.setdefault(name, threading.Lock()):
             # Those who waited for a trial share its result.
             if not self.has(name) and arrived > self._failed_at.get(name, 0):
                 try:
@@ -91,7 +91,7 @@ class Managers:
 
     def _prepare(
         self, written: Config, on_demand: Iterable[str]
-    ) -> tuple[Config, dict[str, Source]]:
+    ) -> tuple[Config, dict[str, ManagerSource]]:
         managers = {manager.name: manager for manager in written.settings.managers}
         extra = [n for n in on_demand if n not in managers and _in_plugin_dir(n, written.server)]
         managers.update({name: Manager(name) for name in extra})
@@ -103,7 +103,7 @@ class Managers:
                 raise ConfigError(f"{written.path}: [manager {name}]: {error}") from None
         sources = {}
         for name, plugin in plugins.items():
-            sources[name] = self._sources.get(name) or Source(name, plugin)
+            sources[name] = self._sources.get(name) or ManagerSource(name, plugin)
             sources[name].plugin = plugin
         self._written, self._on_demand = written, extra
         filled = tuple(replace(m, can_drain=plugins[m.name].can_drain) for m in managers.values())

@@ -11,11 +11,11 @@ from typing import Any, Optional
 from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core import views
-from clues.daemon import door
+from clues.daemon import access
 from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names, number, text, texts
 from clues.daemon.interfaces import RunningDaemon
-from clues.daemon.loop import PATIENCE, NoAnswer
+from clues.daemon.loop import ANSWER_TIMEOUT, NoAnswer
 from clues.model.actions import Code, Outcome, Reason
 from clues.model.events import Announce, Beat, Event, Exclude, Poke, SetMode, Switch, Wake
 from clues.model.jobs import Part, Shape
@@ -199,7 +199,7 @@ class Methods:
 
     def _allow_announcing(self, caller: Caller) -> None:
         networks = self.daemon.config.server.allowed_networks
-        if not (caller.local or door.may_announce(caller.address, networks)):
+        if not (caller.local or access.may_announce(caller.address, networks)):
             message = f"{caller.address} is not in the daemon's allowed_networks"
             self.daemon.log.warning(f"refused a job: {message}", "allowed_networks")
             raise Refused(FORBIDDEN, message)
@@ -211,7 +211,7 @@ class Methods:
             raise Refused(BUSY, message)
         longest = self.daemon.config.settings.policy.max_wait_job if wait else 0
         try:
-            return Code(self.daemon.loop.ask(announcement, longest + PATIENCE).code)
+            return Code(self.daemon.loop.ask(announcement, longest + ANSWER_TIMEOUT).code)
         except NoAnswer:
             return Code.TIMED_OUT
         finally:

@@ -43,7 +43,7 @@ class ScriptPlugin:
         return run_program([*command, *nodes], self._manager.command_timeout, environment).stdout
 
 
-class Source:
+class ManagerSource:
     """A manager's plugin, which a reload may replace, and the lines that it last printed."""
 
     def __init__(self, name: str, plugin: Plugin) -> None:

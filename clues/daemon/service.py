@@ -15,12 +15,12 @@ from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
 from clues.config import Config, load
 from clues.core.engine import Engine
-from clues.daemon import door
+from clues.daemon import access
 from clues.daemon.auth import Auth
 from clues.daemon.calls import Dispatcher
-from clues.daemon.clock import Clock
+from clues.daemon.clock import SteadyClock
 from clues.daemon.effects import Effects
-from clues.daemon.handler import Front
+from clues.daemon.handler import HttpServer
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log, to_standard_error
 from clues.daemon.loop import Loop
@@ -28,7 +28,7 @@ from clues.daemon.managers import SAVED_AS, Managers
 from clues.daemon.methods import Methods
 from clues.daemon.plugins import Plugin
 from clues.daemon.state_folder import StateFolder
-from clues.daemon.systemd import Supervisor
+from clues.daemon.systemd import SystemdNotifier
 from clues.daemon.writer import Writer
 from clues.model.actions import Action, Decision, Reason
 from clues.model.events import Event
@@ -61,7 +61,7 @@ class Daemon:
         log: Callable[[str], object] = to_standard_error,
         watch: Callable[[Decision], object] = lambda decision: None,
         reread: Callable[[Path], Config] = load,
-        supervisor: Optional[Supervisor] = None,
+        notifier: Optional[SystemdNotifier] = None,
         extra_methods: ExtraMethods = lambda methods: (),
     ) -> None:
         self.log = Log(log)
@@ -69,8 +69,8 @@ class Daemon:
         self._watch = watch
         self._reread = reread
         self._extra_methods = extra_methods
-        self._supervisor = supervisor or Supervisor({})
-        self._clock = Clock()
+        self._notifier = notifier or SystemdNotifier({})
+        self._clock = SteadyClock()
         drivers = drivers or (lambda node: self.config.driver_for(node))
         self._effects = Effects(lambda: self.config, drivers, self.log)
         self.managers = Managers(self._effects, plugins, self.log)
@@ -108,7 +108,7 @@ class Daemon:
         with ExitStack() as undo:
             undo.callback(self.log.close)
             self.managers.begin(config, ())  # so that a mistake is found before anything is made
-            self.tls = door.server_context(config)
+            self.tls = access.server_context(config)
             folder = StateFolder(server.state_dir, self.log)
             undo.callback(folder.close)
             self.listener = Listener(server.host, server.port, bool(self.tls), self.log)
@@ -131,10 +131,10 @@ class Daemon:
             if not self.managers.names:
                 self.log.warning(f"{config.path} names no manager, such as [manager slurm]")
             self.loop.start()
-            undo.callback(self._wind_down)
-            self.listener.start(Front(self, dispatcher).serve)
+            undo.callback(self._shut_down)
+            self.listener.start(HttpServer(self, dispatcher).serve)
             self._undo = undo.pop_all()
-        self._supervisor.tell("READY=1")
+        self._notifier.notify("READY=1")
 
     def stop(self) -> None:
         self._undo.close()
@@ -144,7 +144,7 @@ class Daemon:
         with self._reloading:
             try:
                 config, warnings = _keep_fixed(self._reread(self.config.path), self._first_config)
-                tls = door.server_context(config)
+                tls = access.server_context(config)
                 self.managers.change(config)
             except CluesError as error:
                 reason = Reason("reload_failed", f"the old configuration stays: {error}")
@@ -162,7 +162,7 @@ class Daemon:
         self.managers.begin(self._first_config, values.pop(SAVED_AS, ()))
         engine = Engine(self.config.settings, self._clock.now(), records, values)
         self.loop = self._effects.loop = Loop(
-            engine, self._clock, self._writer, self.log, self._supervisor, self._perform
+            engine, self._clock, self._writer, self.log, self._notifier, self._perform
         )
 
     def _perform(self, action: Action) -> None:
@@ -170,13 +170,13 @@ class Daemon:
         if isinstance(action, Decision):
             self._watch(action)
 
-    def _wind_down(self) -> None:
-        self._supervisor.tell("STOPPING=1")
+    def _shut_down(self) -> None:
+        self._notifier.notify("STOPPING=1")
         self.listener.close()
         # A boot that is recorded but cut short would cost its node a whole boot_timeout.
-        _wait_while(lambda: self.loop.holds_actions or self._effects.commanding, GRACE)
+        _wait_while(lambda: self.loop.holds_actions or self._effects.commands_running, GRACE)
         self.loop.stop(GRACE)
-        _wait_while(lambda: self._effects.commanding, GRACE / 3)
+        _wait_while(lambda: self._effects.commands_running, GRACE / 3)
         self._effects.close()
         _wait_while(lambda: self.listener.busy, GRACE / 3)
 

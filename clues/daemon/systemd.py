@@ -9,7 +9,7 @@ from collections.abc import MutableMapping
 from contextlib import suppress
 
 
-class Supervisor:
+class SystemdNotifier:
     """Takes systemd's variables out of `environment`, so that scripts cannot speak for us."""
 
     def __init__(self, environment: MutableMapping[str, str]) -> None:
@@ -18,9 +18,9 @@ class Supervisor:
         ours = environment.pop("WATCHDOG_PID", "") in ("", str(os.getpid()))
         self._address = "\0" + address[1:] if address.startswith("@") else address
         watched = ours and microseconds.isdecimal() and int(microseconds)
-        self.feed_interval = int(microseconds) / 4e6 if watched else math.inf
+        self.watchdog_interval = int(microseconds) / 4e6 if watched else math.inf
 
-    def tell(self, message: str) -> None:
+    def notify(self, message: str) -> None:
         if self._address:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
                 channel.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)

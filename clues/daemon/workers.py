@@ -19,7 +19,7 @@ from typing import Optional
 
 Task = Callable[[], object]
 
-_starved: set[Pool] = set()  # the system refused these a thread
+_starved: set[WorkerPool] = set()  # the system refused these a thread
 
 
 def retry_starved_pools() -> None:
@@ -28,7 +28,7 @@ def retry_starved_pools() -> None:
             return
 
 
-class Pool:
+class WorkerPool:
     """Runs up to `limit` tasks at once, and the rest in order. `submit` never waits for one."""
 
     def __init__(

@@ -14,7 +14,7 @@ from clues.daemon.log import Log
 from clues.model.actions import HostRecord
 from clues.store import Database, DiskError, Recorder, StoreError, load_state
 from clues.store.database import FILE_NAME
-from clues.store.recorder import COMMIT_INTERVAL, Entry
+from clues.store.recorder import COMMIT_INTERVAL, StoreEntry
 
 _RETRY_INTERVAL = 1  # seconds
 
@@ -33,7 +33,7 @@ class Writer:
         self._now = now
         self._began = now()
         self._log = log
-        self._batches: deque[tuple[Sequence[Entry], float]] = deque()
+        self._batches: deque[tuple[Sequence[StoreEntry], float]] = deque()
         self._taken = 0
         self._go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._database: Optional[Database] = None
@@ -54,15 +54,15 @@ class Writer:
         self._thread = threading.Thread(target=self._run, args=(report,), daemon=True)
         self._thread.start()
 
-    def add(self, entries: Sequence[Entry], now: float) -> None:
+    def add(self, entries: Sequence[StoreEntry], now: float) -> None:
         self._batches.append((entries, now))
         self.added += 1
         if not self.error:
             self._go_on.put(True)
 
-    def close(self, patience: float) -> None:
+    def close(self, timeout: float) -> None:
         self._go_on.put(False)
-        self._thread.join(patience)
+        self._thread.join(timeout)
         if self.error or self._thread.is_alive():
             self._log.warning(
                 f"the last changes are lost: {self.error or 'the disk does not answer'}"

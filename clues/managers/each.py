@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from clues.managers.kit import CommandError
+from clues.managers.plugin_io import CommandError
 
 
 def for_each(names: Iterable[str], change: Callable[[str], None]) -> None:

@@ -42,7 +42,7 @@ _FLAGS = ("drained", "off_when_idle", "wanted")
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
-_Request = tuple[Shape, JobFacts]
+_JobRequest = tuple[Shape, JobFacts]
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -165,7 +165,7 @@ class Reader:
 
     def jobs(self, text: str) -> tuple[list[Job], list[str], list[str]]:
         changed, ended = self._jobs.update(text)
-        requests: dict[str, _Request] = {}
+        requests: dict[str, _JobRequest] = {}
         jobs = []
         for job, own in changed.items():
             faults = []
@@ -279,7 +279,7 @@ def _resources(attributes: dict[str, str], faults: list[str]) -> tuple[Amounts, 
 _JOB_LINE = "MANAGER;ID;STATE;VNODES;WHOLE_CLUSTER;TIME[;SPEC]"
 
 
-def _job(job: str, lines: list[str], requests: dict[str, _Request]) -> Job:
+def _job(job: str, lines: list[str], requests: dict[str, _JobRequest]) -> Job:
     if len(lines) == 1:
         return _job_part(job, lines[0], requests)
     if len(lines) > MAX_PARTS:
@@ -297,13 +297,13 @@ def _job(job: str, lines: list[str], requests: dict[str, _Request]) -> Job:
     return Job(job, state, shared(shape), parts[0].time, facts)
 
 
-def _job_part(job: str, line: str, requests: dict[str, _Request]) -> Job:
+def _job_part(job: str, line: str, requests: dict[str, _JobRequest]) -> Job:
     fields = line.split(";", 6)
     if len(fields) < 6:
         raise InputError(f"expected {_JOB_LINE}")
     _, _, state, vnodes, whole, stamp, *spec = fields
     asked = ";".join((vnodes, whole, *spec))
-    request: Optional[_Request] = requests.get(asked)
+    request: Optional[_JobRequest] = requests.get(asked)
     if request is None:
         parsed, facts = parse_spec(spec[0] if spec else "")
         shape = Shape((Part(parse_count(vnodes.strip()), parsed),), whole.strip() == "True")

@@ -19,7 +19,7 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 
 
 @dataclass(frozen=True)
-class Plugin:
+class PluginFolder:
     name: str
     folder: Path
     shipped: bool
@@ -52,13 +52,13 @@ def shipped_plugins() -> Path:
     return clues.share_dir() / "plugins"
 
 
-def find_plugin(name: str, plugin_dir: Union[str, Path]) -> Plugin:
+def find_plugin(name: str, plugin_dir: Union[str, Path]) -> PluginFolder:
     """The site's folder of that name, which replaces a shipped one whole."""
     if not _NAME.fullmatch(name):
         raise InputError(f"{name[:64]!r} is not a manager's name: use letters, digits, _ . and -")
     site = Path(plugin_dir, name).absolute()
     shipped = not os.path.isdir(site)
-    plugin = Plugin(name, shipped_plugins() / name if shipped else site, shipped)
+    plugin = PluginFolder(name, shipped_plugins() / name if shipped else site, shipped)
     if plugin.command("nodeinfo"):
         return plugin
     message = f"no plugin for {name}: {site / name}.nodeinfo does not exist"

@@ -74,7 +74,7 @@ def read_password(path: Path) -> str:
 _refusals: dict[tuple[Address, str, str], tuple[float, str]] = {}
 
 
-class Login(NamedTuple):
+class BmcLogin(NamedTuple):
     user: str
     password_file: Optional[Path]
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Optional, Union
 
-from clues.power.bmc import Login
+from clues.power.bmc import BmcLogin
 from clues.power.ipmi import IpmiDriver
 from clues.power.redfish import RedfishDriver
 from clues.power.script import ScriptDriver
 from clues.power.settings import PowerSettings
-from clues.power.switch import Switch
 from clues.power.tables import BMC, MAC, Lookup
 from clues.power.wol import WolDriver
+from clues.power.wrapper import WrappedDriver
 
 Method = Union[ScriptDriver, IpmiDriver, RedfishDriver, WolDriver]
 
 
-def make_driver(settings: PowerSettings, bin_dir: Path) -> Switch:
-    extras = None if settings.power == "script" else bin_dir.absolute() / "power.d"
-    return Switch(_method(settings, bin_dir), extras, settings.power_timeout)
+def make_driver(settings: PowerSettings, bin_dir: Path) -> WrappedDriver:
+    power_d = None if settings.power == "script" else bin_dir.absolute() / "power.d"
+    return WrappedDriver(_method(settings, bin_dir), power_d, settings.power_timeout)
 
 
 def _method(settings: PowerSettings, bin_dir: Path) -> Method:
@@ -35,7 +35,7 @@ def _method(settings: PowerSettings, bin_dir: Path) -> Method:
             macs, settings.wol_broadcast, settings.ssh_login, settings.ssh_command, timeout
         )
     bmcs = Lookup(BMC, settings.bmc, file(settings.bmc_table))
-    login = Login(settings.bmc_user, file(settings.bmc_password_file))
+    login = BmcLogin(settings.bmc_user, file(settings.bmc_password_file))
     if settings.power == "ipmi":
         return IpmiDriver(bmcs, login, settings.bmc_cipher, timeout)
     return RedfishDriver(bmcs, login, file(settings.bmc_ca_file), settings.bmc_verify, timeout)

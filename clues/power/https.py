@@ -30,7 +30,7 @@ _MAX_REPLY = 2**20
 _MAX_REDIRECTS = 3
 
 
-class Refused(PowerError):
+class BmcHttpError(PowerError):
     """The BMC answered with an HTTP error."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -60,7 +60,7 @@ def _context(authorities: Optional[str], verify: bool) -> ssl.SSLContext:
 
 
 @dataclass(frozen=True, repr=False)
-class Conversation:
+class BmcClient:
     """Each request carries the login, so no session is opened and none can leak."""
 
     address: Address
@@ -92,7 +92,7 @@ class Conversation:
             if reply.status not in (301, 302, 307, 308) or not link:
                 break
         said = _error_text(data) or reply.reason
-        raise Refused(
+        raise BmcHttpError(
             f"BMC {self.address} answered {reply.status} to {method} {path}: {said[:300]}",
             reply.status,
         )

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from clues.model.nodes import Power
-from clues.power.bmc import Address, Login, LoginRefused, no_answer, parse_address
+from clues.power.bmc import Address, BmcLogin, LoginRefused, no_answer, parse_address
 from clues.power.driver import PowerError
 from clues.power.tables import Lookup
 from clues.process import Finished, ProgramTimeout, run_program
@@ -34,7 +34,7 @@ _CHATTER = re.compile("Loading IANA|HPM|PICMG|VSO|IPMB|Error response 0x|Invalid
 @dataclass(frozen=True)
 class IpmiDriver:
     bmcs: Lookup
-    login: Login
+    login: BmcLogin
     cipher: int
     timeout: float
 
@@ -109,4 +109,4 @@ class IpmiDriver:
 
 def _complaint(done: Finished) -> str:
     lines = [line for line in done.stderr.splitlines() if not _CHATTER.search(line)]
-    return done._replace(stderr="\n".join(lines)).last_words
+    return done._replace(stderr="\n".join(lines)).output_tail

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Optional
 
 from clues.model.nodes import Power
-from clues.power.bmc import Address, Login, parse_address
+from clues.power.bmc import Address, BmcLogin, parse_address
 from clues.power.driver import PowerError
-from clues.power.https import Conversation, Refused, tls_context
+from clues.power.https import BmcClient, BmcHttpError, tls_context
 from clues.power.tables import Lookup
 
 _SYSTEMS = "/redfish/v1/Systems"
@@ -29,7 +29,7 @@ _presses: dict[Address, tuple[float, Power]] = {}  # when, and the power before 
 @dataclass(frozen=True)
 class RedfishDriver:
     bmcs: Lookup
-    login: Login
+    login: BmcLogin
     ca_file: Optional[Path]
     verify: bool
     timeout: float
@@ -52,12 +52,12 @@ class RedfishDriver:
             return _power(_system(bmc))
 
     @contextmanager
-    def _talk_to(self, node: str) -> Iterator[Conversation]:
+    def _talk_to(self, node: str) -> Iterator[BmcClient]:
         address, context = self.address(node), tls_context(self.ca_file, self.verify)
         with self.login.at(address) as password:
             deadline = time.monotonic() + self.timeout
             try:
-                yield Conversation(address, self.login.user, password, context, deadline)
+                yield BmcClient(address, self.login.user, password, context, deadline)
             except (LookupError, TypeError, AttributeError, ValueError) as error:
                 raise PowerError(f"BMC {address} does not speak Redfish ({error!r})") from error
 
@@ -70,9 +70,9 @@ class RedfishDriver:
                         return
                     if system["PowerState"] == "PoweringOff" and "On" in done:
                         # It would take the command as met, and then go off.
-                        raise Refused(f"BMC {bmc.address} is still powering off", 409)
+                        raise BmcHttpError(f"BMC {bmc.address} is still powering off", 409)
                     return _reset(bmc, system, choices)
-                except Refused as refusal:
+                except BmcHttpError as refusal:
                     if refusal.status not in _BUSY:
                         raise
                     if time.monotonic() + 2 * _RETRY_PAUSE > bmc.deadline:
@@ -80,7 +80,7 @@ class RedfishDriver:
                 self.sleep(_RETRY_PAUSE)
 
 
-def _system(bmc: Conversation) -> Any:
+def _system(bmc: BmcClient) -> Any:
     """The system that the address names, or the only one there is."""
     path = bmc.address.path
     if _SYSTEMS.startswith(path):
@@ -106,7 +106,7 @@ def _power(system: Any) -> Power:
     return Power.OFF if system["PowerState"] == "Off" else Power.ON
 
 
-def _reset(bmc: Conversation, system: Any, choices: Sequence[str]) -> None:
+def _reset(bmc: BmcClient, system: Any, choices: Sequence[str]) -> None:
     action = system["Actions"]["#ComputerSystem.Reset"]
     allowed = _allowed_resets(bmc, action) or choices[:1]
     kind = next((choice for choice in choices if choice in allowed), None)
@@ -124,13 +124,13 @@ def _reset(bmc: Conversation, system: Any, choices: Sequence[str]) -> None:
         _presses[bmc.address] = (time.monotonic(), _power(system))
     try:
         bmc.post(action["target"], {"ResetType": kind})
-    except Refused as refusal:
+    except BmcHttpError as refusal:
         if refusal.status < 500:  # only then is it sure that nothing was done
             _presses.pop(bmc.address, None)
         raise
 
 
-def _allowed_resets(bmc: Conversation, action: Any) -> Sequence[str]:
+def _allowed_resets(bmc: BmcClient, action: Any) -> Sequence[str]:
     allowed: Sequence[str] = action.get("ResetType@Redfish.AllowableValues", ())
     if not allowed and "@Redfish.ActionInfo" in action:
         for parameter in bmc.get(action["@Redfish.ActionInfo"])["Parameters"]:

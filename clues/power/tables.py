@@ -41,7 +41,7 @@ MAC = Column(
 )
 
 
-class _Entry(NamedTuple):
+class _TableRow(NamedTuple):
     line: int
     node: str
     value: Optional[str]  # None if the line does not show which cell it is
@@ -82,7 +82,7 @@ class Lookup(NamedTuple):
                 )
         return str(first.value)
 
-    def _entries(self, table: Path, node: str) -> list[_Entry]:
+    def _entries(self, table: Path, node: str) -> list[_TableRow]:
         name = node.lower()
         alike = _index(read_text(table), self.column).get(_short(name), [])
         exact = [entry for entry in alike if entry.node == name]
@@ -94,8 +94,8 @@ def _short(name: str) -> str:
 
 
 @lru_cache(maxsize=32)
-def _index(text: str, column: Column) -> dict[str, list[_Entry]]:
-    index: dict[str, list[_Entry]] = {}
+def _index(text: str, column: Column) -> dict[str, list[_TableRow]]:
+    index: dict[str, list[_TableRow]] = {}
     header = None
     for number, whole_line in enumerate(text.split("\n"), 1):
         line = whole_line[:_MAX_LINE].partition("#")[0]
@@ -103,7 +103,7 @@ def _index(text: str, column: Column) -> dict[str, list[_Entry]]:
             header = found
             continue
         for node, value in _pairs(line, header, column):
-            entry = _Entry(number, node.lower(), value)
+            entry = _TableRow(number, node.lower(), value)
             index.setdefault(_short(entry.node), []).append(entry)
     return index
 

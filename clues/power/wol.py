@@ -58,7 +58,7 @@ class WolDriver:
             raise PowerError("power = wol has no way to force a node off")
         done = self.ssh(node, self.ssh_command)
         if done.status and not _WENT_DOWN.search(done.stderr):
-            raise PowerError(f"ssh exited with {done.status}: {done.last_words or 'no message'}")
+            raise PowerError(f"ssh exited with {done.status}: {done.output_tail or 'no message'}")
 
     def read(self, node: str) -> Power:
         return Power.UNREADABLE

@@ -15,9 +15,9 @@ from clues.report.settings import ReportSettings
 from clues.store.database import Database
 from clues.store.periods import Period, Waits, read_period
 from clues.store.series import read_series
-from clues.store.usage import ACTIVITIES, Usage
+from clues.store.usage import ACTIVITIES, UsageTotals
 
-Json = dict[str, Any]
+JsonObject = dict[str, Any]
 
 JOULES_PER_KWH = 3_600_000
 _CHART_STEPS = 200
@@ -29,16 +29,16 @@ def report(
     prices: ReportSettings,
     start: float | None = None,
     end: float | None = None,
-) -> Json:
+) -> JsonObject:
     """With no `start` or `end`, or with 0, the period is open on that side."""
     if not (start or 0) < (end or math.inf):
         raise InputError("the period must start before it ends")
     with database.reading() as sql:
         period = read_period(sql, start or 0, end or math.inf)
         steps = read_series(sql, period.first or 0, period.last or 0, _CHART_STEPS)
-    cluster = Usage()
-    groups: defaultdict[str, Usage] = defaultdict(Usage)
-    nodes: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
+    cluster = UsageTotals()
+    groups: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
+    nodes: defaultdict[tuple[str, str], UsageTotals] = defaultdict(UsageTotals)
     names: dict[str, str] = {}  # imported history may spell a host differently
     for (host, group), usage in period.usage.items():
         name = names.setdefault(settings.host_key(host), host)
@@ -52,7 +52,7 @@ def report(
         scope = names.get(settings.host_key(host), host), group
         waits[scope] = waits[scope].plus(waited)
 
-    def figures(usage: Usage, host: str = "", group: str = "") -> Json:
+    def figures(usage: UsageTotals, host: str = "", group: str = "") -> JsonObject:
         return {**account(usage, prices), "waits": waits[host, group]._asdict()}
 
     start, end = start or period.first, end or period.last
@@ -79,7 +79,7 @@ def report(
     }
 
 
-def account(usage: Usage, prices: ReportSettings) -> Json:
+def account(usage: UsageTotals, prices: ReportSettings) -> JsonObject:
     used, always_on = (usage[name] / JOULES_PER_KWH for name in ("joules", "always_on_joules"))
     saved, timed = always_on - used, usage["timed_boots"]
     return {
@@ -98,7 +98,9 @@ def account(usage: Usage, prices: ReportSettings) -> Json:
     }
 
 
-def timeline(step: int, steps: dict[int, Usage], start: float, end: float) -> list[Json]:
+def timeline(
+    step: int, steps: dict[int, UsageTotals], start: float, end: float
+) -> list[JsonObject]:
     """The nodes' mean watts and numbers in each step, over the time that was recorded."""
     return [
         {

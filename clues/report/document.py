@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Callable
 
 from clues.report import figures
-from clues.report.accounts import Json
+from clues.report.accounts import JsonObject
 from clues.report.charts import Point, Series, line_chart, stacked_area_chart
 from clues.report.page import Markup, card, note, page, table, tag, tiles
 
@@ -20,7 +20,7 @@ _LAYERS = (
 _NODES_UNFOLDED = 40
 
 
-def as_html(report: Json) -> str:
+def as_html(report: JsonObject) -> str:
     cluster, currency = report["cluster"], report["currency"]
     nodes = table(*figures.accounts_table("Node", report["nodes"], currency), text_columns=2)
     if len(report["nodes"]) > _NODES_UNFOLDED:
@@ -47,7 +47,7 @@ def as_html(report: Json) -> str:
     )
 
 
-def power_chart(steps: Sequence[Json]) -> Markup:
+def power_chart(steps: Sequence[JsonObject]) -> Markup:
     large = any(step["always_on_watts"] >= 10_000 for step in steps)
     unit, size = ("kW", 1000) if large else ("W", 1)
     always_on = list(_points(steps, lambda step: step["always_on_watts"] / size))
@@ -61,7 +61,7 @@ def power_chart(steps: Sequence[Json]) -> Markup:
     )
 
 
-def activity_chart(steps: Sequence[Json]) -> Markup:
+def activity_chart(steps: Sequence[JsonObject]) -> Markup:
     def layer(activities: Sequence[str]) -> list[Point]:
         return list(_points(steps, lambda step: sum(step["nodes"][name] for name in activities)))
 
@@ -70,7 +70,7 @@ def activity_chart(steps: Sequence[Json]) -> Markup:
     )
 
 
-def _points(steps: Sequence[Json], height: Callable[[Json], float]) -> Iterator[Point]:
+def _points(steps: Sequence[JsonObject], height: Callable[[JsonObject], float]) -> Iterator[Point]:
     """A line through the middle of each step, broken where the daemon was not running."""
     for index, step in enumerate(steps):
         start, end, y = step["start"], step["end"], height(step)
@@ -81,7 +81,7 @@ def _points(steps: Sequence[Json], height: Callable[[Json], float]) -> Iterator[
             yield end, y
 
 
-def _headlines(cluster: Json, currency: str) -> Iterator[tuple[str, str, str]]:
+def _headlines(cluster: JsonObject, currency: str) -> Iterator[tuple[str, str, str]]:
     share = f"{cluster['saved_percent']:.1f}% of always-on"
     yield "Energy saved", figures.energy(cluster["saved_kwh"]), share
     saved, spent = (figures.money(cluster[key]) for key in ("saved_money", "used_money"))

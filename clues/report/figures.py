@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from clues.base.durations import format_duration
-from clues.report.accounts import Json
+from clues.report.accounts import JsonObject
 
-Table = tuple[list[str], list[list[str]]]  # heads and rows
+TextTable = tuple[list[str], list[list[str]]]  # heads and rows
 
 
 def amount(value: float) -> str:
@@ -43,7 +43,7 @@ def duration(seconds: float | None) -> str:
     return "-" if seconds is None else format_duration(seconds)
 
 
-def period(report: Json) -> str:
+def period(report: JsonObject) -> str:
     start, end = report["start"], report["end"]
     if not report["recorded_seconds"]:
         return "Nothing was recorded in this period"
@@ -51,7 +51,7 @@ def period(report: Json) -> str:
     return f"{moment(start)} to {moment(end)} {zone}"
 
 
-def balance_table(report: Json) -> Table:
+def balance_table(report: JsonObject) -> TextTable:
     cluster = report["cluster"]
     rows = []
     for label, unit, show in (
@@ -64,7 +64,7 @@ def balance_table(report: Json) -> Table:
     return ["", "Always on", "Used", "Saved"], rows
 
 
-def boot_facts(cluster: Json) -> list[list[str]]:
+def boot_facts(cluster: JsonObject) -> list[list[str]]:
     waits = cluster["waits"]
     return [
         ["Power cycles", f"{cluster['power_cycles']:,}"],
@@ -78,7 +78,7 @@ def boot_facts(cluster: Json) -> list[list[str]]:
     ]
 
 
-def states_table(cluster: Json) -> Table:
+def states_table(cluster: JsonObject) -> TextTable:
     return ["State", "Node-hours", "Share"], [
         [activity, amount(seconds / 3600), _share(cluster, activity)]
         for activity, seconds in cluster["seconds"].items()
@@ -86,7 +86,7 @@ def states_table(cluster: Json) -> Table:
     ]
 
 
-def accounts_table(kind: str, accounts: Sequence[Json], currency: str) -> Table:
+def accounts_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> TextTable:
     """`kind` is Group or Node."""
     heads = [kind, "Nodes" if kind == "Group" else "Group", "Used kWh", "Saved kWh", "Saved"]
     heads += [f"Saved {currency}", "Saved kg CO2", "Busy", "Idle", "Off"]
@@ -109,14 +109,14 @@ def accounts_table(kind: str, accounts: Sequence[Json], currency: str) -> Table:
     ]
 
 
-def _mean_wait(waits: Json) -> str:
+def _mean_wait(waits: JsonObject) -> str:
     return duration(waits["seconds"] / waits["jobs"] if waits["jobs"] else None)
 
 
-def _share(account: Json, activity: str) -> str:
+def _share(account: JsonObject, activity: str) -> str:
     return f"{account['seconds'][activity] / (sum(account['seconds'].values()) or 1):.1%}"
 
 
-def move(decision: Json) -> str:
+def move(decision: JsonObject) -> str:
     """`off -> booting`, or nothing where a decision moved no node."""
     return " -> ".join(filter(None, (decision["before"], decision["after"])))

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 
 from clues.base.text import plain, spreadsheet_cell
 from clues.report import figures
-from clues.report.accounts import Json
+from clues.report.accounts import JsonObject
 
 # Of the accounts' columns, those that fit a terminal.
 _NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13, 15)
 
 
-def as_text(report: Json, most_nodes: int | None = None) -> str:
+def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
     if not report["recorded_seconds"]:
         return figures.period(report) + ".\n"
     cluster, nodes = report["cluster"], report["nodes"]
@@ -35,7 +35,7 @@ def as_text(report: Json, most_nodes: int | None = None) -> str:
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
-def as_csv(report: Json) -> str:
+def as_csv(report: JsonObject) -> str:
     """A row for the cluster, then for each group and node."""
     rows = [
         {"scope": scope, **dict(_flattened(account))}
@@ -53,7 +53,7 @@ def as_csv(report: Json) -> str:
     return text.getvalue()
 
 
-def _flattened(account: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+def _flattened(account: JsonObject, prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in account.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{key}_")
@@ -63,7 +63,7 @@ def _flattened(account: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
             yield prefix + key, round(value, 6) if isinstance(value, float) else value
 
 
-def _accounts(kind: str, accounts: Sequence[Json], text_columns: int) -> list[str]:
+def _accounts(kind: str, accounts: Sequence[JsonObject], text_columns: int) -> list[str]:
     heads, rows = figures.accounts_table(kind, accounts, "")
     heads, *rows = ([row[column] for column in _NARROW] for row in (heads, *rows))
     return aligned(heads, rows, text_columns)

@@ -9,7 +9,7 @@ from functools import partial
 from clues.base.errors import CluesError
 from clues.base.text import counted
 from clues.config import Config
-from clues.managers.plugin import Plugin, find_plugin
+from clues.managers.plugin import PluginFolder, find_plugin
 from clues.model.nodes import NodeReport, Seen
 from clues.model.settings import Manager
 from clues.setup import managers
@@ -96,11 +96,11 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
     return found.nodes
 
 
-def _script(plugin: Plugin, verb: str) -> str:
+def _script(plugin: PluginFolder, verb: str) -> str:
     return f"{plugin.folder / plugin.name}.{verb}"
 
 
-def _check_missing_scripts(plugin: Plugin) -> Iterator[Finding]:
+def _check_missing_scripts(plugin: PluginFolder) -> Iterator[Finding]:
     script = partial(_script, plugin)
     if not plugin.command("jobinfo"):
         text = f"{plugin.name} has no jobinfo script, so only announced jobs boot nodes"

@@ -123,7 +123,7 @@ def _try_wol(driver: WolDriver, node: str, is_up: bool) -> Finding:
         return ok("power", "the MAC is known")
     done = driver.ssh(node, "true")
     if done.status:
-        raise PowerError(f"ssh exited with {done.status}: {done.last_words}")
+        raise PowerError(f"ssh exited with {done.status}: {done.output_tail}")
     return ok("power", "the MAC is known, and ssh logs in")
 
 

@@ -13,7 +13,7 @@ from typing import Any, Optional
 from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, Refused, connect
 from clues.config import Config
-from clues.daemon.door import server_context
+from clues.daemon.access import server_context
 from clues.setup.findings import Finding, error, ok, warning
 from clues.store import Database
 from clues.store.database import FILE_NAME

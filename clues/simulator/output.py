@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from clues.base.durations import format_duration
 from clues.base.text import plain
 from clues.report import charts, page
-from clues.report.figures import Table, energy
+from clues.report.figures import TextTable as Table
+from clues.report.figures import energy
 from clues.report.tabular import aligned
 from clues.simulator.compare import frontier, waste_at
 from clues.simulator.results import DAY, Result

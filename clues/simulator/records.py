@@ -13,7 +13,7 @@ Lines = Iterator[tuple[int, str]]  # numbered from 1
 LARGEST = 1e10
 
 
-class Record(NamedTuple):
+class JobRow(NamedTuple):
     """A job that ran. Zero stands for what the log does not say."""
 
     submit: float
@@ -25,7 +25,7 @@ class Record(NamedTuple):
     start: Optional[float] = None
 
 
-class Machine(NamedTuple):
+class LoggedCluster(NamedTuple):
     """The cluster that a log's header describes. Zero is unknown."""
 
     nodes: int = 0
@@ -33,7 +33,7 @@ class Machine(NamedTuple):
 
 
 # A string is the cause for which a row is skipped.
-Entry = Union[Record, Machine, str]
+LogEntry = Union[JobRow, LoggedCluster, str]
 
 
 def number(text: str, line: int, field: str) -> float:

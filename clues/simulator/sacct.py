@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from typing import Optional
 
 from clues.base.errors import InputError
-from clues.simulator.records import LARGEST, Entry, Lines, Record, bad_value, number
+from clues.simulator.records import LARGEST, JobRow, Lines, LogEntry, bad_value, number
 
 COMMAND = (
     "sacct -a -X -P -S now-90days -o JobID,User,Submit,Start,End,Elapsed,Timelimit,NNodes,NCPUS"
@@ -46,7 +46,7 @@ def begins_at(line: str) -> bool:
     return len(words & _KNOWN) >= 2 and not line.startswith(("; ", "#", "$")) and " -" not in line
 
 
-def read(lines: Lines) -> Iterator[Entry]:
+def read(lines: Lines) -> Iterator[LogEntry]:
     line, heading = next(lines)
     table = _Table(line, heading)
     seen: set[tuple[str, ...]] = set()
@@ -145,7 +145,7 @@ class _Row:
         told = [self.text(fact) for fact in ("user", "limit") if fact in self._table.columns]
         return "." in name or (bool(told) and not told[-1])
 
-    def entry(self) -> Entry:
+    def entry(self) -> LogEntry:
         has = self._table.columns
         submit, start, end = self._time("submit"), self._time("start"), self._time("end")
         if submit is None:
@@ -157,7 +157,7 @@ class _Row:
         # Unlike the difference of two local times, Elapsed is right across a change of the clocks.
         run = self._duration("elapsed", 1) if "elapsed" in has else (end or 0) - (start or 0)
         tres = dict(item.partition("=")[::2] for item in self.text("tres").split(","))
-        return Record(
+        return JobRow(
             # A job that is held, or waits for another, needs no node yet.
             submit=max(submit, self._time("eligible") or submit),
             run=run,

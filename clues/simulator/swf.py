@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from clues.base.errors import InputError
-from clues.simulator.records import Entry, Lines, Machine, Record, number
+from clues.simulator.records import JobRow, Lines, LogEntry, LoggedCluster, number
 
 _FIELDS = 18
 _USED = {
@@ -27,14 +27,14 @@ def begins_at(line: str) -> bool:
     return bool(_HEADER.match(line) or _JOB.match(line))
 
 
-def read(lines: Lines) -> Iterator[Entry]:
+def read(lines: Lines) -> Iterator[LogEntry]:
     header = {"unixstarttime": 0, "maxnodes": 0, "maxprocs": 0}
     for line, text in lines:
         fields = text.split()
         if fields[0].startswith((";", "#")):
             if fact := _HEADER.match(text.strip()):
                 header[fact[1].lower()] = int(fact[2])
-                yield Machine(header["maxnodes"], header["maxprocs"])
+                yield LoggedCluster(header["maxnodes"], header["maxprocs"])
             continue
         if len(fields) < _FIELDS:
             raise InputError(f"line {line}: an SWF job has {_FIELDS} fields, not {len(fields)}")
@@ -44,7 +44,7 @@ def read(lines: Lines) -> Iterator[Entry]:
         if submit < 0:
             yield "no submit time"
         else:
-            yield Record(
+            yield JobRow(
                 submit=header["unixstarttime"] + submit,
                 run=run,
                 walltime=max(walltime, 0),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from clues.base.errors import InputError
 from clues.simulator import sacct, swf
-from clues.simulator.records import Entry, Lines, Machine, Record
+from clues.simulator.records import JobRow, Lines, LogEntry, LoggedCluster
 
 EXAMPLE = Path(__file__).with_name("example.swf")
 
@@ -76,7 +76,7 @@ def _numbered(text: io.TextIOBase) -> Lines:
             yield number, line.rstrip("\n")
 
 
-def _entries(lines: Lines) -> Iterator[Entry]:
+def _entries(lines: Lines) -> Iterator[LogEntry]:
     """Passes over titles and comments, up to the first line that shows the format."""
     stray = None
     for line in islice(lines, _MAX_PREAMBLE):
@@ -93,12 +93,12 @@ def _entries(lines: Lines) -> Iterator[Entry]:
     )
 
 
-def _fit(entries: Iterable[Entry], nodes: int, cores: int, most_jobs: int) -> Workload:
-    machine = Machine()
-    rows: list[tuple[int, Record]] = []  # each with its place in the file
+def _fit(entries: Iterable[LogEntry], nodes: int, cores: int, most_jobs: int) -> Workload:
+    machine = LoggedCluster()
+    rows: list[tuple[int, JobRow]] = []  # each with its place in the file
     unusable: list[tuple[int, str]] = []
     for place, entry in enumerate(entries):
-        if isinstance(entry, Machine):
+        if isinstance(entry, LoggedCluster):
             machine = entry
         elif isinstance(entry, str):
             unusable.append((place, entry))
@@ -132,7 +132,7 @@ def _fit(entries: Iterable[Entry], nodes: int, cores: int, most_jobs: int) -> Wo
     return workload
 
 
-def _most_in_use(records: list[Record], sizes: list[int]) -> int:
+def _most_in_use(records: list[JobRow], sizes: list[int]) -> int:
     steps = []
     for record, size in zip(records, sizes):
         if record.start is None:

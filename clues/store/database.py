@@ -36,7 +36,7 @@ class Database:
         self._shared: sqlite3.Connection | None = None
         # A writer must not depend on room in /tmp, and a report's sort must not fill the memory.
         self._scratch = "MEMORY" if create else "FILE"
-        with self._worded_errors():
+        with self._translated_errors():
             if create:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
@@ -79,7 +79,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._worded_errors(), self._connection() as sql:
+        with self._translated_errors(), self._connection() as sql:
             sql.execute(begin)
             try:
                 yield sql
@@ -118,7 +118,7 @@ class Database:
         return sql
 
     @contextmanager
-    def _worded_errors(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -133,7 +133,7 @@ class Database:
             raise self.damaged(error) from error
 
     def _prepare(self, create: bool) -> None:
-        with self._worded_errors(), self._connection() as sql:
+        with self._translated_errors(), self._connection() as sql:
             version = self._version(sql)
             if create and (finding := sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise self.damaged(" ".join(finding.split()))

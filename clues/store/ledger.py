@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from clues.store.series import SeriesWriter
-from clues.store.usage import Draw, Usage
+from clues.store.usage import Draw, UsageTotals
 
 
 class Ledger:
@@ -24,7 +24,7 @@ class Ledger:
     def advance(self, time: float) -> None:
         if time <= self.time:
             return
-        per_second = Usage()
+        per_second = UsageTotals()
         per_second.add({"seconds": 1})
         for draw, hosts in self._hosts_by_draw.items():
             per_second.add_time(draw, hosts)

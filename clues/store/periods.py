@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from clues.store.ledger import OPEN_SPANS
-from clues.store.usage import COLUMNS, FIGURES, Draw, Usage
+from clues.store.usage import COLUMNS, FIGURES, Draw, UsageTotals
 
 
 class Waits(NamedTuple):
@@ -24,7 +24,7 @@ class Period(NamedTuple):
     first: float | None  # the first and last recorded moment within it
     last: float | None
     recorded_seconds: float
-    usage: dict[tuple[str, str], Usage]  # by host and group
+    usage: dict[tuple[str, str], UsageTotals]  # by host and group
     waits: dict[tuple[str, str], Waits]  # likewise; a group has no host, and the cluster neither
     prorated: bool  # an end of the period cuts through a daily or monthly total
     imported: bool
@@ -38,7 +38,7 @@ def read_period(sql: Connection, start: float, end: float) -> Period:
         FROM runs WHERE finish > max(start, :start) AND start < :end""",
         ends,
     ).fetchone()
-    usage: defaultdict[tuple[str, str], Usage] = defaultdict(Usage)
+    usage: defaultdict[tuple[str, str], UsageTotals] = defaultdict(UsageTotals)
     _add_spans(sql, ends, usage)
     prorated = _add_totals(sql, ends, usage)
     rows = sql.execute(
@@ -53,7 +53,7 @@ def read_period(sql: Connection, start: float, end: float) -> Period:
 
 
 def _add_spans(
-    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], Usage]
+    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], UsageTotals]
 ) -> None:
     rows = sql.execute(
         f"""SELECT host, group_name, activity, watts, always_on_watts,
@@ -74,7 +74,7 @@ def _add_spans(
 
 
 def _add_totals(
-    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], Usage]
+    sql: Connection, ends: dict[str, float], usage: defaultdict[tuple[str, str], UsageTotals]
 ) -> bool:
     rows = sql.execute(
         f"""SELECT host, group_name, min(share), max(longest_boot),

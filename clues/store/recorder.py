@@ -17,7 +17,7 @@ from clues.store.series import STEPS, trim_series
 from clues.store.state import load_state, write_state
 from clues.store.usage import ENDINGS, draw_of
 
-Entry = Union[Save, Decision, Waited, ClockSet, Reconfigured]
+StoreEntry = Union[Save, Decision, Waited, ClockSet, Reconfigured]
 
 COMMIT_INTERVAL = 5  # seconds; a crash loses at most this much running time from the accounts
 _TIDY_INTERVAL = 60
@@ -59,9 +59,9 @@ class Recorder:
             if record.memory or record.state is not State.UNKNOWN
         }
         self._reopened: set[str] = set()
-        self._redraw_all()
+        self._update_all_draws()
 
-    def add(self, entry: Entry, now: float) -> None:
+    def add(self, entry: StoreEntry, now: float) -> None:
         self._ledger.advance(now + self._offset)
         if isinstance(entry, Save):
             self._values.update(entry.values)
@@ -78,7 +78,7 @@ class Recorder:
             self._reopened.update(self._hosts)
         else:
             self._settings = entry.settings
-            self._redraw_all()
+            self._update_all_draws()
 
     def commit(self, now: float) -> None:
         ledger = self._ledger
@@ -129,7 +129,7 @@ class Recorder:
         scopes = sorted({("", ""), *(("", group) for _, group in hosts), *hosts})
         self._waits.extend((self._ledger.time, *scope, waited.seconds) for scope in scopes)
 
-    def _redraw_all(self) -> None:
+    def _update_all_draws(self) -> None:
         for name, record in self._hosts.items():
             self._ledger.change(name, draw_of(record, self._settings.group_of(name)))
         self._reopened.update(self._hosts)

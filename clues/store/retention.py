@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Draw, Usage
+from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Draw, UsageTotals
 
 _SLICE = 2000  # rows
 _ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)
@@ -28,7 +28,7 @@ class Caps(NamedTuple):
     days: int = 500_000  # a row is one host's day
 
 
-class _Total(Usage):
+class _Total(UsageTotals):
     start, finish = float("inf"), float("-inf")
 
     def cover(self, start: float, finish: float) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from sqlite3 import Connection
 
-from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Usage
+from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, UsageTotals
 
 ALL_TIME = 0
 HOUR = 3600
@@ -20,9 +20,9 @@ class SeriesWriter:
 
     def __init__(self, steps: Iterable[int]) -> None:
         self._steps = tuple(steps)
-        self.unwritten: defaultdict[tuple[int, int], Usage] = defaultdict(Usage)
+        self.unwritten: defaultdict[tuple[int, int], UsageTotals] = defaultdict(UsageTotals)
 
-    def add_time(self, start: float, finish: float, per_second: Usage) -> None:
+    def add_time(self, start: float, finish: float, per_second: UsageTotals) -> None:
         self.unwritten[ALL_TIME, 0].add(per_second.figures, finish - start)
         for step in self._steps:
             first = int(max(start, finish - STEPS[step]) // step) * step
@@ -55,8 +55,8 @@ def trim_series(sql: Connection, now: float) -> None:
     )
 
 
-def all_time(sql: Connection) -> Usage:
-    return _sums(sql, ALL_TIME, 1, 0, 1).get(0, Usage())
+def all_time(sql: Connection) -> UsageTotals:
+    return _sums(sql, ALL_TIME, 1, 0, 1).get(0, UsageTotals())
 
 
 def first_step(sql: Connection) -> float:
@@ -67,7 +67,7 @@ def first_step(sql: Connection) -> float:
 
 def read_series(
     sql: Connection, start: float, end: float, points: int
-) -> tuple[int, dict[int, Usage]]:
+) -> tuple[int, dict[int, UsageTotals]]:
     """A step size that gives about `points` steps at most, and those that have data, by start."""
     stored = next((step for step, first in _oldest(sql).items() if first <= start), HOUR)
     step = stored * max(1, math.ceil((end - start) / points / stored))
@@ -79,14 +79,16 @@ def _oldest(sql: Connection) -> dict[int, float]:
     return {step: sql.execute(query, (math.inf, step)).fetchone()[0] for step in STEPS}
 
 
-def _sums(sql: Connection, stored: int, step: int, start: float, end: float) -> dict[int, Usage]:
+def _sums(
+    sql: Connection, stored: int, step: int, start: float, end: float
+) -> dict[int, UsageTotals]:
     names = ("seconds", *FIGURES)
     rows = sql.execute(
         f"""SELECT start / ?1 * ?1, {", ".join(f"sum({name})" for name in names)} FROM series
         WHERE step = ?2 AND start >= ?3 AND start < ?4 GROUP BY 1 ORDER BY 1""",
         (step, stored, start, end),
     )
-    steps: defaultdict[int, Usage] = defaultdict(Usage)
+    steps: defaultdict[int, UsageTotals] = defaultdict(UsageTotals)
     for edge, *amounts in rows:
         steps[edge].add(dict(zip(names, amounts)))
     return dict(steps)

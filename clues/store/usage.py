@@ -51,7 +51,7 @@ def activity_of(state: str, busy: bool) -> str:
     return ("busy" if busy else "idle") if state == State.ON else state
 
 
-class Usage:
+class UsageTotals:
     """FIGURES by name, the longest boot, and `seconds` where it is a step of the series."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.door import add_user, exchange, post
+from tests.support.raw_http import add_user, exchange, post
 from tests.support.scripts import eventually
 
 OLD_CLIENT = """

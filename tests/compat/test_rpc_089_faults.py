@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.door import add_user, answer, post, send
+from tests.support.raw_http import add_user, answer, post, send
 from tests.support.scripts import eventually, write_script
 
 

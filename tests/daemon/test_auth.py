@@ -8,7 +8,7 @@ from clues.client import HEARTBEAT_TOKEN, read_credential
 from clues.daemon.auth import FAILURE_DELAY
 from clues.store import Database, Role, Users
 from tests.support.cluster import Cluster
-from tests.support.door import add_user
+from tests.support.raw_http import add_user
 from tests.support.scripts import eventually
 
 READING = {"status": [None], "why": ["n1"], "history": [None, 0, 9], "report": [0, 0]}

@@ -13,14 +13,14 @@ from clues.daemon import auth, handler, hooks, passwords, web
 from clues.daemon.calls import Dispatcher
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log
-from tests.support.door import add_user, answer, exchange, post, send
+from tests.support.raw_http import add_user, answer, exchange, post, send
 from tests.support.scripts import eventually, write_script
 
 CONFIG = parse("[manager batch]", "clues.conf")
 
 
 class Stalled:
-    """The door of a daemon whose work waits until `go` is set."""
+    """The HTTP server of a daemon whose work waits until `go` is set."""
 
     def __init__(self):
         self.config, self.tls, self.lines, self.begun = CONFIG, None, [], []
@@ -28,7 +28,9 @@ class Stalled:
         self.log = Log(self.lines.append)
         self.listener = Listener("127.0.0.1", 0, False, self.log)
         self.url = f"http://127.0.0.1:{self.listener.port}"
-        self.listener.start(handler.Front(self, Dispatcher([self.slow, self.fill], self.log)).serve)
+        self.listener.start(
+            handler.HttpServer(self, Dispatcher([self.slow, self.fill], self.log)).serve
+        )
 
     def slow(self, caller, padding):
         self.begun.append(caller)
@@ -75,7 +77,7 @@ def test_four_large_calls_or_pages_are_served_at_once(daemon, monkeypatch, what)
 
 @pytest.mark.parametrize(
     ("limit", "value", "words"),
-    [("_LOGINS_WAITING", 1, "1 logins are already"), ("_LOGIN_PATIENCE", 1, "too many logins")],
+    [("_LOGINS_WAITING", 1, "1 logins are already"), ("_LOGIN_TIMEOUT", 1, "too many logins")],
 )
 def test_logins_queue_only_so_far_and_lock_nobody_out(
     daemon, tmp_path, monkeypatch, limit, value, words

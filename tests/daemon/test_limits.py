@@ -12,7 +12,7 @@ import pytest
 from clues.client import Refused
 from clues.daemon.codec import MAX_BYTES, MAX_ELEMENTS
 from tests.support.cluster import Cluster
-from tests.support.door import NEW_JOB, add_user, answer, connect, exchange, post, send
+from tests.support.raw_http import NEW_JOB, add_user, answer, connect, exchange, post, send
 from tests.support.scripts import eventually
 
 

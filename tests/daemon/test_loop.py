@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from clues.daemon.clock import Clock
+from clues.daemon.clock import SteadyClock
 from clues.daemon.log import Log
-from clues.daemon.loop import DISK_PATIENCE, Loop, NoAnswer
-from clues.daemon.systemd import Supervisor
+from clues.daemon.loop import DISK_TIMEOUT, Loop, NoAnswer
+from clues.daemon.systemd import SystemdNotifier
 from clues.model.actions import CheckPower, Drain, PowerOff, PowerOn, Read, Resume, Save
 from clues.model.events import ClockSet, DiskChanged, Switched
 from tests.support.scripts import eventually
@@ -18,7 +18,7 @@ from tests.support.scripts import eventually
 CHANGES = [Drain("m", ["a"]), Resume("m", ["b"]), PowerOn(["c"]), PowerOff(["d"])]
 
 
-class Rig(Clock):
+class Rig(SteadyClock):
     """Engine, writer and clock in one. A list posted as an event comes back as its actions."""
 
     added, error, skipped, stepped = 0, "", 0, 0
@@ -26,10 +26,8 @@ class Rig(Clock):
     def __init__(self, environment=None):
         super().__init__(lambda: time.time() + self.skipped + self.stepped)
         self.events, self.performed, self.lines = [], [], []
-        supervisor = Supervisor(environment or {})
-        self.loop = Loop(
-            self, self, self, Log(self.lines.append), supervisor, self.performed.append
-        )
+        notifier = SystemdNotifier(environment or {})
+        self.loop = Loop(self, self, self, Log(self.lines.append), notifier, self.performed.append)
 
     def __enter__(self):
         self.loop.start()
@@ -58,7 +56,7 @@ class Rig(Clock):
         self.added += 1
         self.last_added = entries
 
-    def close(self, patience):
+    def close(self, timeout):
         pass
 
     def settled(self):
@@ -97,7 +95,7 @@ def test_a_disk_that_hangs_counts_as_failed():
     with Rig() as rig:
         rig.loop.post([Save(), *CHANGES])
         rig.settled()
-        rig.loop.view(lambda engine: setattr(rig, "skipped", DISK_PATIENCE + 1))
+        rig.loop.view(lambda engine: setattr(rig, "skipped", DISK_TIMEOUT + 1))
         assert rig.settled() == CHANGES[:3]
         assert "has taken over" in rig.loop.disk_error
 

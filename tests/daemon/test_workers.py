@@ -1,12 +1,12 @@
 import threading
 
-from clues.daemon.workers import Pool, retry_starved_pools
+from clues.daemon.workers import WorkerPool, retry_starved_pools
 from tests.support.scripts import eventually
 
 
 def test_tasks_run_at_once_up_to_the_limit_and_the_rest_in_order():
     gate, started = threading.Semaphore(0), []
-    pool = Pool(3, print)
+    pool = WorkerPool(3, print)
     for number in range(6):
         pool.submit(lambda number=number: (started.append(number), gate.acquire()))
     eventually(lambda: len(started) == 3)
@@ -19,7 +19,7 @@ def test_tasks_run_at_once_up_to_the_limit_and_the_rest_in_order():
 
 
 def test_idle_threads_end_even_while_a_trickle_of_work_goes_on():
-    pool, together = Pool(20, print, idle_time=0.5), threading.Barrier(21)
+    pool, together = WorkerPool(20, print, idle_time=0.5), threading.Barrier(21)
     for _ in range(20):
         pool.submit(together.wait)
     together.wait(60)
@@ -31,7 +31,7 @@ def test_idle_threads_end_even_while_a_trickle_of_work_goes_on():
 
 def test_a_task_that_raises_is_reported_and_costs_nothing_else():
     seen = []
-    pool = Pool(1, seen.append)
+    pool = WorkerPool(1, seen.append)
     pool.submit(lambda: 1 / 0)
     pool.submit(lambda: seen.append("next"))
     eventually(lambda: len(seen) == 2)
@@ -39,7 +39,7 @@ def test_a_task_that_raises_is_reported_and_costs_nothing_else():
 
 
 def test_work_survives_a_moment_without_threads():
-    pool, done = Pool(1, print), threading.Event()
+    pool, done = WorkerPool(1, print), threading.Event()
     usual = threading.stack_size(2**60)  # no system can start such a thread
     try:
         pool.submit(done.set)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.door import has_namespaces
+from tests.support.raw_http import has_namespaces
 from tests.support.scripts import eventually
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from clues.managers.allowance import Allowance
 from clues.managers.each import for_each
-from clues.managers.kit import CommandError
 from clues.managers.memory import ANSWER_LIFE, answers, remembered
+from clues.managers.plugin_io import CommandError
 
 
 @pytest.fixture(autouse=True)

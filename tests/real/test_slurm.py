@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from clues.managers.kit import MARK
+from clues.managers.plugin_io import MARK
 from tests.support.scripts import write_script
 from tests.support.side_by_side import side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files

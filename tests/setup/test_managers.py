@@ -8,7 +8,7 @@ from clues.config import parse
 from clues.managers.plugin import find_plugin
 from clues.model.nodes import NodeReport, Seen
 from clues.setup import managers
-from clues.setup.managers.site import Site
+from clues.setup.managers.site import ManagerSite
 from tests.support.scripts import write_script
 
 
@@ -17,7 +17,7 @@ def check(tmp_path, monkeypatch):
     """The findings that are not fine, for an ordinary user called ana."""
     monkeypatch.setenv("PATH", f"{tmp_path}/path:{os.environ['PATH']}")
     monkeypatch.setattr(os, "geteuid", lambda: 1234)
-    monkeypatch.setattr(Site, "user", "ana")
+    monkeypatch.setattr(ManagerSite, "user", "ana")
 
     def run(name, keys="", **outputs):
         for command, output in outputs.items():

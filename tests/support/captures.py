@@ -2,7 +2,7 @@
 
 from clues.core import views
 from clues.core.engine import Engine
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.lines import Reader
 from clues.model.events import Reading, Tick
 from clues.model.settings import Manager, Settings
@@ -15,7 +15,7 @@ class Replay:
         self.outputs = outputs
         self.commands = []
         monkeypatch.setenv("CLUES_STATE_DIR", str(folder))
-        monkeypatch.setattr(kit, "run", self._run)
+        monkeypatch.setattr(plugin_io, "run", self._run)
 
     def _run(self, *command):
         line = " ".join(command)
@@ -23,7 +23,7 @@ class Replay:
         output = self.outputs[max(filter(line.startswith, self.outputs), key=len)]
         output = output(command) if callable(output) else output
         if output is None:
-            raise kit.CommandError(f"{command[0]} exited with 1")
+            raise plugin_io.CommandError(f"{command[0]} exited with 1")
         return output
 
 

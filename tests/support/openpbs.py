@@ -3,7 +3,7 @@
 import json
 import re
 
-from clues.managers.kit import MARK
+from clues.managers.plugin_io import MARK
 from tests.support.cluster import ROOT
 from tests.support.pbs import Replay, flat
 from tests.support.pbs_commands import as_text

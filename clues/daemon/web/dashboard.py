@@ -14,7 +14,7 @@ from clues.core import views
 from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report import figures
-from clues.report.accounts import Json, account, natural_order, timeline
+from clues.report.accounts import JsonObject, account, natural_order, timeline
 from clues.report.document import power_chart
 from clues.report.page import (
     Markup,
@@ -31,7 +31,7 @@ from clues.report.page import (
 from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import all_time, first_step, read_series
-from clues.store.usage import ACTIVITIES, Usage, activity_of
+from clues.store.usage import ACTIVITIES, UsageTotals, activity_of
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
 _SCRIPT = Path(__file__).with_name("dashboard.js").read_text(encoding="utf-8")
@@ -50,9 +50,9 @@ _MODES = {
 
 
 class _Past(NamedTuple):
-    total: Usage
-    steps: list[Json]
-    decisions: list[Json]
+    total: UsageTotals
+    steps: list[JsonObject]
+    decisions: list[JsonObject]
     error: str = ""
 
 
@@ -90,10 +90,10 @@ def _past(source: PageSource, now: float) -> _Past:
                 steps = timeline(*read_series(sql, start, now, _CHART_STEPS), start, now)
                 return _Past(all_time(sql), steps, decisions)
     except StoreError as error:
-        return _Past(Usage(), [], [], str(error))
+        return _Past(UsageTotals(), [], [], str(error))
 
 
-def _alerts(status: Json, past: _Past) -> Iterator[Markup]:
+def _alerts(status: JsonObject, past: _Past) -> Iterator[Markup]:
     stale = [each for each in status["managers"] if not each["ok"]]
     for tone, texts in (
         ("trouble", [f"Stale data from {each['name']}: {each['error']}" for each in stale]),
@@ -108,7 +108,9 @@ def _alerts(status: Json, past: _Past) -> Iterator[Markup]:
         yield from (tag("p", text, class_=f"alert {tone}") for text in texts if text)
 
 
-def _headlines(source: PageSource, status: Json, past: _Past) -> Iterator[tuple[str, str, str]]:
+def _headlines(
+    source: PageSource, status: JsonObject, past: _Past
+) -> Iterator[tuple[str, str, str]]:
     prices, counts = source.config.report, status["counts"]
     total = account(past.total, prices)
     worth = f"{figures.money(total['saved_money'])} {prices.currency}"
@@ -124,11 +126,11 @@ def _headlines(source: PageSource, status: Json, past: _Past) -> Iterator[tuple[
     yield "Jobs waiting", f"{waiting:,}", usual
 
 
-def _activity(node: Json) -> str:
+def _activity(node: JsonObject) -> str:
     return activity_of(node["state"], node["busy"])
 
 
-def _grid(nodes: Sequence[Json], now: float) -> Markup:
+def _grid(nodes: Sequence[JsonObject], now: float) -> Markup:
     # Nodes share few reasons, so each is sent once.
     kinds: dict[tuple[object, ...], int] = {}
     rows = []
@@ -167,8 +169,8 @@ def _cell(activity: str) -> Markup:
     return tag("i", class_=f"cell {activity}", aria_hidden="true")
 
 
-def _reasons(nodes: Sequence[Json]) -> Markup:
-    alike: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+def _reasons(nodes: Sequence[JsonObject]) -> Markup:
+    alike: defaultdict[tuple[str, str], list[JsonObject]] = defaultdict(list)
     for node in nodes:
         alike[_activity(node), node["code"]].append(node)
     rows = []
@@ -181,7 +183,7 @@ def _reasons(nodes: Sequence[Json]) -> Markup:
     return _list(rows, "No node has been read yet.")
 
 
-def _demand(status: Json) -> Markup:
+def _demand(status: JsonObject) -> Markup:
     rows = [
         (
             counted(need["jobs"], "job"),
@@ -193,14 +195,14 @@ def _demand(status: Json) -> Markup:
     return _list(rows, "No queued job is waiting for nodes.")
 
 
-def _manager(manager: Json) -> Markup:
+def _manager(manager: JsonObject) -> Markup:
     age = manager["read_age"]
     read = "never read" if age is None else f"read {figures.duration(age)} ago"
     waiting = f"{manager['queued_jobs']:,} queued, {manager['waiting_requests']:,} announced"
     return note(f"{manager['name']}: {waiting}; {read}.")
 
 
-def _decisions(decisions: Sequence[Json], now: float) -> Markup:
+def _decisions(decisions: Sequence[JsonObject], now: float) -> Markup:
     rows = []
     for each in reversed(decisions):
         day, clock = figures.moment(each["time"]).split()

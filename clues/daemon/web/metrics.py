@@ -9,10 +9,10 @@ from clues.base.text import plain
 from clues.core import views
 from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
-from clues.report.accounts import Json
+from clues.report.accounts import JsonObject
 from clues.store import Database, StoreError
 from clues.store.series import all_time
-from clues.store.usage import Usage
+from clues.store.usage import UsageTotals
 
 
 def render(source: PageSource) -> str:
@@ -32,7 +32,7 @@ def render(source: PageSource) -> str:
     return "".join(families)
 
 
-def _present(status: Json) -> Iterator[str]:
+def _present(status: JsonObject) -> Iterator[str]:
     yield _labelled("nodes", "Nodes in each state.", "state", status["counts"])
     yield _single("power_watts", "What the nodes draw, at the configured watts.", status["watts"])
     yield _single("always_on_power_watts", "The same if none were off.", status["always_on_watts"])
@@ -43,7 +43,7 @@ def _present(status: Json) -> Iterator[str]:
     yield _single("warnings", "Warnings that clues status shows.", len(status["warnings"]))
 
 
-def _managers(managers: list[Json]) -> Iterator[str]:
+def _managers(managers: list[JsonObject]) -> Iterator[str]:
     for name, key, meaning in (
         ("manager_up", "ok", "1 while the manager's last read is good and fresh."),
         ("read_age_seconds", "read_age", "Time since the manager was last read."),
@@ -54,7 +54,7 @@ def _managers(managers: list[Json]) -> Iterator[str]:
         yield _labelled(name, meaning, "manager", values)
 
 
-def _totals(usage: Usage) -> Iterator[str]:
+def _totals(usage: UsageTotals) -> Iterator[str]:
     used, always_on = usage["joules"], usage["always_on_joules"]
     yield _single("energy_used_joules_total", "What the nodes have used.", used)
     yield _single("energy_saved_joules", "Against always-on; a boot lowers it.", always_on - used)

@@ -14,11 +14,11 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.memory import ASKING_TIME, remembered
 
 _AT_ONCE = 64
-_PATIENCE = "5"  # seconds for one host
+_PING_TIMEOUT = "5"  # seconds for one host
 
 
 def start_times(up: Collection[str], drained: Collection[str]) -> dict[str, str]:
@@ -43,8 +43,10 @@ def start_times(up: Collection[str], drained: Collection[str]) -> dict[str, str]
 
 
 def _ping(host: str) -> str:
-    with suppress(kit.CommandError):
-        said = kit.run("timeout", _PATIENCE, "qping", "-info", host, _port(), "execd", "1")
+    with suppress(plugin_io.CommandError):
+        said = plugin_io.run(
+            "timeout", _PING_TIMEOUT, "qping", "-info", host, _port(), "execd", "1"
+        )
         if found := re.search(r"^start time:.*\((\d+)\)", said, re.MULTILINE):
             return found[1]
     return ""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from clues.managers import kit
+from clues.managers import plugin_io
 
 UNLIMITED = 1e12
 
@@ -65,7 +65,7 @@ def parse_xml(text: str) -> ElementTree.Element:
     try:
         return ElementTree.fromstring(_NOT_XML.sub("\ufffd", text))
     except ElementTree.ParseError as error:
-        raise kit.CommandError(f"Grid Engine's output is not XML: {error}") from None
+        raise plugin_io.CommandError(f"Grid Engine's output is not XML: {error}") from None
 
 
 def batches(names: Iterable[str]) -> list[list[str]]:
@@ -74,10 +74,10 @@ def batches(names: Iterable[str]) -> list[list[str]]:
 
 
 def complexes() -> dict[str, Complex]:
-    rows = (line.split() for line in kit.run("qconf", "-sc").splitlines() if line[:1] != "#")
+    rows = (line.split() for line in plugin_io.run("qconf", "-sc").splitlines() if line[:1] != "#")
     found = {row[0]: Complex(*row[:7]) for row in rows if len(row) >= 7}
     if "slots" not in found:
-        raise kit.CommandError("qconf -sc did not list the complexes")
+        raise plugin_io.CommandError("qconf -sc did not list the complexes")
     return found
 
 
@@ -95,7 +95,7 @@ def objects(text: str) -> list[dict[str, str]]:
 def show(option: str, names: Iterable[str]) -> list[dict[str, str]]:
     """The named objects, as in `show("-se", hosts)`."""
     commands = ([word for name in batch for word in (option, name)] for batch in batches(names))
-    return [found for words in commands for found in objects(kit.run("qconf", *words))]
+    return [found for words in commands for found in objects(plugin_io.run("qconf", *words))]
 
 
 def assignments(text: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Optional
 from xml.etree.ElementTree import Element
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.gridengine import agents, config
 from clues.managers.gridengine.config import UNLIMITED, Complex, number, resource
 from clues.managers.memory import remembered
@@ -30,20 +30,20 @@ class Instance(NamedTuple):
     states: frozenset[str]
 
 
-class Value(NamedTuple):
+class ComplexValue(NamedTuple):
     source: str  # h for host or g for global; then c consumable, f fixed, l load
     text: str
 
 
 @dataclass
-class Host:
+class GridEngineHost:
     name: str
     queues: dict[str, Instance]
-    values: dict[str, Value]
-    ours: frozenset[str] = frozenset()  # the queues that we disabled
+    values: dict[str, ComplexValue]
+    disabled_by_us: frozenset[str] = frozenset()  # the queues that we disabled
 
     @property
-    def marked(self) -> frozenset[str]:
+    def queues_in_mark(self) -> frozenset[str]:
         mark = self.values.get(MARK)
         return frozenset(mark.text.split(SEPARATOR) if mark else ())
 
@@ -61,7 +61,8 @@ class Host:
         return {
             name: queue
             for name, queue in self.queues.items()
-            if queue.slots and not (queue.states - set("d" * (name in self.ours))) & _CLOSED
+            if queue.slots
+            and not (queue.states - set("d" * (name in self.disabled_by_us))) & _CLOSED
         }
 
     def offers(self, name: str) -> bool:
@@ -70,42 +71,44 @@ class Host:
         return own or bool(_QUEUE_LIMIT.fullmatch(name))
 
 
-def read_hosts(lapsed: dict[str, Any]) -> dict[str, Host]:
+def read_hosts(lapsed: dict[str, Any]) -> dict[str, GridEngineHost]:
     """All hosts, `global` among them. `lapsed` is the memory of that name, and is updated.
 
     Enabling a queue by hand leaves our mark behind. Once that has been seen, the mark no longer
     counts for that queue, so that an admin who disables it later is not taken for us.
     """
-    listing = config.parse_xml(kit.run("qhost", "-xml", "-q", "-F"))
+    listing = config.parse_xml(plugin_io.run("qhost", "-xml", "-q", "-F"))
     try:
         hosts = {host.name: host for host in map(_host, listing.iter("host"))}
     except (KeyError, ValueError) as error:
-        raise kit.CommandError(f"cannot read the output of qhost: {error}") from None
+        raise plugin_io.CommandError(f"cannot read the output of qhost: {error}") from None
     if "global" not in hosts:
-        raise kit.CommandError("qhost did not list the hosts")
+        raise plugin_io.CommandError("qhost did not list the hosts")
     for host in hosts.values():
-        host.ours = (host.marked & host.disabled).difference(lapsed.pop(host.name, ()))
-        if host.marked - host.ours:
-            lapsed[host.name] = sorted(host.marked - host.ours)
+        host.disabled_by_us = (host.queues_in_mark & host.disabled).difference(
+            lapsed.pop(host.name, ())
+        )
+        if host.queues_in_mark - host.disabled_by_us:
+            lapsed[host.name] = sorted(host.queues_in_mark - host.disabled_by_us)
     return hosts
 
 
-def current_hosts() -> dict[str, Host]:
+def current_hosts() -> dict[str, GridEngineHost]:
     with remembered("lapsed") as lapsed:
         return read_hosts(lapsed)
 
 
-def _host(element: Element) -> Host:
+def _host(element: Element) -> GridEngineHost:
     queues = {}
     for queue in element.iter("queue"):
         facts = {value.attrib["name"]: value.text or "" for value in queue}
         slots, used = float(facts["slots"]), float(facts["slots_used"])
         queues[queue.attrib["name"]] = Instance(slots, used, frozenset(facts["state_string"]))
     values = {
-        value.attrib["name"]: Value(value.attrib["dominance"], value.text or "")
+        value.attrib["name"]: ComplexValue(value.attrib["dominance"], value.text or "")
         for value in element.iter("resourcevalue")
     }
-    return Host(element.attrib["name"], queues, values)
+    return GridEngineHost(element.attrib["name"], queues, values)
 
 
 def nodeinfo(_: Sequence[str]) -> Iterator[str]:
@@ -117,16 +120,19 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         for host in config.show("-se", (host.name for host in hosts))
     }
     up = [host.name for host in hosts if not host.down]
-    starts = agents.start_times(up, drained={host.name for host in hosts if host.ours})
+    starts = agents.start_times(up, drained={host.name for host in hosts if host.disabled_by_us})
     for host in hosts:
         try:
             yield _line(host, starts.get(host.name), limits[host.name], complexes)
         except (KeyError, ValueError):
-            yield kit.node_line(host.name, "unknown", {})
+            yield plugin_io.node_line(host.name, "unknown", {})
 
 
 def _line(
-    host: Host, started: Optional[str], limits: Mapping[str, str], complexes: Mapping[str, Complex]
+    host: GridEngineHost,
+    started: Optional[str],
+    limits: Mapping[str, str],
+    complexes: Mapping[str, Complex],
 ) -> str:
     usable = host.open_queues
     sizes = [queue.slots for queue in (usable or host.queues).values()]
@@ -138,7 +144,7 @@ def _line(
         for name, value in host.values.items()
         if name in limits
     )
-    down = host.down or (started == "" and bool(host.ours) and not used)
+    down = host.down or (started == "" and bool(host.disabled_by_us) and not used)
     crowded = not down and all(queue.states & _CROWDED for queue in usable.values())
     free = 0.0 if taken or (usable and crowded) else max(0.0, total - used)
     if any(queue.states - _CLOSED - _CROWDED - {"u"} for queue in host.queues.values()):
@@ -150,7 +156,7 @@ def _line(
     fields: dict[str, object] = {
         "total_slots": total,
         "free_slots": free,
-        "drained": bool(host.ours) and host.disabled == host.queues.keys(),
+        "drained": bool(host.disabled_by_us) and host.disabled == host.queues.keys(),
         "started": started,
         "queues": sorted(usable),
     }
@@ -160,10 +166,12 @@ def _line(
     for name, kind in complexes.items():
         if kind.counted and host.offers(name):
             fields.update(_amounts(host, kind, limits.get(name), bool(used)))
-    return kit.node_line(host.name, state, {**_attributes(host, limits, complexes), **fields})
+    return plugin_io.node_line(host.name, state, {**_attributes(host, limits, complexes), **fields})
 
 
-def _amounts(host: Host, kind: Complex, limit: Optional[str], in_use: bool) -> dict[str, float]:
+def _amounts(
+    host: GridEngineHost, kind: Complex, limit: Optional[str], in_use: bool
+) -> dict[str, float]:
     name = resource(kind.name)
     if limit is None:
         return {f"total_{name}": UNLIMITED}
@@ -175,7 +183,7 @@ def _amounts(host: Host, kind: Complex, limit: Optional[str], in_use: bool) -> d
 
 
 def _attributes(
-    host: Host, limits: Mapping[str, str], complexes: Mapping[str, Complex]
+    host: GridEngineHost, limits: Mapping[str, str], complexes: Mapping[str, Complex]
 ) -> dict[str, object]:
     """What does not change with load, for the expressions of `clues new-job`."""
     fixed = [name for name in limits if complexes[name].consumable == "NO" and name != MARK]

@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Optional
 
 from clues.base.nodelist import fold
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.allowance import Allowance
 from clues.managers.gridengine import config, matching, queue
 from clues.managers.gridengine.config import UNLIMITED, number, resource
 from clues.managers.gridengine.hosts import current_hosts
-from clues.managers.gridengine.queue import Details, Entry
+from clues.managers.gridengine.queue import Details, QstatEntry
 from clues.managers.memory import answers
 
 # The load values that stay known while a host is off.
@@ -22,7 +22,7 @@ _STATIC = re.compile(r"arch|num_proc|(mem|swap|virtual)_total|m_(socket|core|thr
 _LOAD = re.compile(r"cpu|(np_)?load_\w+|(mem|swap|virtual)_(free|used)|m_topology_inuse")
 
 Fields = dict[str, object]
-Parts = list[tuple[int, Fields]]  # vnodes, and what each needs
+GridEngineParts = list[tuple[int, Fields]]  # vnodes, and what each needs
 Places = dict[str, list[str]]  # the queues that a job may use on each host
 
 
@@ -52,7 +52,7 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
     unstarted = {job.number: job for job in entries if not job.running}
     waiting = [job for job in entries if not job.running and job.state in ("qw", "Rq")]
     if waiting:
-        for name, lines in Demand(running).lines(waiting, bool(reservations)):
+        for name, lines in GridEngineDemand(running).lines(waiting, bool(reservations)):
             del unstarted[name]
             yield from lines
     for job in unstarted.values():
@@ -62,15 +62,15 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
 def _line(
     name: str, state: str, vnodes: int, time: int, user: str, spec: Mapping[str, object]
 ) -> str:
-    clauses = kit.clauses({**spec, "job_user": user})
-    return kit.job_line("gridengine", name, state, vnodes, time, clauses)
+    clauses = plugin_io.clauses({**spec, "job_user": user})
+    return plugin_io.job_line("gridengine", name, state, vnodes, time, clauses)
 
 
-def _plain_line(name: str, state: str, job: Entry) -> str:
+def _plain_line(name: str, state: str, job: QstatEntry) -> str:
     return _line(name, state, job.slots, job.time, job.user, {"job_walltime": _walltime(job)})
 
 
-def _walltime(job: Entry) -> Optional[int]:
+def _walltime(job: QstatEntry) -> Optional[int]:
     with suppress(ValueError):
         seconds = number(job.requests.get("h_rt") or job.requests.get("s_rt", ""))
         if 0 < seconds < 1e8:
@@ -78,10 +78,10 @@ def _walltime(job: Entry) -> Optional[int]:
     return None
 
 
-class Demand:
+class GridEngineDemand:
     """Works out what the waiting jobs would use, in the scheduler's order."""
 
-    def __init__(self, running: Sequence[Entry]) -> None:
+    def __init__(self, running: Sequence[QstatEntry]) -> None:
         self.complexes = config.complexes()
         self.hosts = current_hosts()
         # A wholly closed host is offline, which the engine knows and can give as the reason.
@@ -94,13 +94,15 @@ class Demand:
         for name, value in self.hosts["global"].values.items():
             if name in self.complexes and self.complexes[name].counted:
                 self.left[name] = self.complexes[name].amount(value.text)
-        scheduler = config.objects(kit.run("qconf", "-ssconf"))
+        scheduler = config.objects(plugin_io.run("qconf", "-ssconf"))
         self.jobs_per_user = sum(int(found.get("maxujobs", 0)) for found in scheduler)
         self.in_use: Counter[str] = Counter()
         for job in running:
             self.in_use.update(self._shares(job, job.environment, job.slots))
 
-    def lines(self, waiting: Sequence[Entry], reserved: bool) -> Iterator[tuple[str, list[str]]]:
+    def lines(
+        self, waiting: Sequence[QstatEntry], reserved: bool
+    ) -> Iterator[tuple[str, list[str]]]:
         """The number and lines of each job that would start if it had hosts."""
         jobs = {job.number: job for job in waiting}
         copies: Counter[str] = Counter()
@@ -113,7 +115,7 @@ class Demand:
         changing = self._changing()
         questions = {n: matching.question(job, self.complexes, changing) for n, job in jobs.items()}
         known = answers(((jobs[n].user, text) for n, text in questions.items()), matching.ask)
-        plans: dict[tuple[object, ...], tuple[Optional[Layout], Parts]] = {}
+        plans: dict[tuple[object, ...], tuple[Optional[Layout], GridEngineParts]] = {}
         for name, job in jobs.items():
             extra, answer = details.get(name, Details()), known.get(questions[name])
             if answer is None or extra.reservation:  # a reservation calls for its own hosts
@@ -135,14 +137,16 @@ class Demand:
                     specs = ((vnodes, {**spec, **facts}) for vnodes, spec in parts)
                     yield name, [_line(name, "Q", n, job.time, job.user, spec) for n, spec in specs]
 
-    def _plan(self, job: Entry, answer: Mapping[str, Any]) -> tuple[Optional[Layout], Parts]:
+    def _plan(
+        self, job: QstatEntry, answer: Mapping[str, Any]
+    ) -> tuple[Optional[Layout], GridEngineParts]:
         """A job with nowhere to go asks for keywords that name the cause, which no node has."""
         if layout := self._best(job, answer["ways"]):
             return layout, self._parts(job, layout)
         unmet = [f"unmet.{resource(what)}" for what in self._unmet(job, answer)]
         return None, [(1, {"keywords": unmet})]
 
-    def _unmet(self, job: Entry, answer: Mapping[str, Any]) -> Sequence[str]:
+    def _unmet(self, job: QstatEntry, answer: Mapping[str, Any]) -> Sequence[str]:
         if not answer["ways"]:
             return list(answer["unmet"]) or ["combination"]
         return ["pe" if self._places(job, answer["ways"][0]["instances"]) else "queue"]
@@ -157,11 +161,11 @@ class Demand:
         }
         return frozenset(sensed.union(filter(_LOAD.fullmatch, self.complexes)))
 
-    def _exclusive(self, job: Entry) -> tuple[str, ...]:
+    def _exclusive(self, job: QstatEntry) -> tuple[str, ...]:
         kinds = (self.complexes[name] for name in job.requests if name in self.complexes)
         return tuple(k.name for k in kinds if k.relation == "EXCL" and number(job.requests[k.name]))
 
-    def _places(self, job: Entry, instances: Iterable[str]) -> Places:
+    def _places(self, job: QstatEntry, instances: Iterable[str]) -> Places:
         places: Places = {}
         for instance in instances:
             name, _, host = instance.partition("@")
@@ -172,7 +176,7 @@ class Demand:
             places = able or places  # a site may set it on queues, which qhost does not show
         return places
 
-    def _best(self, job: Entry, ways: Sequence[Mapping[str, Any]]) -> Optional[Layout]:
+    def _best(self, job: QstatEntry, ways: Sequence[Mapping[str, Any]]) -> Optional[Layout]:
         """A job runs in one environment. Of several that match, take the one nearest to ready."""
         layouts = [layout for way in ways for layout in self._layout(job, way)]
 
@@ -192,7 +196,7 @@ class Demand:
 
         return max(sorted(layouts, key=lambda one: one.slots), key=nearness, default=None)
 
-    def _layout(self, job: Entry, way: Mapping[str, Any]) -> Iterator[Layout]:
+    def _layout(self, job: QstatEntry, way: Mapping[str, Any]) -> Iterator[Layout]:
         places, masters = self._places(job, way["instances"]), self._places(job, way["masters"])
         rule = way.get("allocation_rule", "$pe_slots")
         each = int(rule) if rule.isdecimal() else 1
@@ -205,17 +209,17 @@ class Demand:
             each = slots if rule == "$pe_slots" else each
             yield Layout(slots // each, each, rule.isdecimal(), places, masters, way)
 
-    def _amounts(self, job: Entry) -> Iterator[tuple[config.Complex, float]]:
+    def _amounts(self, job: QstatEntry) -> Iterator[tuple[config.Complex, float]]:
         for name, kind in self.complexes.items():
             if kind.counted and (amount := kind.amount(job.requests.get(name, kind.default))) > 0:
                 yield kind, amount
 
     @staticmethod
-    def _shares(job: Entry, environment: str, slots: int) -> dict[str, int]:
+    def _shares(job: QstatEntry, environment: str, slots: int) -> dict[str, int]:
         """A task's part of the limits that are not consumables. No complex's name has a space."""
         return {f"user {job.user}": 1, f"job {job.number}": 1, f"pe {environment}": slots}
 
-    def _grant(self, job: Entry, layout: Layout, copies: int, throttle: int) -> int:
+    def _grant(self, job: QstatEntry, layout: Layout, copies: int, throttle: int) -> int:
         slots = layout.vnodes * layout.slots
         shares = self._shares(job, layout.environment.get("pe_name", ""), slots)
         limits = self.jobs_per_user, throttle, float(layout.environment.get("slots", 0))
@@ -225,7 +229,7 @@ class Demand:
         costs = {k.name: n * (slots if k.consumable == "YES" else 1) for k, n in self._amounts(job)}
         return self.left.grant({**costs, **shares}, copies)
 
-    def _parts(self, job: Entry, layout: Layout) -> Parts:
+    def _parts(self, job: QstatEntry, layout: Layout) -> GridEngineParts:
         """The master task is a part of its own where it needs more than the others."""
         master = self._spec(job, layout, layout.master_places, master=True)
         other = self._spec(job, layout, layout.places, master=False)
@@ -233,7 +237,7 @@ class Demand:
             return [(layout.vnodes, master)]
         return [(1, master), (layout.vnodes - 1, other)]
 
-    def _spec(self, job: Entry, layout: Layout, places: Places, master: bool) -> Fields:
+    def _spec(self, job: QstatEntry, layout: Layout, places: Places, master: bool) -> Fields:
         spec: Fields = {"slots": layout.slots}
         for kind, amount in self._amounts(job):
             # Otherwise it is counted by queue or over the cluster, and not by host.

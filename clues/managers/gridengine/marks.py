@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from tempfile import NamedTemporaryFile
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.each import for_each
 from clues.managers.gridengine import config
-from clues.managers.gridengine.hosts import MARK, SEPARATOR, Host, read_hosts
+from clues.managers.gridengine.hosts import MARK, SEPARATOR, GridEngineHost, read_hosts
 from clues.managers.memory import remembered
 
 
@@ -24,39 +24,41 @@ def resume(names: Sequence[str]) -> None:
 
 def _define_mark() -> None:
     with NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.write(f"{kit.run('qconf', '-sc')}\n{MARK} {MARK} STRING == NO NO NONE 0\n")
+        file.write(f"{plugin_io.run('qconf', '-sc')}\n{MARK} {MARK} STRING == NO NO NONE 0\n")
         file.flush()
-        kit.run("qconf", "-Mc", file.name)
+        plugin_io.run("qconf", "-Mc", file.name)
 
 
-def _for_each(names: Sequence[str], change: Callable[[Host], bool]) -> None:
+def _for_each(names: Sequence[str], change: Callable[[GridEngineHost], bool]) -> None:
     """`change` says whether it rewrote the mark."""
     with remembered("lapsed") as lapsed:
         hosts = read_hosts(lapsed)
 
         def one(name: str) -> None:
             if name not in hosts:
-                raise kit.CommandError("not an execution host")
+                raise plugin_io.CommandError("not an execution host")
             if change(hosts[name]):
                 lapsed.pop(name, None)
 
         for_each(names, one)
 
 
-def _disable(host: Host) -> bool:
+def _disable(host: GridEngineHost) -> bool:
     enabled = host.queues.keys() - host.disabled
     if not enabled or not host.open_queues:
         return False
-    mark = SEPARATOR.join(sorted(host.ours | enabled))
-    kit.run("qconf", "-mattr", "exechost", "complex_values", f"{MARK}={mark}", host.name)
-    kit.run("qmod", "-d", *(f"{queue}@{host.name}" for queue in sorted(enabled)))
+    mark = SEPARATOR.join(sorted(host.disabled_by_us | enabled))
+    plugin_io.run("qconf", "-mattr", "exechost", "complex_values", f"{MARK}={mark}", host.name)
+    plugin_io.run("qmod", "-d", *(f"{queue}@{host.name}" for queue in sorted(enabled)))
     return True
 
 
-def _enable(host: Host) -> bool:
-    if host.ours:
-        kit.run("qmod", "-e", *(f"{queue}@{host.name}" for queue in sorted(host.ours)))
-    if host.marked:
+def _enable(host: GridEngineHost) -> bool:
+    if host.disabled_by_us:
+        plugin_io.run(
+            "qmod", "-e", *(f"{queue}@{host.name}" for queue in sorted(host.disabled_by_us))
+        )
+    if host.queues_in_mark:
         mark = f"{MARK}={host.values[MARK].text}"
-        kit.run("qconf", "-dattr", "exechost", "complex_values", mark, host.name)
+        plugin_io.run("qconf", "-dattr", "exechost", "complex_values", mark, host.name)
     return True

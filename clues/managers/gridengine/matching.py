@@ -11,17 +11,17 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.gridengine import config
 from clues.managers.gridengine.config import Complex
-from clues.managers.gridengine.queue import Entry
+from clues.managers.gridengine.queue import QstatEntry
 
 # qselect matches no host on a value that changes with load, and a host that is off has none.
 # What a host has free when idle is close to its total.
 _TOTALS = {f"{kind}_free": f"{kind}_total" for kind in ("mem", "swap", "virtual")}
 
 
-def question(job: Entry, complexes: Mapping[str, Complex], changing: frozenset[str]) -> str:
+def question(job: QstatEntry, complexes: Mapping[str, Complex], changing: frozenset[str]) -> str:
     """Equal for jobs that may run in the same places. `changing` names the load values."""
     requests = {}
     for name, value in job.requests.items():
@@ -62,7 +62,7 @@ def _in(queues: list[str]) -> list[str]:
 def _environments(pattern: str) -> list[dict[str, str]]:
     if not pattern:
         return [{}]
-    names = kit.run("qconf", "-spl").split()
+    names = plugin_io.run("qconf", "-spl").split()
     meant = (n for n in names if any(fnmatchcase(n, p) for p in re.findall(r"[^|()\s]+", pattern)))
     kept = ("pe_name", "slots", "allocation_rule")
     return [{key: found.get(key, "") for key in kept} for found in config.show("-sp", meant)]
@@ -70,8 +70,8 @@ def _environments(pattern: str) -> list[dict[str, str]]:
 
 def _select(*options: str) -> list[str]:
     try:
-        return kit.run("qselect", *options).split()
-    except (kit.CommandError, UnicodeError):
+        return plugin_io.run("qselect", *options).split()
+    except (plugin_io.CommandError, UnicodeError):
         # It exits 1 for no match and for a value that it cannot read, as it does for no qmaster.
-        kit.run("qselect")
+        plugin_io.run("qselect")
         return []

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple, Optional
 from xml.etree.ElementTree import Element
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.gridengine import config
 from clues.managers.ranges import count_indices
 
@@ -21,7 +21,7 @@ _RANGE = re.compile(r"(\d+)(?:-(\d+))?")
 
 
 @dataclass
-class Entry:
+class QstatEntry:
     """One running task, or those waiting tasks of a job that are in the same state."""
 
     number: str
@@ -50,7 +50,7 @@ class Details(NamedTuple):
     throttle: int = 0
 
 
-class Reservation(NamedTuple):
+class AdvanceReservation(NamedTuple):
     number: str
     user: str
     start: int
@@ -68,28 +68,28 @@ def _epoch(local: Optional[str]) -> int:
 
 
 def _qstat(*options: str) -> str:
-    text = kit.run("qstat", "-xml", *options, "-u", "*")
+    text = plugin_io.run("qstat", "-xml", *options, "-u", "*")
     if not re.search(r"</queue_info>.*</job_info>\s*</job_info>\s*$", text, re.DOTALL):
-        raise kit.CommandError("qstat did not print a whole list of jobs")
+        raise plugin_io.CommandError("qstat did not print a whole list of jobs")
     return text
 
 
-def entries() -> Iterator[Entry]:
+def entries() -> Iterator[QstatEntry]:
     """In the scheduler's order. Each is read alone, so that an odd one spoils no other."""
     # -s overrides any choice of states in the site's sge_qstat file.
     for text in _ENTRY.findall(_qstat("-r", "-s", "prs")):
-        with suppress(kit.CommandError, KeyError, ValueError, OverflowError):
+        with suppress(plugin_io.CommandError, KeyError, ValueError, OverflowError):
             yield _entry(config.parse_xml(text))
 
 
-def _entry(job: Element) -> Entry:
+def _entry(job: Element) -> QstatEntry:
     def written(element: Element) -> str:
         return (element.text or "").replace("%lt;", "<")
 
     parallel = job.find("granted_pe")
     if parallel is None:
         parallel = job.find("requested_pe")
-    return Entry(
+    return QstatEntry(
         number=str(int(job.findtext("JB_job_number", ""))),
         state=job.findtext("state", ""),
         running=bool(job.findtext("queue_name")),
@@ -115,7 +115,7 @@ def details(numbers: Iterable[str]) -> dict[str, Details]:
     found = {}
     for batch in config.batches(numbers):
         _, *parts = re.split(
-            r"<JB_job_number>(\d+)<", kit.run("qstat", "-xml", "-j", ",".join(batch))
+            r"<JB_job_number>(\d+)<", plugin_io.run("qstat", "-xml", "-j", ",".join(batch))
         )
         for number, text in zip(parts[::2], parts[1::2]):
             tags = ("JB_ar", "JB_execution_time", "JB_ja_task_concurrency")
@@ -124,11 +124,11 @@ def details(numbers: Iterable[str]) -> dict[str, Details]:
     return found
 
 
-def reservations() -> Iterator[Reservation]:
-    summary = config.parse_xml(kit.run("qrstat", "-xml", "-u", "*"))
+def reservations() -> Iterator[AdvanceReservation]:
+    summary = config.parse_xml(plugin_io.run("qrstat", "-xml", "-u", "*"))
     numbers = [element.text or "" for element in summary.iter("id")]
     for batch in config.batches(numbers):
-        text = kit.run("qrstat", "-xml", "-ar", ",".join(batch))
+        text = plugin_io.run("qrstat", "-xml", "-ar", ",".join(batch))
         # A user's resource requests are printed here unescaped.
         for part in re.findall(r"<ar_summary>.*?</ar_summary>", text, re.DOTALL):
             fields = dict(re.findall(r"<(\w+)>([^<]*)</\1>", part)[::-1])
@@ -139,4 +139,6 @@ def reservations() -> Iterator[Reservation]:
                 times = (_epoch(fields[f"{name}_time"]) for name in ("start", "end", "submission"))
                 start, end, submitted = times
                 if fields["state"] not in ("x", "d"):  # ended or deleted
-                    yield Reservation(fields["id"], fields["owner"], start, end, submitted, slots)
+                    yield AdvanceReservation(
+                        fields["id"], fields["owner"], start, end, submitted, slots
+                    )

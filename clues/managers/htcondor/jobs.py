@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Optional
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.allowance import Allowance
 from clues.managers.htcondor.machines import resource
 from clues.managers.htcondor.matching import matcher
@@ -28,7 +28,7 @@ _TEXTS = ("Owner", "ConcurrencyLimits", "Requirements")
 
 
 @dataclass
-class Job:
+class CondorJob:
     schedd: str
     prefix: str  # tells the jobs of several schedds apart
     numbers: dict[str, float]  # without those that are not positive numbers
@@ -56,35 +56,35 @@ class Job:
     def question(self) -> str:
         """Equal for jobs that match the same machines."""
         requests = [pair for pair in self.numbers.items() if pair[0].startswith("Request")]
-        kin = self.numbers.get("AutoClusterId", self.cluster), self["JobUniverse"]
-        key = repr((self.schedd, self.user, kin, requests, self.requirements))
+        autocluster = self.numbers.get("AutoClusterId", self.cluster), self["JobUniverse"]
+        key = repr((self.schedd, self.user, autocluster, requests, self.requirements))
         return hashlib.sha256(key.encode()).hexdigest()[:24]
 
 
-def read_jobs(resources: Sequence[str]) -> Iterator[Job]:
+def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
     # `condor_q -global` trusts the collector's old news of which schedds have jobs.
-    schedds = sorted(kit.run("condor_status", "-schedd", "-af", "Name").split())
+    schedds = sorted(plugin_io.run("condor_status", "-schedd", "-af", "Name").split())
     if not schedds:
-        raise kit.CommandError("the collector lists no schedd")
+        raise plugin_io.CommandError("the collector lists no schedd")
     names = [*_NUMBERS, *(f"Request{name}" for name in resources)]
     # A user can set any attribute to any text. So HTCondor turns each into a number or escapes it.
     columns = [*(f"real({name})" for name in names), *(f"unparse({name})" for name in _TEXTS)]
     for schedd in schedds:
         prefix = f"{schedd}#" if len(schedds) > 1 else ""
-        text = kit.run("condor_q", "-allusers", "-name", schedd, "-af:t", *columns)
+        text = plugin_io.run("condor_q", "-allusers", "-name", schedd, "-af:t", *columns)
         rows = [line.split("\t") for line in text.split("\n") if line]
         jobs = [_job(schedd, prefix, names, row) for row in rows if len(row) == len(columns)]
         if rows and not jobs:
-            raise kit.CommandError(f"cannot read the output of condor_q: {text[:80]!r}")
+            raise plugin_io.CommandError(f"cannot read the output of condor_q: {text[:80]!r}")
         yield from jobs
 
 
-def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> Job:
+def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> CondorJob:
     *cells, owner, limits, requirements = row
     numbers = {name: value for name, cell in zip(names, cells) if (value := _positive(cell))}
     costs = re.findall(r"([\w.]+)(?::([\d.]+))?", limits.lower()) if limits[:1] == '"' else []
     units = {name: _positive(cost) or 1 for name, cost in costs}
-    return Job(schedd, prefix, numbers, owner.strip('"'), units, requirements)
+    return CondorJob(schedd, prefix, numbers, owner.strip('"'), units, requirements)
 
 
 def _positive(text: str) -> Optional[float]:
@@ -129,7 +129,12 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
 
 
 def _waiting_line(
-    job: Job, machines: str, needs: Mapping[str, object], copies: int, left: Allowance, now: float
+    job: CondorJob,
+    machines: str,
+    needs: Mapping[str, object],
+    copies: int,
+    left: Allowance,
+    now: float,
 ) -> str:
     start = job["DeferralTime"] - job["DeferralPrepTime"]
     if machines and start <= now:
@@ -142,7 +147,7 @@ def _waiting_line(
     return _line(job, "Q", {**needs, **where, "job_not_before": later, "job_count": count})
 
 
-def _unmade(job: Job, present: int) -> int:
+def _unmade(job: CondorJob, present: int) -> int:
     """Jobs of a late-materialising cluster that would appear as soon as these started."""
     if not job["JobMaterializeNextProcId"] or job["JobMaterializePaused"]:
         return 0
@@ -150,11 +155,11 @@ def _unmade(job: Job, present: int) -> int:
     return max(0, min(rest, (job["JobMaterializeLimit"] or rest + present) - present))
 
 
-def _concurrency_limits(jobs: Sequence[Job]) -> Allowance:
+def _concurrency_limits(jobs: Sequence[CondorJob]) -> Allowance:
     names = {name for job in jobs for name in job.limits}
     if not names:
         return Allowance()
-    dump = kit.run("condor_config_val", "-negotiator", "-expand", "-dump", "LIMIT").lower()
+    dump = plugin_io.run("condor_config_val", "-negotiator", "-expand", "-dump", "LIMIT").lower()
     settings = dict(re.findall(r"^(\S+) = (\d+(?:\.\d+)?)$", dump, re.MULTILINE))
     limits = Allowance()
     for name in names:
@@ -165,7 +170,7 @@ def _concurrency_limits(jobs: Sequence[Job]) -> Allowance:
     return limits
 
 
-def _line(job: Job, state: str, spec: Mapping[str, object]) -> str:
+def _line(job: CondorJob, state: str, spec: Mapping[str, object]) -> str:
     walltime = job["AllowedExecuteDuration"] or job["AllowedJobDuration"]
     fields = {
         "slots": job.numbers.get("RequestCpus", 1),
@@ -175,4 +180,6 @@ def _line(job: Job, state: str, spec: Mapping[str, object]) -> str:
     }
     vnodes = job["MinHosts"] if job["JobUniverse"] == _PARALLEL else 1
     stamp = (state == "R" and job["JobCurrentStartDate"]) or job["QDate"]
-    return kit.job_line("htcondor", job.name, state, vnodes or 1, stamp, kit.clauses(fields))
+    return plugin_io.job_line(
+        "htcondor", job.name, state, vnodes or 1, stamp, plugin_io.clauses(fields)
+    )

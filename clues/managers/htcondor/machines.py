@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from clues.managers import kit
+from clues.managers import plugin_io
 
 Ad = Mapping[str, Any]  # with names in lower case, as HTCondor ignores their case
 
@@ -23,7 +23,7 @@ _STATES = frozenset(
 
 
 @dataclass
-class Machine:
+class CondorMachine:
     name: str
     ads: list[Ad]
 
@@ -49,7 +49,7 @@ class Machine:
     def holder(self) -> str:
         """Whose drain stands: "us", "other" or nobody's."""
         reasons = [ad.get("drainreason", "") for ad in self.ads if ad.get("draining") is True]
-        return "other" if set(reasons) - {kit.MARK} else "us" if reasons else ""
+        return "other" if set(reasons) - {plugin_io.MARK} else "us" if reasons else ""
 
     @property
     def closed(self) -> bool:
@@ -107,29 +107,31 @@ def resource(name: str) -> str:
     return "mem" if name == "memory" else name
 
 
-def read_machines() -> dict[str, Machine]:
+def read_machines() -> dict[str, CondorMachine]:
     ads = _slots(_USUAL)
     if (names := resources(ads)) != _USUAL:
         ads = _slots(names)
     # After a power cut, the collector keeps the ads of slots that the next startd never makes.
-    born: dict[str, int] = {}
+    started: dict[str, int] = {}
     for ad in ads:
-        born[_startd(ad)] = max(born.get(_startd(ad), 0), ad.get("daemonstarttime", 0))
-    machines: dict[str, Machine] = {}
+        started[_startd(ad)] = max(started.get(_startd(ad), 0), ad.get("daemonstarttime", 0))
+    machines: dict[str, CondorMachine] = {}
     for ad in ads:
-        if ad.get("daemonstarttime", 0) == born[_startd(ad)]:
-            machines.setdefault(ad["machine"], Machine(ad["machine"], [])).ads.append(ad)
+        if ad.get("daemonstarttime", 0) == started[_startd(ad)]:
+            machines.setdefault(ad["machine"], CondorMachine(ad["machine"], [])).ads.append(ad)
     return machines
 
 
 def _slots(names: Iterable[str]) -> list[Ad]:
     amounts = [prefix + name for name in sorted(names) for prefix in ("", "Total", "TotalSlot")]
-    text = kit.run("condor_status", "-json", "-attributes", ",".join([*_ATTRIBUTES, *amounts]))
+    text = plugin_io.run(
+        "condor_status", "-json", "-attributes", ",".join([*_ATTRIBUTES, *amounts])
+    )
     try:
         # No slots at all is no output at all.
         ads = [{key.lower(): ad[key] for key in ad} for ad in json.loads(text.strip() or "[]")]
     except (ValueError, TypeError, AttributeError) as error:
-        raise kit.CommandError(f"cannot read the output of condor_status: {error}") from None
+        raise plugin_io.CommandError(f"cannot read the output of condor_status: {error}") from None
     return [ad for ad in ads if "name" in ad and "machine" in ad]
 
 

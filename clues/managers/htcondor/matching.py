@@ -13,15 +13,15 @@ from tempfile import TemporaryDirectory
 from typing import Any, Optional
 
 from clues.base.nodelist import fold
-from clues.managers import kit
-from clues.managers.htcondor.machines import Machine, long_ads
+from clues.managers import plugin_io
+from clues.managers.htcondor.machines import CondorMachine, long_ads
 from clues.managers.memory import remembered
 
 _FEW = 50  # more machines than this are fetched with the whole pool
 _ROW = re.compile(r"^(\S+) +\w+ +\d+ +\d+ +([\d.]+) *$", re.MULTILINE)
 
 
-def save_ads(machines: Sequence[Machine], inventory: dict[str, Any]) -> None:
+def save_ads(machines: Sequence[CondorMachine], inventory: dict[str, Any]) -> None:
     """Copy the ads of those that are new, restarted, or idle for the first time."""
     due = {}
     for machine in machines:
@@ -34,7 +34,9 @@ def save_ads(machines: Sequence[Machine], inventory: dict[str, Any]) -> None:
     if not due:
         return
     chosen = f'stringListMember(Machine, "{",".join(due)}")' if len(due) < _FEW else "true"
-    text = kit.run("condor_status", "-long", "-constraint", f"DynamicSlot =!= true && {chosen}")
+    text = plugin_io.run(
+        "condor_status", "-long", "-constraint", f"DynamicSlot =!= true && {chosen}"
+    )
     found: dict[str, list[dict[str, str]]] = {}
     for ad in long_ads(text):
         found.setdefault(ad.get("machine", "").strip('"'), []).append(_emptied(ad))
@@ -59,7 +61,7 @@ def _write(path: Path, ads: Iterable[Mapping[str, str]]) -> str:
     return os.fspath(path)
 
 
-class Matcher:
+class CondorMatcher:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -75,7 +77,9 @@ class Matcher:
 
     def machines(self, schedd: str, job: str) -> Optional[str]:
         """The folded names of those that could run the job. None if it has left the queue."""
-        ad = next(long_ads(kit.run("condor_q", "-allusers", "-name", schedd, "-long", job)), None)
+        ad = next(
+            long_ads(plugin_io.run("condor_q", "-allusers", "-name", schedd, "-long", job)), None
+        )
         if ad is None or not self._slots:
             return None
         ad["jobstatus"] = "1"
@@ -83,10 +87,10 @@ class Matcher:
             ad.update(deferraltime=str(int(time.time()) + 600), deferralpreptime="600")
         files = ["-jobads", _write(self._folder / "job", [ad]), "-slotads", self._slots_file]
         try:
-            table = kit.run(
+            table = plugin_io.run(
                 "condor_q", "-allusers", *files, "-analyze:summary", "-reverse", "-wide"
             )
-        except kit.CommandError:
+        except plugin_io.CommandError:
             return ""  # no server is involved, so the fault is in this one job's ad
         matched = (self._slots.get(slot) for slot, both in _ROW.findall(table) if float(both))
         parallel = ad.get("jobuniverse") == "11"
@@ -98,6 +102,6 @@ class Matcher:
 
 
 @contextmanager
-def matcher() -> Iterator[Matcher]:
+def matcher() -> Iterator[CondorMatcher]:
     with TemporaryDirectory(prefix="clues-") as folder:
-        yield Matcher(Path(folder))
+        yield CondorMatcher(Path(folder))

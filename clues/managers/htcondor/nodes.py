@@ -10,17 +10,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Optional
 
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.each import for_each
 from clues.managers.htcondor import matching
-from clues.managers.htcondor.machines import Machine, read_machines, resource, resources
+from clues.managers.htcondor.machines import CondorMachine, read_machines, resource, resources
 from clues.managers.memory import remembered
 
-Record = dict[str, Any]
+MachineRecord = dict[str, Any]
 
 # The startd checks this and drains in one step, so no job can be evicted.
 _NO_CLAIM = 'State == "Unclaimed"'
-_NEWS_TIME = 15  # seconds
+_COLLECTOR_TIMEOUT = 15  # seconds
 _REFUSALS = ("check expression is false", "already in progress")
 
 
@@ -28,11 +28,13 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     with remembered("machines") as inventory:
         machines = _survey(inventory)
         gone = inventory.keys() - machines.keys()
-        masters = kit.run("condor_status", "-master", "-af", "Machine").split() if gone else []
+        masters = (
+            plugin_io.run("condor_status", "-master", "-af", "Machine").split() if gone else []
+        )
     for name in sorted(inventory.keys() | machines.keys()):
         record, machine = inventory.get(name), machines.get(name)
         if record is None or (machine and not machine.understood):
-            yield kit.node_line(name, "unknown", {})
+            yield plugin_io.node_line(name, "unknown", {})
         elif machine:
             yield _live_line(machine, record)
         else:
@@ -43,10 +45,10 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
                 "free_slots": record["size"]["total_slots"],
                 "drained": record["holder"] == "us",
             }
-            yield kit.node_line(name, state, {**record["size"], **fields})
+            yield plugin_io.node_line(name, state, {**record["size"], **fields})
 
 
-def _survey(inventory: dict[str, Record]) -> dict[str, Machine]:
+def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
     """The machines that are up. It brings the inventory up to date."""
     machines = read_machines()
     oldest = _oldest_live_ad(machines)
@@ -67,16 +69,16 @@ def _survey(inventory: dict[str, Record]) -> dict[str, Machine]:
     return up
 
 
-def _oldest_live_ad(machines: Mapping[str, Machine]) -> float:
+def _oldest_live_ad(machines: Mapping[str, CondorMachine]) -> float:
     """After a power cut, an ad stays for a quarter of an hour. Two missed updates give it away."""
-    patience = time.time() - 60
-    if all(machine.latest("lastheardfrom") > patience for machine in machines.values()):
-        return patience
-    interval = kit.run("condor_config_val", "UPDATE_INTERVAL").strip()
-    return patience - 2 * int(interval) if interval.isdecimal() else 0
+    cutoff = time.time() - 60
+    if all(machine.latest("lastheardfrom") > cutoff for machine in machines.values()):
+        return cutoff
+    interval = plugin_io.run("condor_config_val", "UPDATE_INTERVAL").strip()
+    return cutoff - 2 * int(interval) if interval.isdecimal() else 0
 
 
-def _size(machine: Machine) -> dict[str, object]:
+def _size(machine: CondorMachine) -> dict[str, object]:
     first = machine.parents[0]
     return {
         "total_slots": machine.total("cpus"),
@@ -96,7 +98,7 @@ def _claims(slots: Sequence[Mapping[str, Any]]) -> int:
     )
 
 
-def _live_line(machine: Machine, record: Record) -> str:
+def _live_line(machine: CondorMachine, record: MachineRecord) -> str:
     fields = dict(record["size"])
     free = machine.free("cpus")
     if machine.occupied:
@@ -109,8 +111,8 @@ def _live_line(machine: Machine, record: Record) -> str:
     fields["started"] = machine.latest("daemonstarttime") or None
     fields["drained"] = machine.holder == "us" and all(ad.get("draining") for ad in machine.parents)
     if machine.holder == "other" or (machine.closed and not machine.holder):
-        return kit.node_line(machine.name, "offline", fields)
-    return kit.node_line(machine.name, "free" if free else "busy", fields)
+        return plugin_io.node_line(machine.name, "offline", fields)
+    return plugin_io.node_line(machine.name, "free" if free else "busy", fields)
 
 
 def drain(names: Sequence[str]) -> None:
@@ -121,13 +123,15 @@ def resume(names: Sequence[str]) -> None:
     _for_each(names, _resume)
 
 
-def _for_each(names: Sequence[str], change: Callable[[Optional[Machine], Record], None]) -> None:
+def _for_each(
+    names: Sequence[str], change: Callable[[Optional[CondorMachine], MachineRecord], None]
+) -> None:
     with remembered("machines") as inventory:
         machines = _survey(inventory)
 
         def one(name: str) -> None:
             if name not in inventory:
-                raise kit.CommandError("this machine has never been seen")
+                raise plugin_io.CommandError("this machine has never been seen")
             if inventory[name]["holder"] != "other":
                 change(machines.get(name), inventory[name])
 
@@ -137,31 +141,33 @@ def _for_each(names: Sequence[str], change: Callable[[Optional[Machine], Record]
 
 def _await_collector(holders: Mapping[str, str]) -> None:
     """The next read must show the change, and a startd takes a second or so to send it."""
-    deadline = time.monotonic() + _NEWS_TIME
+    deadline = time.monotonic() + _COLLECTOR_TIMEOUT
     while holders and time.monotonic() < deadline:
         time.sleep(0.3)
         now = read_machines()
         holders = {n: want for n, want in holders.items() if n in now and now[n].holder != want}
 
 
-def _drain(machine: Optional[Machine], record: Record) -> None:
+def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> None:
     if machine and machine.closed and not machine.holder:
         return
     for slot in machine.startds if machine else ():
         try:
             if not slot.get("draining"):
-                kit.run("condor_drain", "-check", _NO_CLAIM, "-reason", kit.MARK, slot["name"])
-        except kit.CommandError as error:
+                plugin_io.run(
+                    "condor_drain", "-check", _NO_CLAIM, "-reason", plugin_io.MARK, slot["name"]
+                )
+        except plugin_io.CommandError as error:
             if any(refusal in str(error) for refusal in _REFUSALS):
                 return
             raise
     record["holder"] = "us"
 
 
-def _resume(machine: Optional[Machine], record: Record) -> None:
+def _resume(machine: Optional[CondorMachine], record: MachineRecord) -> None:
     for slot in machine.startds if machine else ():
         if slot.get("draining"):
             # With the id, a drain that replaced ours since the collector's last news is kept.
             request = str(slot.get("drainingrequestid"))
-            kit.run("condor_drain", "-cancel", "-request-id", request, slot["name"])
+            plugin_io.run("condor_drain", "-cancel", "-request-id", request, slot["name"])
     record["holder"] = ""

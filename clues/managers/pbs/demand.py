@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from clues.managers.allowance import Allowance
-from clues.managers.kit import clauses, job_line
-from clues.managers.pbs.formats import Record, amount, section, true, walltime, word
+from clues.managers.pbs.formats import PbsRecord, amount, section, true, walltime, word
+from clues.managers.plugin_io import clauses, job_line
 
 # Each part is a number of vnodes and the clauses of its spec.
-Parts = tuple[tuple[int, tuple[str, ...]], ...]
+PbsParts = tuple[tuple[int, tuple[str, ...]], ...]
 
 SERVER = ""  # the name under which the server's settings stand beside the queues'
 
@@ -25,10 +25,10 @@ _BLOCKED = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class PbsJob(NamedTuple):
     """One job or array, as its manager's own reader understands it."""
 
-    parts: Parts = ((1, ()),)
+    parts: PbsParts = ((1, ()),)
     time: int = 0
     waiting: int = 0  # copies that wait in state Q
     running: int = 0
@@ -36,16 +36,16 @@ class Entry(NamedTuple):
 
 def job_lines(
     manager: str,
-    jobs: Mapping[str, Record],
-    scopes: Mapping[str, Record],
-    read: Callable[[Record], Entry],
+    jobs: Mapping[str, PbsRecord],
+    scopes: Mapping[str, PbsRecord],
+    read: Callable[[PbsRecord], PbsJob],
 ) -> Iterator[str]:
     entries = {}
     for name, job in jobs.items():
         try:
             entries[name] = read(job)
         except (ValueError, ArithmeticError):
-            entries[name] = Entry()  # one odd job must not hide the others
+            entries[name] = PbsJob()  # one odd job must not hide the others
     limits = _Limits(scopes)
     for name, entry in entries.items():
         limits.count_running(jobs[name], entry.running)
@@ -63,11 +63,11 @@ def job_lines(
             yield job_line(manager, name, state, vnodes, entry.time, [*spec, *clauses(facts)])
 
 
-def _user(job: Record) -> str:
+def _user(job: PbsRecord) -> str:
     return word(job.get("euser") or job.get("Job_Owner", "").partition("@")[0])
 
 
-def _may_start(job: Record, scopes: Mapping[str, Record]) -> bool:
+def _may_start(job: PbsRecord, scopes: Mapping[str, PbsRecord]) -> bool:
     queue = scopes.get(job.get("queue", ""), {})
     return (
         queue.get("queue_type", "").lower().startswith("e")
@@ -83,17 +83,17 @@ class _Limits:
     no node can take would use up a limit, and the jobs behind it would never get a node.
     """
 
-    def __init__(self, scopes: Mapping[str, Record]) -> None:
+    def __init__(self, scopes: Mapping[str, PbsRecord]) -> None:
         self._scopes = scopes
         self._running: Counter[str] = Counter()
         self._limits: dict[tuple[str, str], dict[str, float]] = {}
-        self._left: dict[tuple[str, Parts], Allowance] = {}
+        self._left: dict[tuple[str, PbsParts], Allowance] = {}
 
-    def count_running(self, job: Record, copies: int) -> None:
+    def count_running(self, job: PbsRecord, copies: int) -> None:
         for scope in (SERVER, job.get("queue", "")) if copies else ():
             self._running.update({f"{scope} jobs": copies, f"{scope} user {_user(job)}": copies})
 
-    def grant(self, job: Record, entry: Entry) -> int:
+    def grant(self, job: PbsRecord, entry: PbsJob) -> int:
         queue, user = job["queue"], _user(job)
         if (queue, user) not in self._limits:
             self._limits[queue, user] = {**self._room(SERVER, user), **self._room(queue, user)}

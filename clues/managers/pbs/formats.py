@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from typing import Optional
 
-from clues.managers.kit import CommandError, run
+from clues.managers.plugin_io import CommandError, run
 
-Record = dict[str, str]
+PbsRecord = dict[str, str]
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)(?:([kmgtp]?)([bw])|([kmgtp]))", re.IGNORECASE)
 _WORD_BYTES = 8
 
 
-def query(heading: str, *command: str) -> dict[str, Record]:
+def query(heading: str, *command: str) -> dict[str, PbsRecord]:
     """A listing's records by name: a line that begins with `heading`, then `  key = value`."""
-    records: dict[str, Record] = {}
-    record: Record = {}
+    records: dict[str, PbsRecord] = {}
+    record: PbsRecord = {}
     text = run(*command)
     # Only a newline ends a line, whatever else a user's variables hold. A tab continues one.
     for line in text.replace("\n\t", "").split("\n"):
@@ -34,7 +34,7 @@ def unreadable(command: tuple[str, ...], text: str) -> CommandError:
     return CommandError(f"cannot read the output of {' '.join(command)}: {text.strip()[:100]!r}")
 
 
-def section(record: Record, name: str) -> Record:
+def section(record: PbsRecord, name: str) -> PbsRecord:
     """The values whose keys are `name.KEY`."""
     prefix = f"{name}."
     return {key[len(prefix) :]: value for key, value in record.items() if key.startswith(prefix)}
@@ -59,7 +59,7 @@ def mebibytes(text: str) -> float:
     return size
 
 
-def walltime(job: Record) -> Optional[float]:
+def walltime(job: PbsRecord) -> Optional[float]:
     """Seconds, from `[[[DD:]HH:]MM:]SS`."""
     text = job.get("Resource_List.walltime", "")
     if not re.fullmatch(r"(\d{1,9}:){0,3}\d{1,9}(\.\d+)?", text):
@@ -82,7 +82,7 @@ def short(host: str) -> str:
     return host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0].lower()
 
 
-def exec_hosts(job: Record) -> list[tuple[str, str]]:
+def exec_hosts(job: PbsRecord) -> list[tuple[str, str]]:
     """The hosts of a job that has started, each with its slots: `n1/0-1+n2/2`."""
     places = (place.partition("/") for place in job.get("exec_host", "").split("+") if place)
     return [(short(host), slots) for host, _, slots in places]

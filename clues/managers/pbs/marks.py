@@ -5,22 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from clues.managers.kit import MARK, run
+from clues.managers.plugin_io import MARK, run
 
 _MARKED = re.compile(rf"{re.escape(MARK)}(?: \(was: (.*)\))?", re.DOTALL)
 
 
-def marked(note: str) -> str:
-    note = unmarked(note)
+def with_mark(note: str) -> str:
+    note = without_mark(note)
     return f"{MARK} (was: {note})" if note else MARK
 
 
-def is_marked(note: str) -> bool:
+def has_mark(note: str) -> bool:
     """A note that someone has replaced or added to is theirs."""
     return bool(_MARKED.fullmatch(note))
 
 
-def unmarked(note: str) -> str:
+def without_mark(note: str) -> str:
     found = _MARKED.fullmatch(note)
     return (found[1] or "") if found else note
 

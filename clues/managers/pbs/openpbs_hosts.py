@@ -11,10 +11,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from clues.managers.kit import CommandError, node_line, run
 from clues.managers.memory import remembered
-from clues.managers.pbs.formats import Record, amount, exec_hosts, query, section, short, true, word
-from clues.managers.pbs.marks import is_marked, marked, unmarked, write_notes
+from clues.managers.pbs.formats import (
+    PbsRecord,
+    amount,
+    exec_hosts,
+    query,
+    section,
+    short,
+    true,
+    word,
+)
+from clues.managers.pbs.marks import has_mark, with_mark, without_mark, write_notes
+from clues.managers.plugin_io import CommandError, node_line, run
 
 MARK_RESOURCE = "clues_mark"
 KEEP_ALIVE = "keep_alive"
@@ -37,17 +46,17 @@ def keyword(resource: str, value: str) -> str:
     return word(resource if value.lower() == "true" else f"{resource}:{value}")
 
 
-def _states(vnode: Record) -> set[str]:
+def _states(vnode: PbsRecord) -> set[str]:
     return set(vnode.get("state", "").lower().replace(" ", "").split(","))
 
 
 @dataclass
-class Host:
+class OpenPbsHost:
     name: str
-    vnodes: dict[str, Record] = field(default_factory=dict)
+    vnodes: dict[str, PbsRecord] = field(default_factory=dict)
 
     @property
-    def live(self) -> list[Record]:
+    def live(self) -> list[PbsRecord]:
         """A stale vnode is one that the host no longer has."""
         vnodes = list(self.vnodes.values())
         return [vnode for vnode in vnodes if "stale" not in _states(vnode)] or vnodes
@@ -73,16 +82,18 @@ class Host:
         return bool(self.values(f"resources_available.{MARK_RESOURCE}"))
 
     @property
-    def ours(self) -> bool:
+    def drained_by_us(self) -> bool:
         return (
             all("offline" in _states(vnode) for vnode in self.live)
-            and all(map(is_marked, self.comments))
+            and all(map(has_mark, self.comments))
             and bool(self.comments or self.has_mark_resource)
         )
 
     @property
-    def foreign(self) -> bool:
-        return bool(self.states & (_NOT_OURS if self.ours else {"offline", "sleep", *_NOT_OURS}))
+    def closed_by_others(self) -> bool:
+        return bool(
+            self.states & (_NOT_OURS if self.drained_by_us else {"offline", "sleep", *_NOT_OURS})
+        )
 
     @property
     def down(self) -> bool:
@@ -94,31 +105,31 @@ class Host:
 
     @property
     def stale_mark(self) -> bool:
-        return not self.ours and (self.has_mark_resource or self.stale_comment)
+        return not self.drained_by_us and (self.has_mark_resource or self.stale_comment)
 
     @property
     def stale_comment(self) -> bool:
-        return "offline" not in self.states and is_marked(self.comment)
+        return "offline" not in self.states and has_mark(self.comment)
 
 
-def read_hosts() -> dict[str, Host]:
-    hosts: dict[str, Host] = {}
+def read_hosts() -> dict[str, OpenPbsHost]:
+    hosts: dict[str, OpenPbsHost] = {}
     for name, vnode in query("", "pbsnodes", "-av").items():
         if vnode:
             host = vnode.get("resources_available.host", name)
-            hosts.setdefault(host, Host(host)).vnodes[name] = vnode
+            hosts.setdefault(host, OpenPbsHost(host)).vnodes[name] = vnode
     return hosts
 
 
-def read_queues() -> dict[str, Record]:
+def read_queues() -> dict[str, PbsRecord]:
     return query("Queue:", "qstat", "-Qf")
 
 
-def read_server() -> Record:
+def read_server() -> PbsRecord:
     return next(iter(query("Server:", "qstat", "-Bf").values()), {})
 
 
-def read_jobs() -> dict[str, Record]:
+def read_jobs() -> dict[str, PbsRecord]:
     # The JSON form can be broken by one job's name or variables; this one cannot.
     return query("Job Id:", "qstat", "-f", "-w")
 
@@ -137,7 +148,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         and not RESERVATION_QUEUE.fullmatch(name)
     ]
     # A suspended job has given its resources back, so only the queue is sure to show it.
-    looks_empty = any(not (host.down or host.in_use or host.foreign) for host in hosts)
+    looks_empty = any(not (host.down or host.in_use or host.closed_by_others) for host in hosts)
     jobs = read_jobs().values() if looks_empty else ()
     held = {
         name for job in jobs if job.get("job_state") in _ON_NODES for name, _ in exec_hosts(job)
@@ -146,7 +157,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         yield _host_line(host, open_queues, host.in_use or short(host.name) in held)
 
 
-def _host_line(host: Host, open_queues: list[str], in_use: bool) -> str:
+def _host_line(host: OpenPbsHost, open_queues: list[str], in_use: bool) -> str:
     attributes: dict[str, object] = {}
     keywords: set[str] = set()
     total: dict[str, float] = {}
@@ -183,13 +194,13 @@ def _host_line(host: Host, open_queues: list[str], in_use: bool) -> str:
         **{f"total_{name}": size for name, size in total.items()},
         **{f"free_{name}": size for name, size in free.items()},
         "off_when_idle": "n" if held_on else None,
-        "drained": host.ours,
+        "drained": host.drained_by_us,
     }
     return node_line(host.name, _state(host, free_slots), fields)
 
 
-def _state(host: Host, free_slots: float) -> str:
-    if host.foreign:
+def _state(host: OpenPbsHost, free_slots: float) -> str:
+    if host.closed_by_others:
         return "offline"
     if host.states - _KNOWN:
         return "unknown"
@@ -208,7 +219,8 @@ def drain(names: Sequence[str]) -> None:
             host
             for host in _named(names)
             # Taking a node offline would degrade the reservation that it holds.
-            if not (host.ours or host.foreign) and (host.down or not host.values("resv"))
+            if not (host.drained_by_us or host.closed_by_others)
+            and (host.down or not host.values("resv"))
         ]
         try:
             _set_mark_resource(hosts, True)
@@ -216,17 +228,17 @@ def drain(names: Sequence[str]) -> None:
             with suppress(CommandError):  # it may exist, and then the second failure says why
                 run("qmgr", "-c", f"create resource {MARK_RESOURCE} type=string,flag=h")
             _set_mark_resource(hosts, True)
-        write_notes("-o -C", {host.name: marked(host.comment) for host in hosts})
+        write_notes("-o -C", {host.name: with_mark(host.comment) for host in hosts})
 
 
 def resume(names: Sequence[str]) -> None:
     with remembered("marks"):
         named = _named(names)
-        hosts = [host for host in named if host.ours]
-        write_notes("-r -C", {host.name: unmarked(host.comment) for host in hosts})
+        hosts = [host for host in named if host.drained_by_us]
+        write_notes("-r -C", {host.name: without_mark(host.comment) for host in hosts})
         _set_mark_resource([host for host in hosts if host.has_mark_resource], False)
     # A node that comes back starts no scheduling cycle. This does, but would also end a pause.
-    if not all(host.foreign for host in named) and true(read_server().get("scheduling")):
+    if not all(host.closed_by_others for host in named) and true(read_server().get("scheduling")):
         run("qmgr", "-c", "set server scheduling=true")
 
 
@@ -235,15 +247,15 @@ def _remove_stale_marks() -> None:
     with remembered("marks"):
         hosts = [host for host in read_hosts().values() if host.stale_mark]
         _set_mark_resource([host for host in hosts if host.has_mark_resource], False)
-        write_notes("-C", {h.name: unmarked(h.comment) for h in hosts if h.stale_comment})
+        write_notes("-C", {h.name: without_mark(h.comment) for h in hosts if h.stale_comment})
 
 
-def _named(names: Sequence[str]) -> list[Host]:
+def _named(names: Sequence[str]) -> list[OpenPbsHost]:
     hosts = read_hosts()
     return [hosts[name] for name in names if name in hosts]
 
 
-def _set_mark_resource(hosts: Iterable[Host], present: bool) -> None:
+def _set_mark_resource(hosts: Iterable[OpenPbsHost], present: bool) -> None:
     key = f"resources_available.{MARK_RESOURCE}"
     for host in hosts:
         for name, vnode in host.vnodes.items():

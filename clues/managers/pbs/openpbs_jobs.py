@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
 
-from clues.managers.kit import clauses
-from clues.managers.pbs.demand import SERVER, Entry, job_lines
-from clues.managers.pbs.formats import Record, amount, section, short, true, word
+from clues.managers.pbs.demand import SERVER, PbsJob, job_lines
+from clues.managers.pbs.formats import PbsRecord, amount, section, short, true, word
 from clues.managers.pbs.openpbs_hosts import (
     RESERVATION_QUEUE,
-    Host,
+    OpenPbsHost,
     keyword,
     read_hosts,
     read_jobs,
@@ -20,6 +19,7 @@ from clues.managers.pbs.openpbs_hosts import (
     read_server,
     resource_name,
 )
+from clues.managers.plugin_io import clauses
 from clues.managers.ranges import count_indices
 
 _NO_CPU = 0.01  # the slots of a chunk with ncpus=0, which still needs a node
@@ -35,12 +35,12 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
         paused = not true(server.get("scheduling")) and "partition" not in queue
         if paused or RESERVATION_QUEUE.fullmatch(name):
             queue["started"] = "False"
-    reader = _JobReader(read_hosts().values())
+    reader = _OpenPbsJobReader(read_hosts().values())
     yield from job_lines("openpbs", jobs, {**queues, SERVER: server}, reader.read)
 
 
-class _JobReader:
-    def __init__(self, hosts: Iterable[Host]) -> None:
+class _OpenPbsJobReader:
+    def __init__(self, hosts: Iterable[OpenPbsHost]) -> None:
         self._host_of: dict[str, str] = {}
         self._offered: dict[str, set[str]] = {}  # each resource's values, over all vnodes
         for host in hosts:
@@ -49,7 +49,7 @@ class _JobReader:
                 for resource, value in section(vnode, "resources_available").items():
                     self._offered.setdefault(resource, set()).add(value)
 
-    def read(self, job: Record) -> Entry:
+    def read(self, job: PbsRecord) -> PbsJob:
         common = clauses({"queues": word(job.get("queue", "")), **_placement(job)})
         # schedselect is select with the defaults filled in, and only managers are shown it.
         select = job.get("schedselect") or job.get("Resource_List.select", "1:ncpus=1")
@@ -61,9 +61,9 @@ class _JobReader:
             parts.append((count, (*self._chunk(asked, job), *common)))
         waiting, running = _copies(job)
         time = job.get("stime" if running and not waiting else "qtime", "0")
-        return Entry(tuple(parts), _epoch(time), waiting, running)
+        return PbsJob(tuple(parts), _epoch(time), waiting, running)
 
-    def _chunk(self, asked: Record, job: Record) -> Iterator[str]:
+    def _chunk(self, asked: PbsRecord, job: PbsRecord) -> Iterator[str]:
         fields: dict[str, object] = {"slots": int(asked.pop("ncpus", 1)) or _NO_CPU}
         host, vnode = asked.pop("host", ""), asked.pop("vnode", "")
         fields["hostname"] = word(short(self._host_of.get(vnode, vnode) or host))
@@ -90,7 +90,7 @@ def _split(text: str, separator: str) -> list[str]:
     return re.findall(rf"""(?:"[^"]*"|'[^']*'|[^{separator}])+""", text)
 
 
-def _placement(job: Record) -> dict[str, object]:
+def _placement(job: PbsRecord) -> dict[str, object]:
     terms = job.get("Resource_List.place", "").split(":")
     group = next((term.removeprefix("group=") for term in terms if term.startswith("group=")), "")
     return {
@@ -101,7 +101,7 @@ def _placement(job: Record) -> dict[str, object]:
     }
 
 
-def _copies(job: Record) -> tuple[int, int]:
+def _copies(job: PbsRecord) -> tuple[int, int]:
     """How many wait, and how many run. An array is one record, in state B once it has begun."""
     state = job.get("job_state")
     if not true(job.get("array")):

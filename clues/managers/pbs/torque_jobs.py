@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from clues.managers.kit import clauses
-from clues.managers.pbs.demand import Entry, job_lines
-from clues.managers.pbs.formats import Record, query, short, true, word
-from clues.managers.pbs.torque_nodes import Node, memory_per_slot, read_jobs, read_nodes
+from clues.managers.pbs.demand import PbsJob, job_lines
+from clues.managers.pbs.formats import PbsRecord, query, short, true, word
+from clues.managers.pbs.torque_nodes import TorqueNode, memory_per_slot, read_jobs, read_nodes
+from clues.managers.plugin_io import clauses
 
 # Written like properties, but they say how a GPU is set up.
 _GPU_MODES = {"default", "shared", "exclusive", "exclusive_thread", "exclusive_process", "reseterr"}
@@ -19,11 +19,11 @@ _GPU_MODES = {"default", "shared", "exclusive", "exclusive_thread", "exclusive_p
 def jobinfo(_: Sequence[str]) -> Iterator[str]:
     if jobs := read_jobs():
         queues = query("Queue:", "qstat", "-Q", "-f")
-        yield from job_lines("torque", jobs, queues, _JobReader(read_nodes(), queues).read)
+        yield from job_lines("torque", jobs, queues, _TorqueJobReader(read_nodes(), queues).read)
 
 
 @dataclass
-class _Request:
+class _NodesTerm:
     """One term of `nodes=`, such as `2:ppn=4:gpus=1:fast`."""
 
     count: int = 1
@@ -33,20 +33,20 @@ class _Request:
     properties: set[str] = field(default_factory=set)
 
 
-class _JobReader:
-    def __init__(self, nodes: Sequence[Node], queues: Mapping[str, Record]) -> None:
+class _TorqueJobReader:
+    def __init__(self, nodes: Sequence[TorqueNode], queues: Mapping[str, PbsRecord]) -> None:
         self._queues = queues
         self._hosts = {short(node.name) for node in nodes}
         self._kinds = Counter(frozenset(node.properties) for node in nodes)
 
-    def read(self, job: Record) -> Entry:
+    def read(self, job: PbsRecord) -> PbsJob:
         nodes, _, sharing = job.get("Resource_List.nodes", "").partition("#")
         requests = [self._request(term) for term in nodes.split("+") if term]
         procs, ncpus = (int(job.get(f"Resource_List.{key}", 0)) for key in ("procs", "ncpus"))
         if procs:
-            requests.append(_Request(count=procs))
+            requests.append(_NodesTerm(count=procs))
         elif not requests:
-            requests.append(_Request(slots=max(1, ncpus)))
+            requests.append(_NodesTerm(slots=max(1, ncpus)))
         elif ncpus and nodes == "1":
             requests[0].slots = ncpus
         for request in requests:
@@ -63,10 +63,10 @@ class _JobReader:
         parts = tuple((r.count, tuple(clauses({**_fields(r, memory), **layout}))) for r in requests)
         waiting, running = (job.get("job_state") == state for state in "QR")
         time = int(job.get("start_time" if running else "qtime", 0))
-        return Entry(parts, time, waiting, running)
+        return PbsJob(parts, time, waiting, running)
 
-    def _request(self, term: str) -> _Request:
-        request = _Request()
+    def _request(self, term: str) -> _NodesTerm:
+        request = _NodesTerm()
         for place, item in enumerate(term.split(":")):
             key, equals, value = item.partition("=")
             if key == "ppn":
@@ -81,7 +81,7 @@ class _JobReader:
                 request.properties.add(word(item))
         return request
 
-    def _common_properties(self, job: Record) -> set[str]:
+    def _common_properties(self, job: PbsRecord) -> set[str]:
         """Those of `feature=`, and those by which the job's queue is bound to some nodes."""
         bound = self._queues.get(job.get("queue", ""), {}).get("resources_default.neednodes", "")
         features = re.split("[:,]", job.get("Resource_List.feature", ""))
@@ -89,7 +89,7 @@ class _JobReader:
         asked = {word(feature) for feature in features if feature and "|" not in feature}
         return asked | self._request(bound).properties
 
-    def _spread(self, requests: Sequence[_Request]) -> bool:
+    def _spread(self, requests: Sequence[_NodesTerm]) -> bool:
         """Whether `nodes=N` means N hosts depends on the scheduler.
 
         N hosts satisfy any of them. A job that asks for more than there are can only be meant
@@ -103,12 +103,12 @@ class _JobReader:
             and all(request.count <= self._matching(request) for request in requests)
         )
 
-    def _matching(self, request: _Request) -> int:
+    def _matching(self, request: _NodesTerm) -> int:
         kinds = self._kinds.items()
         return 1 if request.host else sum(n for kind, n in kinds if request.properties <= kind)
 
 
-def _fields(request: _Request, memory: float) -> dict[str, object]:
+def _fields(request: _NodesTerm, memory: float) -> dict[str, object]:
     return {
         "slots": request.slots,
         "need_mem": memory * request.slots or None,

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from clues.managers.kit import CommandError, node_line, run
 from clues.managers.memory import remembered
 from clues.managers.pbs.formats import (
-    Record,
+    PbsRecord,
     exec_hosts,
     mebibytes,
     short,
     unreadable,
     word,
 )
-from clues.managers.pbs.marks import is_marked, marked, unmarked, write_notes
+from clues.managers.pbs.marks import has_mark, with_mark, without_mark, write_notes
+from clues.managers.plugin_io import CommandError, node_line, run
 from clues.managers.ranges import count_indices
 
 # MiB offered by a node that has never been seen up, so that any job may boot it and find out.
@@ -32,7 +32,7 @@ _LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
 _RESOURCES = re.compile(r"<Resource_List>(.*?)</Resource_List>", re.DOTALL)
 
 
-def query_xml(tag: str, key: str, *command: str) -> dict[str, Record]:
+def query_xml(tag: str, key: str, *command: str) -> dict[str, PbsRecord]:
     """Records by their `key`. No XML parser is used, since one job's bytes would stop it."""
     text = run(*command).strip()
     if not _DOCUMENT.fullmatch(text):
@@ -47,19 +47,19 @@ def query_xml(tag: str, key: str, *command: str) -> dict[str, Record]:
     return records
 
 
-def _leaves(text: str) -> Record:
+def _leaves(text: str) -> PbsRecord:
     return {tag: html.unescape(value.strip()) for tag, value in reversed(_LEAF.findall(text))}
 
 
-def read_jobs() -> dict[str, Record]:
+def read_jobs() -> dict[str, PbsRecord]:
     """Completed jobs stay in the listing, and are left out here."""
     jobs = query_xml("Job", "Job_Id", "qstat", "-t", "-x")
     return {name: job for name, job in jobs.items() if job.get("job_state") != "C"}
 
 
-class Node(NamedTuple):
+class TorqueNode(NamedTuple):
     name: str
-    record: Record
+    record: PbsRecord
 
     @property
     def states(self) -> set[str]:
@@ -78,22 +78,22 @@ class Node(NamedTuple):
         return " ".join([self.record.get("np", ""), *self.properties])
 
     @property
-    def ours(self) -> bool:
-        return "offline" in self.states and is_marked(self.note)
+    def drained_by_us(self) -> bool:
+        return "offline" in self.states and has_mark(self.note)
 
     @property
-    def foreign(self) -> bool:
+    def closed_by_others(self) -> bool:
         """Taken offline by someone else, or put to sleep by Torque's own power management."""
         asleep = self.record.get("power_state", "Running") != "Running"
-        return asleep or ("offline" in self.states and not self.ours)
+        return asleep or ("offline" in self.states and not self.drained_by_us)
 
     @property
     def stale_mark(self) -> bool:
-        return "offline" not in self.states and is_marked(self.note)
+        return "offline" not in self.states and has_mark(self.note)
 
 
-def read_nodes() -> list[Node]:
-    return [Node(*node) for node in query_xml("Node", "name", "pbsnodes", "-x").items()]
+def read_nodes() -> list[TorqueNode]:
+    return [TorqueNode(*node) for node in query_xml("Node", "name", "pbsnodes", "-x").items()]
 
 
 def nodeinfo(_: Sequence[str]) -> Iterator[str]:
@@ -101,7 +101,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     if any(node.stale_mark for node in nodes):
         # An admin has lifted our drain. Left there, the note would make their next one ours.
         with suppress(CommandError), remembered("marks"):
-            write_notes("-N", {n.name: unmarked(n.note) for n in read_nodes() if n.stale_mark})
+            write_notes("-N", {n.name: without_mark(n.note) for n in read_nodes() if n.stale_mark})
     memory, used = _memory(nodes), _used(read_jobs().values())
     for node in nodes:
         try:
@@ -110,7 +110,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             yield node_line(node.name, "unknown", {})
 
 
-def _memory(nodes: Sequence[Node]) -> dict[str, float]:
+def _memory(nodes: Sequence[TorqueNode]) -> dict[str, float]:
     """A node that is down does not say. Take what it last said, or else what its like have."""
     with remembered("memory") as known:
         for node in nodes:
@@ -120,7 +120,7 @@ def _memory(nodes: Sequence[Node]) -> dict[str, float]:
         return {n.name: known.get(n.name, by_kind.get(n.kind, UNKNOWN_MEMORY)) for n in nodes}
 
 
-def _used(jobs: Iterable[Record]) -> dict[str, Counter[str]]:
+def _used(jobs: Iterable[PbsRecord]) -> dict[str, Counter[str]]:
     """What the jobs on each node asked for, since pbsnodes shows only their slots."""
     used: dict[str, Counter[str]] = {}
     for job in jobs:
@@ -137,19 +137,19 @@ def _used(jobs: Iterable[Record]) -> dict[str, Counter[str]]:
     return used
 
 
-def memory_per_slot(job: Record, slots: int) -> float:
+def memory_per_slot(job: PbsRecord, slots: int) -> float:
     """MiB. `mem` is for the whole job and `pmem` for each process."""
     whole, each = (mebibytes(job.get(f"Resource_List.{key}", "0")) for key in ("mem", "pmem"))
     return max(whole / slots, each)
 
 
-def _node_line(node: Node, memory: float, used: Counter[str]) -> str:
+def _node_line(node: TorqueNode, memory: float, used: Counter[str]) -> str:
     slots, gpus = int(node.record.get("np", 1)), int(node.record.get("gpus", 0))
     # In `1/136.s,0,3/138.s`, job 138 has slots 0 and 3.
     listed = node.record.get("jobs", "")
     taken = max(count_indices(re.sub(r"/[^,]*", "", listed)), bool(listed or used))
     free = 0 if node.states & _FULL else max(0, slots - taken)
-    if node.foreign:
+    if node.closed_by_others:
         state = "offline"
     elif "down" in node.states and node.states <= _KNOWN:
         state = "down"
@@ -166,23 +166,27 @@ def _node_line(node: Node, memory: float, used: Counter[str]) -> str:
         "free_mem": max(0, memory - used["mem"]),
         "total_gpus": gpus or None,
         "free_gpus": max(0, gpus - used["gpus"]) if gpus else None,
-        "drained": node.ours,
+        "drained": node.drained_by_us,
     }
     return node_line(node.name, state, fields)
 
 
 def drain(names: Sequence[str]) -> None:
     with remembered("marks"):
-        nodes = [node for node in _named(names) if not (node.ours or node.foreign)]
-        write_notes("-o -N", {node.name: marked(node.note) for node in nodes})
+        nodes = [
+            node for node in _named(names) if not (node.drained_by_us or node.closed_by_others)
+        ]
+        write_notes("-o -N", {node.name: with_mark(node.note) for node in nodes})
 
 
 def resume(names: Sequence[str]) -> None:
     # Not -r, which here also marks the node as down.
     with remembered("marks"):
-        write_notes("-c -N", {n.name: unmarked(n.note) for n in _named(names) if n.ours})
+        write_notes(
+            "-c -N", {n.name: without_mark(n.note) for n in _named(names) if n.drained_by_us}
+        )
 
 
-def _named(names: Sequence[str]) -> list[Node]:
+def _named(names: Sequence[str]) -> list[TorqueNode]:
     wanted = set(names)
     return [node for node in read_nodes() if node.name in wanted]

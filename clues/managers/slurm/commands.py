@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from clues.managers import kit
+from clues.managers import plugin_io
 
 # Between the cells of a row. A cell that holds one spoils only its own row.
 CELL = "\x1f"
@@ -20,7 +20,7 @@ _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 def slurm(*command: str) -> str:
     """A command's output, with epoch times, whole lists and none of the caller's filters."""
     env = {key: value for key, value in os.environ.items() if not key.startswith(_FILTERS)}
-    return kit.run(*command, env={**env, "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"})
+    return plugin_io.run(*command, env={**env, "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"})
 
 
 def squeue(columns: Sequence[str], *options: str) -> list[str]:
@@ -30,7 +30,7 @@ def squeue(columns: Sequence[str], *options: str) -> list[str]:
     output = slurm("squeue", "--all", "--noheader", "--noconvert", "-O", layout, *options)
     *rows, rest = output.split(f"{end}\n")
     if rest.strip():
-        raise kit.CommandError(f"squeue printed something unexpected: {rest[:80]!r}")
+        raise plugin_io.CommandError(f"squeue printed something unexpected: {rest[:80]!r}")
     return rows
 
 

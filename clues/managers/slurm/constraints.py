@@ -20,12 +20,12 @@ def parse_constraint(text: str) -> Constraint:
     """Raises ValueError for what Slurm would not have accepted."""
     if not text:
         return Constraint()
-    parser = _Parser(text)
+    parser = _ConstraintParser(text)
     everywhere = parser.sequence("")
     return Constraint(everywhere, tuple(parser.counted), parser.one_of)
 
 
-class _Parser:
+class _ConstraintParser:
     def __init__(self, text: str) -> None:
         self._tokens = ["", *reversed(_TOKEN.findall(text))]
         if len(self._tokens) > _MAX_TOKENS:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from clues.base.nodelist import fold
-from clues.managers.kit import MARK, CommandError
+from clues.managers.plugin_io import MARK, CommandError
 from clues.managers.slurm.commands import integer, slurm
-from clues.managers.slurm.nodes import Node, read_nodes, schedulable
+from clues.managers.slurm.nodes import SlurmNode, read_nodes, schedulable
 
 _FRESH = 120  # seconds after slurmd started during which it is taken to be running
 _PING_WAIT = 10
@@ -28,13 +28,13 @@ def drain(names: Sequence[str]) -> None:
 
 
 def resume(names: Sequence[str]) -> None:
-    nodes = [node for node in read_nodes(set(names)) if not node.foreign]
-    _lift([node for node in nodes if node.marked])
+    nodes = [node for node in read_nodes(set(names)) if not node.closed_by_others]
+    _undrain([node for node in nodes if node.drained_by_us])
     if schedulable():
         _power_up(nodes)
 
 
-def _lift(nodes: Sequence[Node]) -> None:
+def _undrain(nodes: Sequence[SlurmNode]) -> None:
     """`resume` hides a node until its next ping, and so from the scheduling pass that it causes.
 
     `idle` does not, but is safe only for an empty node that is certainly up.
@@ -43,33 +43,35 @@ def _lift(nodes: Sequence[Node]) -> None:
     _update(booted, "state=idle")
     _update([node for node in nodes if not _just_booted(node)], "state=resume")
     up = [node for node in nodes if node.state == "free"]
-    hidden, _ = _settle(up, "NOT_RESPONDING", 0)
+    hidden, _ = _wait_until_cleared(up, "NOT_RESPONDING", 0)
     if hidden:
-        _nudge(_settle(hidden, "NOT_RESPONDING", _PING_WAIT)[1])
+        _trigger_scheduling(_wait_until_cleared(hidden, "NOT_RESPONDING", _PING_WAIT)[1])
 
 
-def _just_booted(node: Node) -> bool:
+def _just_booted(node: SlurmNode) -> bool:
     started = integer(node.started)
     fresh = 0 < node.reason_time < started and time.time() - started < _FRESH
     return fresh and node.state == "free" and not node.occupied
 
 
-def _nudge(nodes: Sequence[Node]) -> None:
+def _trigger_scheduling(nodes: Sequence[SlurmNode]) -> None:
     """Any update of a node starts a scheduling pass. This one changes nothing."""
     _update([node for node in nodes if not node.has_comment][:1], "comment=")
 
 
-def _power_down(nodes: Sequence[Node]) -> None:
+def _power_down(nodes: Sequence[SlurmNode]) -> None:
     nodes = [node for node in nodes if "POWERING_UP" not in node.flags]
     # Slurm puts off the request for a node that it has never heard from, unless that is DOWN.
     silent = [node for node in nodes if node.state == "down"]
     _update([node for node in silent if "DOWN" not in node.flags], "state=down", f"reason={MARK}")
     _update(nodes, "state=power_down")
-    _, done = _settle(nodes, "POWER_DOWN", _POWER_SAVE_PASS, lambda node: node.occupied)
-    _update([n for n in done if n.flags & {"DOWN", "DRAIN"} and not n.foreign], "state=resume")
+    _, done = _wait_until_cleared(nodes, "POWER_DOWN", _POWER_SAVE_PASS, lambda node: node.occupied)
+    _update(
+        [n for n in done if n.flags & {"DOWN", "DRAIN"} and not n.closed_by_others], "state=resume"
+    )
 
 
-def _power_up(nodes: Sequence[Node]) -> None:
+def _power_up(nodes: Sequence[SlurmNode]) -> None:
     for node in nodes:
         if "POWER_DOWN" in node.flags:
             # Older releases refuse this, and power the node down once its jobs have ended.
@@ -80,15 +82,15 @@ def _power_up(nodes: Sequence[Node]) -> None:
     _update([node for node in asleep if "POWERING_DOWN" in node.flags], "state=resume")
     _update(asleep, "state=power_up")
     # Slurm ignores a boot that began before it asked for one.
-    _settle(asleep, "POWERED_DOWN", _POWER_SAVE_PASS)
+    _wait_until_cleared(asleep, "POWERED_DOWN", _POWER_SAVE_PASS)
 
 
-def _settle(
-    nodes: Sequence[Node],
+def _wait_until_cleared(
+    nodes: Sequence[SlurmNode],
     flag: str,
     seconds: float,
-    hopeless: Callable[[Node], bool] = lambda _: False,
-) -> tuple[list[Node], list[Node]]:
+    hopeless: Callable[[SlurmNode], bool] = lambda _: False,
+) -> tuple[list[SlurmNode], list[SlurmNode]]:
     """Wait for a flag to clear. Gives the nodes that still have it, and the others."""
     deadline = time.monotonic() + seconds
     while nodes:
@@ -99,6 +101,6 @@ def _settle(
     return [n for n in nodes if flag in n.flags], [n for n in nodes if flag not in n.flags]
 
 
-def _update(nodes: Sequence[Node], *changes: str) -> None:
+def _update(nodes: Sequence[SlurmNode], *changes: str) -> None:
     if nodes:
         slurm("scontrol", "update", f"nodename={fold(node.name for node in nodes)}", *changes)

@@ -12,18 +12,18 @@ from functools import cached_property
 from typing import NamedTuple, Optional
 
 from clues.base.nodelist import expand, fold
-from clues.managers.kit import clauses, job_line
+from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.nodes import PARTITION_KEYWORD
-from clues.managers.slurm.shapes import Part, Request, Size, parts_of
-from clues.managers.slurm.site import Site
+from clues.managers.slurm.shapes import Size, SlurmPart, SlurmRequest, parts_of
+from clues.managers.slurm.site import SlurmSite
 
 _OWN_COLUMNS = (
     *("JobID", "HetJobID", "ArrayJobID", "ArrayTaskID"),
     *("SubmitTime", "EligibleTime", "StartTime", "Dependency", "NodeList"),
 )
-COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in Request._fields))
+COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in SlurmRequest._fields))
 
 _STARTED = {"R": "R", "RS": "R", "SI": "R", "S": "R", "ST": "R", "CF": "B"}
 _WANTS_NODES = re.compile(
@@ -37,7 +37,7 @@ _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
 
 
-class _Kind(NamedTuple):
+class _Translated(NamedTuple):
     """A request, translated. Each line lacks the job's id and time, which go before its halves."""
 
     state: str
@@ -46,11 +46,11 @@ class _Kind(NamedTuple):
     barred: bool = False  # by each of its partitions, unless a QOS or --time-min lets it in
 
 
-_UNREADABLE = _Kind("H", [("1;False", "")])
+_UNREADABLE = _Translated("H", [("1;False", "")])
 
 
 def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
-    queue = _Queue(squeue(COLUMNS, "--sort=-p,i"))
+    queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"))
     yield from queue.job_lines()
     yield from queue.reservation_lines()
 
@@ -67,14 +67,14 @@ def array_size(tasks: str) -> tuple[int, int]:
     return count_indices(ranges) or 1, integer(throttle)
 
 
-class _Queue:
+class _SlurmQueue:
     def __init__(self, rows: Sequence[str]) -> None:
         own = len(_OWN_COLUMNS)
         self._rows = [cells for row in rows if len(cells := row.split(CELL, own)) > own]
-        self._site = Site()
+        self._site = SlurmSite()
 
     def job_lines(self) -> Iterator[str]:
-        kinds: dict[tuple[str, str, int, bool], _Kind] = {}
+        kinds: dict[tuple[str, str, int, bool], _Translated] = {}
         excluded = self._excluded_nodes()
         for job, leader, array, tasks, submitted, eligible, started, after, _, asked in self._rows:
             begin = self._begin(eligible, started, asked)
@@ -137,18 +137,18 @@ class _Queue:
     def _started_tasks(self) -> Counter[str]:
         return Counter(row[2] for row in self._rows if not row[-1].startswith("PD"))
 
-    def _kind(self, job: str, asked: str, excluded: str, begin: int, mixed: bool) -> _Kind:
+    def _kind(self, job: str, asked: str, excluded: str, begin: int, mixed: bool) -> _Translated:
         cells = asked.split(CELL)
-        if len(cells) != len(Request._fields):
+        if len(cells) != len(SlurmRequest._fields):
             return _UNREADABLE
         try:
-            return self._translate(job, Request(*cells), excluded, begin, mixed)
+            return self._translate(job, SlurmRequest(*cells), excluded, begin, mixed)
         except (ValueError, IndexError):  # one odd job must not hide the others
             return _UNREADABLE
 
     def _translate(
-        self, job: str, request: Request, excluded: str, begin: int, mixed: bool
-    ) -> _Kind:
+        self, job: str, request: SlurmRequest, excluded: str, begin: int, mixed: bool
+    ) -> _Translated:
         site, size, seconds = self._site, Size(request, mixed), duration(request.TimeLimit)
         pending = request.StateCompact == "PD"
         state = (
@@ -182,10 +182,10 @@ class _Queue:
         )
         licences = given(request.Licenses) if begin <= site.now else ""
         lines = [_halves(part, clauses(fields)) for part in parts]
-        return _Kind(state, lines, licences, barred=not usable)
+        return _Translated(state, lines, licences, barred=not usable)
 
     def _allowed(
-        self, request: Request, begin: int, seconds: int
+        self, request: SlurmRequest, begin: int, seconds: int
     ) -> tuple[Optional[set[str]], set[str]]:
         """The only nodes that the job may use, if any are named, and those that it may not."""
         names = given(request.Reservation).split(",")
@@ -200,11 +200,11 @@ class _Queue:
 
     @cached_property
     def _users_nodes(self) -> set[tuple[str, str]]:
-        user = Request._fields.index("UserName")
+        user = SlurmRequest._fields.index("UserName")
         return {(row[-1].split(CELL)[user], row[-2]) for row in self._rows if given(row[-2])}
 
 
-def _halves(part: Part, more: Sequence[str]) -> tuple[str, str]:
+def _halves(part: SlurmPart, more: Sequence[str]) -> tuple[str, str]:
     """`VNODES;False` and `;SPEC`, with the text made safe."""
     cells = job_line("", "", "", part.vnodes, 0, [*part.spec, *more]).split(";", 6)
     return f"{cells[3]};{cells[4]}", f";{cells[6]}"

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Optional
 
 from clues.base.nodelist import expand
-from clues.managers.kit import MARK, node_line
+from clues.managers.plugin_io import MARK, node_line
 from clues.managers.slurm.commands import CELL, given, integer, pairs, slurm, squeue
 from clues.managers.slurm.resources import generic
 
@@ -37,7 +37,7 @@ def schedulable() -> bool:
     return os.environ.get("CLUES_SLEEPING") == "schedulable"
 
 
-class Node:
+class SlurmNode:
     def __init__(self, name: str, record: str) -> None:
         self.name = name
         self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
@@ -55,16 +55,16 @@ class Node:
         return integer(self.field(key))
 
     @property
-    def marked(self) -> bool:
+    def drained_by_us(self) -> bool:
         """Newer releases append ` : Not responding` to the reason that a node has."""
         return bool(self.flags & {"DRAIN", "DOWN"}) and self.reason.partition(" : ")[0] == MARK
 
     @property
-    def foreign(self) -> bool:
+    def closed_by_others(self) -> bool:
         """Whether someone else has taken it out of service."""
         if self.flags & _WITHHELD:
             return True
-        if self.marked or not self.flags & {"DRAIN", "DOWN"}:
+        if self.drained_by_us or not self.flags & {"DRAIN", "DOWN"}:
             return False
         # Slurm holds a node that rebooted by itself for an admin to look at.
         gone = self.reason.startswith(_REBOOT) and "NOT_RESPONDING" in self.flags
@@ -78,12 +78,12 @@ class Node:
     @property
     def drained(self) -> bool:
         """Whether `drain` has nothing left to do."""
-        if self.foreign:
+        if self.closed_by_others:
             return False
         if not schedulable():
-            return self.marked
+            return self.drained_by_us
         # An off node with our mark dates from the other mode, and Slurm would never call for it.
-        return self.state != "down" if self.marked else self.asleep
+        return self.state != "down" if self.drained_by_us else self.asleep
 
     @property
     def occupied(self) -> bool:
@@ -92,7 +92,7 @@ class Node:
     @property
     def state(self) -> str:
         """`free` stands for any node that is up."""
-        if self.foreign:
+        if self.closed_by_others:
             return "offline"
         if self.flags - _UNDERSTOOD or not self.flags & _BASES:
             return "unknown"
@@ -102,10 +102,10 @@ class Node:
             return "down"
         if "NOT_RESPONDING" in self.flags and not self._just_resumed:
             return "down"
-        if "DOWN" in self.flags and not self.marked:
+        if "DOWN" in self.flags and not self.drained_by_us:
             return "down"
         if not self.started or "UNKNOWN" in self.flags:  # as all are when slurmctld restarts
-            return "down" if self.marked or self.asleep else "unknown"
+            return "down" if self.drained_by_us or self.asleep else "unknown"
         # With ReturnToService below 2, a node that we booted stays DOWN until it is resumed.
         return "free"
 
@@ -117,10 +117,10 @@ class Node:
         return self.occupied or time.time() - self.number("LastBusyTime") < _PING_TIME
 
 
-def read_nodes(names: Optional[Collection[str]] = None) -> list[Node]:
+def read_nodes(names: Optional[Collection[str]] = None) -> list[SlurmNode]:
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
-    return [Node(name, rest) for name, _, rest in records if names is None or name in names]
+    return [SlurmNode(name, rest) for name, _, rest in records if names is None or name in names]
 
 
 def nodes_with_jobs() -> set[str]:
@@ -145,7 +145,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     return (_line(node, node.occupied or node.name in in_use) for node in nodes)
 
 
-def _line(node: Node, has_job: bool) -> str:
+def _line(node: SlurmNode, has_job: bool) -> str:
     partitions = list(filter(None, node.field("Partitions").split(",")))
     # A node in no partition, such as a login node, takes no job and serves some other purpose.
     total = (node.number("CPUEfctv") or node.number("CPUTot")) if partitions else 0
@@ -154,7 +154,7 @@ def _line(node: Node, has_job: bool) -> str:
         free = 0
     threads = node.number("ThreadsPerCore") or 1
     features = filter(None, given(node.field("AvailableFeatures")).split(","))
-    state, steered = node.state, schedulable()
+    state, uses_power_save = node.state, schedulable()
     fields: dict[str, object] = {
         "total_slots": total,
         "free_slots": free,
@@ -169,7 +169,7 @@ def _line(node: Node, has_job: bool) -> str:
         "tmp_disk": node.number("TmpDisk") or None,
         "started": node.started,
         "drained": node.drained,
-        "wanted": steered and not node.foreign and "POWERING_UP" in node.flags,
+        "wanted": uses_power_save and not node.closed_by_others and "POWERING_UP" in node.flags,
         "off_when_idle": "n" if "MAINTENANCE" in node.flags or not partitions else None,
     }
     used = generic(node.field("GresUsed"))

@@ -7,13 +7,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from clues.base.nodelist import expand, fold
-from clues.managers.kit import clauses
+from clues.managers.plugin_io import clauses
 from clues.managers.slurm.commands import given, integer
 from clues.managers.slurm.constraints import parse_constraint
 from clues.managers.slurm.resources import generic, mebibytes
 
 
-class Request(NamedTuple):
+class SlurmRequest(NamedTuple):
     """Cells of squeue that many jobs share. Each field is named as its column is."""
 
     StateCompact: str
@@ -49,7 +49,7 @@ class Request(NamedTuple):
         return self.Exclusive or ("NODE" if self.OverSubscribe == "NO" else self.OverSubscribe)
 
 
-class Part(NamedTuple):
+class SlurmPart(NamedTuple):
     vnodes: int
     spec: list[str]
 
@@ -60,7 +60,7 @@ class Size:
     The components of a heterogeneous job are `apart`: Slurm plans each on nodes of its own.
     """
 
-    def __init__(self, request: Request, apart: bool) -> None:
+    def __init__(self, request: SlurmRequest, apart: bool) -> None:
         self.apart = apart
         self._request = request
         self._totals = dict(item.partition("=")[::2] for item in request.tres_alloc.split(","))
@@ -123,7 +123,9 @@ class Size:
         return spec
 
 
-def parts_of(request: Request, size: Size, most_nodes: int, consumables: str) -> list[Part]:
+def parts_of(
+    request: SlurmRequest, size: Size, most_nodes: int, consumables: str
+) -> list[SlurmPart]:
     """`most_nodes` is 0 for no limit; `consumables` is the site's SelectTypeParameters."""
     constraint = size.constraint
     # Each group is so many of the job's nodes, and what only those must pass.
@@ -151,10 +153,10 @@ def parts_of(request: Request, size: Size, most_nodes: int, consumables: str) ->
             common += clauses({"job_min_nodes": least, "job_max_nodes": most_nodes or None})
         else:
             common += clauses({"job_scatter": vnodes > 1 or size.apart})
-        return [Part(vnodes, common + (groups[0][1] if groups else []))]
+        return [SlurmPart(vnodes, common + (groups[0][1] if groups else []))]
     common += clauses({"job_scatter": confined})
-    parts = [Part(n, [*common, *tests, f"job_min_nodes={n}"]) for n, tests in groups]
+    parts = [SlurmPart(n, [*common, *tests, f"job_min_nodes={n}"]) for n, tests in groups]
     if vnodes > pinned:
         spread = clauses({"job_min_nodes": size.nodes - pinned or None})
-        parts.append(Part(vnodes - pinned, common + spread))
+        parts.append(SlurmPart(vnodes - pinned, common + spread))
     return parts

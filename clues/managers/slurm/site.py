@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from clues.base.nodelist import expand
 from clues.managers.allowance import Allowance
-from clues.managers.kit import CommandError
+from clues.managers.plugin_io import CommandError
 from clues.managers.slurm.commands import duration, given, integer, show, slurm
 
 _MAX_LOOKUPS = 24  # of single jobs, in one poll
@@ -21,7 +21,7 @@ _NODE_RANGE = re.compile(r"^ +NumNodes=\d+(?:-(\d+))? NumCPUs=", re.MULTILINE)
 _LICENCE = re.compile(r"([^:*=]+)(?:[:*=](\d+))?")
 
 
-class Reservation(NamedTuple):
+class SlurmReservation(NamedTuple):
     name: str
     start: int
     end: float
@@ -30,7 +30,7 @@ class Reservation(NamedTuple):
     whole_nodes: bool
 
 
-class Site:
+class SlurmSite:
     def __init__(self) -> None:
         self.now = time.time()
         self._lookups = 0
@@ -50,9 +50,9 @@ class Site:
         return self._settings.get("SelectTypeParameters", "").upper() + linear
 
     @cached_property
-    def reservations(self) -> list[Reservation]:
+    def reservations(self) -> list[SlurmReservation]:
         return [
-            Reservation(
+            SlurmReservation(
                 record["ReservationName"],
                 integer(record["StartTime"]),
                 integer(record["EndTime"]) or math.inf,

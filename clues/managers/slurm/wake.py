@@ -17,12 +17,12 @@ from clues.base.nodelist import expand
 from clues.base.text import plain
 from clues.client import connect
 from clues.config import Config, load
-from clues.managers.kit import CommandError
+from clues.managers.plugin_io import CommandError
 from clues.managers.slurm.nodes import awaited_and_empty
 from clues.model.nodes import Power
 from clues.power import PowerError
 
-PATIENCE = 5  # seconds before the daemon is taken to be hung
+DAEMON_TIMEOUT = 5  # seconds before the daemon is taken to be hung
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -42,10 +42,10 @@ def wake(arguments: Sequence[str]) -> None:
     names, config = expand(arguments[0]), load(None)
     asked_at = time.monotonic()
     with suppress(CluesError):
-        answers = connect(config).send("wake_each", "slurm", names, timeout=PATIENCE)
+        answers = connect(config).send("wake_each", "slurm", names, timeout=DAEMON_TIMEOUT)
         accepted = {answer["node"] for answer in answers if answer["done"]}
         names = [name for name in names if name not in accepted]
-    daemon_is_late = time.monotonic() - asked_at >= PATIENCE
+    daemon_is_late = time.monotonic() - asked_at >= DAEMON_TIMEOUT
     with ThreadPoolExecutor(32) as pool:
         # Another manager may have work on a node, so then none is ever switched off from here.
         powered = []

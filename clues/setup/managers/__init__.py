@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from clues.base.errors import CluesError
 from clues.config import Config
-from clues.managers.plugin import Plugin
+from clues.managers.plugin import PluginFolder
 from clues.model.nodes import NodeReport
 from clues.model.settings import Manager
 from clues.setup.findings import Finding, ok, warning
 from clues.setup.managers import others, slurm
-from clues.setup.managers.site import Site
+from clues.setup.managers.site import ManagerSite
 
 _CHECKS = {
     "slurm": slurm.check,
@@ -23,7 +23,7 @@ _CHECKS = {
 
 
 def check(
-    config: Config, manager: Manager, plugin: Plugin, nodes: Sequence[NodeReport]
+    config: Config, manager: Manager, plugin: PluginFolder, nodes: Sequence[NodeReport]
 ) -> Iterator[Finding]:
     name = manager.name
     if not plugin.shipped:
@@ -31,7 +31,7 @@ def check(
             yield ok("drain", f"{name} has drain and resume scripts; --cycle NODE tries them")
         return
     try:
-        yield from _CHECKS[name](Site(config, manager, plugin, nodes))
+        yield from _CHECKS[name](ManagerSite(config, manager, plugin, nodes))
     except CluesError as failure:
         text = f"{name}: its settings and the right to drain were not all checked: {failure}"
         yield warning("manager", text, "run as the daemon's user, with that command in PATH")

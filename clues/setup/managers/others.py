@@ -9,10 +9,10 @@ from pathlib import Path
 
 from clues.model.nodes import Seen
 from clues.setup.findings import Finding, error, ok, warning
-from clues.setup.managers.site import Site, text_of
+from clues.setup.managers.site import ManagerSite, text_of
 
 
-def check_gridengine(site: Site) -> Iterator[Finding]:
+def check_gridengine(site: ManagerSite) -> Iterator[Finding]:
     is_manager = site.user in site.ask("qconf", "-sm").split()
     yield site.right_to_drain(is_manager, f"as a manager, run qconf -am {site.user}")
     jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", site.ask("qconf", "-sconf"))
@@ -20,7 +20,7 @@ def check_gridengine(site: Site) -> Iterator[Finding]:
     yield site.hook(bool(jsv and _calls_us(jsv[1])), mend)
 
 
-def check_openpbs(site: Site) -> Iterator[Finding]:
+def check_openpbs(site: ManagerSite) -> Iterator[Finding]:
     server = site.ask("qmgr", "-c", "list server")
     yield _pbs_rights(site, server)
     if re.search(r"(?im)^\s*power_provisioning = true", server):
@@ -32,7 +32,7 @@ def check_openpbs(site: Site) -> Iterator[Finding]:
     yield site.hook(bool(re.search(r"(?i)enabled = true", hook)), mend)
 
 
-def check_torque(site: Site) -> Iterator[Finding]:
+def check_torque(site: ManagerSite) -> Iterator[Finding]:
     server = site.ask("qmgr", "-c", "list server")
     yield _pbs_rights(site, server)
     conf = Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"), "torque.cfg")
@@ -41,7 +41,7 @@ def check_torque(site: Site) -> Iterator[Finding]:
     yield site.hook(bool(program and _calls_us(program[1])), mend)
 
 
-def check_htcondor(site: Site) -> Iterator[Finding]:
+def check_htcondor(site: ManagerSite) -> Iterator[Finding]:
     up = [node.name for node in site.nodes if node.state in (Seen.FREE, Seen.BUSY)]
     if up:
         ping = ("condor_ping", "-type", "startd", "-name", up[0], "-table", "ADMINISTRATOR")
@@ -60,7 +60,7 @@ def check_htcondor(site: Site) -> Iterator[Finding]:
     yield ok("hook", "htcondor has no submit hook, and needs none")
 
 
-def _pbs_rights(site: Site, server: str) -> Finding:
+def _pbs_rights(site: ManagerSite, server: str) -> Finding:
     # qmgr folds long values onto lines that begin with a tab.
     lists = re.findall(r"(?:managers|operators) \+?= (\S+)", re.sub(r",\n\s+", ",", server))
     users = {entry.partition("@")[0] for entries in lists for entry in entries.split(",")}

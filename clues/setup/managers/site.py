@@ -12,17 +12,17 @@ from clues.base.durations import format_duration
 from clues.base.errors import InputError
 from clues.config import Config
 from clues.files import read_text
-from clues.managers.plugin import Plugin
+from clues.managers.plugin import PluginFolder
 from clues.model.nodes import NodeReport
 from clues.model.settings import Manager
 from clues.process import run_program
 from clues.setup.findings import Finding, error, ok, warning
 
 
-class Site(NamedTuple):
+class ManagerSite(NamedTuple):
     config: Config
     manager: Manager
-    plugin: Plugin
+    plugin: PluginFolder
     nodes: Sequence[NodeReport]
 
     @property

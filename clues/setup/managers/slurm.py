@@ -11,14 +11,14 @@ from clues import share_dir
 from clues.base.durations import format_duration
 from clues.managers.slurm.commands import given, integer
 from clues.setup.findings import Finding, error, ok, warning
-from clues.setup.managers.site import Site, text_of
+from clues.setup.managers.site import ManagerSite, text_of
 
 _HOOKS = {"JobSubmitPlugins": "job_submit.lua", "CliFilterPlugins": "cli_filter.lua"}
 _NEVER = 30 * 86400  # a SuspendTime this long leaves the decisions to us
 _YEAR = "SuspendTime=31536000"
 
 
-def check(site: Site) -> Iterator[Finding]:
+def check(site: ManagerSite) -> Iterator[Finding]:
     shown = re.findall(r"^(\w+) += (\S+)", site.ask("scontrol", "show", "config"), re.MULTILINE)
     settings = {key: given(value) for key, value in shown}
     conf = Path(settings.get("SLURM_CONF") or "/etc/slurm/slurm.conf")
@@ -29,7 +29,7 @@ def check(site: Site) -> Iterator[Finding]:
     yield from faults or [ok("manager", "none of Slurm's settings fights clues")]
 
 
-def _may_drain(site: Site, settings: Mapping[str, str]) -> bool:
+def _may_drain(site: ManagerSite, settings: Mapping[str, str]) -> bool:
     if os.geteuid() == 0 or settings.get("SlurmUser", "").endswith(f"({os.geteuid()})"):
         return True
     if "slurmdbd" not in settings.get("AccountingStorageType", ""):
@@ -37,7 +37,7 @@ def _may_drain(site: Site, settings: Mapping[str, str]) -> bool:
     return "Admin" in site.ask("sacctmgr", "-nP", "show", "user", site.user, "format=AdminLevel")
 
 
-def _check_hooks(site: Site, settings: Mapping[str, str], folder: Path) -> Iterator[Finding]:
+def _check_hooks(site: ManagerSite, settings: Mapping[str, str], folder: Path) -> Iterator[Finding]:
     programs = [
         program
         for key, script in _HOOKS.items()
@@ -59,12 +59,14 @@ def _check_hooks(site: Site, settings: Mapping[str, str], folder: Path) -> Itera
     )
 
 
-def _check_power_saving(site: Site, settings: Mapping[str, str], conf: Path) -> Iterator[Finding]:
+def _check_power_saving(
+    site: ManagerSite, settings: Mapping[str, str], conf: Path
+) -> Iterator[Finding]:
     # Not every release shows a partition's own timer.
     own_timers = re.findall(r"(?im)^\s*PartitionName=[^#\n]*\bSuspendTime=(\d+)", text_of(conf))
     timers = [int(t) for t in (settings.get("SuspendTime", ""), *own_timers) if t.isdecimal()]
     if site.manager.sleeping == "schedulable":
-        yield from _check_steering(site, settings, timers)
+        yield from _check_schedulable(site, settings, timers)
     elif timers and settings.get("SuspendProgram"):
         text = f"Slurm's own power saving is on (SuspendTime={min(timers)}), and would fight clues"
         mend = f"remove SuspendTime from {conf}, or set sleeping = schedulable in [manager slurm]"
@@ -74,8 +76,8 @@ def _check_power_saving(site: Site, settings: Mapping[str, str], conf: Path) -> 
         yield warning("manager", text, f"remove SlurmdTimeout from {conf}")
 
 
-def _check_steering(
-    site: Site, settings: Mapping[str, str], timers: list[int]
+def _check_schedulable(
+    site: ManagerSite, settings: Mapping[str, str], timers: list[int]
 ) -> Iterator[Finding]:
     for key in ("SuspendProgram", "ResumeProgram"):
         program, mend = settings.get(key, ""), f"set {key}={site.plugin.folder / key}"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from clues.base.errors import CluesError
-from clues.managers import kit
+from clues.managers import plugin_io
 from clues.managers.htcondor.jobs import jobinfo
 from clues.managers.htcondor.nodes import drain, nodeinfo, resume
 from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
@@ -91,7 +91,7 @@ def test_an_idle_pool(pool):
 
 
 def test_each_machine_of_a_mixed_pool(pool):
-    assert pool.see("02-mixed", reason=kit.MARK) == {
+    assert pool.see("02-mixed", reason=plugin_io.MARK) == {
         "node01": ("free", 8, False),
         "node02": ("free", 6, False),  # its partitionable slot still says Unclaimed and Idle
         "node03": ("busy", 0, False),
@@ -104,7 +104,7 @@ def test_each_machine_of_a_mixed_pool(pool):
 
 
 @pytest.mark.parametrize(
-    ("reason", "expected"), [(kit.MARK, ("down", True)), ("fan", ("offline", False))]
+    ("reason", "expected"), [(plugin_io.MARK, ("down", True)), ("fan", ("offline", False))]
 )
 def test_a_machine_that_vanishes_keeps_the_drain_that_it_had(pool, reason, expected):
     pool.see("02-mixed", reason)
@@ -119,7 +119,7 @@ def test_a_machine_that_vanishes_keeps_the_drain_that_it_had(pool, reason, expec
 def test_a_drained_static_slot_that_waits_for_another_has_no_job(pool, other, free):
     first, second = (ad for ad in pool.slots if ad["Machine"].startswith("node03"))
     for ad, state in ((first, "Drained"), (second, other)):
-        ad.update(State=state, Activity="Retiring", Draining=True, DrainReason=kit.MARK)
+        ad.update(State=state, Activity="Retiring", Draining=True, DrainReason=plugin_io.MARK)
     assert nodes_of(nodeinfo([]))["node03"].free_slots == free
 
 
@@ -135,7 +135,7 @@ def test_a_machine_that_is_off_can_be_marked_and_unmarked(pool):
 def test_retiring_jobs_still_show(pool):
     assert pool.see("04-peaceful")["node05"] == ("offline", 6, False)
     assert pool.see("04-retiring")["node02"] == ("offline", 6, False)
-    assert pool.see("04-retiring", reason=kit.MARK)["node02"] == ("free", 6, True)
+    assert pool.see("04-retiring", reason=plugin_io.MARK)["node02"] == ("free", 6, True)
 
 
 def test_an_offline_ad_is_a_machine_that_is_off(monkeypatch, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from clues.managers.kit import MARK
+from clues.managers.plugin_io import MARK
 from tests.support import openpbs, torque
 from tests.support.scripts import eventually
 

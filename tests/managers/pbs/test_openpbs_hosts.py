@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from clues.managers.kit import MARK
+from clues.managers.plugin_io import MARK
 from tests.support.openpbs import capture, mixed_jobs, replay, server
 from tests.support.pbs import summary
 

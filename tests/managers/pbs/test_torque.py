@@ -1,7 +1,7 @@
 import pytest
 
-from clues.managers.kit import MARK
 from clues.managers.pbs.torque_nodes import UNKNOWN_MEMORY
+from clues.managers.plugin_io import MARK
 from tests.support.pbs import shape, states, summary
 from tests.support.torque import made_up_jobs, made_up_nodes, replay, sample
 

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from clues.managers.kit import MARK
 from clues.managers.lines import Reader
+from clues.managers.plugin_io import MARK
 from clues.managers.slurm.drains import drain, resume
 from clues.managers.slurm.nodes import nodeinfo
 from tests.support.slurm_replay import load

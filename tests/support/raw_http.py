@@ -1,4 +1,4 @@
-"""Ways to knock on a daemon that a test has started."""
+"""Users and raw HTTP requests for a daemon that a test has started."""
 
 import socket
 import subprocess

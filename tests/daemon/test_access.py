@@ -11,7 +11,7 @@ from clues.base.errors import CluesError
 from clues.client import Client
 from clues.store import Role
 from tests.support.cluster import ROOT, Cluster
-from tests.support.door import add_user, exchange, has_namespaces, post
+from tests.support.raw_http import add_user, exchange, has_namespaces, post
 from tests.support.scripts import eventually
 from tests.support.tls import certificate
 
@@ -19,7 +19,7 @@ from tests.support.tls import certificate
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     server = {"auth": "off", "server_names": "head.example"}
-    with Cluster(tmp_path_factory.mktemp("door"), server=server) as cluster:
+    with Cluster(tmp_path_factory.mktemp("access"), server=server) as cluster:
         yield cluster
 
 

@@ -20,31 +20,31 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Switch:
+class WrappedDriver:
     method: Driver
-    extras: Optional[Path]  # None around a site's own scripts, which run power.d themselves
+    power_d: Optional[Path]  # None around a site's own scripts, which run power.d themselves
     timeout: float
 
     def on(self, node: str) -> None:
         with _about(node):
-            self._run_extras(".prepoweron", node)
+            self._run_power_d(".prepoweron", node)
             self.method.on(node)
-            self._run_extras(".poweron", node)
+            self._run_power_d(".poweron", node)
 
     def off(self, node: str, force: bool = False) -> None:
         with _about(node):
-            self._run_extras(".prepoweroff", node)
+            self._run_power_d(".prepoweroff", node)
             try:
                 self.method.off(node, force)
             finally:
-                self._run_extras(".poweroff", node)
+                self._run_power_d(".poweroff", node)
 
     def read(self, node: str) -> Power:
         with _about(node):
             return self.method.read(node)
 
-    def _run_extras(self, suffix: str, node: str) -> None:
-        for script in sorted(self.extras.glob(f"*{suffix}")) if self.extras else ():
+    def _run_power_d(self, suffix: str, node: str) -> None:
+        for script in sorted(self.power_d.glob(f"*{suffix}")) if self.power_d else ():
             if script.is_file() and os.access(script, os.X_OK) and not is_caller(script, node):
                 try:
                     run_script(script, node, self.timeout)
