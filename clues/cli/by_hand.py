@@ -50,7 +50,7 @@ def _run(verb: str, args: argparse.Namespace) -> int:
             pool.shutdown(wait=False, cancel_futures=True)
             kill_all()
             raise
-    return int(failed)
+    return 1 if failed else 0
 
 
 def _act(config: Config, verb: str, node: str, force: bool) -> Union[str, PowerError]:

@@ -120,5 +120,8 @@ def _show(
     else:
         for (done, reason), names in alike.items():
             line = plain(f"{fold(names)}: {reason}" if any(names) else reason)
-            print(line if done else f"clues: refused: {line}", file=None if done else sys.stderr)
+            if done:
+                print(line)
+            else:
+                print(f"clues: refused: {line}", file=sys.stderr)
     return 0 if all(done for done, _ in alike) else 1

@@ -55,7 +55,7 @@ def doctor(args: argparse.Namespace) -> int:
     else:
         errors, warnings = (counted(levels.count(level), level) for level in ("error", "warning"))
         print(f"\n{errors}, {warnings}")
-    return int("error" in levels)
+    return 1 if "error" in levels else 0
 
 
 def _examine(config: Config, node: str | None) -> Iterator[Finding]:
@@ -69,7 +69,8 @@ def _examine(config: Config, node: str | None) -> Iterator[Finding]:
     for finding in examiner.findings():
         yield finding
         concerned = not finding.nodes or key(node or "") in map(key, finding.nodes)
-        in_the_way |= finding.level == "error" and concerned
+        if finding.level == "error" and concerned:
+            in_the_way = True
     if node is not None and in_the_way:
         yield error("cycle", "not tried", "mend the errors above first", [node])
     elif node is not None:

@@ -26,7 +26,7 @@ def state_label(node: View) -> str:
     if state == "on":
         state = "on, busy" if node["busy"] else "on, idle"
     marks = [("disabled", node["excluded"]), ("quarantined", node["quarantined"])]
-    return ", ".join([state, *(word for word, marked in marks if marked)])
+    return ", ".join([state, *(word for word, applies in marks if applies)])
 
 
 def span(seconds: float) -> str:
@@ -55,7 +55,8 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
     facts.append(("power", f"{node['watts']:g} W, in group {node['group']}"))
     for seen in node["managers"]:
         text = f"{seen['manager']} has {seen['node']} {seen['state']}"
-        text += ", drained by clues" if seen["drained"] else ""
+        if seen["drained"]:
+            text += ", drained by clues"
         facts.append(("seen", f"{text}, {seen['free_slots']:g}/{seen['total_slots']:g} slots free"))
     return title, facts
 

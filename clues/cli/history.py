@@ -95,7 +95,8 @@ def parse_time(flag: str, text: str | None) -> float:
     tidied = text.strip().upper()
     try:
         if re.match(r"\d{4}-", tidied):
-            tidied += "-01" if len(tidied) == len("2026-11") else ""
+            if len(tidied) == len("2026-11"):
+                tidied += "-01"
             seconds = datetime.fromisoformat(tidied.replace("Z", "+00:00")).timestamp()
         elif tidied.isdigit():
             raise ValueError("a year, or seconds?")

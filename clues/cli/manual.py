@@ -104,7 +104,9 @@ def _value(action: argparse.Action) -> str:
 
 def _takes(action: argparse.Action) -> str:
     value = _value(action)
-    return "path" if value in _PATHS else "node" if value.startswith("NODE") else ""
+    if value in _PATHS:
+        return "path"
+    return "node" if value.startswith("NODE") else ""
 
 
 def completion() -> str:

@@ -89,7 +89,8 @@ def _user(parser: argparse.ArgumentParser) -> int:
     args = parser.parse_intermixed_args()
     # Without a terminal, a script gives the password on standard input.
     args.password_stdin = not sys.stdin.isatty()
-    if (args.verb == "list") == bool(args.name) or (args.attributes and args.verb != "create"):
+    needs_name = args.verb != "list"
+    if bool(args.name) != needs_name or (args.attributes and args.verb != "create"):
         parser.error("write create NAME [ATTRIBUTES], delete NAME or list")
     if args.verb == "delete" and input(f"Delete {args.name!r}? [y/N] ").strip().lower() != "y":
         raise CluesError("nothing was deleted")

@@ -58,7 +58,8 @@ _SHORTER = (
 def status_lines(view: View, width: int | None, height: int | None) -> list[str]:
     """With no width nothing is wrapped, and with no height nothing is left out."""
     lines: list[str] = []
-    for detail in _SHORTER if height else [_FULL]:
+    details = _SHORTER if height else (_FULL,)
+    for detail in details:
         lines = [
             *_notes([*_summary(view), *_alerts(view, detail.notes)], width, detail.lines),
             *_table(view["nodes"], detail.rows_by, width, detail.lines),
@@ -76,7 +77,10 @@ def _watts(watts: float) -> str:
 def _summary(view: View) -> Iterator[tuple[str, str]]:
     counts = view["counts"]
     states = ", ".join(f"{counts[s.value]:,} {s.value}" for s in _ORDER if counts.get(s.value))
-    yield f"{counted(sum(counts.values()), 'node')}{': ' if states else ''}{states}", "bold"
+    headline = counted(sum(counts.values()), "node")
+    if states:
+        headline += f": {states}"
+    yield headline, "bold"
     yield f"{_watts(view['watts'])} now, against {_watts(view['always_on_watts'])} always on", ""
     for manager in view["managers"]:
         age = manager["read_age"]
@@ -162,7 +166,8 @@ def _table(
     lines = [""]
     for label, count, names, reason, colour in cells:
         start = f"{paint(label.ljust(state_width), colour)}  {count:>{count_width}}  "
-        first, *rest = _wrap(reason, width and width - margin, reason_lines)
+        reason_width = width - margin if width else width
+        first, *rest = _wrap(reason, reason_width, reason_lines)
         if len(names) > names_width:
             lines.append(start + names)
             rest.insert(0, first)

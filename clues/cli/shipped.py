@@ -56,9 +56,9 @@ def _this_command() -> str:
     from clues import share_dir
 
     in_checkout = (share_dir() / "clues").is_dir()
-    words = [
-        sys.executable,
-        *([str(share_dir() / "bin/clues")] if in_checkout else ["-m", "clues"]),
-    ]
+    if in_checkout:
+        words = [sys.executable, str(share_dir() / "bin/clues")]
+    else:
+        words = [sys.executable, "-m", "clues"]
     escaped = [re.sub(r'([\\"])', r"\\\1", word).replace("%", "%%") for word in words]
     return " ".join(f'"{word}"' if " " in word else word for word in escaped)

@@ -35,7 +35,8 @@ def main(parser: argparse.ArgumentParser) -> int:
     parser.add_argument("verb", choices=["status", *_ACTIONS])
     parser.add_argument("nodes", metavar="NODE", nargs="*", help="or _all_, _enabled_, _disabled_")
     args = parser.parse_intermixed_args()
-    if (args.verb == "status") == bool(args.nodes):
+    needs_nodes = args.verb != "status"
+    if bool(args.nodes) != needs_nodes:
         parser.error("status takes no node, and the other verbs take at least one")
     own = config.load_for_client(None)
     client = connect(own)
@@ -56,8 +57,9 @@ def main(parser: argparse.ArgumentParser) -> int:
     for node in args.nodes:
         method, flag = _ACTIONS[args.verb]
         done, reply = client.send(method, credential, node, flag)
-        for line in reply.splitlines() if args.verbose or not done else ():
-            print(plain(line), file=None if done else sys.stderr)
+        if args.verbose or not done:
+            for line in reply.splitlines():
+                print(plain(line), file=sys.stdout if done else sys.stderr)
     return 0
 
 

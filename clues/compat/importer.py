@@ -89,7 +89,8 @@ def _carry_over(site: OldSite, file: Path, database: Database, settings: Setting
             f"{history.overlapping:,} rows of history from after clues first ran",
         ),
     ):
-        site.not_imported += [what] if count else []
+        if count:
+            site.not_imported.append(what)
     site.not_imported.append(
         f"single jobs and requests: clues_report.py -f {file} jobinfo reads them"
     )

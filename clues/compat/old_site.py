@@ -94,4 +94,6 @@ class OldSite:
             self.not_imported.append(
                 f"{file}:{number} is not a plain assignment, and was not run: {line}"
             )
-        self._homes += [home] if isinstance(home := self.values["CLUES_PATH"], str) else []
+        home = self.values["CLUES_PATH"]
+        if isinstance(home, str):
+            self._homes.append(home)

@@ -57,7 +57,12 @@ def main(parser: argparse.ArgumentParser) -> int:
         if file and not old and file.name != FILE_NAME:
             raise InputError(f"{file} is neither a database of 0.89 nor a {FILE_NAME} of ours")
         with TemporaryDirectory() as scratch:
-            folder = scratch if old else file.parent if file else site.server.state_dir
+            if old:
+                folder = scratch
+            elif file:
+                folder = file.parent
+            else:
+                folder = site.server.state_dir
             with Database(folder, create=bool(old)) as database:
                 if old:
                     import_history(database, file, site.settings)
@@ -136,7 +141,9 @@ def _old_jobs(file: Path, start: float, end: float) -> Iterator[str]:
             queues.clear()
         elif count:
             queues[manager].append(date)
-            sizes[manager] += [count] if start <= date < end else []
+            in_period = sizes[manager]  # a manager is listed even if it has none in the period
+            if start <= date < end:
+                in_period.append(count)
         elif queues[manager]:  # 0.89 releases in the order of arrival
             arrived = queues[manager].popleft()
             if start <= arrived < end and date - arrived > _LONG_WAIT:
@@ -146,7 +153,9 @@ def _old_jobs(file: Path, start: float, end: float) -> Iterator[str]:
         CASE WHEN StartTime + 0 > 0 AND EndTime + 0 > 0 THEN EndTime - StartTime END
         FROM lrms_jobs"""
     for manager, queued, whole, seconds in old_rows(file, query):
-        jobs[manager] += [(seconds, whole)] if start <= queued < end else []
+        queued_in_period = jobs[manager]
+        if start <= queued < end:
+            queued_in_period.append((seconds, whole))
     for manager in sorted({*sizes, *jobs}):
         several = [size for size in sizes[manager] if size > 1]
         ran = [seconds for seconds, _ in jobs[manager] if seconds is not None]

@@ -153,14 +153,18 @@ class _OldMethods:
             except queue.Empty:
                 continue
             if isinstance(item, Switched):
-                error = item.error if item.on == on else None
+                if item.on != on:
+                    continue
+                error = item.error
             else:
-                turned_back = item.before in on_the_way[1:] and item.after not in on_the_way
+                ended = item.before in on_the_way[1:] and item.after not in on_the_way
                 arrived = item.after is (State.ON if on else State.OFF)
-                error = ("" if arrived else item.reason.text) if turned_back else None
-            for key in map(self._key, item.hosts if error is not None else ()):
+                if not ended:
+                    continue
+                error = "" if arrived else item.reason.text
+            for key in map(self._key, item.hosts):
                 if key in nodes:
-                    errors[nodes.pop(key)] = error or ""
+                    errors[nodes.pop(key)] = error
         return errors
 
 

@@ -164,7 +164,9 @@ def _hosts(section: Section) -> dict[str, str]:
             raise section.error(key, str(error)) from None
         if len(hosts) not in (1, len(nodes)):
             raise section.error(key, f"{len(nodes)} nodes cannot be paired with {len(hosts)} hosts")
-        for node, host in zip(nodes, hosts * len(nodes) if len(hosts) == 1 else hosts):
+        if len(hosts) == 1:
+            hosts = hosts * len(nodes)
+        for node, host in zip(nodes, hosts):
             if table.setdefault(node, host).lower() != host.lower():
                 raise section.error(key, f"{node} is already on {table[node]}")
     return table
@@ -182,10 +184,12 @@ def _hooks(section: Section) -> dict[str, Hook]:
 
 def _excluded(policy: Section) -> tuple[str, ...]:
     file = build(policy, Exclusions).excluded_nodes_file
+    if not file:
+        return ()
     names: list[str] = []
     place = ""
     try:
-        for number, line in enumerate(read_text(Path(file)).splitlines() if file else (), 1):
+        for number, line in enumerate(read_text(Path(file)).splitlines(), 1):
             place = f"{file}:{number}: "
             if listed := line.partition("#")[0].strip():
                 names += expand(listed)

@@ -38,7 +38,9 @@ class Login(NamedTuple):
 
 
 def parse_credential(text: object) -> Optional[Credential]:
-    parts = text.split(":") if isinstance(text, str) and len(text) <= _LONGEST_CREDENTIAL else ()
+    if not isinstance(text, str) or len(text) > _LONGEST_CREDENTIAL:
+        return None
+    parts = text.split(":")
     return Credential(*parts) if len(parts) == 3 and parts[0] in ("plain", "token") else None
 
 

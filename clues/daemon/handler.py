@@ -174,7 +174,8 @@ class _HttpRequest(BaseHTTPRequestHandler):
         self._input.budget = length
         body = self.rfile.read(length)
         self._daemon.listener.request_received(self._accepted)
-        body = codec.unpack(body) if encoding == "gzip" else body
+        if encoding == "gzip":
+            body = codec.unpack(body)
         if len(body) > codec.MAX_BYTES:
             raise too_large
         return body

@@ -49,7 +49,7 @@ def _lines(text: str) -> Iterator[str]:
     """Those that are not empty. A page is split at a time, so as never to hold them all."""
 
     def pages() -> Iterator[list[str]]:
-        start = int(text.startswith("\ufeff"))
+        start = 1 if text.startswith("\ufeff") else 0  # skips a byte-order mark
         while (end := text.find("\n", start + _PAGE)) >= 0:
             # Not splitlines(), which also breaks at characters that an attribute may hold.
             yield text[start:end].split("\n")

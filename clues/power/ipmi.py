@@ -93,7 +93,8 @@ class IpmiDriver:
         self, address: Address, cipher: int, password: str, verb: str, deadline: float
     ) -> Finished:
         argv = ["ipmitool", "-I", "lanplus", "-H", address.host, "-p", str(address.port)]
-        argv += ["-U", self.login.user] if self.login.user else []
+        if self.login.user:
+            argv += ["-U", self.login.user]
         argv += ["-E", "-L", "OPERATOR", "-C", str(cipher), "-N", "2", "-R", "2", "-v"]
         try:
             return run_program(

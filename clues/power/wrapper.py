@@ -44,7 +44,9 @@ class WrappedDriver:
             return self.method.read(node)
 
     def _run_power_d(self, suffix: str, node: str) -> None:
-        for script in sorted(self.power_d.glob(f"*{suffix}")) if self.power_d else ():
+        if self.power_d is None:
+            return
+        for script in sorted(self.power_d.glob(f"*{suffix}")):
             if script.is_file() and os.access(script, os.X_OK) and not is_caller(script, node):
                 try:
                     run_script(script, node, self.timeout)

@@ -199,7 +199,8 @@ def _share(value: float, ends: tuple[float, float]) -> float:
 
 def _round_ticks(low: float, high: float) -> _Ticks:
     """Round values from `low` or below to `high` or above."""
-    high = high if high > low else low + 1
+    if high <= low:
+        high = low + 1
     rough = (high - low) / _MOST_TICKS
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)

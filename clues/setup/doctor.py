@@ -67,8 +67,10 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
     except CluesError as failure:
         yield error("plugin", str(failure), f"correct [manager {name}] or plugin_dir")
         return []
-    verbs = () if plugin.shipped else filter(plugin.command, _VERBS)
-    faults = [fault for verb in verbs for fault in check_script("plugin", _script(plugin, verb))]
+    faults: list[Finding] = []
+    if not plugin.shipped:
+        for verb in filter(plugin.command, _VERBS):
+            faults += check_script("plugin", _script(plugin, verb))
     yield from faults
     yield from _check_missing_scripts(plugin)
     try:

@@ -134,7 +134,8 @@ def _compose(path: Path, found: Found) -> str:
         state_dir=ServerSettings.state_dir if path == DEFAULT_PATH else "clues-state"
     )
     for name, nodes in found.items():
-        text += f"\n; {counted(len(nodes), 'node')}: {_listed(nodes)}" if nodes else ""
+        if nodes:
+            text += f"\n; {counted(len(nodes), 'node')}: {_listed(nodes)}"
         text += f"\n[manager {name}]\n"
     text += _POLICY
     kinds = _kinds(next(iter(found.values())))

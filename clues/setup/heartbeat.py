@@ -72,5 +72,6 @@ def repeat(beat: Callable[[], object], every: float, say: Callable[[str], object
         except CluesError as error:
             news, pause = f"{error}; trying on", min(every, _RETRY)
         if news != last:
-            say(last := news)
+            say(news)
+            last = news
         time.sleep(pause)

@@ -46,7 +46,8 @@ def check_power(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding
         found = list(_check_settings(settings, Path(config.server.bin_dir)))
         for finding in found:
             faults.setdefault(finding, []).extend(node.name for node in members)
-        readable += members if all(finding.level != "error" for finding in found) else []
+        if all(finding.level != "error" for finding in found):
+            readable += members
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
             for node, finding in zip(readable, pool.map(lambda n: _read(config, n), readable)):

@@ -85,14 +85,17 @@ def import_history(database: Database, old_file: Path, settings: Settings) -> Im
             else:
                 new = time > after
                 if new:
-                    (ledger.jump if stopped else ledger.advance)(time)
+                    rows += 1
+                    if stopped:
+                        ledger.jump(time)
+                    else:
+                        ledger.advance(time)
                 stopped = False
                 record = _record(str(name), code, free, total)
                 move = states.get(record.name, State.UNKNOWN), record.state
                 draw = draw_of(record, settings.group_of(record.name))
                 ledger.change(record.name, draw, _ENDINGS.get(move) if new else None)
                 states[record.name] = record.state
-                rows += new
         if ledger.time > after:
             ledger.jump(ledger.time)  # closes the open spans
             ledger.write(sql, imported=True)

@@ -89,5 +89,6 @@ def _add_totals(
     prorated = False
     for host, group, share, longest, *amounts in rows:
         usage[host, group].add(dict(zip(FIGURES, amounts)), longest_boot=longest)
-        prorated |= share < 1
+        if share < 1:
+            prorated = True
     return prorated

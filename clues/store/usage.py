@@ -48,7 +48,9 @@ def draw_of(record: HostRecord, group: Group) -> Draw:
 
 
 def activity_of(state: str, busy: bool) -> str:
-    return ("busy" if busy else "idle") if state == State.ON else state
+    if state != State.ON:
+        return state
+    return "busy" if busy else "idle"
 
 
 class UsageTotals:

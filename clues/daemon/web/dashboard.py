@@ -94,18 +94,21 @@ def _past(source: PageSource, now: float) -> _Past:
 
 
 def _alerts(status: JsonObject, past: _Past) -> Iterator[Markup]:
-    stale = [each for each in status["managers"] if not each["ok"]]
-    for tone, texts in (
-        ("trouble", [f"Stale data from {each['name']}: {each['error']}" for each in stale]),
-        ("trouble", [past.error and f"No history: {past.error}"]),
-        (
-            "change",
-            [status["dry_run"] and "Dry run: decisions are logged, and no node is touched."],
-        ),
-        ("change", [_MODES.get(status["mode"])]),
-        ("change", [f"Warning: {text}" for text in status["warnings"][:_ROWS]]),
-    ):
-        yield from (tag("p", text, class_=f"alert {tone}") for text in texts if text)
+    for manager in status["managers"]:
+        if not manager["ok"]:
+            yield _alert("trouble", f"Stale data from {manager['name']}: {manager['error']}")
+    if past.error:
+        yield _alert("trouble", f"No history: {past.error}")
+    if status["dry_run"]:
+        yield _alert("change", "Dry run: decisions are logged, and no node is touched.")
+    if status["mode"] in _MODES:
+        yield _alert("change", _MODES[status["mode"]])
+    for text in status["warnings"][:_ROWS]:
+        yield _alert("change", f"Warning: {text}")
+
+
+def _alert(tone: str, text: str) -> Markup:
+    return tag("p", text, class_=f"alert {tone}")
 
 
 def _headlines(
@@ -137,7 +140,8 @@ def _grid(nodes: Sequence[JsonObject], now: float) -> Markup:
     for node in nodes:
         marks = ", ".join(word for key, word in _MARKS.items() if node[key])
         kind = _activity(node), node["group"], marks, node["reason"], node["next"], node["watts"]
-        age, due = round(now - node["since"]), node["next_at"] and round(node["next_at"] - now)
+        age = round(now - node["since"])
+        due = round(node["next_at"] - now) if node["next_at"] else None
         rows.append((plain(node["name"]), kinds.setdefault(kind, len(kinds)), age, due))
     shown = [[plain(part) if isinstance(part, str) else part for part in kind] for kind in kinds]
     data = json.dumps({"kinds": shown, "nodes": rows}, separators=(",", ":"))
@@ -147,8 +151,8 @@ def _grid(nodes: Sequence[JsonObject], now: float) -> Markup:
         for activity in ACTIVITIES
         if counts[activity]
     ]
-    if marked := sum(node["excluded"] or node["quarantined"] for node in nodes):
-        keys.append(tag("li", _cell("marked"), f"{marked:,} disabled or quarantined"))
+    if set_aside := sum(node["excluded"] or node["quarantined"] for node in nodes):
+        keys.append(tag("li", _cell("marked"), f"{set_aside:,} disabled or quarantined"))
     hint = "Find by name, state or reason"
     return tag(
         "section",
@@ -177,7 +181,8 @@ def _reasons(nodes: Sequence[JsonObject]) -> Markup:
     for key in sorted(alike, key=lambda key: (key[0] not in _TROUBLE, -len(alike[key]), key)):
         members, reasons = alike[key], Counter(node["reason"] for node in alike[key])
         reason = reasons.most_common(1)[0][0]
-        reason = f"for example, {reason}" if len(reasons) > 1 else reason
+        if len(reasons) > 1:
+            reason = f"for example, {reason}"
         names = _names([node["name"] for node in members])
         rows.append((join([_cell(key[0]), f"{len(members):,} {key[0]}"]), names, reason))
     return _list(rows, "No node has been read yet.")
@@ -208,7 +213,9 @@ def _decisions(decisions: Sequence[JsonObject], now: float) -> Markup:
         day, clock = figures.moment(each["time"]).split()
         move = figures.move(each).replace("->", "\N{RIGHTWARDS ARROW}")
         subject = " ".join(filter(None, (_names(each["nodes"]), move)))
-        reason = ("warning: " if each["warning"] else "") + attributed(each["reason"], each["user"])
+        reason = attributed(each["reason"], each["user"])
+        if each["warning"]:
+            reason = f"warning: {reason}"
         rows.append((clock if now - each["time"] < 86400 else day, subject, reason))
     return _list(rows, "None yet.")
 

@@ -58,12 +58,12 @@ class GridEngineHost:
     @cached_property
     def open_queues(self) -> dict[str, Instance]:
         """Those that would take jobs if the host were up and our drain lifted."""
-        return {
-            name: queue
-            for name, queue in self.queues.items()
-            if queue.slots
-            and not (queue.states - set("d" * (name in self.disabled_by_us))) & _CLOSED
-        }
+        found = {}
+        for name, queue in self.queues.items():
+            states = queue.states - {"d"} if name in self.disabled_by_us else queue.states
+            if queue.slots and not states & _CLOSED:
+                found[name] = queue
+        return found
 
     def offers(self, name: str) -> bool:
         """Whether nodeinfo gives a total of this consumable."""
@@ -151,8 +151,10 @@ def _line(
         state = "unknown"
     elif not usable or not total:
         state = "offline"
+    elif down:
+        state = "down"
     else:
-        state = "down" if down else "free" if free else "busy"
+        state = "free" if free else "busy"
     fields: dict[str, object] = {
         "total_slots": total,
         "free_slots": free,

@@ -206,7 +206,8 @@ class GridEngineDemand:
         if not job.sizes:
             slots = 1
         if slots and places and masters:
-            each = slots if rule == "$pe_slots" else each
+            if rule == "$pe_slots":
+                each = slots
             yield Layout(slots // each, each, rule.isdecimal(), places, masters, way)
 
     def _amounts(self, job: QstatEntry) -> Iterator[tuple[config.Complex, float]]:

@@ -45,7 +45,9 @@ def ask(text: str) -> dict[str, Any]:
     wishes["queue"] = _in(queues)
     ways = []
     for environment in _environments(pattern):
-        options = [*common, *(["-pe", environment["pe_name"]] if pattern else [])]
+        options = list(common)
+        if pattern:
+            options += ["-pe", environment["pe_name"]]
         instances = _select(*options, *_in(queues))
         masters = _select(*options, *_in(master_queues)) if master_queues else instances
         if instances and masters:

@@ -124,7 +124,9 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
             yield _line(job, "R" if job["JobStatus"] in _ON_A_MACHINE else "H", {})
             continue
         spec = {f"need_{resource(name)}": job.numbers.get(f"Request{name}") for name in resources}
-        copies = 1 + (_unmade(job, present[job.cluster]) if last[job.cluster] is job else 0)
+        copies = 1
+        if last[job.cluster] is job:
+            copies += _unmade(job, present[job.cluster])
         yield _waiting_line(job, machines, {**spec, "need_claims": 1}, copies, left, now)
 
 
@@ -179,7 +181,9 @@ def _line(job: CondorJob, state: str, spec: Mapping[str, object]) -> str:
         "job_walltime": walltime if 0 < walltime < 1e8 else None,
     }
     vnodes = job["MinHosts"] if job["JobUniverse"] == _PARALLEL else 1
-    stamp = (state == "R" and job["JobCurrentStartDate"]) or job["QDate"]
+    stamp = job["QDate"]
+    if state == "R" and job["JobCurrentStartDate"]:
+        stamp = job["JobCurrentStartDate"]
     return plugin_io.job_line(
         "htcondor", job.name, state, vnodes or 1, stamp, plugin_io.clauses(fields)
     )

@@ -49,7 +49,9 @@ class CondorMachine:
     def holder(self) -> str:
         """Whose drain stands: "us", "other" or nobody's."""
         reasons = [ad.get("drainreason", "") for ad in self.ads if ad.get("draining") is True]
-        return "other" if set(reasons) - {plugin_io.MARK} else "us" if reasons else ""
+        if set(reasons) - {plugin_io.MARK}:
+            return "other"
+        return "us" if reasons else ""
 
     @property
     def closed(self) -> bool:

@@ -27,7 +27,12 @@ def save_ads(machines: Sequence[CondorMachine], inventory: dict[str, Any]) -> No
     for machine in machines:
         version = [machine.latest("daemonstarttime"), machine.latest("daemonlastreconfigtime")]
         # A drained slot's ad has lost its START expression, and a busy one's its free GPUs.
-        quality = 0 if machine.closed else 1 if machine.occupied else 2
+        if machine.closed:
+            quality = 0
+        elif machine.occupied:
+            quality = 1
+        else:
+            quality = 2
         saved = inventory[machine.name].get("saved")
         if not saved or (quality and [*version, quality] > saved):
             due[machine.name] = [*version, quality]

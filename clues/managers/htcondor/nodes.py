@@ -151,7 +151,8 @@ def _await_collector(holders: Mapping[str, str]) -> None:
 def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> None:
     if machine and machine.closed and not machine.holder:
         return
-    for slot in machine.startds if machine else ():
+    startds = machine.startds if machine else []  # a machine that is off has none
+    for slot in startds:
         try:
             if not slot.get("draining"):
                 plugin_io.run(
@@ -165,7 +166,8 @@ def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> None:
 
 
 def _resume(machine: Optional[CondorMachine], record: MachineRecord) -> None:
-    for slot in machine.startds if machine else ():
+    startds = machine.startds if machine else []
+    for slot in startds:
         if slot.get("draining"):
             # With the id, a drain that replaced ours since the collector's last news is kept.
             request = str(slot.get("drainingrequestid"))

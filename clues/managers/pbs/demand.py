@@ -53,7 +53,12 @@ def job_lines(
         job, copies = jobs[name], 0
         if entry.waiting and _may_start(job, scopes):
             copies = limits.grant(job, entry)
-        state = "Q" if copies else "R" if entry.running else "H"
+        if copies:
+            state = "Q"
+        elif entry.running:
+            state = "R"
+        else:
+            state = "H"
         facts = {
             "job_user": _user(job),
             "job_walltime": walltime(job),
@@ -90,7 +95,9 @@ class _Limits:
         self._left: dict[tuple[str, PbsParts], Allowance] = {}
 
     def count_running(self, job: PbsRecord, copies: int) -> None:
-        for scope in (SERVER, job.get("queue", "")) if copies else ():
+        if not copies:
+            return
+        for scope in (SERVER, job.get("queue", "")):
             self._running.update({f"{scope} jobs": copies, f"{scope} user {_user(job)}": copies})
 
     def grant(self, job: PbsRecord, entry: PbsJob) -> int:

@@ -51,7 +51,8 @@ class _TorqueJobReader:
             requests[0].slots = ncpus
         for request in requests:
             request.properties |= self._common_properties(job)
-            request.gpus = request.gpus or (0 if procs else int(job.get("Resource_List.gpus", 0)))
+            if not request.gpus and not procs:
+                request.gpus = int(job.get("Resource_List.gpus", 0))
             request.host = request.host or short(job.get("Resource_List.host", ""))
         memory = memory_per_slot(job, sum(request.count * request.slots for request in requests))
         exclusive = (
@@ -61,7 +62,8 @@ class _TorqueJobReader:
         )
         layout = {"job_scatter": not procs and self._spread(requests), "job_exclusive": exclusive}
         parts = tuple((r.count, tuple(clauses({**_fields(r, memory), **layout}))) for r in requests)
-        waiting, running = (job.get("job_state") == state for state in "QR")
+        waiting = 1 if job.get("job_state") == "Q" else 0
+        running = 1 if job.get("job_state") == "R" else 0
         time = int(job.get("start_time" if running else "qtime", 0))
         return PbsJob(parts, time, waiting, running)
 

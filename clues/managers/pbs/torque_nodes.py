@@ -147,7 +147,9 @@ def _node_line(node: TorqueNode, memory: float, used: Counter[str]) -> str:
     slots, gpus = int(node.record.get("np", 1)), int(node.record.get("gpus", 0))
     # In `1/136.s,0,3/138.s`, job 138 has slots 0 and 3.
     listed = node.record.get("jobs", "")
-    taken = max(count_indices(re.sub(r"/[^,]*", "", listed)), bool(listed or used))
+    taken = count_indices(re.sub(r"/[^,]*", "", listed))
+    if listed or used:
+        taken = max(taken, 1)
     free = 0 if node.states & _FULL else max(0, slots - taken)
     if node.closed_by_others:
         state = "offline"

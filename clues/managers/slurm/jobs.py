@@ -89,7 +89,10 @@ class _SlurmQueue:
                 state = "H"
             if state in "QL" and (tasks != "N/A" or kind.licences):
                 copies = self._copies(array, tasks, kind.licences if state == "Q" else "")
-                state, count = state if copies else "H", f";job_count={copies}" * (copies > 1)
+                if not copies:
+                    state = "H"
+                elif copies > 1:
+                    count = f";job_count={copies}"
             name = leader if mixed else job
             stamp = started if state in "RB" and started.isdecimal() else submitted
             for size, spec in kind.lines:
@@ -177,9 +180,9 @@ class _SlurmQueue:
             if len(partitions) > 1 and size.vnodes > 1 and not size.constraint.one_of:
                 fields["job_same_keyword"] = [PARTITION_KEYWORD + name for name in partitions]
         fields.update(job_user=request.UserName, job_walltime=seconds or None)
-        parts = parts_of(
-            request, size, most_nodes and max(most_nodes, size.nodes), site.consumables
-        )
+        if most_nodes:
+            most_nodes = max(most_nodes, size.nodes)
+        parts = parts_of(request, size, most_nodes, site.consumables)
         licences = given(request.Licenses) if begin <= site.now else ""
         lines = [_halves(part, clauses(fields)) for part in parts]
         return _Translated(state, lines, licences, barred=not usable)

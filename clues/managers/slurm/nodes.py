@@ -149,7 +149,10 @@ def _line(node: SlurmNode, has_job: bool) -> str:
     partitions = list(filter(None, node.field("Partitions").split(",")))
     # A node in no partition, such as a login node, takes no job and serves some other purpose.
     total = (node.number("CPUEfctv") or node.number("CPUTot")) if partitions else 0
-    free = max(0, total - max(node.number("CPUAlloc"), has_job))
+    allocated = node.number("CPUAlloc")
+    if has_job:
+        allocated = max(allocated, 1)  # a suspended job has given its CPUs back
+    free = max(0, total - allocated)
     if given(node.field("Owner")):  # held by a job with --exclusive=user
         free = 0
     threads = node.number("ThreadsPerCore") or 1

@@ -33,7 +33,9 @@ def generic(text: str, prefixed: bool = False) -> Counter[str]:
     for item in _REMARK.sub("", given(text)).split(","):
         if prefixed:
             item = item[5:] if item.startswith(("gres:", "gres/")) else ""
-        kind, *rest = filter(None, re.split("[:=]", item)) if item else ("none",)
+        if not item:
+            continue
+        kind, *rest = filter(None, re.split("[:=]", item))
         if kind == "none":
             continue
         count = int(_amount(rest.pop())) if rest and _AMOUNT.fullmatch(rest[-1]) else 1

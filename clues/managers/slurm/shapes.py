@@ -145,7 +145,8 @@ def parts_of(
     whole_memory = shared_out and not any(size.memory())
     whole = request.exclusivity in ("NODE", "TOPO") or whole_memory or "WHOLE" in consumables
     common += clauses({"job_exclusive": whole, "job_same_keyword": constraint.one_of})
-    common += filter(None, [constraint.everywhere])
+    if constraint.everywhere:
+        common.append(constraint.everywhere)
 
     if alike:
         if vnodes > size.nodes:

@@ -70,7 +70,10 @@ def _check_power_saving(
     elif timers and settings.get("SuspendProgram"):
         text = f"Slurm's own power saving is on (SuspendTime={min(timers)}), and would fight clues"
         mend = f"remove SuspendTime from {conf}, or set sleeping = schedulable in [manager slurm]"
-        yield (error if min(timers) < _NEVER else warning)("manager", text, mend)
+        if min(timers) < _NEVER:
+            yield error("manager", text, mend)
+        else:
+            yield warning("manager", text, mend)
     if settings.get("SlurmdTimeout") == "0":
         text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"
         yield warning("manager", text, f"remove SlurmdTimeout from {conf}")
