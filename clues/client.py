@@ -41,7 +41,7 @@ class Refused(CluesError):
 
 
 def password_digest(password: str) -> str:
-    """What goes on the wire in place of a password."""
+    """The digest that is sent to the daemon in place of a password."""
     return hashlib.sha1(password.encode(errors="surrogateescape")).hexdigest()
 
 

@@ -40,7 +40,7 @@ class Finished(NamedTuple):
 
     @property
     def output_tail(self) -> str:
-        """The end of what it said, on one line."""
+        """The end of its error output, or else of its standard output, on one line."""
         return " ".join((self.stderr.strip() or self.stdout)[-500:].split())
 
 

@@ -21,7 +21,7 @@ _JOB_STATES = {state.value: state.name.lower() for state in JobState} | {
 
 
 def state_label(node: View) -> str:
-    """The state, told apart by work and by what the admin wants."""
+    """The node's state, with whether it is busy, disabled or quarantined."""
     state = node["state"]
     if state == "on":
         state = "on, busy" if node["busy"] else "on, idle"

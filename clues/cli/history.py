@@ -57,7 +57,7 @@ def history(args: argparse.Namespace) -> int:
 
 
 def open_history(args: argparse.Namespace) -> tuple[Config, Database | None]:
-    """The database itself where this user may read it; otherwise the daemon must be asked."""
+    """Opens the database if this user may read it. With None, the daemon must be asked."""
     from clues import config
     from clues.store.database import FILE_NAME, Database
 
@@ -104,7 +104,7 @@ def parse_time(flag: str, text: str | None) -> float:
             seconds = time.time() - parse_duration(tidied)
     except (ValueError, OverflowError):
         raise InputError(f"{flag} {text[:40]!r}: expected {WHEN}") from None
-    # Nothing is older than 1970, and 0 would mean an open end.
+    # The result is at least 1, because callers take 0 to mean that no time was given.
     return min(max(1.0, seconds), 2.0**32)
 
 

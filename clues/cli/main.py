@@ -10,7 +10,7 @@ from importlib import import_module
 from clues import __version__
 from clues.cli.program import CommandParser, guarded
 
-# In the order of the help.
+# The help lists the verbs in this order.
 VERB_MODULES = (
     "demo",
     "init",

@@ -8,7 +8,8 @@ from typing import Any
 from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_json, connect, print_json
 
-_LARGEST_INT = 2**31 - 1  # that XML-RPC can carry
+# XML-RPC cannot carry a larger integer.
+_LARGEST_INT = 2**31 - 1
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
@@ -37,7 +38,8 @@ def new_job(args: argparse.Namespace) -> int:
 
     if not 0 <= args.count <= _LARGEST_INT:
         raise InputError(f"COUNT must be from 0 to {_LARGEST_INT}")
-    parse_spec(args.spec)  # a mistake here is one of usage, whatever the daemon makes of it
+    # The spec is checked here so that a bad one exits with 2, as wrong usage does.
+    parse_spec(args.spec)
     code = connect(args).new_job(
         args.manager, args.count, args.whole_cluster, args.spec, wait=not args.no_wait
     )

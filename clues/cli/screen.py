@@ -39,7 +39,8 @@ _MODES = {
 
 
 class _Detail(NamedTuple):
-    rows_by: str  # nodes share a row if this, and their state, are the same
+    # Nodes share a row if they have the same state and the same value under this key.
+    rows_by: str
     notes: int | None  # most warnings, and most lines of demand
     lines: int | None  # most lines that one text is wrapped to
 

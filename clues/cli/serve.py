@@ -61,7 +61,7 @@ def serve(args: argparse.Namespace, read: Callable[[Any], Config] | None = None)
 
 
 def _size_process() -> None:
-    """For thousands of waiting callers, and tables of millions of objects."""
+    """Tunes the process for thousands of waiting callers and millions of objects."""
     import gc
     import resource
     import threading

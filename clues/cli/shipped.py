@@ -50,7 +50,10 @@ def files(args: argparse.Namespace) -> int:
 
 
 def _this_command() -> str:
-    """In systemd's syntax. Its own PATH has neither virtual environments nor checkouts."""
+    """The command that starts this copy of clues, quoted for a systemd unit.
+
+    It has full paths, because systemd's PATH includes no virtual environment or checkout.
+    """
     import re
 
     from clues import share_dir

@@ -59,7 +59,7 @@ def _screen(view: dict[str, Any], names: list[str] | None) -> str:
     from clues.cli.screen import status_lines
 
     width, height = get_terminal_size((80, 24))
-    # Into a pipe each row stays one line, for grep.
+    # Rows are not wrapped when the output is a pipe, so that grep sees each one whole.
     wrap_at = width if sys.stdout.isatty() else None
     return "\n".join(status_lines(view, wrap_at, None if names else height - 1))
 

@@ -99,7 +99,7 @@ def _users(args: argparse.Namespace) -> Iterator[Users]:
 
 
 def _new_password(args: argparse.Namespace) -> str:
-    """Its hash, as it is stored."""
+    """Asks for a new password, and returns the hash that is to be stored."""
     from getpass import getpass
 
     from clues.client import password_digest

@@ -44,17 +44,22 @@ def read_assignments(text: str, values: dict[str, Any]) -> list[tuple[int, str]]
             if statement[0].isspace() or len(statement) > _MAX_STATEMENT:
                 raise ValueError("whether a block would run is unknown")
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # of escapes that Python 2 allowed
+                # Python 3 warns about some escapes in strings that Python 2 allowed.
+                warnings.simplefilter("ignore")
                 body = ast.parse(statement).body
             for node in body:
                 _assign(node, values)
-        except (*_NOT_PLAIN, MemoryError):  # the parser's answer to deep nesting
+        # The parser raises MemoryError when brackets are nested too deeply.
+        except (*_NOT_PLAIN, MemoryError):
             skipped.append((number, statement.strip().partition("\n")[0][:80]))
     return skipped
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Each is parsed alone, so that Python 2's own syntax costs only its statement."""
+    """Splits the text into statements, each with its line number.
+
+    They are parsed one by one, so that syntax that only Python 2 has spoils just one statement.
+    """
     start, depth, number = 0, 0, 1
     for token in _TOKEN.finditer(text):
         if token[0] in "([{":

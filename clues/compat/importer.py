@@ -23,7 +23,10 @@ from clues.store import Database, Role, Users, legacy
 
 
 def import_site(folder: Path, path: Path, state_dir: str | None) -> Iterator[str]:
-    """Does the work as its lines are read. A configuration that exists is kept, and obeyed."""
+    """Imports the site step by step, and yields the lines to print.
+
+    If a configuration exists already, it is kept and its settings are used.
+    """
     site = OldSite(folder)
     kept = config.load(path) if os.path.lexists(path) else None
     wanted = os.path.abspath(state_dir) if state_dir else None
@@ -33,7 +36,7 @@ def import_site(folder: Path, path: Path, state_dir: str | None) -> Iterator[str
     text = Translation(site, path, state).text
     translated = config.parse(text, path)
     old_file = site.path("CLUES_DB")
-    # The daemon's lock, since a running one would overwrite the exclusions.
+    # Lock the state folder, because a running daemon would overwrite the imported exclusions.
     with (
         closing(Log()) as log,
         closing(StateFolder(state, log)),

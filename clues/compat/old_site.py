@@ -47,7 +47,7 @@ def _defaults() -> dict[str, Any]:
 
 
 class OldSite:
-    """`left` lists what could not be carried over."""
+    """The old settings. `not_imported` collects messages about what could not be carried over."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.abspath(folder))
@@ -75,7 +75,7 @@ class OldSite:
         return [name for name in self.values if name.isupper() and name not in known]
 
     def path(self, name: str) -> Path:
-        """The file that a setting names. In an installation that was moved, the one it holds."""
+        """The path that a setting names, adjusted if the installation has been moved."""
         path = self.folder / str(self.values[name])
         if self.folder == Path(self.values["CLUES_PATH"]) and os.path.exists(path):
             return path

@@ -21,7 +21,7 @@ from clues.model.events import Exclude, Switch, Switched
 from clues.model.nodes import Seen, State
 from clues.store import Role
 
-# A state's code is its place here.
+# The numeric code of a state is its index in this tuple.
 STATE_NAMES = (
     *("available", "busy", "off", "booting"),
     *("powoff", "failed", "failed-booting", "offline"),
@@ -128,7 +128,10 @@ class _OldMethods:
         return True, f"node {node} sucessfully {verb}ed"
 
     def _switch(self, names: Sequence[str], on: bool, user: str) -> dict[str, str]:
-        """Each node's error, empty if its script succeeded. One in a wrong state is left out."""
+        """Switches the nodes, and returns each one's error, or "" if its script succeeded.
+
+        A node whose state does not allow the switch is left out.
+        """
         if not names:
             return {}
         with self._daemon.loop.listening() as progress:

@@ -36,7 +36,7 @@ _NEVER_READ = ("CLUES_VERSION_TAG", "SERVER_ADDRESS")
 
 
 class Translation:
-    """Every key is tried on the real loader, so the result always loads."""
+    """The new configuration. Each key is checked by the real loader, so the result loads."""
 
     def __init__(self, site: OldSite, path: Path, state_dir: str) -> None:
         self._site, self._old, self._path = site, site.values, path

@@ -68,9 +68,9 @@ def load(path: str | Path | None = None) -> Config:
 
 
 def load_for_client(path: str | Path | None = None) -> Config:
-    """Only [server], so that a mistake elsewhere cannot keep an admin from a running daemon.
+    """Loads only [server], so that a mistake elsewhere cannot stop an admin reaching the daemon.
 
-    Without the default file, the defaults hold.
+    If the default file does not exist, the default settings are used.
     """
     found = find(path)
     text = "" if found == DEFAULT_PATH and not os.path.exists(found) else _read(found)

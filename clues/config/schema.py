@@ -89,7 +89,10 @@ def check_names(section: Section) -> None:
 def build(
     section: Section, owner: type[Any], *, inherits: Section | None = None, **base: Any
 ) -> Any:
-    """An `owner` from the section's keys, over those of `inherits`, over `base`."""
+    """Builds the dataclass `owner`.
+
+    The section's keys override those of `inherits`, which override the values in `base`.
+    """
     for source in filter(None, (inherits, section)):
         for key, entry in source.entries.items():
             if keys_of(source.kind)[key] is owner:

@@ -25,7 +25,8 @@ class ServerSettings:
     state_dir: str = "/var/lib/clues"
     plugin_dir: str = "/etc/clues/plugins"
     bin_dir: str = "/etc/clues/bin"
-    allowed_networks: tuple[str, ...] = ()  # may announce jobs, as loopback always may
+    # Machines in these networks may announce jobs. Loopback always may.
+    allowed_networks: tuple[str, ...] = ()
     server_names: tuple[str, ...] = ()  # names under which pages are served, besides its own
     tls_cert: str = ""
     tls_key: str = ""  # if not inside tls_cert

@@ -47,7 +47,7 @@ def convert(owner: type, key: str, text: str, folder: Path) -> Any:
 
 
 def path_from(folder: Path, text: str) -> str:
-    """Relative to the configuration, so that the daemon and its clients agree."""
+    """Resolves a path from the configuration's folder, so that the daemon and clients agree."""
     return str(folder / os.path.expanduser(text))
 
 

@@ -1,4 +1,4 @@
-"""Who may come in at all: by network, by the name that they used, and over what certificate."""
+"""Access checks that come before any login: the network, the Host header and TLS."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ def may_announce(address: str, networks: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=64)
 def is_our_name(host_header: str, server: ServerSettings) -> bool:
-    """A page whose own name was pointed at this machine still sends that name."""
+    """Whether a Host header names this machine.
+
+    This stops DNS rebinding: a foreign site that points its name at this machine still makes the
+    browser send that name.
+    """
     host = host_header.strip().lower()
     host = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     own = socket.gethostname()
@@ -44,7 +48,8 @@ def server_context(config: Config) -> Optional[ssl.SSLContext]:
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    # A hook hangs up without reading, and unread tickets would reset its call.
+    # Send no session tickets. A submit hook closes its socket without reading, and unread data
+    # would reset the connection before its call is handled.
     context.num_tickets = 0
     try:
         # The empty password keeps OpenSSL from prompting for one.

@@ -19,7 +19,8 @@ from clues.daemon.log import Log
 from clues.daemon.state_folder import new_token
 from clues.store import Database, Role, StoreError, User, Users
 
-FAILURE_DELAY = 0.5  # seconds for which a wrong password holds up the next try
+# After a wrong password, the next try has to wait this many seconds.
+FAILURE_DELAY = 0.5
 _LOGIN_TIMEOUT = 30
 _LOGINS_WAITING = 256  # for one address and user
 _LONGEST_CREDENTIAL = 512
@@ -58,16 +59,18 @@ class Auth:
         self._log = log
         self._database: Optional[Database] = None
         self._database_lock = threading.Lock()
-        self._hashing = threading.Lock()  # guesses get one core at most
+        # Only one password is hashed at a time, so guessing can use at most one core.
+        self._hashing = threading.Lock()
         self._turns = _LoginQueues()
         # Old clients send the password with every call. Only the first pays for the slow hash.
         self._pepper = secrets.token_hex(20)
         self._verified: dict[str, str] = {}
 
     def check(self, text: object, address: str, session: Optional[bool] = False) -> Optional[Login]:
-        """A right password ends its user's session, and with `session` begins another.
+        """Returns who the credential belongs to, or None if it is not valid.
 
-        With None it leaves the session alone, as suits a browser.
+        `session` says what a correct password does to the user's login token: True replaces it with
+        a new one, False revokes it, and None leaves it alone, as a browser's login should.
         """
         if not self._server().auth:
             return Login("anonymous", Role.ADMIN)
@@ -107,7 +110,8 @@ class Auth:
         if not hmac.compare_digest(_fingerprint(token), user.token_hash):
             return None
         life = self._server().token_life
-        if abs(time.time() + life - user.token_expires) > life / 1000:  # a burst writes once
+        # The expiry is saved only if it has moved noticeably, so a burst of calls writes once.
+        if abs(time.time() + life - user.token_expires) > life / 1000:
             with suppress(StoreError), self._users() as users:
                 # Another login may have replaced the token since it was read.
                 if (now := users.get(name)) and now.token_hash == user.token_hash:
@@ -116,7 +120,7 @@ class Auth:
 
     def _by_password(self, credential: Credential, address: str) -> Optional[User]:
         name = credential.user.lower()
-        # Invented names share one turn, so that they cannot crowd out a real user.
+        # All unknown user names share one queue, so that they cannot crowd out a real user.
         with self._turns.take(address, name if self._user(name) else ""):
             user = self._user(name)
             stored = user.password_hash if user else ""

@@ -19,9 +19,9 @@ class SteadyClock:
         return self._start + time.monotonic()
 
     def step(self) -> Optional[float]:
-        """How far ahead the system clock now is, if that has changed."""
+        """If the system clock has jumped, returns how far ahead of `now` it is."""
         before, wall, after = self.now(), self._wall(), self.now()
-        # A thread that was held up between the readings has seen no step.
+        # Our clock is read before and after, so a delay between readings is not taken for a jump.
         if before - _LEAST_STEP < wall - self._offset < after + _LEAST_STEP:
             return None
         self._offset = wall - after

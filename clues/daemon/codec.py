@@ -19,7 +19,7 @@ _NUMBERS = {"int", "i1", "i2", "i4", "i8", "biginteger", "double", "float", "big
 
 
 def unpack(packed: bytes) -> bytes:
-    """At most one byte more than MAX_BYTES of what was gzipped."""
+    """Decompresses a gzipped body. It stops at MAX_BYTES + 1, so the caller can see the excess."""
     try:
         return zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, MAX_BYTES + 1)
     except zlib.error:

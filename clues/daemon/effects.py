@@ -141,7 +141,7 @@ class Effects:
             self.loop.post(ReadyRead(host, self._log.explain(error)))
 
     def _gather(self, host: str, result: _PowerResult) -> None:
-        """Like results that arrive while the engine is busy become one event."""
+        """Equal results that arrive while the engine is busy are merged into one event."""
         with self._lock:
             if not self._gathered:
                 self.loop.post(self._deliver)

@@ -32,7 +32,7 @@ _LINGER = 2
 
 
 class HttpServer:
-    """What the requests to one daemon share."""
+    """Serves each connection that the listener accepts, and holds the limits that they share."""
 
     def __init__(self, daemon: RunningDaemon, dispatcher: Dispatcher) -> None:
         self.daemon = daemon
@@ -44,7 +44,8 @@ class HttpServer:
         if self.daemon.tls is None:
             _HttpRequest(self, connection, connection, address)
             return
-        # Wrapping takes a descriptor over, and the listener needs its own to evict with.
+        # wrap_socket takes over the socket that it is given. It gets a copy, because the listener
+        # needs the original to disconnect a slow client.
         with connection.dup() as twin:
             twin.settimeout(REQUEST_TIME)
             try:
@@ -57,7 +58,7 @@ class HttpServer:
 
 
 class _Input(io.RawIOBase):
-    """One deadline and one budget for all reads, however the client spreads its bytes."""
+    """Reads a request under a total limit of time and bytes, however slowly the client sends it."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.budget = MAX_HEAD
@@ -137,13 +138,15 @@ class _HttpRequest(BaseHTTPRequestHandler):
     def _call(self) -> None:
         if self.path not in ("/", "/RPC2"):
             raise Refused(404, "calls go to / or /RPC2")
-        # Browsers name the page behind every POST, and cannot send XML elsewhere unasked.
+        # A browser adds one of these headers to every POST. It also cannot send XML to another site
+        # unless that site agrees, which we never do.
         if "Origin" in self.headers or "Sec-Fetch-Site" in self.headers:
             raise Refused(403, "calls from web pages are refused")
         kind = self.headers.get("Content-Type", "text/xml").partition(";")[0].strip().lower()
         if kind not in ("text/xml", "application/xml"):
             raise Refused(415, "a call's Content-Type must be text/xml")
-        # So a call that says it is XML is no browser's, and may use any alias of this machine.
+        # A call that declares itself XML is therefore not from a browser, and may use any name for
+        # this machine. Only a call with no Content-Type needs its Host checked.
         if "Content-Type" not in self.headers:
             self._check_host()
         local = self._address == self._accepted.getsockname()[0].removeprefix("::ffff:")
@@ -154,7 +157,8 @@ class _HttpRequest(BaseHTTPRequestHandler):
             except InputError as error:
                 reply = dispatcher.fault(error)
             else:
-                if method == "new_job":  # it may wait for long, but only with small arguments
+                # new_job can wait for minutes, so it must not keep a place among the large calls.
+                if method == "new_job":
                     turn.close()
                 reply = dispatcher.call(Caller(self._address, local), method, arguments)
         self._reply(200, {"Content-Type": "text/xml"}, reply)

@@ -42,7 +42,7 @@ class Hooks:
         self._in_order: dict[str, deque[tuple[str, Hook]]] = {}
 
     def run(self, name: str, argument: str) -> None:
-        """From a worker, which a waited-for hook holds up."""
+        """Runs a hook from a worker thread. This blocks if the hook is one that is waited for."""
         hook = self._find(name)
         if hook and hook.wait:
             self._execute(name, hook, argument)
@@ -50,7 +50,7 @@ class Hooks:
             self._start(name, hook, argument)
 
     def follow(self, decision: Decision) -> None:
-        """From the engine's thread, which no hook holds up."""
+        """Starts the hooks that a decision calls for. It never blocks the engine's thread."""
         name = _BY_CODE.get(decision.reason.code)
         if decision.before and decision.after:
             name = _BY_MOVE.get((decision.before, decision.after), name)
@@ -81,7 +81,7 @@ class Hooks:
                     self.pool.submit(partial(self._execute_next, argument))
 
     def _execute_next(self, argument: str) -> None:
-        """One node's waited-for hooks run one after another, so that the last has the last word."""
+        """Runs a node's next hook. Those that are waited for run in the order of their events."""
         waiting = self._in_order[argument]
         try:
             self._execute(*waiting[0], argument)
@@ -97,6 +97,6 @@ class Hooks:
         try:
             run_program([hook.path, argument], TIME_LIMIT, max_output=None)
         except ProgramError as error:
-            # These two run at every poll.
+            # MONITORING and MONITORED run at every poll, so their warnings are rate-limited.
             topic = name if name.startswith("MONITOR") else None
             self._log.warning(f"hook {name} for {argument}: {error}", topic)

@@ -21,7 +21,10 @@ _REFUSED_KEPT = 32
 
 
 def connection_limit(tls: bool) -> int:
-    """Half of the descriptors stay free for scripts and the database. TLS takes two at a time."""
+    """How many connections may be open at once.
+
+    Half of the file descriptors are left for scripts and the database. A TLS connection uses two.
+    """
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return MAX_CONNECTIONS if soft < 0 else min(MAX_CONNECTIONS, soft // (4 if tls else 2))
 
@@ -59,7 +62,7 @@ class Listener:
         threading.Thread(target=self._accept, args=(serve,), name="accept", daemon=True).start()
 
     def request_received(self, connection: socket.socket) -> None:
-        """The whole request has come, so this connection is no longer one to evict."""
+        """Notes that the whole request has arrived, so the connection can no longer be evicted."""
         with self._lock:
             self._awaiting_request.pop(connection, None)
 
@@ -88,7 +91,8 @@ class Listener:
     def _admit(self, connection: socket.socket) -> bool:
         with self._lock:
             if len(self._open) >= self.limit:
-                # Silent clients must not be able to keep out one that has something to say.
+                # Evict the oldest client that has not sent its request, so that idle connections
+                # cannot lock others out.
                 if not self._awaiting_request:
                     return False
                 slowest = next(iter(self._awaiting_request))
@@ -104,7 +108,8 @@ class Listener:
         self, serve: Callable[[socket.socket, str], object], connection: socket.socket, peer: str
     ) -> None:
         try:
-            with suppress(OSError):  # the client has gone, which is its own affair
+            # A client that disconnects early is not worth a line in the log.
+            with suppress(OSError):
                 serve(connection, peer.removeprefix("::ffff:"))
         finally:
             with self._lock:

@@ -1,4 +1,4 @@
-"""The engine's thread: one queue of events in, actions out, and never a wait for anything else."""
+"""The engine's thread. It takes events from one queue, hands out actions, and never blocks."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ ANSWER_TIMEOUT = 30.0  # seconds that a caller waits for the engine
 DISK_TIMEOUT = 10.0  # a write that takes longer counts as failed
 _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 
-# A Reply waits too, so that what an admin was told is done outlasts a crash.
+# These actions start only once the state is on disk. Reply is among them, so that a change that was
+# confirmed to an admin survives a crash.
 _AFTER_SAVE = (Drain, Resume, PowerOn, PowerOff, Reply)
 
 T = TypeVar("T")
@@ -69,7 +70,9 @@ class Loop:
         self._perform = perform
         self._queue: queue.SimpleQueue[tuple[float, Union[Event, Callable[[], object]]]]
         self._queue = queue.SimpleQueue()
-        self._held: deque[tuple[int, float, Action]] = deque()  # each until a batch is on disk
+        # Actions that wait for the disk, each with the batch that it needs and when it began to
+        # wait.
+        self._held: deque[tuple[int, float, Action]] = deque()
         self._written = 0
         self._tickets = itertools.count(1)
         self._callers: dict[int, queue.SimpleQueue[Any]] = {}
@@ -92,7 +95,7 @@ class Loop:
         self._queue.put((self._clock.now(), work))
 
     def record(self, entry: Union[Save, Decision]) -> None:
-        """Keep something of the daemon's own as if the engine had asked."""
+        """Stores a value or decision of the daemon's own, in the same way as the engine's."""
         self.post(lambda: self._carry_out([entry], self._clock.now()))
 
     def ask(self, event: Callable[[int], Event], timeout: float = ANSWER_TIMEOUT) -> Any:
@@ -100,7 +103,7 @@ class Loop:
         return self._call(event, timeout)
 
     def view(self, look: Callable[[Engine], T]) -> T:
-        """What `look` returns on the engine's thread."""
+        """Runs `look` on the engine's thread, and returns its result."""
 
         def answer(ticket: int) -> None:
             if ticket in self._callers:
@@ -201,7 +204,7 @@ class Loop:
         self.running = False
 
     def handle(self, event: Event) -> None:
-        """Only for functions that were posted, and so are on the engine's thread."""
+        """Gives an event to the engine at once. Call it only on the engine's thread."""
         now = self._clock.now()
         if isinstance(event, (ClockSet, Reconfigured)):
             self._writer.add([event], now)

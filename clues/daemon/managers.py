@@ -47,7 +47,7 @@ class Managers:
         return name in self._sources
 
     def begin(self, config: Config, on_demand: Iterable[str]) -> None:
-        """Before the engine is made."""
+        """Puts the first configuration in force. Call it before the engine is made."""
         self.config, self._sources = self._prepare(config, on_demand)
         self._effects.sources = self._sources
 
@@ -65,17 +65,23 @@ class Managers:
             if self._on_demand != before:
                 loop.record(Save(values={SAVED_AS: self._on_demand}))
             loop.post(take_over)
-            self._sources = sources  # only now, so that calls for a new one queue behind it
+            # This comes last, so that a call for a new manager is queued after the engine has
+            # learnt of it.
+            self._sources = sources
 
     def load_on_demand(self, name: str) -> bool:
-        """Whether the manager is known, or is in `plugin_dir` and its nodeinfo lists nodes."""
+        """Loads a manager from `plugin_dir` if need be, and returns whether it can be used.
+
+        A plugin is loaded only if its nodeinfo script lists some nodes.
+        """
         if self.has(name):
             return True
         if not _in_plugin_dir(name, self.config.server):
             return False
         arrived = time.monotonic()
         with self._load_locks.setdefault(name, threading.Lock()):
-            # Those who waited for a trial share its result.
+            # Callers that waited while another tried to load it share that result, and do not
+            # retry.
             if not self.has(name) and arrived > self._failed_at.get(name, 0):
                 try:
                     plugin = self._plugin(Manager(name), self.config.server)
@@ -116,7 +122,10 @@ class Managers:
 
 
 def _in_plugin_dir(name: str, server: ServerSettings) -> bool:
-    """Shipped plugins do not count: a caller must not start managing what no admin chose."""
+    """Whether the site has a plugin of this name.
+
+    Shipped plugins do not count, or any caller could make us manage a cluster that no admin chose.
+    """
     try:
         return not find_plugin(name, server.plugin_dir).shipped
     except InputError:

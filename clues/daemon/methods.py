@@ -189,7 +189,7 @@ class Methods:
         return Code.GO.value
 
     def allow(self, caller: Caller, credential: object, roles: Sequence[Role]) -> str:
-        """The name of the user, who has one of these roles."""
+        """Returns the user's name, or raises Refused unless they have one of these roles."""
         login = self.daemon.auth.check(credential, caller.address)
         if login is None:
             raise Refused(NOT_AUTHORIZED, "not authorized")
@@ -219,7 +219,11 @@ class Methods:
                 self._waiting.release()
 
     def _post_and_wait(self, *events: Event) -> None:
-        """Each caller holds its connection meanwhile, so their limit bounds the queue too."""
+        """Posts the events, and waits until the engine has handled them.
+
+        The caller's connection stays open meanwhile, so the limit on connections also limits the
+        length of the engine's queue.
+        """
         for event in events:
             self.daemon.post(event)
         self.daemon.view(lambda engine: None)

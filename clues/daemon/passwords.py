@@ -16,6 +16,6 @@ def hash_digest(digest: str, rounds: int = ROUNDS, salt: str = "") -> str:
 
 
 def matches(digest: str, stored: str) -> bool:
-    """With nothing stored it takes as long, so that time does not tell which users exist."""
+    """Checks a digest. An unknown user takes just as long, so timing does not reveal names."""
     _, rounds, salt, _ = (stored or f"${ROUNDS}$$").split("$")
     return hmac.compare_digest(hash_digest(digest, int(rounds), salt), stored)

@@ -67,7 +67,9 @@ class ManagerSource:
             jobs, ended, more = self._reader.jobs(self.plugin.run("jobinfo"))
             reading = replace(reading, jobs=jobs, ended_jobs=ended)
             complaints += more
-        except Exception as error:  # the nodes' changes are told only once, and must not be lost
+        # The reader reports each change to a node only once, so the nodes must be delivered even if
+        # the jobs cannot be read.
+        except Exception as error:
             reading = replace(reading, jobs_error=log.explain(error))
         for complaint in complaints:
             log.warning(complaint)

@@ -115,7 +115,8 @@ class Daemon:
             undo.callback(self.listener.close)
             self.url = url_of(server.host, self.listener.port, bool(self.tls))
             self._writer = Writer(config, self._clock.now, self.log, folder.catch_up)
-            # A new admin token makes useless any that a false daemon on our port has gathered.
+            # The admin token is renewed at each start. While we were down, another program could
+            # have listened on our port and collected the old one.
             tokens = {
                 folder.token(ADMIN_TOKEN, "admin", renew=True): Role.ADMIN,
                 folder.token(HEARTBEAT_TOKEN, "heartbeat", renew=False): Role.NODE,
@@ -154,7 +155,8 @@ class Daemon:
             self._writer.retention = config.report.retention
             reason = Reason("reloaded", "; ".join([f"reloaded {config.path}", *warnings]))
             self.loop.record(Decision((), reason, user=user, warning=bool(warnings)))
-            self.view(lambda engine: None)  # it is in force when this returns
+            # Wait for the engine, so that the new configuration is in force when we return.
+            self.view(lambda engine: None)
             return warnings
 
     def _make_loop(self) -> None:
@@ -181,7 +183,8 @@ class Daemon:
         _wait_while(lambda: self.listener.busy, GRACE / 3)
 
         def killing() -> bool:
-            kill_all()  # again and again, since a worker may be between two scripts
+            # This is repeated, because a worker may be about to start its next script.
+            kill_all()
             return self._effects.working
 
         _wait_while(killing, GRACE / 3)

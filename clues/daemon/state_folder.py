@@ -1,4 +1,4 @@
-"""The lock on the state folder, and the small files by which clients find and enter the daemon."""
+"""The lock on the state folder, and the files that give clients the address and the tokens."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ class StateFolder:
         os.close(self._lock)
 
     def token(self, file: str, user: str, renew: bool) -> str:
-        """The token in `file`, which is made if need be. A full disk keeps the old one valid."""
+        """Returns the token in `file`, writing a new one if there is none or `renew` is set.
+
+        If the disk is full, the old token stays valid.
+        """
         old = ""
         with suppress(InputError):
             old = read_credential(self._path / file)
@@ -64,7 +67,7 @@ class StateFolder:
             self._unwritten[ADDRESS_FILE] = url, 0o644
 
     def catch_up(self) -> None:
-        """Write what the disk had no room for."""
+        """Tries again to write the files that could not be written before."""
         for file, (line, mode) in list(self._unwritten.items()):
             with suppress(OSError):
                 replace_text(self._path / file, f"{line}\n", mode)

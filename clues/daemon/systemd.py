@@ -10,7 +10,7 @@ from contextlib import suppress
 
 
 class SystemdNotifier:
-    """Takes systemd's variables out of `environment`, so that scripts cannot speak for us."""
+    """Removes systemd's variables from `environment`, so that our scripts cannot notify it."""
 
     def __init__(self, environment: MutableMapping[str, str]) -> None:
         address = environment.pop("NOTIFY_SOCKET", "")

@@ -19,7 +19,8 @@ from typing import Optional
 
 Task = Callable[[], object]
 
-_starved: set[WorkerPool] = set()  # the system refused these a thread
+# These pools have tasks waiting, but the system refused them a new thread.
+_starved: set[WorkerPool] = set()
 
 
 def retry_starved_pools() -> None:

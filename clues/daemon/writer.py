@@ -76,7 +76,8 @@ class Writer:
                     timeout=_RETRY_INTERVAL if self.error else COMMIT_INTERVAL
                 )
                 if running and not self._batches:
-                    continue  # an earlier commit took this one along
+                    # An earlier commit has already written the batch that woke us.
+                    continue
             except queue.Empty:
                 pass
             try:
@@ -89,7 +90,8 @@ class Writer:
                 self.error = self.error or self._log.explain(error)
             report(self._taken, self.error)
             if self._batches and not self.error:
-                self._go_on.put(True)  # they came while the disk was failing
+                # Batches that were added while the disk was failing did not wake this thread.
+                self._go_on.put(True)
         if self._database:
             self._database.close()
 
@@ -108,5 +110,5 @@ class Writer:
 
 
 def _holds_data(state_dir: Path) -> bool:
-    """Starting without the database is safe only if there is no exclusion in it to forget."""
+    """Whether the database has content. If so, starting without it would forget exclusions."""
     return any(file.stat().st_size for file in state_dir.glob(FILE_NAME))

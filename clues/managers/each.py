@@ -8,7 +8,7 @@ from clues.managers.plugin_io import CommandError
 
 
 def for_each(names: Iterable[str], change: Callable[[str], None]) -> None:
-    """One node's failure is reported after the others have had their turn."""
+    """Changes every node even if some fail, and then reports all the failures together."""
     failures = []
     for name in names:
         try:

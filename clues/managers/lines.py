@@ -46,7 +46,7 @@ _JobRequest = tuple[Shape, JobFacts]
 
 
 def _lines(text: str) -> Iterator[str]:
-    """Those that are not empty. A page is split at a time, so as never to hold them all."""
+    """The non-empty lines. The text is split a page at a time, to save memory."""
 
     def pages() -> Iterator[list[str]]:
         start = 1 if text.startswith("\ufeff") else 0  # skips a byte-order mark
@@ -54,7 +54,8 @@ def _lines(text: str) -> Iterator[str]:
             # Not splitlines(), which also breaks at characters that an attribute may hold.
             yield text[start:end].split("\n")
             start = end
-            sleep(0)  # lets a call's thread run, which would otherwise wait 5 ms for each turn
+            # Let other threads run. An RPC would otherwise wait 5 ms for each turn at the GIL.
+            sleep(0)
         yield text[start:].split("\n")
 
     return filter(None, chain.from_iterable(pages()))
@@ -102,15 +103,17 @@ class _Listing:
         repeats: Counter[int] = Counter()
         for line in [line for line in _lines(text) if gone.pop(hash(line), None) is None]:
             each = hash(line)
-            if each in added or each in self._keys:  # equal parts of one job are told apart
+            # A job may have identical lines, one for each part, so each repeat gets its own key.
+            if each in added or each in self._keys:
                 repeats[each] += 1
                 each += repeats[each]
             if gone.pop(each, None) is None:
                 added[each] = line
-        return added, dict(gone.items())  # a dictionary keeps its size when it is emptied
+        # `gone` is copied because a dictionary does not free memory when keys are removed.
+        return added, dict(gone.items())
 
     def note(self, kind: str, key: str, faults: list[str]) -> None:
-        """Complain of those faults of a subject that it did not have before."""
+        """Records the faults of a node or job, and complains only of those that are new."""
         known = self._faults.pop(key, ())
         if faults:
             self._faults[key] = faults[:MAX_COMPLAINTS]
@@ -257,7 +260,10 @@ def _flag(key: str, text: str) -> bool:
 
 
 def _resources(attributes: dict[str, str], faults: list[str]) -> tuple[Amounts, Amounts]:
-    """Totals also stay as attributes, since older plugins use such names for expressions."""
+    """Returns the node's total and free resources.
+
+    The `total_` keys also remain attributes, because older plugins use them in expressions.
+    """
     total, free = [], []
     for key in sorted(key for key in attributes if key.startswith("total_")):
         resource = intern(key.removeprefix("total_"))
@@ -292,7 +298,7 @@ def _job(job: str, lines: list[str], requests: dict[str, _JobRequest]) -> Job:
     if sum(part.vnodes for part in shape.parts) > MAX_VNODES:
         raise InputError(f"it has more than {MAX_VNODES} vnodes")
     facts = JobFacts(*map(max, zip(*(part.facts for part in parts))))
-    # Parts start together, so one that is not waiting for nodes speaks for the job.
+    # The parts of a job start together, so if one is not waiting for nodes, the job is not.
     state = max((part.state for part in parts), key=list(JobState).index)
     return Job(job, state, shared(shape), parts[0].time, facts)
 

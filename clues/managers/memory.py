@@ -20,9 +20,10 @@ _RENEWING_TIME = 2  # of those, for questions that have an older answer
 
 @contextmanager
 def remembered(name: str) -> Iterator[dict[str, Any]]:
-    """A JSON object to change in place, which one script holds at a time.
+    """A JSON object that is saved when the block ends. It is locked against other scripts.
 
-    With no folder or a failed disk it starts empty and is not kept: reads and resumes go on.
+    If there is no folder or the disk fails, it starts empty and is not saved, so that the plugin
+    can still read and resume nodes.
     """
     folder = os.environ.get("CLUES_STATE_DIR")
     if not folder:
@@ -49,10 +50,11 @@ def answers(
     ask: Callable[[str], Any],
     clock: Callable[[], float] = time.time,
 ) -> dict[str, Any]:
-    """The answers to (user, question) pairs, each of which costs a command.
+    """Answers each (user, question) pair from a cache, or by `ask`, which runs a slow command.
 
-    They are kept for a while. What there is no time for is left to the next run, and users take
-    turns, so that one with thousands of different jobs cannot hide the others'. None is no answer.
+    Questions that do not fit in this run's time are left for the next run. Users take turns, so
+    that one with thousands of different jobs cannot starve the others. If `ask` returns None,
+    nothing is cached.
     """
     turns: dict[str, int] = {}
     counts: dict[str, int] = {}

@@ -18,7 +18,7 @@ _UNSAFE = re.compile(r"[;\x00-\x1f\x7f]")
 
 
 class CommandError(CluesError):
-    """A manager's command failed, so nothing is known."""
+    """A command of the resource manager failed, or its output could not be read."""
 
 
 def run(*command: str, env: Optional[Mapping[str, str]] = None) -> str:

@@ -1,4 +1,4 @@
-"""What IPMI and Redfish share: a BMC's address, and a login that must not get locked."""
+"""What IPMI and Redfish share: parsing a BMC's address, and logging in without being locked out."""
 
 from __future__ import annotations
 

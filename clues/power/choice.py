@@ -1,4 +1,4 @@
-"""From settings to a driver."""
+"""Builds the driver that a group's power settings describe."""
 
 from __future__ import annotations
 

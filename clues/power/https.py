@@ -61,7 +61,7 @@ def _context(authorities: Optional[str], verify: bool) -> ssl.SSLContext:
 
 @dataclass(frozen=True, repr=False)
 class BmcClient:
-    """Each request carries the login, so no session is opened and none can leak."""
+    """Requests to one BMC. Each carries the login, so there is no session to be left open."""
 
     address: Address
     user: str

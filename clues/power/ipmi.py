@@ -65,7 +65,7 @@ class IpmiDriver:
             raise PowerError(f"BMC {address} refused power {verb}: {_complaint(done)}")
 
     def _send(self, address: Address, verb: str, deadline: float) -> Finished:
-        """The outcome of a command that got as far as a session."""
+        """Runs a power command, trying each cipher suite. Raises if no session can be opened."""
         known = _working_cipher.get(address)
         ciphers = [self.cipher] if self.cipher else sorted(_CIPHERS, key=lambda c: c != known)
         with self.login.at(address) as password:

@@ -69,7 +69,8 @@ class RedfishDriver:
                     if system["PowerState"] in done:
                         return
                     if system["PowerState"] == "PoweringOff" and "On" in done:
-                        # It would take the command as met, and then go off.
+                        # The BMC would accept the power-on as already done, and the node would then
+                        # go off.
                         raise BmcHttpError(f"BMC {bmc.address} is still powering off", 409)
                     return _reset(bmc, system, choices)
                 except BmcHttpError as refusal:

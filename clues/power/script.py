@@ -10,7 +10,8 @@ from clues.power.driver import PowerError
 from clues.process import run_program
 
 FORCE = "CLUES_FORCE_OFF"
-# The scripts that are running above this process. One of them may be, or call, our own command.
+# This variable lists the power scripts that led to this process. It stops an endless loop when a
+# site's script is, or calls, our own command.
 _CALLERS = "CLUES_POWER_CALLERS"
 
 _SYSTEM_FOLDERS = {"/sbin", "/bin", "/usr/sbin", "/usr/bin"}

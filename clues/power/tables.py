@@ -124,7 +124,8 @@ def _header(line: str, column: Column) -> Optional[_Header]:
         return next(places, None)
 
     node, value = find(_NODE_HEADINGS), find(column.headings)
-    # With only the nodes' heading, it may as well be a title, or the row of a node called server.
+    # A line with a node heading but no value heading could also be a title, or the row of a node
+    # called "server". So it counts as a header only if it has several cells and no digit.
     surely = separator != " " and sum(map(bool, cells)) > 1 and not re.search(r"\d", line)
     if node is None or (value is None and not surely):
         return None
@@ -134,10 +135,11 @@ def _header(line: str, column: Column) -> Optional[_Header]:
 def _pairs(
     line: str, header: Optional[_Header], column: Column
 ) -> Iterator[tuple[str, Optional[str]]]:
-    """Each reading of a line as a node and its value. The name asked for picks among them."""
+    """Yields every way to read the line as (node, value). A lookup by name picks one."""
     if header:
         cells = _cells(line, header.separator)
-        # Blanks may only line columns up, so then positions count only if the widths agree.
+        # Spaces and tabs may be mere padding, so with those the number of cells must match the
+        # header.
         if len(cells) == header.width or (len(cells) > 1 and not header.separator.isspace()):
             cells += [""] * header.width
             if header.value is None:

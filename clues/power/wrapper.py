@@ -1,4 +1,4 @@
-"""What is done around every driver: one kind of error, and the site's `power.d` scripts."""
+"""Wraps a driver, to run the site's `power.d` scripts and turn every failure into a PowerError."""
 
 from __future__ import annotations
 

@@ -11,7 +11,8 @@ from zlib import crc32
 
 from clues.report.page import Markup, join, note, tag
 
-Point = tuple[float, Optional[float]]  # no y is a gap
+# A point whose y is None leaves a gap in the line.
+Point = tuple[float, Optional[float]]
 _Ticks = list[tuple[float, str]]
 
 _TONES = 6  # c0 to c5 in page.css, each with its own dashes
@@ -209,7 +210,7 @@ def _round_ticks(low: float, high: float) -> _Ticks:
 
 
 def _number(value: float, largest: float = 0) -> str:
-    """Ticks pass the `largest` of their axis, so that they share one unit."""
+    """Formats a number briefly. For ticks, `largest` is the axis's maximum, which sets the unit."""
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value and (largest or abs(value)) >= max(size, 1e4):
             return f"{value / size:.4g}{letter}"

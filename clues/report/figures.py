@@ -13,7 +13,7 @@ TextTable = tuple[list[str], list[list[str]]]  # heads and rows
 
 
 def amount(value: float) -> str:
-    """Three figures or more, so that an hour's trial and a year's total both read well."""
+    """Formats with at least three significant digits, so small and large totals both read well."""
     if abs(value) < 5e-7:
         return "0"
     return f"{value:,.{min(6, max(0, 2 - math.floor(math.log10(abs(value)))))}f}"

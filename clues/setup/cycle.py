@@ -104,7 +104,9 @@ class _Cycle:
         self._wait(lambda status: all(m["read_age"] is not None for m in status["managers"]))
         stop = yield from self._switch(False, self._rules.poweroff_timeout)
         if stop is None:
-            if self._why()["state"] == "on":  # called off, and a private daemon ends with us
+            # The power-off was cancelled. Wait for the drain to be lifted, since a private daemon
+            # stops when we return.
+            if self._why()["state"] == "on":
                 yield from self._await_resume()
             return
         yield ok("cycle", f"drained and off in {_lasted(stop)}", [self._node])

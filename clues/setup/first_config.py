@@ -58,7 +58,10 @@ Found = Mapping[str, Sequence[NodeReport]]
 
 
 def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
-    """Does it, and gives the lines to print. `named` managers are used without a search."""
+    """Writes the first configuration, and yields the lines to print.
+
+    If `named` lists managers, those are used and no others are looked for.
+    """
     if os.path.lexists(path):
         raise CluesError(f"{path} exists and is left as it is. Check it with `clues doctor`")
     found, failures = _find_managers(path.parent / "plugins", named)
@@ -112,7 +115,7 @@ def _find_managers(plugin_dir: Path, named: Sequence[str]) -> tuple[Found, dict[
         find_plugin(name, plugin_dir)
     site = [script.stem for script in sorted(plugin_dir.glob("*/*.nodeinfo"))]
     installed = [name for name, command in _COMMANDS.items() if shutil.which(command)]
-    # Both have a pbsnodes, but only OpenPBS has this.
+    # OpenPBS and Torque both have pbsnodes, but only OpenPBS has pbs_rstat.
     wrong_pbs = "torque" if shutil.which("pbs_rstat") else "openpbs"
     names = named or [*(name for name in installed if name != wrong_pbs), *site]
     found, failures = {}, {}
@@ -152,7 +155,7 @@ def _kinds(nodes: Sequence[NodeReport]) -> dict[str, list[str]]:
         sizes = {"cpu": node.total_slots, "gb": total.get("mem", 0) / 1024}
         sizes["gpu"] = total.get("gpus", 0)
         kind = "-".join(f"{size:.0f}{unit}" for unit, size in sizes.items() if size) or "other"
-        # Such a name would not read back as itself.
+        # A name with one of these characters cannot be written in a node list, so it gets no group.
         if not set(node.name) & set("[],;#\"'"):
             kinds.setdefault(kind, []).append(node.name)
     return kinds

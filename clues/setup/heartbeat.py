@@ -1,4 +1,4 @@
-"""What a compute node says of itself, and the loop that says it."""
+"""The heartbeat of a compute node: finding its running jobs, and sending them again and again."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def boot_id() -> str:
 
 
 def running_jobs(proc: Path = Path("/proc")) -> list[str]:
-    """Asks no manager, so it works when the manager is down or wrong."""
+    """Finds the jobs on this node from /proc, so it works when the manager is down or wrong."""
     jobs = set()
     for process in proc.glob("[0-9]*"):
         with suppress(OSError):  # it has ended, or is another user's
@@ -46,7 +46,7 @@ def running_jobs(proc: Path = Path("/proc")) -> list[str]:
 
 
 def listed_work(program: str) -> list[str]:
-    """A line of the program's output for each piece of work. Not knowing counts as work."""
+    """Each line that the program prints is a piece of work. A failure counts as work too."""
     try:
         lines = run_program([program], _PROGRAM_TIME_LIMIT, max_output=None).stdout.splitlines()
     except ProgramError as error:
@@ -55,7 +55,8 @@ def listed_work(program: str) -> list[str]:
 
 
 def send(client: Client, node: str, jobs: Callable[[], Sequence[str]]) -> list[str]:
-    sent = time.time()  # before the look, so that an older look never passes for a newer one
+    # The time is taken before the jobs are listed, so that the list is never older than it claims.
+    sent = time.time()
     work = [plain(job)[:MAX_NAME_LENGTH] for job in jobs()[:_MOST_JOBS]]
     if not client.call("heartbeat", node, sent, boot_id(), work):
         raise CluesError(f"the beat was ignored: no manager lists {node} (see --node)")
@@ -63,7 +64,7 @@ def send(client: Client, node: str, jobs: Callable[[], Sequence[str]]) -> list[s
 
 
 def repeat(beat: Callable[[], object], every: float, say: Callable[[str], object]) -> NoReturn:
-    """Outlasts the daemon, and speaks only when something changes."""
+    """Sends beats for ever, even while the daemon is down, and reports only changes of outcome."""
     last = ""
     while True:
         try:

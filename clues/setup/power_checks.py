@@ -96,7 +96,7 @@ def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
 
 
 def _read(config: Config, node: NodeReport) -> Finding:
-    """Worded without the node's name or address, so that like findings fold into one."""
+    """Reads one node's power. The text omits its name and address, so equal findings can merge."""
     driver = config.driver_for(node.name)
     in_service = node.state in (Seen.FREE, Seen.BUSY) and not node.drained
     try:

@@ -1,4 +1,4 @@
-"""Opens the database, brings its schema up to date, and words its failures."""
+"""Opens the database, migrates its schema, and turns SQLite's errors into plain messages."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ class Database:
             if not self.path.exists():
                 if not create:
                     raise StoreError(f"no database at {self.path}: the daemon has not run there")
-                # Only while it is new: closing any descriptor drops the process's locks on a file.
+                # Touch only a new file: closing any descriptor of a file drops this process's locks
+                # on it.
                 self.path.touch(mode=0o600)
             if not os.access(self.path, os.R_OK):
                 raise StoreError(f"no permission to read {self.path}: run as the daemon's user")
@@ -64,7 +65,7 @@ class Database:
             self._shared = None
 
     def reading(self) -> AbstractContextManager[sqlite3.Connection]:
-        """All queries in the block see one moment."""
+        """A transaction in which every query sees the same snapshot."""
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[sqlite3.Connection]:
@@ -92,7 +93,8 @@ class Database:
         try:
             self._shared = self._shared or self._connect("NORMAL")
         except sqlite3.OperationalError:
-            # Sharing needs a -shm file, which a full disk refuses. Until then, take turns.
+            # Shared access needs a -shm file, which cannot be made on a full disk. Until it can,
+            # each transaction opens the database exclusively.
             with closing(self._connect("EXCLUSIVE")) as alone:
                 yield alone
         else:

@@ -21,7 +21,7 @@ def write_decisions(
     number = sql.execute("SELECT coalesce(max(id), 0) FROM decisions").fetchone()[0]
     rows, mentions = [], []
     for time, decision in decisions:
-        # Ids leave room for each host, so that a range of ids bounds the size of both tables.
+        # The id advances by the number of hosts, so a cap on ids limits the rows of both tables.
         number += len(decision.hosts) or 1
         states = [state.value if state else None for state in (decision.before, decision.after)]
         hosts = json.dumps(list(decision.hosts), separators=(",", ":"))

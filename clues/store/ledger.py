@@ -1,4 +1,7 @@
-"""Cuts each host's time into spans of one draw. It counts only time that it is told has passed."""
+"""Divides each host's time into spans in which its activity and watts stay the same.
+
+It reads no clock: time passes only when `advance` is called.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +35,7 @@ class Ledger:
         self.time = time
 
     def jump(self, time: float) -> None:
-        """Go on from another time, earlier or later, and count nothing for the difference."""
+        """Moves to another time, earlier or later, without counting the time in between."""
         for host, (_, draw) in self.open.items():
             self._close(host)
             self.open[host] = time, draw
@@ -75,7 +78,7 @@ class Ledger:
             self._spans.append((host, since, self.time, *draw, ending, boot_seconds))
 
 
-# The hosts' open spans, in the shape of `spans`. They last until the daemon's last sign of life.
+# The hosts' open spans, with the columns of `spans`. Each ends at the daemon's last commit.
 OPEN_SPANS = """
     SELECT name AS host, since AS start,
         (SELECT finish FROM runs WHERE NOT imported ORDER BY rowid DESC LIMIT 1) AS finish,

@@ -103,7 +103,10 @@ def import_history(database: Database, old_file: Path, settings: Settings) -> Im
 
 
 def import_exclusions(database: Database, names: Iterable[str], settings: Settings) -> list[str]:
-    """Exclude these nodes, and return those not imported before: a later `enable` stands."""
+    """Excludes the nodes, and returns those that were new.
+
+    A node is imported only once, so that a second import does not undo a later `clues enable`.
+    """
     known = {settings.host_key(record.name): record for record in load_state(database)[0]}
     added = []
     with database.writing() as sql:

@@ -99,7 +99,8 @@ class Recorder:
             sql.executemany("INSERT INTO waits VALUES (?, ?, ?, ?)", self._waits)
             if now >= self._next_tidy:
                 trim_series(sql, ledger.time)
-                # By the earlier clock, so that a wrong step forward does not expire the history.
+                # Use the earlier of the two clocks, so that a wrong jump forward does not expire
+                # the history.
                 if not tidy(sql, min(now, ledger.time) - self.retention, self._caps):
                     self._next_tidy = now + _TIDY_INTERVAL
         self._last_run_is_open = False

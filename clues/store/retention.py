@@ -51,7 +51,7 @@ def tidy(sql: Connection, cutoff: float, caps: Caps) -> bool:
 
 
 def _expired(sql: Connection, table: str, time: str, cutoff: float, cap: int) -> int:
-    """The last row to go in this slice, or 0. Rows go in the order in which they came."""
+    """The id of the last row to remove in this slice, or 0. The oldest rows are removed first."""
     return int(
         sql.execute(
             f"""SELECT coalesce(max(number), 0)
@@ -93,7 +93,7 @@ def _fold_days(sql: Connection, cap: int) -> int:
 
 
 def _surplus_days(sql: Connection, table: str, columns: str, cap: int) -> list[tuple[Any, ...]]:
-    """Takes the oldest daily rows past the cap out: their day, host, group and `columns`."""
+    """Deletes the oldest daily rows beyond the cap. Returns day, host, group and `columns`."""
     days = sql.execute(f"SELECT count(*) FROM {table} WHERE monthly = 0").fetchone()[0]
     rows = sql.execute(
         f"""SELECT rowid, period, host, group_name, {columns}

@@ -34,7 +34,7 @@ class SeriesWriter:
         self.unwritten[ALL_TIME, 0].add_ending(ending, boot_seconds)
 
     def forget_expired(self, now: float) -> None:
-        """So that a disk that fails for weeks does not fill the memory."""
+        """Drops expired unwritten steps, so that a long disk failure cannot fill memory."""
         for step, edge in list(self.unwritten):
             if edge + step < now - STEPS.get(step, math.inf):
                 del self.unwritten[step, edge]

@@ -1,4 +1,4 @@
-"""What the engine asked to keep, and is given back at a start."""
+"""The engine's saved state, which it is given back when the daemon starts."""
 
 from __future__ import annotations
 

@@ -28,7 +28,8 @@ def render(source: PageSource) -> str:
         with Database(source.config.server.state_dir) as database, database.reading() as sql:
             families += _totals(all_time(sql))
     except StoreError:
-        pass  # left out, since zeros would read as a counter's reset
+        # The totals are left out, because Prometheus would take zeros for a counter reset.
+        pass
     return "".join(families)
 
 

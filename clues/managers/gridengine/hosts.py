@@ -57,7 +57,7 @@ class GridEngineHost:
 
     @cached_property
     def open_queues(self) -> dict[str, Instance]:
-        """Those that would take jobs if the host were up and our drain lifted."""
+        """The queues that would take jobs if the host were up and we had not disabled them."""
         found = {}
         for name, queue in self.queues.items():
             states = queue.states - {"d"} if name in self.disabled_by_us else queue.states
@@ -72,10 +72,11 @@ class GridEngineHost:
 
 
 def read_hosts(lapsed: dict[str, Any]) -> dict[str, GridEngineHost]:
-    """All hosts, `global` among them. `lapsed` is the memory of that name, and is updated.
+    """Reads all hosts, including `global`, and updates `lapsed`.
 
-    Enabling a queue by hand leaves our mark behind. Once that has been seen, the mark no longer
-    counts for that queue, so that an admin who disables it later is not taken for us.
+    When an admin enables a queue by hand, our mark stays on the host. `lapsed` remembers such
+    queues for each host, so that if the admin later disables one, we do not take that for our own
+    drain.
     """
     listing = config.parse_xml(plugin_io.run("qhost", "-xml", "-q", "-F"))
     try:

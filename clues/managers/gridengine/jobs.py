@@ -126,7 +126,9 @@ class GridEngineDemand:
                     plans[shape] = self._plan(job, answer)
                 layout, parts = plans[shape]
                 count = min(copies[name], extra.throttle or copies[name])
-                if layout and name not in deferred:  # by its start the licences may be free
+                # A deferred job skips the limits, because licences may be free by the time it
+                # starts.
+                if layout and name not in deferred:
                     count = self._grant(job, layout, count, extra.throttle)
                 facts = {
                     "job_walltime": _walltime(job),
@@ -140,7 +142,11 @@ class GridEngineDemand:
     def _plan(
         self, job: QstatEntry, answer: Mapping[str, Any]
     ) -> tuple[Optional[Layout], GridEngineParts]:
-        """A job with nowhere to go asks for keywords that name the cause, which no node has."""
+        """Chooses the job's layout and parts.
+
+        A job that no host can run is given keywords that name the cause. No node has them, so
+        nothing boots, and `clues why` shows the cause.
+        """
         if layout := self._best(job, answer["ways"]):
             return layout, self._parts(job, layout)
         unmet = [f"unmet.{resource(what)}" for what in self._unmet(job, answer)]
@@ -217,7 +223,10 @@ class GridEngineDemand:
 
     @staticmethod
     def _shares(job: QstatEntry, environment: str, slots: int) -> dict[str, int]:
-        """A task's part of the limits that are not consumables. No complex's name has a space."""
+        """What one task counts against the limits for its user, its job and its environment.
+
+        The keys contain a space, so they cannot clash with the name of a complex.
+        """
         return {f"user {job.user}": 1, f"job {job.number}": 1, f"pe {environment}": slots}
 
     def _grant(self, job: QstatEntry, layout: Layout, copies: int, throttle: int) -> int:

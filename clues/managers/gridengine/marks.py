@@ -1,4 +1,8 @@
-"""Drain and resume. The mark is written first and removed last, so a crash strands nothing."""
+"""Drain and resume.
+
+Our mark is written before the queues are disabled, and removed after they are enabled. So after a
+crash, we still recognise every queue that we disabled.
+"""
 
 from __future__ import annotations
 

@@ -22,7 +22,10 @@ _TOTALS = {f"{kind}_free": f"{kind}_total" for kind in ("mem", "swap", "virtual"
 
 
 def question(job: QstatEntry, complexes: Mapping[str, Complex], changing: frozenset[str]) -> str:
-    """Equal for jobs that may run in the same places. `changing` names the load values."""
+    """A cache key that is the same for all jobs that may run in the same places.
+
+    `changing` names the load values, which are left out of it.
+    """
     requests = {}
     for name, value in job.requests.items():
         kind = complexes.get(name)

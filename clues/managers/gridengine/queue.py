@@ -75,7 +75,7 @@ def _qstat(*options: str) -> str:
 
 
 def entries() -> Iterator[QstatEntry]:
-    """In the scheduler's order. Each is read alone, so that an odd one spoils no other."""
+    """The jobs, in the scheduler's order. Each is parsed alone, so a bad one hides no other."""
     # -s overrides any choice of states in the site's sge_qstat file.
     for text in _ENTRY.findall(_qstat("-r", "-s", "prs")):
         with suppress(plugin_io.CommandError, KeyError, ValueError, OverflowError):

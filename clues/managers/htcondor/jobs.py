@@ -49,12 +49,12 @@ class CondorJob:
 
     @property
     def name(self) -> str:
-        """The procs of a parallel job are its parts."""
+        """The job's id in jobinfo. All procs of a parallel job share one, as parts of one job."""
         return self.cluster if self["JobUniverse"] == _PARALLEL else self.prefix + self.id
 
     @property
     def question(self) -> str:
-        """Equal for jobs that match the same machines."""
+        """A cache key that is the same for all jobs that match the same machines."""
         requests = [pair for pair in self.numbers.items() if pair[0].startswith("Request")]
         autocluster = self.numbers.get("AutoClusterId", self.cluster), self["JobUniverse"]
         key = repr((self.schedd, self.user, autocluster, requests, self.requirements))
@@ -62,7 +62,8 @@ class CondorJob:
 
 
 def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
-    # `condor_q -global` trusts the collector's old news of which schedds have jobs.
+    # Each schedd is asked, because `condor_q -global` skips those that the collector last saw
+    # empty.
     schedds = sorted(plugin_io.run("condor_status", "-schedd", "-af", "Name").split())
     if not schedds:
         raise plugin_io.CommandError("the collector lists no schedd")

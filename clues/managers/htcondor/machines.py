@@ -47,7 +47,7 @@ class CondorMachine:
 
     @property
     def holder(self) -> str:
-        """Whose drain stands: "us", "other" or nobody's."""
+        """Who has drained the machine: "us", "other", or "" if it is not drained."""
         reasons = [ad.get("drainreason", "") for ad in self.ads if ad.get("draining") is True]
         if set(reasons) - {plugin_io.MARK}:
             return "other"
@@ -72,7 +72,11 @@ class CondorMachine:
         return sum(float(ad.get(f"total{name}", 0)) for ad in self.startds)
 
     def free(self, name: str) -> float:
-        """A slot's ad and its parent's are sent apart, so the one that shows less room counts."""
+        """How much of a resource is free.
+
+        A dynamic slot and its parent send their ads separately, so they may disagree. The smaller
+        amount is returned.
+        """
         carved = sum(
             float(ad.get(f"totalslot{name}", ad.get(name, 0))) - float(ad.get(name, 0))
             for ad in self.parents

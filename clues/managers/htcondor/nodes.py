@@ -55,7 +55,8 @@ def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
     up = {}
     for name, machine in machines.items():
         silent = machine.asleep or machine.latest("lastheardfrom") < oldest
-        # One that falls silent under a job stays as it is until the collector drops it.
+        # A machine that stops reporting while it has a job counts as up until the collector drops
+        # it.
         if not silent or machine.occupied:
             up[name] = machine
         if machine.understood:
@@ -70,7 +71,10 @@ def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
 
 
 def _oldest_live_ad(machines: Mapping[str, CondorMachine]) -> float:
-    """After a power cut, an ad stays for a quarter of an hour. Two missed updates give it away."""
+    """The time before which an ad is taken to be from a machine that is off.
+
+    The collector keeps an ad for 15 minutes after a power cut, so we go by two missed updates.
+    """
     cutoff = time.time() - 60
     if all(machine.latest("lastheardfrom") > cutoff for machine in machines.values()):
         return cutoff
@@ -140,7 +144,7 @@ def _for_each(
 
 
 def _await_collector(holders: Mapping[str, str]) -> None:
-    """The next read must show the change, and a startd takes a second or so to send it."""
+    """Waits until the collector shows the drain or resume, so that the next read will too."""
     deadline = time.monotonic() + _COLLECTOR_TIMEOUT
     while holders and time.monotonic() < deadline:
         time.sleep(0.3)
@@ -169,7 +173,7 @@ def _resume(machine: Optional[CondorMachine], record: MachineRecord) -> None:
     startds = machine.startds if machine else []
     for slot in startds:
         if slot.get("draining"):
-            # With the id, a drain that replaced ours since the collector's last news is kept.
+            # Cancel by id, so that if an admin has just replaced our drain with theirs, it stays.
             request = str(slot.get("drainingrequestid"))
             plugin_io.run("condor_drain", "-cancel", "-request-id", request, slot["name"])
     record["holder"] = ""

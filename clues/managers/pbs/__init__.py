@@ -1,1 +1,1 @@
-"""The PBS family: the OpenPBS and Torque plugins, and what the two inherit alike."""
+"""The OpenPBS and Torque plugins, and the code that they share."""

@@ -1,4 +1,4 @@
-"""The ways of writing that OpenPBS and Torque share."""
+"""Parsers for the output formats that OpenPBS and Torque share."""
 
 from __future__ import annotations
 
@@ -73,12 +73,12 @@ def true(text: Optional[str]) -> bool:
 
 
 def word(text: str) -> str:
-    """A name that a user may have typed, made harmless in a spec. Nodes' names get the same."""
+    """Replaces characters that are unsafe in a spec. Nodes' values get this too, so they match."""
     return re.sub(r"[^A-Za-z0-9_.:@/+-]", "_", text[:100])
 
 
 def short(host: str) -> str:
-    """The two managers take a host with or without its domain, in either case."""
+    """The host name in lower case without its domain, since both managers accept any form."""
     return host if re.fullmatch(r"[\d.]+", host) else host.partition(".")[0].lower()
 
 

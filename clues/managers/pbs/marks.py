@@ -1,4 +1,4 @@
-"""Our mark in a node's comment (OpenPBS) or note (Torque), which keeps what stood there."""
+"""Our mark in a node's comment (OpenPBS) or note (Torque). The earlier text is kept inside it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def with_mark(note: str) -> str:
 
 
 def has_mark(note: str) -> bool:
-    """A note that someone has replaced or added to is theirs."""
+    """Whether the note is exactly our mark. One that someone has edited no longer counts."""
     return bool(_MARKED.fullmatch(note))
 
 

@@ -57,7 +57,7 @@ class OpenPbsHost:
 
     @property
     def live(self) -> list[PbsRecord]:
-        """A stale vnode is one that the host no longer has."""
+        """The host's vnodes, without the stale ones, which it no longer has."""
         vnodes = list(self.vnodes.values())
         return [vnode for vnode in vnodes if "stale" not in _states(vnode)] or vnodes
 
@@ -70,7 +70,7 @@ class OpenPbsHost:
 
     @property
     def comments(self) -> list[str]:
-        """Those that the server did not write itself."""
+        """The comments on its vnodes, without those that the server wrote itself."""
         return [text for text in self.values("comment") if not text.startswith("node down")]
 
     @property
@@ -225,7 +225,8 @@ def drain(names: Sequence[str]) -> None:
         try:
             _set_mark_resource(hosts, True)
         except CommandError:
-            with suppress(CommandError):  # it may exist, and then the second failure says why
+            # If this fails because the resource exists, the retry below reports the real error.
+            with suppress(CommandError):
                 run("qmgr", "-c", f"create resource {MARK_RESOURCE} type=string,flag=h")
             _set_mark_resource(hosts, True)
         write_notes("-o -C", {host.name: with_mark(host.comment) for host in hosts})
@@ -237,13 +238,17 @@ def resume(names: Sequence[str]) -> None:
         hosts = [host for host in named if host.drained_by_us]
         write_notes("-r -C", {host.name: without_mark(host.comment) for host in hosts})
         _set_mark_resource([host for host in hosts if host.has_mark_resource], False)
-    # A node that comes back starts no scheduling cycle. This does, but would also end a pause.
+    # Resuming a node does not start a scheduling cycle. Setting `scheduling` does, but it would
+    # also undo an admin's pause, so it is set only if it is true already.
     if not all(host.closed_by_others for host in named) and true(read_server().get("scheduling")):
         run("qmgr", "-c", "set server scheduling=true")
 
 
 def _remove_stale_marks() -> None:
-    """An admin has lifted or taken over our drain. What is left of it must not pass for ours."""
+    """Removes our marks from hosts whose drain an admin has lifted or taken over.
+
+    Otherwise a later drain by the admin would look like ours.
+    """
     with remembered("marks"):
         hosts = [host for host in read_hosts().values() if host.stale_mark]
         _set_mark_resource([host for host in hosts if host.has_mark_resource], False)

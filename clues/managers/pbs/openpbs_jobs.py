@@ -79,7 +79,8 @@ class _OpenPbsJobReader:
             elif resource not in self._offered and resource not in ("mem", "ngpus"):
                 continue  # mpiprocs, ompthreads and the like say nothing about nodes
             elif f"Resource_List.{resource}" in job or resource in ("mem", "ngpus"):
-                fields[f"need_{name}"] = size  # the server adds up those that are used up
+                # Only consumable resources are summed into the job's Resource_List.
+                fields[f"need_{name}"] = size
             else:  # a label that happens to be a number, such as a rack's, or else a least value
                 tests.append(f"{name}{'=' if value in self._offered[resource] else '>='}{size:f}")
         yield from clauses({**fields, "keywords": keywords})

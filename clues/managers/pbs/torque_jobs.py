@@ -92,10 +92,10 @@ class _TorqueJobReader:
         return asked | self._request(bound).properties
 
     def _spread(self, requests: Sequence[_NodesTerm]) -> bool:
-        """Whether `nodes=N` means N hosts depends on the scheduler.
+        """Whether to treat `nodes=N` as N separate hosts.
 
-        N hosts satisfy any of them. A job that asks for more than there are can only be meant
-        for one that packs.
+        Some schedulers spread such a job and others pack it. N hosts suit both kinds, so we spread
+        it unless the cluster has too few hosts, in which case the scheduler must be one that packs.
         """
         wanted = sum(request.count for request in requests)
         named = [request.host for request in requests if request.host]

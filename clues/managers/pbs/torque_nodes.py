@@ -99,7 +99,7 @@ def read_nodes() -> list[TorqueNode]:
 def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     nodes = read_nodes()
     if any(node.stale_mark for node in nodes):
-        # An admin has lifted our drain. Left there, the note would make their next one ours.
+        # An admin has lifted our drain. Remove our note, or their next drain would look like ours.
         with suppress(CommandError), remembered("marks"):
             write_notes("-N", {n.name: without_mark(n.note) for n in read_nodes() if n.stale_mark})
     memory, used = _memory(nodes), _used(read_jobs().values())
@@ -111,7 +111,11 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
 
 
 def _memory(nodes: Sequence[TorqueNode]) -> dict[str, float]:
-    """A node that is down does not say. Take what it last said, or else what its like have."""
+    """The memory of each node, in MiB.
+
+    A node that is down reports none, so its last known value is used, or else that of a node with
+    the same slots and properties.
+    """
     with remembered("memory") as known:
         for node in nodes:
             if found := re.search(r"\bphysmem=(\d+[kmg]b)", node.record.get("status", "")):

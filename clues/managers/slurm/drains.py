@@ -23,7 +23,8 @@ def drain(names: Sequence[str]) -> None:
         _power_down([node for node in nodes if not node.occupied])
     else:
         _update([node for node in nodes if not node.asleep], "state=drain", f"reason={MARK}")
-        # These are about to be booted, which erases a reason, so Slurm is told to expect it.
+        # Sleeping nodes are drained only in order to be booted. The boot would erase our reason, so
+        # they are put in Slurm's power-up state instead.
         _power_up([node for node in nodes if node.asleep])
 
 
@@ -35,9 +36,11 @@ def resume(names: Sequence[str]) -> None:
 
 
 def _undrain(nodes: Sequence[SlurmNode]) -> None:
-    """`resume` hides a node until its next ping, and so from the scheduling pass that it causes.
+    """Puts the nodes back in service.
 
-    `idle` does not, but is safe only for an empty node that is certainly up.
+    After `state=resume`, Slurm treats a node as not responding until its next ping, so the
+    scheduling pass that follows skips it. `state=idle` has no such delay, but is safe only for an
+    empty node that is certainly up.
     """
     booted = [node for node in nodes if _just_booted(node)]
     _update(booted, "state=idle")
@@ -55,7 +58,7 @@ def _just_booted(node: SlurmNode) -> bool:
 
 
 def _trigger_scheduling(nodes: Sequence[SlurmNode]) -> None:
-    """Any update of a node starts a scheduling pass. This one changes nothing."""
+    """Makes Slurm run a scheduling pass, by an update of one node that changes nothing."""
     _update([node for node in nodes if not node.has_comment][:1], "comment=")
 
 

@@ -38,12 +38,16 @@ _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
 
 
 class _Translated(NamedTuple):
-    """A request, translated. Each line lacks the job's id and time, which go before its halves."""
+    """A request as job lines, without the job's id and time, which differ from job to job.
+
+    Each line is held as two halves: the text before the time, and the text after it.
+    """
 
     state: str
     lines: Sequence[tuple[str, str]]
     licences: str = ""
-    barred: bool = False  # by each of its partitions, unless a QOS or --time-min lets it in
+    # True if all its partitions refuse it. A QOS or --time-min may still let it in.
+    barred: bool = False
 
 
 _UNREADABLE = _Translated("H", [("1;False", "")])
@@ -99,7 +103,7 @@ class _SlurmQueue:
                 yield f"slurm;{name};{state};{size};{stamp}{spec}{count}"
 
     def reservation_lines(self) -> Iterator[str]:
-        """One node at a time, so that a broken node does not keep the others off."""
+        """Lines for reservations. Each node is asked for alone, so a broken one blocks no other."""
         for each in self._site.reservations:
             if (
                 each.nodes
@@ -112,7 +116,10 @@ class _SlurmQueue:
                 yield job_line("slurm", f"reservation:{each.name}", "Q", 1, each.start, spec)
 
     def _begin(self, eligible: str, started: str, asked: str) -> int:
-        """When a deferred job may start, or 0. The expected start shows it before the reason."""
+        """When a deferred job may start, or 0 if it is not deferred.
+
+        Slurm may show the expected start time before it sets the reason to BeginTime.
+        """
         ahead = eligible == started and integer(eligible) > self._site.now
         return integer(eligible) if ahead or asked.startswith(f"PD{CELL}BeginTime{CELL}") else 0
 

@@ -27,7 +27,8 @@ _UNDERSTOOD = {
 }
 _SILENCE = ("Not responding", "ResumeTimeout reached")
 _REBOOT = "Node unexpectedly rebooted"
-_PING_TIME = 30  # seconds in which a resumed node answers; pings of off nodes can hold its own up
+# A resumed node answers a ping within this many seconds, even if pings to off nodes delay it.
+_PING_TIME = 30
 
 _FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
 _REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)
@@ -56,7 +57,7 @@ class SlurmNode:
 
     @property
     def drained_by_us(self) -> bool:
-        """Newer releases append ` : Not responding` to the reason that a node has."""
+        """Whether it is drained or down with our reason. Slurm may add ` : Not responding`."""
         return bool(self.flags & {"DRAIN", "DOWN"}) and self.reason.partition(" : ")[0] == MARK
 
     @property
@@ -91,7 +92,7 @@ class SlurmNode:
 
     @property
     def state(self) -> str:
-        """`free` stands for any node that is up."""
+        """The state for nodeinfo, except that a node that is up is `free` even if it is full."""
         if self.closed_by_others:
             return "offline"
         if self.flags - _UNDERSTOOD or not self.flags & _BASES:
@@ -111,7 +112,10 @@ class SlurmNode:
 
     @property
     def _just_resumed(self) -> bool:
-        """A resume forgets the boot time and flags the node until it answers a ping."""
+        """Whether NOT_RESPONDING is only the result of a recent resume.
+
+        A resume clears the boot time, and sets that flag until the node answers a ping.
+        """
         if given(self.field("BootTime")) or self.flags & {"DOWN", "DRAIN", *_ASLEEP}:
             return False
         return self.occupied or time.time() - self.number("LastBusyTime") < _PING_TIME

@@ -1,4 +1,4 @@
-"""What else decides where a pending job may go. Each thing is read once, and only if needed."""
+"""Slurm's settings, partitions, reservations and licences. Each is read once, when first needed."""
 
 from __future__ import annotations
 
@@ -90,7 +90,8 @@ class SlurmSite:
             found = _NODE_RANGE.findall(slurm("scontrol", "--all", "show", "job", job))
         except CommandError:  # it has ended meanwhile
             return estimate
-        return int(found[0] or 0) if len(found) == 1 else estimate  # a name can imitate the line
+        # If there are several matches, the job's name imitates the line, so none can be trusted.
+        return int(found[0] or 0) if len(found) == 1 else estimate
 
     def take_licences(self, wanted: str, copies: int) -> int:
         """Set licences aside for as many copies of a job as can have them."""

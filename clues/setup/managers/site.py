@@ -49,7 +49,7 @@ class ManagerSite(NamedTuple):
 
 
 def text_of(path: Path) -> str:
-    """Nothing, if it cannot be read."""
+    """The file's text, or "" if it cannot be read."""
     try:
         return read_text(path)
     except InputError:
