@@ -19,7 +19,8 @@ from clues.base.errors import CluesError
 from clues.base.nodelist import expand, fold
 from clues.core import views
 from clues.daemon.service import Daemon, ExtraMethods
-from clues.demo.cluster import BOOT_SECONDS, CORES, MANAGER, BatchJob, Machine, PretendCluster
+from clues.demo.cluster import Task
+from clues.demo.live import BOOT_SECONDS, CORES, MANAGER, LiveCluster
 from clues.model.actions import Decision
 from clues.model.events import Poke
 from clues.model.nodes import State
@@ -51,20 +52,20 @@ _STEP = 0.1
 _LONGEST = 25  # seconds, after which even a starved machine ends the story
 
 
-def _story() -> list[tuple[float, BatchJob]]:
+def _story() -> list[tuple[float, Task]]:
     return [
-        (0.5, BatchJob(nodes=2, cores=CORES, seconds=4)),
-        (5.5, BatchJob(nodes=1, cores=4, gpus=2, seconds=4)),
-        (9.0, BatchJob(nodes=4, cores=CORES, seconds=2)),
+        (0.5, Task(vnodes=2, slots=CORES, seconds=4)),
+        (5.5, Task(vnodes=1, slots=4, gpus=2, seconds=4)),
+        (9.0, Task(vnodes=4, slots=CORES, seconds=2)),
     ]
 
 
-def _sequel(start: float) -> Iterator[tuple[float, BatchJob]]:
+def _sequel(start: float) -> Iterator[tuple[float, Task]]:
     rng = random.Random()
     while True:
         gpus = rng.choice([0, 0, 0, 1, 4])
         nodes, cores = 1 if gpus else rng.choice([1, 1, 2, 3, 6]), rng.choice([2, 4, CORES, CORES])
-        yield start, BatchJob(nodes, cores, seconds=rng.uniform(5, 25), gpus=gpus)
+        yield start, Task(nodes, cores, seconds=rng.uniform(5, 25), gpus=gpus)
         start += rng.expovariate(1 / 5)
 
 
@@ -81,9 +82,8 @@ class _Show:
         self._began = time.monotonic()
         # Only the main thread prints, so that a full pipe never holds up the engine.
         self._lines: deque[_Line] = deque()
-        machines = [Machine(name) for name in expand(_NODES)]
-        machines += [Machine(name, gpus=4) for name in expand(_GPU_NODES)]
-        self.cluster = PretendCluster(machines, self._tell)
+        gpus = {**dict.fromkeys(expand(_NODES), 0), **dict.fromkeys(expand(_GPU_NODES), 4)}
+        self.cluster = LiveCluster(gpus, self._tell)
 
     @property
     def seconds(self) -> float:
@@ -95,7 +95,7 @@ class _Show:
             _Line(self.seconds, "clues", decision.hosts, state, decision.reason.text)
         )
 
-    def play(self, daemon: Daemon, jobs: Iterator[tuple[float, BatchJob]], until: float) -> None:
+    def play(self, daemon: Daemon, jobs: Iterator[tuple[float, Task]], until: float) -> None:
         """Ends at `until`, or once the jobs have run and every node is off."""
         coming = next(jobs, None)
         while self.seconds < until and (coming or not self._at_rest(daemon)):
@@ -105,7 +105,7 @@ class _Show:
                 self.cluster.submit(coming[1])
                 daemon.post(Poke(MANAGER))
                 coming = next(jobs, None)
-            self.cluster.schedule()
+            self.cluster.tick()
             time.sleep(_STEP)
             self.flush()
 
