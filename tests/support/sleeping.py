@@ -6,14 +6,13 @@ after the call, and requeues the job if none does in time. Any other manager is 
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import replace
 from enum import Enum, auto
 
 from clues.core import views
 from clues.model import events
-from clues.model.nodes import Power
 from clues.model.settings import Mode
-from tests.support.world import Listing, Violation, World
+from tests.support.world import FaultyListing, Violation, World
 
 SLURM = "slurm"
 SECTION = "[manager slurm]\nsleeping = schedulable\n"
@@ -33,13 +32,13 @@ ASLEEP = (Phase.POWERING_DOWN, Phase.POWERED_DOWN)
 GONE = (Phase.POWERED_DOWN, Phase.POWERING_UP)
 
 
-@dataclass
-class SlurmListing(Listing):
-    phase: Phase = Phase.AWAKE
-    changes: int = 0  # of phase; each voids the timeout of the last
+class SlurmListing(FaultyListing):
+    phase = Phase.AWAKE
+    changes = 0  # of phase; each voids the timeout of the last
 
 
 class Sleeping(World):
+    listing_type = SlurmListing
     suspend_timeout = 120
     resume_timeout = 900
     hook_works = True  # whether ResumeProgram reaches the daemon
@@ -49,16 +48,14 @@ class Sleeping(World):
         self.requeued, self.calls = [], []
         super().__init__(on, off, policy, self.sleeping_section + more, managers, **traits)
 
-    def add(self, name, up, **traits):
-        machine = super().add(name, up, **traits)
-        machine.listings[SLURM] = SlurmListing(up, "first" if up else "")
-        return machine
-
     def reload(self, policy="", more=""):
         super().reload(policy, self.sleeping_section + more)
 
     def phase(self, name):
         return self[name].listings[SLURM].phase
+
+    def _empty(self, machine):
+        return all(task.manager != SLURM for task in machine.jobs.values())
 
     # Slurm's power saving
 
@@ -92,7 +89,7 @@ class Sleeping(World):
         """ResumeTimeout: the node is DOWN, and its jobs are requeued."""
         machine.listings[SLURM].up = False
         self._enter(machine, Phase.AWAKE)
-        for task in [self.tasks[job] for job in machine.jobs]:
+        for task in list(machine.jobs.values()):
             if task.state == "B":
                 task.state = "Q"
                 self.requeued.append(task.id)
@@ -112,114 +109,72 @@ class Sleeping(World):
         super().come_up(machine)
         self.register(machine)
 
-    def crash(self, machine, power):
-        """A job that waits for the node has not started, and so outlives it."""
-        waiting = {job: n for job, n in machine.jobs.items() if self.tasks[job].state == "B"}
-        if self.phase(machine.name) is Phase.POWERING_UP:
-            machine.jobs = {job: n for job, n in machine.jobs.items() if job not in waiting}
-        super().crash(machine, power)
-        machine.jobs.update((job, n) for job, n in waiting.items() if job in self.tasks)
-
     def loses(self, machine):
+        """A job that waits for the node has not started, and so outlives it."""
         called = self.phase(machine.name) is Phase.POWERING_UP
-        return [job for job in machine.jobs if not (called and self.tasks[job].state == "B")]
+        return [job for job, task in machine.jobs.items() if not (called and task.state == "B")]
 
-    def _press_off(self, machine, force):
-        if machine.bmc is Power.UNKNOWN:
-            return super()._press_off(machine, force)
-        epoch, wait = machine.epoch, 0 if force else machine.stop_time
-
-        def halt():
-            if machine.epoch == epoch and machine.alive:
-                if self.loses(machine):
-                    raise Violation(f"lost job {self.loses(machine)[0]} on {machine.name}")
-                machine.killed = True
-                self.crash(machine, power=True)
-
-        self.later(wait / 4, halt)
-        return super()._press_off(machine, force)
+    def power_off(self, machine, force=False):
+        self.serial()  # Jobs are named by serial number, and the recorded seeds skip one here.
+        super().power_off(machine, force)
 
     # Slurm's scheduler
 
     def schedule(self):
         for machine in self.machines.values():
-            if self.phase(machine.name) is Phase.POWER_DOWN and not self.used(machine, SLURM):
+            if self.phase(machine.name) is Phase.POWER_DOWN and self._empty(machine):
                 self._enter(machine, Phase.POWERING_DOWN, self.suspend_timeout, self._suspended)
                 self.later(self.delay(), lambda: self.send(events.Poke(SLURM)))
         awake_first = sorted(self.machines.values(), key=lambda m: self.phase(m.name).value)
         for task in self.tasks.values():
-            if task.state == "Q" and not task.blocked:
-                chosen = [m for m in awake_first if self._takes(m, task)][: task.vnodes]
-                if len(chosen) == task.vnodes:
-                    self._allocate(task, chosen)
+            if task.state == "Q" and (chosen := self.first_fit(task, awake_first)):
+                self._allocate(task, chosen)
             if task.state == "B":
                 given = [m for m in awake_first if task.id in m.jobs]
                 if task.manager != SLURM or not any(self.phase(m.name) in GONE for m in given):
                     self.start(task, given)
 
-    def _takes(self, machine, task):
+    def takes(self, machine, task):
         listing = machine.listings[SLURM]
         if task.manager != SLURM:
-            return super()._takes(machine, task)
+            return super().takes(machine, task)
         usable = listing.phase in GONE or (listing.phase is Phase.AWAKE and listing.up)
-        fits = self.used(machine, SLURM) + task.slots <= machine.slots
-        return usable and fits and not listing.drain
+        fits = machine.free(SLURM)[0] >= task.slots
+        return usable and fits and not (listing.drain or task.blocked)
 
     def _allocate(self, task, machines):
         task.state = "B"
         for machine in machines:
-            machine.jobs[task.id] = task.slots
+            machine.jobs[task.id] = task
             if task.manager == SLURM and self.phase(machine.name) is Phase.POWERED_DOWN:
                 self._call(machine)
 
     # The plugin
 
-    def _on_Drain(self, drain):
-        if drain.manager == SLURM:
-            self._steer(drain, "drain", self._drain)
-        else:
-            super()._on_Drain(drain)
-
-    def _on_Resume(self, resume):
-        if resume.manager == SLURM:
-            self._steer(resume, "resume", self._resume)
-        else:
-            super()._on_Resume(resume)
-
-    def _steer(self, action, verb, change):
-        self.log += [(self.now, verb, name) for name in action.nodes]
-        error = self.script_error()
-
-        def effect():
-            for machine in map(self.machines.get, () if error else action.nodes):
-                if not machine.listings[SLURM].drain:
-                    change(machine)
-            return lambda: events.ScriptDone(SLURM, action.nodes, error)
-
-        self._work(effect)
+    def set_drain(self, manager, names, drained):
+        if manager != SLURM:
+            return super().set_drain(manager, names, drained)
+        for name in names:
+            if self.drain_of(name, SLURM):
+                continue
+            if drained:
+                self._drain(self[name])
+            elif self.phase(name) in ASLEEP:
+                self._call(self[name])
 
     def _drain(self, machine):
-        if not self.used(machine, SLURM):
+        if self._empty(machine):
             self.power_down(machine)
 
-    def _resume(self, machine):
-        if self.phase(machine.name) in ASLEEP:
-            self._call(machine)
-
-    def nodeinfo(self, manager):
+    def node_line(self, machine, manager):
         if manager != SLURM:
-            return super().nodeinfo(manager)
-        return "\n".join(map(self._line, self.machines.values()))
-
-    def _line(self, machine):
-        listing, free = machine.listings[SLURM], machine.slots - self.used(machine, SLURM)
-        state = "down" if listing.phase in GONE or not listing.up else "free" if free else "busy"
-        flag = "drained=y" * (listing.phase in ASLEEP)
-        flag += "wanted=y" * (listing.phase is Phase.POWERING_UP)
-        if listing.drain:
-            state, flag = "offline", ""
-        sizes = f"total_slots={machine.slots};free_slots={free};started={listing.started}"
-        return ";".join(filter(None, (machine.name, state, sizes, flag)))
+            return super().node_line(machine, manager)
+        listing, phase = replace(machine.listings[SLURM]), self.phase(machine.name)
+        listing.up &= phase not in GONE
+        if phase in ASLEEP and not listing.drain:
+            listing.drain = "ours"
+        line = super().node_line(replace(machine, listings={SLURM: listing}), SLURM)
+        return f"{line};wanted=y" if phase is Phase.POWERING_UP and not listing.drain else line
 
 
 class Restless(Sleeping):
@@ -267,7 +222,7 @@ class Restless(Sleeping):
 
     def _drain(self, machine):
         """A job may land before the plugin looks at the node, or just after."""
-        empty = not self.used(machine, SLURM)
+        empty = self._empty(machine)
         if self.stormy and self.random.random() < 0.2:
             self.submit(seconds=40)
         if empty and self.random.random() < 0.5:

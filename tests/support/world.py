@@ -4,17 +4,15 @@ The pretend managers behave like real ones: they notice a dead node late, and st
 meanwhile. The safety rules are checked on every action, so any test that uses a World checks them.
 """
 
-import heapq
-import itertools
 import json
 import math
-from dataclasses import dataclass, field, replace
-from typing import Optional
+from dataclasses import replace
 
 from clues.base.nodelist import expand
 from clues.config import parse
 from clues.core import views
 from clues.core.engine import Engine
+from clues.demo.cluster import Listing, Machine, PretendCluster, Task
 from clues.managers.lines import Reader
 from clues.model import actions, events
 from clues.model.jobs import Part, Shape
@@ -29,47 +27,18 @@ class Violation(AssertionError):
     """A safety rule was broken."""
 
 
-@dataclass
-class Listing:
-    """What one manager believes of a machine."""
-
-    up: bool
-    started: str
-    drain: Optional[str] = None  # "ours" or "admin"
-    admin_since: float = math.inf
-    line: Optional[str] = None  # replaces the true line
+class FaultyListing(Listing):
+    admin_since = math.inf
+    line = None  # replaces the true line
 
 
-@dataclass
-class Machine:
-    name: str
-    slots: int = 8
-    extra: str = ""
-    power: bool = True
-    alive: bool = True
-    listings: dict = field(default_factory=dict)
-    jobs: dict = field(default_factory=dict)  # slots by job
-    epoch: int = 0  # changes with the power, and voids what was under way
-    killed: bool = False  # by us, and not up since
-    boot_time: float = 60  # inf: it never comes up
-    stop_time: float = 20  # inf: it ignores a soft off
-    bmc: Optional[Power] = None  # what its BMC says, whatever the truth
-    boot_error: str = ""
-    ready: bool = True
+class FaultyMachine(Machine):
+    """With an infinite `boot_time` it never comes up; with such a `stop_time`, never goes off."""
 
-
-@dataclass(eq=False)
-class Task:
-    id: str
-    manager: str
-    vnodes: int
-    slots: int
-    seconds: float
-    spec: str
-    time: int
-    state: str = "Q"
-    blocked: bool = False  # by something that the plugin does not show
-    started_at: Optional[float] = None
+    killed = False  # by us, and not up since
+    bmc = None  # what its BMC says, whatever the truth
+    boot_error = ""
+    ready = True
 
 
 def shape(vnodes, spec=""):
@@ -100,42 +69,37 @@ def _in_fixed_order(step):
             yield action
 
 
-class World:
-    notice_time = 90  # before a manager sees that a node is dead
+class World(PretendCluster):
+    listing_type = FaultyListing
+    notice_time = 90
     gives_started = True
     read_back = True
 
     def __init__(self, on="", off="", policy="", more="", managers=("pbs",), start=START, **traits):
+        super().__init__(start)
         self.__dict__.update(traits)
-        self.now = start
         self.settings = settings(policy, more, managers)
         self.managers = managers
-        self.machines, self.tasks = {}, {}
         self.read_errors = {}  # by manager; "hang" never answers
         self.disk_error = ""
         self.records, self.values = {}, {}
         self.log, self.decisions, self.answers, self.waits = [], [], {}, []
         self.story = []  # the decisions, host by host and with their times
-        self._agenda, self._serial, self._life = [], itertools.count(), 0
+        self._life = 0
         for names, up in ((on, True), (off, False)):
             for name in expand(names) if names else ():
                 self.add(name, up)
         self.restart()
 
     def add(self, name, up, **traits):
-        machine = self.machines[name] = Machine(name, power=up, alive=up, **traits)
-        for manager in self.managers:
-            machine.listings[manager] = Listing(up, "first" if up else "")
-        return machine
+        listings = {each: self.listing_type(up, "first" if up else "") for each in self.managers}
+        self.machines[name] = FaultyMachine(name, listings, power=up, alive=up, **traits)
+        return self[name]
 
     def __getitem__(self, name):
         return self.machines[name]
 
     # Time
-
-    def later(self, seconds, action):
-        if seconds < math.inf:
-            heapq.heappush(self._agenda, (self.now + seconds, next(self._serial), action))
 
     def delay(self):
         """How long a script takes to have its effect, and again to report it."""
@@ -144,7 +108,7 @@ class World:
     def run(self, seconds):
         end, steps = self.now + seconds, 0
         while True:
-            due = self._agenda[0][0] if self._agenda else math.inf
+            due = self.next_due()
             time = max(self.now, min(due, self.engine.next_wake()))
             if time > end:
                 self.now = end
@@ -154,7 +118,7 @@ class World:
                 raise Violation("the engine spins without time passing")
             self.now = time
             if due <= time:
-                heapq.heappop(self._agenda)[2]()
+                self.step()
             else:
                 self.send(events.Tick())
 
@@ -180,12 +144,12 @@ class World:
             getattr(self, f"_on_{type(action).__name__}")(action)
 
     def ask(self, kind, *details):
-        ticket = next(self._serial)
+        ticket = self.serial()
         self.send(kind(ticket, *details))
         return self.answers[ticket]
 
     def announce(self, vnodes, spec="", wait=True, caller="", manager=None):
-        ticket, manager = next(self._serial), manager or self.managers[0]
+        ticket, manager = self.serial(), manager or self.managers[0]
         self.send(events.Announce(ticket, manager, shape(vnodes, spec), wait, caller))
         return ticket
 
@@ -259,27 +223,21 @@ class World:
         return ""
 
     def _on_Drain(self, drain):
-        self._script(drain, "drain", None, "ours")
+        self._script(drain, "drain")
 
     def _on_Resume(self, resume):
         for name in resume.nodes:
             machine = self[name]
             if machine.killed and machine.listings[resume.manager].drain == "ours":
-                self.resumed_dead(machine)
-        self._script(resume, "resume", "ours", None)
+                raise Violation(f"{name} was resumed while we had it switched off")
+        self._script(resume, "resume")
 
-    def resumed_dead(self, machine):
-        raise Violation(f"{machine.name} was resumed while we had it switched off")
-
-    def _script(self, action, verb, old, new):
+    def _script(self, action, verb):
         self.log += [(self.now, verb, name) for name in action.nodes]
         error = self.script_error()
 
         def effect():
-            for name in action.nodes if not error else ():
-                listing = self[name].listings[action.manager]
-                listing.drain = new if listing.drain == old else listing.drain
-            self.schedule()
+            self.set_drain(action.manager, () if error else action.nodes, verb == "drain")
             return lambda: events.ScriptDone(action.manager, action.nodes, error)
 
         self._work(effect)
@@ -320,21 +278,7 @@ class World:
     def _press_off(self, machine, force):
         if machine.bmc is Power.UNKNOWN:
             return lambda: events.Switched([machine.name], False, "no answer", True)
-        epoch, wait = machine.epoch, 0 if force else machine.stop_time
-
-        def die():
-            if machine.epoch == epoch and machine.alive:
-                if machine.jobs:
-                    raise Violation(f"lost job {next(iter(machine.jobs))} on {machine.name}")
-                machine.killed = True
-                self.crash(machine, power=True)
-
-        def cut():
-            if machine.epoch == epoch:
-                machine.power, machine.epoch = False, epoch + 1
-
-        self.later(wait / 4, die)
-        self.later(wait, cut)
+        self.power_off(machine, force)
         return lambda: events.Switched([machine.name], False)
 
     def _on_CheckPower(self, action):
@@ -356,102 +300,56 @@ class World:
 
     # The machines
 
-    def power_up(self, machine):
-        if not machine.power:
-            machine.power, machine.epoch = True, machine.epoch + 1
-            epoch = machine.epoch
-            self.later(machine.boot_time, lambda: machine.epoch == epoch and self.come_up(machine))
-
     def come_up(self, machine):
-        machine.power, machine.alive, machine.killed = True, True, False
-        machine.epoch += 1
-        for listing in machine.listings.values():
-            listing.up, listing.started = True, f"t{self.now}"
-        self.schedule()
+        machine.killed = False
+        super().come_up(machine)
 
-    def crash(self, machine, power):
-        machine.alive, machine.power = False, power
-        for job in list(machine.jobs):
-            self.finish(job)
-
-        def notice():
-            for listing in machine.listings.values():
-                listing.up &= machine.alive
-
-        self.later(self.notice_time, notice)
+    def halt(self, machine):
+        if machine.alive:
+            if lost := self.loses(machine):
+                raise Violation(f"lost job {lost[0]} on {machine.name}")
+            machine.killed = True
+        super().halt(machine)
 
     # The managers
+
+    def set_drain(self, manager, names, drained):
+        super().set_drain(manager, names, drained)
+        self.schedule()
 
     def admin_drain(self, name, drained=True, manager=None):
         listing = self[name].listings[manager or self.managers[0]]
         listing.drain, listing.admin_since = ("admin", self.now) if drained else (None, math.inf)
         self.schedule()
 
-    def submit(self, vnodes=1, slots=1, seconds=300, spec="", manager=None, **traits):
-        name, manager = f"j{next(self._serial)}", manager or self.managers[0]
-        task = Task(name, manager, vnodes, slots, seconds, spec, int(self.now), **traits)
-        self.tasks[name] = task
-        self.schedule()
+    def submit(self, vnodes=1, slots=1, seconds=300, spec="", manager=None, blocked=False):
+        task = Task(vnodes, slots, seconds, spec)
+        task.blocked = blocked  # by something that the plugin does not show
+        self.enqueue(task, f"j{self.serial()}", manager or self.managers[0])
         return task
 
-    def used(self, machine, manager):
-        return sum(n for job, n in machine.jobs.items() if self.tasks[job].manager == manager)
-
-    def schedule(self):
-        """First fit with backfill, one vnode to a machine."""
-        for task in self.tasks.values():
-            if task.state == "Q" and not task.blocked:
-                chosen = [m for m in self.machines.values() if self._takes(m, task)][: task.vnodes]
-                if len(chosen) == task.vnodes:
-                    self.start(task, chosen)
-
-    def _takes(self, machine, task):
-        listing = machine.listings.get(task.manager)
-        if not (listing and listing.up and not listing.drain):
+    def takes(self, machine, task):
+        if task.blocked or not super().takes(machine, task):
             return False
         attributes = dict(each.split("=") for each in machine.extra.split(";") if each)
-        suits = all(test.passes(attributes) for test in parse_spec(task.spec)[0].tests)
-        return suits and self.used(machine, task.manager) + task.slots <= machine.slots
+        return all(test.passes(attributes) for test in parse_spec(task.spec)[0].tests)
 
     def start(self, task, machines):
-        task.state, task.started_at = "R", self.now
         for machine in machines:
             if machine.killed:
                 self.started_on_dead(task, machine)
-            machine.jobs[task.id] = task.slots
-        self.later(task.seconds, lambda: self.finish(task.id))
+        submitted = task.time
+        super().start(task, machines)
+        task.time = submitted  # In the recorded seeds, a running job shows when it was submitted.
 
     def started_on_dead(self, task, machine):
         raise Violation(f"lost job {task.id}: started on {machine.name}, which we switched off")
 
-    def finish(self, job):
-        for machine in self.machines.values():
-            machine.jobs.pop(job, None)
-        if self.tasks.pop(job, None):
-            self.later(0, self.schedule)
-
-    def nodeinfo(self, manager):
-        lines = []
-        for machine in self.machines.values():
-            listing = machine.listings.get(manager)
-            if listing is None:
-                continue
-            free = machine.slots - self.used(machine, manager)
-            state = "down" if not listing.up else "free" if free else "busy"
-            fields = [machine.name, "offline" if listing.drain == "admin" else state]
-            fields += [f"total_slots={machine.slots}", f"free_slots={free}", machine.extra]
-            fields += ["drained=y"] * (listing.drain == "ours")
-            fields += [f"started={listing.started}"] * self.gives_started
-            lines.append(";".join(filter(None, fields)) if listing.line is None else listing.line)
-        return "\n".join(lines)
-
-    def jobinfo(self, manager):
-        return "\n".join(
-            f"{manager};{t.id};{t.state};{t.vnodes};False;{t.time};slots={t.slots};job_scatter=y"
-            + (f";{t.spec}" if t.spec else "")
-            for t in self.tasks.values()
-            if t.manager == manager
-        )
+    def node_line(self, machine, manager):
+        if machine.listings[manager].line is not None:
+            return machine.listings[manager].line
+        line = super().node_line(machine, manager)
+        return line if self.gives_started else line.partition(";started=")[0]
 
     # What tests look at
 
