@@ -1,125 +1,125 @@
-"""A pretend batch system and its power switches, kept in one file that scripts and tests share.
+"""The pretend cluster on the real clock, kept in one file that scripts and tests share.
 
 Time passes, and jobs start and end, whenever someone looks.
 """
 
 import fcntl
-import marshal
 import os
+import pickle
 import sys
 import time
+from contextlib import contextmanager
+
+if __name__ == "__main__":
+    # A pickle names the module of each class, so scripts must use the same name as tests.
+    sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../.."))
+    from tests.support.pretend import main
+
+    sys.exit(main(*sys.argv[1:]))
+
+from clues.demo.cluster import Listing, Machine, PretendCluster, Task
 
 
-class World:
-    """`with World(folder) as world:` locks, brings up to date, and saves afterwards."""
+class Keyed:
+    """Tests read and write attributes as keys."""
 
-    def __init__(self, folder):
-        self.path = os.path.join(folder, "world")
-        self.nodes, self.jobs, self.calls = {}, {}, []
+    __getitem__, __setitem__ = object.__getattribute__, object.__setattr__
 
-    def __enter__(self):
-        self.lock = os.open(f"{self.path}.lock", os.O_CREAT | os.O_RDWR)
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
-        if os.path.exists(self.path):
-            with open(self.path, "rb") as file:
-                self.nodes, self.jobs, self.calls = marshal.loads(file.read())
-        self.advance()
-        return self
+    def update(self, **changes):
+        vars(self).update(changes)
 
-    def __exit__(self, *_):
-        self.advance()
-        with open(f"{self.path}.new", "wb") as file:
-            file.write(marshal.dumps((self.nodes, self.jobs, self.calls)))
-        os.replace(f"{self.path}.new", self.path)
-        os.close(self.lock)
+
+class Job(Keyed, Task):
+    """A test writes it as a dict, which `catch_up` replaces."""
+
+
+class Node(Keyed, Machine):
+    boots = 0
+    offline = False  # A test sets this to drain the node as an admin,
+    up_at = None  # and this to 0 to end its boot at once.
+
+    @property
+    def powered(self):
+        return self.power
+
+    @property
+    def drained(self):
+        return [manager for manager, listing in self.listings.items() if listing.drain == "ours"]
+
+
+class SharedCluster(PretendCluster):
+    def __init__(self):
+        super().__init__(time.time())
+        self.nodes, self.jobs, self.calls = self.machines, {}, []
 
     def add_node(self, name, up=True, slots=8, fields="", boot_time=0.0, managers=("batch",)):
-        self.nodes[name] = {
-            "powered": up,
-            "up_at": 0.0,
-            "boot_time": boot_time,
-            "boots": 0,
-            "drained": [],  # by clues, in these managers
-            "offline": False,  # drained by someone else
-            "slots": slots,
-            "fields": fields,
-            "managers": list(managers),
-        }
+        listings = {manager: Listing(up, "first" if up else "") for manager in managers}
+        extra = f"hostname={name};{fields}".rstrip(";")
+        self.nodes[name] = Node(name, listings, up, up, slots, extra=extra, boot_time=boot_time)
+
+    def catch_up(self):
+        """Take in what a test has written, and let the time pass."""
+        for node in self.nodes.values():
+            if node.up_at == 0 and node.power and not node.alive:
+                self.come_up(node)
+            node.up_at = None
+            for listing in node.listings.values():
+                if node.offline or listing.drain == "admin":
+                    listing.drain = "admin" if node.offline else None
+        for name, job in self.jobs.items():
+            if isinstance(job, dict):
+                size = job["nodes"], job["slots"], job["seconds"]
+                self.jobs[name] = Job(*size, job["spec"], state=job["state"])
+                self.enqueue(self.jobs[name], name, job["manager"])
+        self.schedule()
+        self.advance(time.time())
+
+    def ended(self, task, lost_on):
+        task.state = "lost" if lost_on else "done"
 
     def is_up(self, name):
-        return self.nodes[name]["powered"] and time.time() >= self.nodes[name]["up_at"]
-
-    def running(self, name):
-        return [job for job in self.jobs.values() if job["state"] == "R" and name in job["on"]]
-
-    def free_slots(self, name, manager):
-        used = sum(job["slots"] for job in self.running(name) if job["manager"] == manager)
-        return self.nodes[name]["slots"] - used
-
-    def advance(self):
-        for job in self.jobs.values():
-            if job["state"] == "R" and time.time() >= job["time"] + job["seconds"]:
-                job["state"] = "done"
-        for job in self.jobs.values():
-            if job["state"] == "Q":
-                fits = [name for name in self.nodes if self.takes(name, job)][: job["nodes"]]
-                if len(fits) == job["nodes"]:
-                    job.update(state="R", on=fits, time=time.time())
-
-    def takes(self, name, job):
-        node, manager = self.nodes[name], job["manager"]
-        closed = node["offline"] or manager in node["drained"] or manager not in node["managers"]
-        return self.is_up(name) and not closed and self.free_slots(name, manager) >= job["slots"]
-
-    def nodeinfo(self, manager):
-        for name, node in self.nodes.items():
-            if manager not in node["managers"]:
-                continue
-            free = self.free_slots(name, manager)
-            state = "down" if not self.is_up(name) else "free" if free else "busy"
-            fields = [name, "offline" if node["offline"] else state, f"hostname={name}"]
-            fields += [f"total_slots={node['slots']}", f"free_slots={free}", node["fields"]]
-            fields.append(f"started=boot{node['boots']}" if self.is_up(name) else "")
-            fields.append("drained=y" if manager in node["drained"] else "")
-            print(";".join(filter(None, fields)))
-
-    def jobinfo(self, manager):
-        for name, job in self.jobs.items():
-            if job["manager"] == manager and job["state"] in "QRH":
-                spec = f"slots={job['slots']};job_scatter=y;{job['spec']}".rstrip(";")
-                size = f"{job['nodes']};False;{int(job['time'])}"
-                print(f"{manager};{name};{job['state']};{size};{spec}")
+        return self.nodes[name].alive
 
     def drain(self, manager, *names):
-        for node in map(self.nodes.get, names):
-            if not node["offline"]:
-                node["drained"] = sorted({*node["drained"], manager})
+        self.set_drain(manager, names, True)
 
     def resume(self, manager, *names):
-        for node in map(self.nodes.get, names):
-            node["drained"] = sorted(set(node["drained"]) - {manager})
+        self.set_drain(manager, names, False)
 
     def bootnode(self, name):
-        node = self.nodes[name]
-        if not node["powered"]:
-            node.update(powered=True, up_at=time.time() + node["boot_time"])
-            node["boots"] += 1
+        if not self.nodes[name].power:
+            self.nodes[name].boots += 1
+            self.power_up(self.nodes[name])
 
     def poweroff(self, name):
-        for job in self.running(name):
-            job["state"] = "lost"
-        self.nodes[name]["powered"] = False
+        self.power_off(self.nodes[name], force=True)
+        self.advance(self.now)
 
     def powerstatus(self, name):
-        print("on" if self.nodes[name]["powered"] else "off")
+        return "on" if self.nodes[name].power else "off"
+
+
+@contextmanager
+def World(folder):
+    """`with World(folder) as world:` locks, brings up to date, and saves afterwards."""
+    path, cluster = os.path.join(folder, "world"), SharedCluster()
+    with open(f"{path}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if os.path.exists(path):
+            with open(path, "rb") as file:
+                cluster = pickle.load(file)
+        cluster.advance(time.time())
+        yield cluster
+        cluster.catch_up()
+        with open(f"{path}.new", "wb") as file:
+            pickle.dump(cluster, file)
+        os.replace(f"{path}.new", path)
 
 
 def main(folder, verb, *arguments):
     with World(folder) as world:
-        if verb not in ("nodeinfo", "jobinfo", "powerstatus"):
+        output = getattr(world, verb)(*arguments)
+        if output is None:
             world.calls.append((verb, *arguments))
-        getattr(world, verb)(*arguments)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        elif output:
+            print(output)
