@@ -114,10 +114,6 @@ class Sleeping(World):
         called = self.phase(machine.name) is Phase.POWERING_UP
         return [job for job, task in machine.jobs.items() if not (called and task.state == "B")]
 
-    def power_off(self, machine, force=False):
-        self.serial()  # Jobs are named by serial number, and the recorded seeds skip one here.
-        super().power_off(machine, force)
-
     # Slurm's scheduler
 
     def schedule(self):

@@ -338,9 +338,7 @@ class World(PretendCluster):
         for machine in machines:
             if machine.killed:
                 self.started_on_dead(task, machine)
-        submitted = task.time
         super().start(task, machines)
-        task.time = submitted  # In the recorded seeds, a running job shows when it was submitted.
 
     def started_on_dead(self, task, machine):
         raise Violation(f"lost job {task.id}: started on {machine.name}, which we switched off")
