@@ -41,6 +41,7 @@ class Cluster:
         self.breaker = Breaker(list(values.get("failed_boots", ())))
         self.disk_error = ""
         self.in_doubt = True  # whether the disk or some manager bars power-offs in this step
+        self.numbers = count()
         self.strangers: set[str] = set()  # unknown senders of heartbeats
         self.unlisted = {key: Exclusion(*each) for key, each in values.get("unlisted", {}).items()}
         self.pools: dict[str, Pool] = {}
@@ -219,7 +220,7 @@ class Cluster:
                 del host.shelf[host]
             if shelf is not None:
                 shelf[host] = None
-            if pool and shelf is pool.idle and host.idle_since < self.now:
+            if pool and shelf is pool.idle:
                 pool.in_order = False
             host.shelf = shelf
         powered = state is BOOTING or (host.powered and state is not OFF)

@@ -141,7 +141,9 @@ class Demand:
             requests.sweep(cluster.now, cluster.settings.policy.booking_time)
             self._outdated = True
         if requests and requests.review(cluster.now, table.worked):
-            table.worked = bitsets.of(node.position for node in table.by_position if node.host.busy)
+            table.worked = bitsets.of(
+                node.position for node in table.nodes.values() if node.host.busy
+            )
             self.stale = True
         if self and lots.refresh(cluster, table):
             self._outdated = True

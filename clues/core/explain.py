@@ -179,7 +179,7 @@ def _unmet(demand: Demand, shape: Shape) -> str:
     """The first need that leaves no node, or too few."""
     table = demand.table
     usable = sum(table.whole_lots.values())
-    every = (1 << len(table.by_position)) - 1
+    every = bitsets.of(table.by_position)
     spaces = [(lot.space, nodes) for lot, nodes in table.whole_lots.items()]
     spaces += _spaces(table, every & ~usable).items()
     for vnodes, spec in shape.parts:

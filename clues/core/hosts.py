@@ -161,6 +161,7 @@ class Host:
     shelf: Optional[Hosts] = None
     tally: Optional[Tally] = None
     counted: tuple[State, Charge, bool] = (State.UNKNOWN, Charge.NONE, False)
+    number: int = -1  # in the order in which hosts were first listed
     claims: int = 0
     wake_at: float = inf
     memory: dict[str, Any] = field(default_factory=dict)  # of nodes that are not yet listed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Optional
 
 from clues.base import bitsets
@@ -21,7 +21,7 @@ _Wish = tuple[tuple[NodeTest, ...], frozenset[str], frozenset[str]]  # tests, ho
 
 
 class Matcher:
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node]) -> None:
         self._nodes = nodes
         self.version = 0
         self._reads: set[str] = set()
@@ -87,7 +87,7 @@ class Matcher:
         wish = spec.tests, spec.hostnames, spec.avoided
         nodes = self._wishes.get(wish)
         if nodes is None:
-            nodes = (1 << len(self._nodes)) - 1
+            nodes = bitsets.of(node.position for node in self._nodes)
             if spec.hostnames:
                 nodes = self.having("hostname", spec.hostnames)
             if spec.avoided:

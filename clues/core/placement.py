@@ -384,4 +384,6 @@ class _Trial:
         """Pack onto used nodes; boot the least watts per vnode; keep big and rare nodes back."""
         slots, amounts = lot.space
         frugal = (lot.tier, lot.empty, lot.watts / vnodes, len(amounts), slots, amounts, lot.cycles)
-        return (bool(lot.group), -vnodes, *frugal) if self._roomiest else frugal
+        if self._roomiest:
+            return bool(lot.group), -vnodes, *frugal, lot.group
+        return *frugal, lot.group

@@ -71,7 +71,7 @@ class Pool:
 
     def longest_idle_first(self) -> Hosts:
         if not self.in_order:
-            ordered = sorted(self.idle, key=lambda host: host.idle_since)
+            ordered = sorted(self.idle, key=lambda host: (host.idle_since, host.number))
             self.idle.clear()
             self.idle.update(dict.fromkeys(ordered))
             self.in_order = True

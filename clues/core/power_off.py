@@ -12,6 +12,7 @@ from clues.core.cluster import Cluster
 from clues.core.floors import needs
 from clues.core.hosts import Host
 from clues.core.pools import Pool
+from clues.core.power_on import turn
 from clues.model.actions import Reason
 from clues.model.nodes import State
 
@@ -64,7 +65,7 @@ def _room_to_stop(cluster: Cluster, pool: Pool) -> tuple[float, Optional[Reason]
 
 
 def choose(cluster: Cluster) -> None:
-    for host in list(cluster.ordered):
+    for host in sorted(cluster.ordered, key=turn):
         _obey(cluster, host)
     # The hungriest go first, so that the spares are the cheapest.
     for pool in sorted(cluster.pools.values(), key=lambda pool: -pool.group.watts.idle_watts):

@@ -68,7 +68,7 @@ class _Round:
 
     def obey_orders(self) -> None:
         cluster = self.cluster
-        for host in list(cluster.ordered):
+        for host in sorted(cluster.ordered, key=turn):
             order = host.order
             if order is None:
                 del cluster.ordered[host]
@@ -101,7 +101,7 @@ class _Round:
 
     def retry(self) -> None:
         cluster = self.cluster
-        for host in sorted(cluster.retries, key=lambda host: host.retry_at):
+        for host in sorted(cluster.retries, key=lambda host: (host.retry_at, host.number)):
             due = host.state is State.FAILED and host.bootable and not host.pretend
             if not due or self.start(host, PROBE if cluster.breaker.open else RETRY):
                 del cluster.retries[host]
@@ -114,7 +114,7 @@ class _Round:
         short = need.short
         if short <= 0:
             return
-        for host in list(self.cluster.draining):
+        for host in sorted(self.cluster.draining, key=lambda host: host.number):
             spare = host.pool in need.pools and not (host.firm or host.order or host.claims)
             if short and spare and not any(node.table.schedulable for node in host.nodes):
                 if any(s.cap_reason(host.group, Charge.LOOSE) for s in self._scopes(host)):
@@ -147,6 +147,12 @@ class _Round:
                     self._boot_spares(choice, goal - len(self.begun), reason)
 
 
+def turn(host: Host) -> tuple[bool, str, int]:
+    """The scheduler's calls come first, as other orders have to make room for them."""
+    order = host.order
+    return (not order.binding, order.reason.text, host.number) if order else (True, "", 0)
+
+
 def _can_be_ordered(host: Host) -> bool:
     return host.state in (State.OFF, State.FAILED, State.DOWN) or host.power_lost
 
@@ -154,8 +160,9 @@ def _can_be_ordered(host: Host) -> bool:
 def _cheapest(cluster: Cluster, pools: Iterable[Pool], count: int) -> Iterator[Host]:
     """Least watts first, then fewest cycles. Each pool offers `count`, as limits may bar some."""
 
-    def cost(host: Host) -> tuple[float, float, int]:
-        return max(cluster.now, host.boots_from), host.group.watts.busy_watts, host.cycles
+    def cost(host: Host) -> tuple[float, ...]:
+        watts = host.group.watts.busy_watts
+        return max(cluster.now, host.boots_from), watts, host.cycles, host.number
 
     return heapq.merge(*(heapq.nsmallest(count, pool.off, key=cost) for pool in pools), key=cost)
 

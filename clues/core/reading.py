@@ -110,8 +110,12 @@ def _update(cluster: Cluster, table: Table, report: NodeReport) -> None:
 
 def _add(cluster: Cluster, table: Table, report: NodeReport) -> Node:
     host = cluster.host_for(report.name)
-    node = table.nodes[report.name] = Node(table, host, len(table.by_position), report)
-    table.by_position.append(node)
+    if host.number < 0:
+        host.number = next(cluster.numbers)
+    old = table.by_position.get(host.number)
+    position = next(cluster.numbers) if old in host.nodes else host.number
+    node = table.nodes[report.name] = Node(table, host, position, report)
+    table.by_position[position] = node
     table.matcher.forget()
     host.nodes.append(node)
     off = host.known and (not host.powered or host.state is State.STOPPING)

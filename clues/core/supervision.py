@@ -248,7 +248,7 @@ def _find_again(cluster: Cluster, host: Host) -> None:
     elif boot.has_returned(cluster, host):
         pass
     elif not host.known:
-        host.bmc.ask_at = cluster.now + host.nodes[0].position / 50  # spares the BMCs a flood
+        host.bmc.ask_at = cluster.now + host.number / 50  # spares the BMCs a flood
         shutdown.is_off(cluster, host, FIRST_SEEN_DOWN)
     elif host.power_lost:
         if host.bmc.power in (Power.UNKNOWN, None):

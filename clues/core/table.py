@@ -24,8 +24,8 @@ class Table:
         self.name = manager.name
         self.configure(manager)
         self.nodes: dict[str, Node] = {}
-        self.by_position: list[Node] = []
-        self.matcher = Matcher(self.by_position)
+        self.by_position: dict[int, Node] = {}
+        self.matcher = Matcher(self.by_position.values())
 
         self.read_at: Optional[float] = None  # when the last good read ended
         self.error = ""  # of the last read
