@@ -223,7 +223,7 @@ class Cluster:
             if pool and shelf is pool.idle:
                 pool.in_order = False
             host.shelf = shelf
-        powered = state is BOOTING or (host.powered and state is not OFF)
+        powered = state is BOOTING or (host.powered and host.pretend is not OFF)
         counted = (state, charge, powered)
         if counted != host.counted or host.tally is None or pool is None:
             if host.tally:
