@@ -149,7 +149,7 @@ def has_returned(cluster: Cluster, host: Host) -> bool:
             node.table.booted.appendleft(node)
         first = not host.pool.measured
         host.pool.note_boot(cluster.now - host.sent_at)
-        cluster.boot_times[host.pool.name] = round(host.pool.boot_time, 1)
+        cluster.boot_times[host.pool.name] = host.pool.boot_time
         if first:
             cluster.renew_calendar()
     reason = BOOTED if ours else LATE if host.state is State.FAILED else CAME_UP

@@ -242,7 +242,7 @@ class Cluster:
             "mode": [self.mode.value, self.mode_by],
             "failed_boots": list(self.breaker.failed),
             "unlisted": {key: list(each) for key, each in self.unlisted.items()},
-            "boot_times": dict(self.boot_times),
+            "boot_times": {pool: round(time, 1) for pool, time in self.boot_times.items()},
         }
 
     def changes(self) -> Save:
