@@ -74,8 +74,8 @@ def advance(cluster: Cluster, host: Host) -> None:
 def cannot_see(cluster: Cluster, host: Host) -> bool:
     """Not knowing is no failure. The host is looked at again after the next read."""
     blind = [node for node in host.nodes if node.table.blind(cluster.now)]
-    for node in blind:
-        cluster.due_for(host, cluster.now + node.table.manager.poll_interval)
+    if blind:
+        cluster.unjudged[host] = None
     return bool(blind)
 
 

@@ -53,6 +53,7 @@ class Cluster:
         self.draining: Hosts = {}
         self.ordered: Hosts = {}
         self.awaited: Hosts = {}  # their managers are about to show a change
+        self.unjudged: Hosts = {}  # overdue while a manager cannot be read
         self.retries: Hosts = {}  # failed, and due for another try
         self._timers: list[tuple[float, int, Host]] = []
         self._serial = count()

@@ -62,6 +62,8 @@ def ended(cluster: Cluster, table: Table, error: str) -> int:
     elif table.error and not error:
         cluster.outbox.tell(None, Reason("read_again", f"{table.name} can be read again"))
     table.error = error
+    cluster.dirty.update(cluster.unjudged)
+    cluster.unjudged.clear()
     for node in table.unsettled:
         cluster.dirty[node.host] = None
     return cluster.step if asked_at is None else table.asked_step
