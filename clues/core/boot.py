@@ -221,6 +221,7 @@ def lose_power(cluster: Cluster, host: Host, error: str) -> None:
     _back_off(cluster, host)
     reason = Reason("power_unknown", f"its power cannot be read: {error}")
     cluster.move(host, Trigger.LOST, reason, warning=True)
+    host.bmc.error = error
     host.power_lost, host.bmc.power, host.bmc.ask_at = True, Power.UNKNOWN, host.retry_at
 
 
