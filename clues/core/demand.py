@@ -139,6 +139,7 @@ class Demand:
         cluster, table, requests = self.cluster, self.table, self.requests
         if cluster.due(requests.sweep_at):
             requests.sweep(cluster.now, cluster.settings.policy.booking_time)
+            cluster.due(requests.sweep_at)
             self._outdated = True
         if requests and requests.review(cluster.now, table.worked):
             table.worked = bitsets.of(
