@@ -3,14 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from clues.core.lifecycle import diagram
+from clues.core.hosts.phases import MOVES
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_diagram_is_that_of_the_lifecycle_table():
-    assert f"```mermaid\n{diagram()}\n```" in (ROOT / "docs/architecture.md").read_text()
+def test_the_moves_in_the_docs_are_those_that_the_engine_allows():
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \|.*\| ([a-z, ]+) \|$", page, re.M)
+    assert {state: set(moves.split(", ")) for state, moves in rows if state in MOVES} == MOVES
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Sets of one manager's nodes, held as the bits of an integer.
+"""Sets of nodes or hosts, held as the bits of an integer.
 
 Placement intersects sets of thousands of nodes for every shape of job. With integers that is
 one machine operation per 30 nodes, and a copy costs nothing.
@@ -7,9 +7,13 @@ one machine operation per 30 nodes, and a copy costs nothing.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import reduce
+from operator import or_
+from typing import Generic, Optional, TypeVar
 
 NodeSet = int
+Key = TypeVar("Key", bound=Hashable)
 
 if sys.version_info >= (3, 10):
     size = int.bit_count
@@ -29,6 +33,10 @@ def of(positions: Iterable[int]) -> NodeSet:
     for position in listed:
         bits[position >> 3] |= 1 << (position & 7)
     return int.from_bytes(bits, "little")
+
+
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    return reduce(or_, sets, 0)
 
 
 def members(nodes: NodeSet) -> Iterator[int]:
@@ -53,3 +61,33 @@ def first(nodes: NodeSet, count: int) -> NodeSet:
         else:
             high = middle
     return nodes & ((1 << low) - 1)
+
+
+class Grouping(Generic[Key]):
+    """Positions, each in the set of its key."""
+
+    def __init__(self) -> None:
+        self.keys: dict[int, Key] = {}
+        self._sets: dict[Key, NodeSet] = {}
+        self._copy: Optional[dict[Key, NodeSet]] = None
+
+    @property
+    def sets(self) -> Mapping[Key, NodeSet]:
+        """A copy that stays as it is. It is the same object for as long as nothing moves."""
+        if self._copy is None:
+            self._copy = self._sets.copy()
+        return self._copy
+
+    def put(self, position: int, key: Optional[Key]) -> None:
+        old = self.keys.get(position)
+        if key == old:
+            return
+        self._copy, bit = None, 1 << position
+        if old is not None:
+            del self.keys[position]
+            self._sets[old] ^= bit
+            if not self._sets[old]:
+                del self._sets[old]
+        if key is not None:
+            self.keys[position] = key
+            self._sets[key] = self._sets.get(key, 0) | bit

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Optional
 
 from clues.client import NOT_AUTHORIZED, Refused
-from clues.core import views
+from clues.core.status import views
 from clues.daemon.calls import Caller, flag, node_names
 from clues.daemon.codec import encode_reply
 from clues.daemon.loop import PowerProgress

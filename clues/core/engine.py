@@ -1,35 +1,52 @@
-"""The engine: an event and the time go in, actions come out.
+"""The engine: an event and the time go in, and actions come out. Every step runs one way.
 
-Every step runs the same stages, each over only what has changed:
-
-    1. take in the event                                  reading, scripts, switching, admin
-    2. let each affected host take its next step          supervision, boot, shutdown
-    3. place requests and queued jobs, claiming hosts     demand, placement
-    4. choose boots, then shutdowns                       power_on, power_off, floors
-    5. take a last look before each power command         boot.confirm, shutdown.confirm
-    6. answer waiting callers, and ask for reads          demand, reading
+1. Observe: take in the event.                                 managers, hosts
+2. Advance each host whose facts or timers have changed.       hosts.advance
+3. Take the view of the fleet, and work out the demand on it.  planning.planner
+4. Decide which hosts to boot and which to stop.               planning.decide
+5. Carry that out, or in a dry run hand it to an ideal fleet.  hosts.plans, fleet.ideal
+6. Answer waiting callers, ask for reads, and save.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import inf
 from typing import Any, Optional
 
-from clues.core import admin, boot, power_off, power_on, reading, scripts, shutdown, switching
-from clues.core.adaptive import Adaptive
-from clues.core.caps import Budget, Charge
-from clues.core.cluster import Cluster
-from clues.core.demand import Demand
-from clues.core.supervision import supervise
-from clues.core.table import Table
+from clues.base import bitsets
+from clues.core.clock import Clock
+from clues.core.fleet.controls import Controls
+from clues.core.fleet.ideal import IdealFleet
+from clues.core.fleet.plan import Plan
+from clues.core.fleet.view import FleetView
+from clues.core.hosts import drains, orders, plans, probes, reports
+from clues.core.hosts.advance import advance
+from clues.core.hosts.host import Host
+from clues.core.hosts.table import HostTable
+from clues.core.managers.state import ManagerState
+from clues.core.outbox import Outbox
+from clues.core.planning import limits
+from clues.core.planning.decide import decide
+from clues.core.planning.planner import Planner
+from clues.core.status.snapshot import Snapshot
 from clues.model import events
-from clues.model.actions import Action, Code, HostRecord, Reason, Release, Save
-from clues.model.jobs import Job
+from clues.model.actions import Action, Code, HostRecord, Read, Reason, Release, Save, Waited
+from clues.model.jobs import Shape
 from clues.model.settings import Settings
 
-CHECKPOINT_INTERVAL = 60.0  # between saves of what the adaptive policy has learned
+CHECKPOINT_INTERVAL = 60.0  # between saves of what the policy has learned
+
+_HOST_EVENTS: dict[type, Callable[[HostTable, Any], None]] = {
+    events.ScriptDone: drains.script_done,
+    events.Switched: plans.command_ended,
+    events.PowerRead: probes.power_read,
+    events.ReadyRead: probes.ready_read,
+    events.Beat: reports.take_heartbeat,
+    events.Wake: orders.wake,
+    events.Exclude: orders.exclude,
+    events.SetMode: orders.set_mode,
+}
 
 
 class Engine:
@@ -40,216 +57,169 @@ class Engine:
         records: Sequence[HostRecord] = (),
         values: Optional[Mapping[str, Any]] = None,
     ) -> None:
-        self.cluster = Cluster(settings, now, records, values or {})
-        self.demands: dict[str, Demand] = {}
-        self._adaptive: Optional[Adaptive] = None
-        self._learned = (values or {}).get("adaptive")
-        self._job_changes = self._saved_job_changes = 0
+        values = values or {}
+        self._clock, self._outbox = Clock(now), Outbox()
+        self._controls = Controls(settings, self._clock, values)
+        self._managers: dict[str, ManagerState] = {}
+        self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
+        self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
+        self._dry_run: Optional[IdealFleet] = None
+        self._configure(settings)
+        self._saved_values = {**self._controls.save(), **self._hosts.save()}
+        self._jobs_have_changed = False  # since the last checkpoint
         self._checkpoint_at = now + CHECKPOINT_INTERVAL
-        self._budget = Budget({}, {})
         self._next_wake = now
-        self._set_up(settings)
 
     def handle(self, event: events.Event, now: float) -> list[Action]:
-        cluster = self.cluster
-        cluster.now, cluster.wake_at = max(now, cluster.now), inf
-        cluster.step += 1
-        _HANDLERS[type(event)](self, event)
-        tables = cluster.tables.values()
-        cluster.in_doubt = bool(cluster.disk_error) or any(t.doubt(cluster.now) for t in tables)
-        if cluster.due_by_wall(cluster.calendar.expires):
-            cluster.renew_calendar()
-        cluster.next_timer()
-        supervise(cluster)
-        self._decide()
-        for demand in self.demands.values():
-            if demand.requests.waiting:
-                demand.release()
-        for table in tables:
-            reading.ask(cluster, table)
-        cluster.due_by_wall(cluster.calendar.expires)
-        save = self._save()
-        self._next_wake = min(cluster.next_timer(), cluster.wake_at)
-        actions = cluster.outbox.flush()
-        return [save, *actions] if save else actions
+        hosts, planner = self._hosts, self._planner
+        now = self._clock.now = max(now, self._clock.now)
+        self._observe(event)
+        advance(hosts)
+        view = self._take_view()
+        plan = decide(view, planner.work_out_demand(view), now)
+        setbacks = hosts.setbacks
+        if self._dry_run:
+            self._rehearse(self._dry_run, plan)
+        else:
+            plans.carry_out(hosts, plan)
+        hosts.reindex()
+        for jobs in planner.jobs.values():
+            if jobs.requests.waiting:
+                jobs.answer_callers()
+        next_read = min(map(self._poll, self._managers.values()), default=inf)
+        save = self._save(clock_was_set=isinstance(event, events.ClockSet))
+        wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
+        if self._jobs_have_changed:
+            wakes.append(self._checkpoint_at)
+        if hosts.setbacks != setbacks or (self._dry_run and (plan.boots or plan.stops)):
+            wakes.append(now)  # other hosts may have to take those ones' places
+        self._next_wake = min(wakes)
+        actions = self._outbox.flush()
+        return [save, *actions] if save.hosts or save.values else actions
 
     def next_wake(self) -> float:
         """When to send a `Tick` if nothing else has happened."""
         return self._next_wake
 
+    def snapshot(self) -> Snapshot:
+        """For `status`. It holds until the next event."""
+        view = self._hosts.view()
+        return Snapshot(
+            self._dry_run.view(view) if self._dry_run else view, self._hosts, self._planner
+        )
+
     def checkpoint(self) -> Save:
-        """What the adaptive policy has learned."""
-        self._saved_job_changes = self._job_changes
-        self._checkpoint_at = self.cluster.now + CHECKPOINT_INTERVAL
-        return Save((), {"adaptive": self._adaptive.save()} if self._adaptive else {})
+        """What the policy has learned."""
+        self._jobs_have_changed = False
+        self._checkpoint_at = self._clock.now + CHECKPOINT_INTERVAL
+        return Save((), self._planner.save())
 
-    def _decide(self) -> None:
-        cluster = self.cluster
-        self._plan()
-        setbacks = cluster.setbacks
-        self._forecast()
-        power_on.choose(cluster, self.demands.values())
-        power_off.choose(cluster)
-        supervise(cluster)
-        for host in list(cluster.preparing):
-            boot.confirm(cluster, host)
-        for host in list(cluster.draining):
-            shutdown.confirm(cluster, host)
-        supervise(cluster)
-        if cluster.setbacks != setbacks:
-            cluster.wake_at = cluster.now  # others may have to take those hosts' places
+    def _take_view(self) -> FleetView:
+        view = self._hosts.view()
+        measured = tuple(pool.measured for pool in view.layout.pools)
+        self._controls.keep_calendar(view.layout.boot_lead, measured)
+        if self._dry_run:
+            self._dry_run.advance(self._clock.now)
+            self._dry_run.follow(view.hosts, self._clock.now)
+            return self._dry_run.view(view)
+        return view
 
-    def _plan(self) -> None:
-        cluster = self.cluster
-        stale = False
-        for demand in self.demands.values():
-            stale |= demand.needs_plan()
-        budget = Budget.of(cluster.scopes, Charge.BUSY)
-        if stale or budget != self._budget:
-            self._budget = budget.copy()
-            for demand in self.demands.values():
-                demand.plan(budget)  # they share it, since the caps count every manager's hosts
-        for demand in self.demands.values():
-            demand.place_new()
-            demand.publish()
-        supervise(cluster)
+    def _rehearse(self, fleet: IdealFleet, plan: Plan) -> None:
+        plans.stand_down(self._hosts)
+        fleet.carry_out(plan, self._clock.now)
+        for verb, changes in (("boot", plan.boots), ("power off", plan.stops)):
+            for hosts, _, reason in changes:
+                would = Reason("dry_run", f"dry run: would {verb}: {reason.text}")
+                for host in self._hosts.select(hosts):
+                    self._outbox.log(would, host.name)
 
-    def _forecast(self) -> None:
-        cluster = self.cluster
-        for pool in cluster.pools.values() if self._adaptive else ():
-            basis = (self._job_changes, pool.free)
-            current = pool.warmth and basis == pool.warmth_basis
-            expired = not (current and pool.warmth) or cluster.due_by_wall(pool.warmth.again_at)
-            if self._adaptive and pool.size and expired:
-                pool.warmth, pool.warmth_basis = self._adaptive.warmth(pool, cluster.wall), basis
-                cluster.due_by_wall(pool.warmth.again_at)
+    def _poll(self, manager: ManagerState) -> float:
+        """Start a read if one is due. Returns when the manager next needs attention."""
+        now, hosts = self._clock.now, self._hosts
+        due = manager.next_read(bool(hosts.awaiting_read[manager.name]), bool(hosts.changing))
+        if due <= now:
+            manager.begin_read(now)
+            reports.read_begun(hosts, manager)
+            self._outbox.add(Read(manager.name))
+        return min((time for time in (due, manager.late_at) if time > now), default=inf)
 
-    def _save(self) -> Optional[Save]:
-        cluster = self.cluster
-        if not cluster.settings.live:
+    def _save(self, clock_was_set: bool) -> Save:
+        before, self._saved_values = self._saved_values, self._controls.save() | self._hosts.save()
+        values = {key: value for key, value in self._saved_values.items() if value != before[key]}
+        if self._jobs_have_changed and self._clock.now >= self._checkpoint_at:
+            values.update(self.checkpoint().values)
+        return Save(self._hosts.changed_records(check_all=clock_was_set), values)
+
+    def _report_wait(self, manager: str, job_id: str, shape: Shape, seconds: float) -> None:
+        """The wait is put down to the suitable hosts that came up last."""
+        nodes = self._hosts.node_view(manager)
+        suitable = nodes.hosts_of(bitsets.union(nodes.matcher.choices(shape).parts))
+        latest = (host for host in self._hosts.last_booted if suitable >> host.number & 1)
+        hosts = list(islice(latest, max(1, sum(part.vnodes for part in shape.parts))))
+        recent = (host.name for host in hosts if host.since >= hosts[0].since - seconds)
+        self._outbox.add(Waited(manager, job_id, seconds, list(dict.fromkeys(recent))))
+        if job_id:  # its nodes may have been read before it started
+            self._managers[manager].poke(self._clock.now)
+
+    # Observing
+
+    def _observe(self, event: events.Event) -> None:
+        if type(event) in _HOST_EVENTS:
+            _HOST_EVENTS[type(event)](self._hosts, event)
+        elif isinstance(event, (events.Reading, events.ReadFailed, events.Poke)):
+            if event.manager in self._managers:
+                self._hear_from(self._managers[event.manager], event)
+        elif isinstance(event, events.Announce):
+            if event.manager in self._managers:
+                self._planner.jobs[event.manager].announce(event)
+            else:
+                reason = Reason("no_manager", "no such manager is configured")
+                self._outbox.add(Release(event.ticket, Code.NO_MANAGER, reason))
+        elif isinstance(event, events.Switch):
+            orders.switch(self._hosts, event, self._cap_on_boot)
+        elif isinstance(event, events.Reconfigured):
+            self._configure(event.settings)
+        elif isinstance(event, events.ClockSet):
+            self._clock.offset = event.offset
+            self._planner.place_afresh()
+        elif isinstance(event, events.DiskChanged):
+            self._controls.note_disk(event.error, self._outbox)
+
+    def _hear_from(self, manager: ManagerState, event: events.Event) -> None:
+        now, first = self._clock.now, manager.read_at is None
+        if isinstance(event, events.Poke):
+            manager.poke(now)
+        elif isinstance(event, events.ReadFailed):
+            manager.end_read(now, event.error or "failed", self._outbox, listed_nodes=False)
+            reports.read_ended(self._hosts, manager)
+        elif isinstance(event, events.Reading):
+            manager.end_read(now, event.jobs_error, self._outbox, listed_nodes=True)
+            reports.read_ended(self._hosts, manager)
+            reports.take_reading(self._hosts, manager, event, first)
+            for job_id in event.ended_jobs:
+                self._planner.job_changed(manager.name, job_id, None, first)
+            for job in event.jobs:
+                self._planner.job_changed(manager.name, job.id, job, first)
+            if event.jobs or event.ended_jobs:
+                self._jobs_have_changed = True
+
+    def _cap_on_boot(self, host: Host) -> Optional[Reason]:
+        claimed = self._planner.demand.claimed
+        if not self._hosts.pools.layout().capped or host.powered or claimed >> host.number & 1:
             return None
-        save = cluster.changes()
-        learned = self._adaptive and self._job_changes != self._saved_job_changes
-        if learned and cluster.due(self._checkpoint_at):
-            save = Save(save.hosts, {**save.values, **self.checkpoint().values})
-        return save if save.hosts or save.values else None
+        caps = limits.caps(self._hosts.view(), claimed, host.group, limits.CapUsage.CLAIMED)
+        return next((cap.reason for cap in caps if cap.room < 1), None)
 
-    # Taking in events
-
-    def _set_up(self, settings: Settings) -> None:
-        cluster = self.cluster
-        managers = {manager.name: manager for manager in settings.managers}
-        for name in [name for name in cluster.tables if name not in managers]:
-            self.demands.pop(name).dismiss()
-            for node in list(cluster.tables.pop(name).nodes.values()):
-                if node.marked:
-                    text = f"{name} is no longer configured, and our drain still stands in it"
-                    cluster.outbox.tell(node.host.name, Reason("abandoned", text), warning=True)
-                cluster.forget(node)
-        for name, manager in managers.items():
-            if name not in cluster.tables:
-                cluster.tables[name] = Table(manager)
-                self.demands[name] = Demand(cluster, cluster.tables[name])
-            cluster.tables[name].configure(manager)
-            self.demands[name].stale = True
-        if self._adaptive:
-            self._learned, self._adaptive = self._adaptive.save(), None
-        if settings.policy.mode == "adaptive":
-            self._adaptive = Adaptive(settings.policy.wait_weight, self._learned)
-            for name, demand in self.demands.items():
-                for job in demand.queue.jobs.values():
-                    self._adaptive.job_changed(name, None, job, cluster.wall)
-
-    def _reconfigured(self, event: events.Reconfigured) -> None:
-        cluster, settings = self.cluster, event.settings
-        if settings.hosts != cluster.settings.hosts:
+    def _configure(self, settings: Settings) -> None:
+        if settings.hosts != self._controls.settings.hosts:
             reason = Reason("needs_restart", "a change to [hosts] takes effect at the next start")
-            cluster.outbox.tell(None, reason, warning=True)
-            settings = replace(settings, hosts=cluster.settings.hosts)
-        self._set_up(settings)
-        cluster.configure(settings)
-
-    def _reading(self, event: events.Reading) -> None:
-        demand = self.demands.get(event.manager)
-        if demand is None:
-            return
-        first = demand.table.read_at is None
-        version = demand.table.matcher.version
-        reading.apply(self.cluster, demand.table, event)
-        demand.stale |= first or version != demand.table.matcher.version
-        for job_id in event.ended_jobs:
-            self._job_changed(demand, job_id, None, first)
-        for job in event.jobs:
-            self._job_changed(demand, job.id, job, first)
-
-    def _job_changed(self, demand: Demand, job_id: str, job: Optional[Job], first: bool) -> None:
-        old = demand.job(job_id)
-        if self._adaptive and (old or job):
-            self._adaptive.job_changed(demand.table.name, old, job, self.cluster.wall)
-        self._job_changes += 1
-        demand.job_changed(job_id, job, first)
-
-    def _read_failed(self, event: events.ReadFailed) -> None:
-        if event.manager in self.demands:
-            reading.ended(self.cluster, self.cluster.tables[event.manager], event.error or "failed")
-
-    def _switched(self, event: events.Switched) -> None:
-        for host in filter(None, map(self.cluster.by_name.get, event.hosts)):
-            host.switching = False
-            (boot if event.on else shutdown).switched(self.cluster, host, event)
-            self.cluster.dirty[host] = None
-
-    def _announce(self, event: events.Announce) -> None:
-        if event.manager in self.demands:
-            self.demands[event.manager].announce(event)
-        else:
-            reason = Reason("no_manager", "no such manager is configured")
-            self.cluster.outbox.add(Release(event.ticket, Code.NO_MANAGER, reason))
-
-    def _poke(self, event: events.Poke) -> None:
-        if event.manager in self.demands:
-            self.cluster.tables[event.manager].poked_at = self.cluster.now
-
-    def _clock_set(self, event: events.ClockSet) -> None:
-        cluster = self.cluster
-        cluster.offset = event.offset
-        cluster.renew_calendar()
-        cluster.unsaved.update(dict.fromkeys(cluster.hosts.values()))
-        for demand in self.demands.values():
-            demand.stale = True
-        for pool in cluster.pools.values():
-            pool.warmth_basis = (-1, -1)
-
-    def _disk_changed(self, event: events.DiskChanged) -> None:
-        cluster = self.cluster
-        if bool(event.error) != bool(cluster.disk_error):
-            reason = Reason("disk_ok", "saving works again")
-            if event.error:
-                reason = Reason("disk", f"saving fails, so nothing is powered off: {event.error}")
-            cluster.outbox.tell(None, reason, warning=bool(event.error))
-        cluster.disk_error = event.error
-
-
-def _on_cluster(rule: Callable[[Cluster, Any], None]) -> Callable[[Engine, Any], None]:
-    return lambda engine, event: rule(engine.cluster, event)
-
-
-_HANDLERS: dict[type, Callable[[Engine, Any], None]] = {
-    events.Tick: lambda engine, event: None,
-    events.ClockSet: Engine._clock_set,
-    events.Reading: Engine._reading,
-    events.ReadFailed: Engine._read_failed,
-    events.ScriptDone: _on_cluster(scripts.finished),
-    events.Switched: Engine._switched,
-    events.PowerRead: _on_cluster(switching.power_read),
-    events.ReadyRead: _on_cluster(switching.ready_read),
-    events.DiskChanged: Engine._disk_changed,
-    events.Reconfigured: Engine._reconfigured,
-    events.Poke: Engine._poke,
-    events.Announce: Engine._announce,
-    events.Wake: _on_cluster(admin.wake),
-    events.Beat: _on_cluster(admin.beat),
-    events.Exclude: _on_cluster(admin.exclude),
-    events.Switch: _on_cluster(admin.switch),
-    events.SetMode: _on_cluster(admin.set_mode),
-}
+            self._outbox.log(reason, warning=True)
+            settings = replace(settings, hosts=self._controls.settings.hosts)
+        self._controls.configure(settings)
+        for name in sorted(self._managers.keys() - {each.name for each in settings.managers}):
+            reports.drop_manager(self._hosts, self._managers.pop(name).name)
+        for each in settings.managers:
+            self._managers.setdefault(each.name, ManagerState(each)).configure(each)
+        self._hosts.configure()
+        self._planner.configure(self._managers)
+        self._dry_run = IdealFleet() if settings.policy.dry_run else None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Optional, Protocol, TypeVar
 
 from clues.config import Config
-from clues.core.engine import Engine
+from clues.core.status.snapshot import Snapshot
 from clues.daemon.auth import Auth
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log
@@ -31,7 +31,7 @@ class PageSource(Protocol):
     def lag(self) -> float:
         """How long the engine has been behind by now. Never blocks."""
 
-    def view(self, look: Callable[[Engine], T], /) -> T:
+    def view(self, look: Callable[[Snapshot], T], /) -> T:
         """Runs `look` on the engine's thread."""
 
 

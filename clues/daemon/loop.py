@@ -13,6 +13,7 @@ from typing import Any, TypeVar, Union
 
 from clues.base.errors import CluesError
 from clues.core.engine import Engine
+from clues.core.status.snapshot import Snapshot
 from clues.daemon.clock import SteadyClock
 from clues.daemon.log import Log
 from clues.daemon.systemd import SystemdNotifier
@@ -102,13 +103,13 @@ class Loop:
         """Post the event made for a new ticket, and wait for its Reply or Release."""
         return self._call(event, timeout)
 
-    def view(self, look: Callable[[Engine], T]) -> T:
+    def view(self, look: Callable[[Snapshot], T]) -> T:
         """Runs `look` on the engine's thread, and returns its result."""
 
         def answer(ticket: int) -> None:
             if ticket in self._callers:
                 try:
-                    self._answer(ticket, look(self._engine))
+                    self._answer(ticket, look(self._engine.snapshot()))
                 except Exception as error:
                     self._answer(ticket, error)
 

@@ -10,7 +10,7 @@ from typing import Any, Optional
 
 from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
-from clues.core import views
+from clues.core.status import views
 from clues.daemon import access
 from clues.daemon.auth import parse_credential
 from clues.daemon.calls import Caller, flag, node_names, number, text, texts
@@ -57,12 +57,12 @@ class Methods:
     def status(self, caller: Caller, credential: object, names: object = None) -> str:
         self.allow(caller, credential, READERS)
         asked = None if names is None else texts("names", names)
-        return _json(self.daemon.view(lambda engine: views.status(engine, asked)))
+        return _json(self.daemon.view(lambda snapshot: views.status(snapshot, asked)))
 
     def why(self, caller: Caller, credential: object, subject: object) -> str:
         self.allow(caller, credential, READERS)
         asked = text("subject", subject)
-        return _json(self.daemon.view(lambda engine: views.why(engine, asked)))
+        return _json(self.daemon.view(lambda snapshot: views.why(snapshot, asked)))
 
     def history(
         self, caller: Caller, credential: object, names: object, since: object, limit: object
@@ -126,7 +126,7 @@ class Methods:
         name, boot = text("node", node), text("boot_id", boot_id)
         beat = Beat(name, number("sent", sent), boot, texts("jobs", jobs))
         self.daemon.post(beat)
-        return self.daemon.view(lambda engine: engine.cluster.find(name) is not None)
+        return self.daemon.view(lambda snapshot: snapshot.table.find(name) is not None)
 
     def new_job(
         self,

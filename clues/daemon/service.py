@@ -15,6 +15,7 @@ from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
 from clues.config import Config, load
 from clues.core.engine import Engine
+from clues.core.status.snapshot import Snapshot
 from clues.daemon import access
 from clues.daemon.auth import Auth
 from clues.daemon.calls import Dispatcher
@@ -98,7 +99,7 @@ class Daemon:
     def post(self, event: Event) -> None:
         self.loop.post(event)
 
-    def view(self, look: Callable[[Engine], T]) -> T:
+    def view(self, look: Callable[[Snapshot], T]) -> T:
         return self.loop.view(look)
 
     def start(self) -> None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from clues import config
 from clues.base.errors import CluesError
 from clues.base.nodelist import expand, fold
-from clues.core import views
+from clues.core.status import views
 from clues.daemon.service import Daemon, ExtraMethods
 from clues.demo.cluster import Task
 from clues.demo.live import BOOT_SECONDS, CORES, MANAGER, LiveCluster
@@ -128,7 +128,7 @@ class _Show:
 
 
 def _states(daemon: Daemon) -> set[State]:
-    counts = daemon.view(lambda engine: views.status(engine, []))["counts"]
+    counts = daemon.view(lambda snapshot: views.status(snapshot, []))["counts"]
     return {State(state) for state, count in counts.items() if count}
 
 

@@ -46,6 +46,10 @@ class Limits:
     max_powering_off: int = 0
     boot_block: int = 0
 
+    @property
+    def capped(self) -> bool:
+        return bool(self.max_nodes or self.max_watts)
+
 
 @dataclass(frozen=True)
 class HostRules:
@@ -119,8 +123,6 @@ class Settings:
     schedules: tuple[Schedule, ...] = ()
     hosts: Mapping[str, str] = field(default_factory=dict)  # [hosts]: lower-case node -> host
     excluded: tuple[str, ...] = ()  # from the excluded-nodes file; `enable` cannot lift these
-    # A replay pushes every change and keeps nothing, so it turns off polling and `Save`.
-    live: bool = True
 
     def host_key(self, node: str) -> str:
         """Nodes with the same key are one machine."""
@@ -137,6 +139,10 @@ class Settings:
 
     def group_of(self, node: str) -> Group:
         return self._group_by_key.get(self.host_key(node), self.default_group)
+
+    @cached_property
+    def excluded_keys(self) -> frozenset[str]:
+        return frozenset(map(self.host_key, self.excluded))
 
     @cached_property
     def _named_hosts(self) -> frozenset[str]:

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from clues.base.durations import format_duration
 from clues.base.text import plain
 from clues.report import charts, page
-from clues.report.figures import TextTable as Table
-from clues.report.figures import energy
+from clues.report.figures import TextTable, energy
 from clues.report.tabular import aligned
 from clues.simulator.compare import frontier, waste_at
 from clues.simulator.results import DAY, Result
@@ -136,7 +135,7 @@ def _headlines(study: Study) -> Iterator[tuple[str, str, str]]:
     yield "Boots", f"{figures.boots_per_node_day:.2f}", "per node and day"
 
 
-def _table(study: Study) -> Table:
+def _table(study: Study) -> TextTable:
     heads = ["Policy", "Saved", "Waste", "Boot delay", "Added wait", "p95", "Boots/day"]
     rows = [
         [

@@ -49,7 +49,6 @@ class Scenario:
             policy=Policy("adaptive" if self.policy == "adaptive" else "fixed", self.wait_weight),
             limits=Limits(spare_nodes=self.spare_nodes),
             default_group=Group(rules=rules, watts=watts),
-            live=False,
         )
 
     @property

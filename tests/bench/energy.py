@@ -10,7 +10,6 @@ Exits 1 if a target is missed.
 
 import argparse
 import copy
-import heapq
 import importlib
 import json
 import random
@@ -22,21 +21,6 @@ from pathlib import Path
 REPO = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(REPO))
 
-from clues.core.adaptive import Adaptive  # noqa: E402
-from clues.core.pools import Pool  # noqa: E402
-from clues.model.jobs import (  # noqa: E402
-    Job,
-    JobFacts,
-    JobState,
-    Part,
-    Shape,
-    Spec,
-)
-from clues.model.nodes import (  # noqa: E402
-    NodeReport,
-    Seen,
-)
-from clues.model.settings import Group, Manager  # noqa: E402
 from clues.simulator import compare, workload  # noqa: E402
 from clues.simulator.replay import replay  # noqa: E402
 from clues.simulator.results import assess  # noqa: E402
@@ -121,46 +105,6 @@ class Window:
         return high
 
 
-class Counted:
-    """The product's adaptive policy inside the reference simulator, which is quick on any size."""
-
-    def __init__(self, jobs):
-        self.jobs, self.policy, self.warmth = jobs.jobs, Adaptive(1), None
-        manager = Manager("m", sleeping="schedulable")
-        self.pool = Pool("pool", manager, Group(), NodeReport("n", Seen.FREE))
-        self.pool.size = jobs.nodes
-        self.changed, self.starts = {}, []
-
-    def submitted(self, sim, job):
-        self.changed[job.id] = JobState.QUEUED
-
-    def allocated(self, sim, job):
-        self.changed[job.id] = JobState.BOOTING
-        heapq.heappush(self.starts, (sim.start[job.id], job.id))
-
-    def ended(self, sim, job):
-        self.changed[job.id] = None
-
-    def decide(self, sim):
-        while self.starts and self.starts[0][0] <= sim.now:
-            self.changed[heapq.heappop(self.starts)[1]] = JobState.RUNNING
-        for number, state in self.changed.items():
-            submit, nodes, _, walltime, user = self.jobs[number]
-            since = sim.now if state is JobState.RUNNING else submit
-            job = Job(
-                str(number), state, Shape((Part(nodes, Spec()),)), since, JobFacts(user, walltime)
-            )
-            self.policy.job_changed("m", job, job if state else None, sim.now)
-        if self.changed or sim.now >= self.warmth.again_at:
-            warm = sim.n_idle + sim.n_booting
-            self.pool.idle, self.pool.off = range(warm), range(sim.free - warm)
-            self.warmth = self.policy.warmth(self.pool, sim.now)
-        self.changed.clear()
-        sim.power_on(self.warmth.boot - sim.n_idle - sim.n_booting)
-        sim.power_off(sim.n_idle - self.warmth.keep)
-        return min([self.warmth.again_at, *(start for start, _ in self.starts[:1])])
-
-
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
@@ -218,12 +162,10 @@ def added_wait(windows, adaptive_runs, replays):
         ours, theirs = [], []
         for seed in range(replays):
             jittered = window.shortened(seed)
-            for runs, policy in (
-                (ours, Counted(jittered.ours)),
-                (theirs, window.refsim.Fixed(timeout)),
-            ):
-                figures, _ = jittered.reference(policy)
-                runs.append((figures["waste"], figures["added"]))
+            figures, _ = jittered.clues(ADAPTIVE)
+            ours.append((figures.waste_percent, figures.added_wait))
+            figures, _ = jittered.reference(window.refsim.Fixed(timeout))
+            theirs.append((figures["waste"], figures["added"]))
         lead, error = mean_and_error([b - a for (_, a), (_, b) in zip(ours, theirs)])
         verdict = "better" if lead > 2 * error else "worse" if lead < -2 * error else "no better"
         cells = [

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from clues.core import views
+from clues.core.status import views
 from clues.model import events
 from clues.model.settings import Mode
 from tests.support.world import World
@@ -235,7 +235,7 @@ def test_the_log_is_silent_when_nothing_changes():
     world = World(on="n[1-3]", policy="spare_nodes=1").run(1000)
     said = len(world.decisions)
     assert len(world.run(86400).decisions) == said
-    status = views.status(world.engine)
+    status = views.status(world.engine.snapshot())
     assert (status["watts"], status["always_on_watts"]) == (136.88, 392.64)
 
 

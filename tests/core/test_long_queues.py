@@ -2,7 +2,7 @@
 
 import pytest
 
-from clues.core import demand
+from clues.core.planning.job_demand import MOST_CLAIMS
 from clues.model.actions import Code
 from tests.support.world import World
 
@@ -23,7 +23,7 @@ def unlike(count, spec, first=0):
 
 
 def test_a_job_behind_thousands_of_other_shapes_gets_its_node():
-    count = 2 * demand.MOST_CLAIMS
+    count = 2 * MOST_CLAIMS
     queue = unlike(count, "slots=9") + unlike(1, "slots=8", first=count)
     world = Listed(queue=queue, off="n[1-2]").run(5)
     assert world.did("boot") == ["n1"]
@@ -31,7 +31,7 @@ def test_a_job_behind_thousands_of_other_shapes_gets_its_node():
 
 
 def test_shapes_past_the_limit_of_claims_boot_when_those_before_them_have_gone():
-    small, last = unlike(demand.MOST_CLAIMS, "slots=0.001"), unlike(1, "slots=8", first=9999)
+    small, last = unlike(MOST_CLAIMS, "slots=0.001"), unlike(1, "slots=8", first=9999)
     world = Listed(queue=small + last, off="n[1-2]").run(5)
     assert world.did("boot") == ["n1"] and "other shapes" in world.why("9999")["reason"]
     world.queue = unlike(50, "slots=0.001") + last

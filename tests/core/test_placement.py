@@ -3,23 +3,23 @@ import random
 import pytest
 
 from clues.base import bitsets
-from clues.core.caps import Budget
-from clues.core.parts import Choices
-from clues.core.placement import Lot, Room, Space, Tier
+from clues.core.placement.budget import Budget
+from clues.core.placement.capacity import FreeCapacity, NodeClass, Resources, Tier
+from clues.core.placement.parts import Choices
 from clues.model.jobs import Part, Shape
 from clues.model.specs import parse_spec
 
-SMALL, BIG = Space(4, (("mem", 8),)), Space(8, (("mem", 64),))
-GPU = Space(8, (("gpus", 2), ("mem", 32)))
+SMALL, BIG = Resources(4, (("mem", 8),)), Resources(8, (("mem", 64),))
+GPU = Resources(8, (("gpus", 2), ("mem", 32)))
 CLUSTER = [SMALL] * 4 + [BIG] * 2 + [GPU] * 2
 
 
 def room(spaces, tiers=None):
-    lots = {}
+    classes = {}
     for position, space in enumerate(spaces):
-        lot = Lot(tiers[position] if tiers else Tier.OFF, space, True, "", 200)
-        lots[lot] = lots.get(lot, 0) | 1 << position
-    return Room(lots, Budget({}, {}))
+        kind = NodeClass(tiers[position] if tiers else Tier.OFF, space, True, "", 200)
+        classes[kind] = classes.get(kind, 0) | 1 << position
+    return FreeCapacity(classes, Budget())
 
 
 def place(scratch, *parts, copies=1, zones=(-1,)):
@@ -55,7 +55,7 @@ def test_a_job_gets_the_fewest_and_plainest_nodes(parts, nodes):
 def test_a_job_that_does_not_fit_uses_nothing_up(part):
     scratch = room(CLUSTER)
     assert place(scratch, part) == (0, [])
-    assert scratch.lots == room(CLUSTER).lots
+    assert scratch.classes == room(CLUSTER).classes
 
 
 def test_exclusive_jobs_share_with_nothing():
@@ -79,21 +79,21 @@ def test_jobs_in_zones_use_ready_nodes_first_and_use_them_up():
     scratch = room([BIG] * 4, [Tier.OFF, Tier.READY, Tier.OFF, Tier.READY])
     assert place(scratch, (2, "slots=4"), copies=2, zones=(0b0011, 0b1100)) == (2, [1, 3])
     assert place(scratch, (2, "slots=4"), copies=5, zones=(0b0011, 0b1100)) == (2, [0, 2])
-    assert not scratch.lots
+    assert not scratch.classes
 
 
 def test_among_many_gaps_the_one_that_is_large_enough_is_found():
-    spaces = [Space(1, (("mem", mem),)) for mem in range(1, 60)] + [BIG]
-    lots = {Lot(Tier.READY, space, False): 1 << n for n, space in enumerate(spaces)}
-    assert place(Room(lots, Budget({}, {})), (9, "job_max_nodes=2")) == (1, [0, 59])
-    assert place(Room(lots, Budget({}, {})), (1, ""), copies=99)[0] == 59 + 8
+    spaces = [Resources(1, (("mem", mem),)) for mem in range(1, 60)] + [BIG]
+    classes = {NodeClass(Tier.READY, space, False): 1 << n for n, space in enumerate(spaces)}
+    assert place(FreeCapacity(classes, Budget()), (9, "job_max_nodes=2")) == (1, [0, 59])
+    assert place(FreeCapacity(classes, Budget()), (1, ""), copies=99)[0] == 59 + 8
 
 
 @pytest.mark.parametrize("seed", range(300))
 def test_jobs_placed_together_fit_as_many_as_arithmetic_allows(seed):
     chance = random.Random(seed)
     spaces = [
-        Space(chance.choice((2, 4, 16)), (("mem", chance.choice((4, 32))),)) for _ in range(9)
+        Resources(chance.choice((2, 4, 16)), (("mem", chance.choice((4, 32))),)) for _ in range(9)
     ]
     slots, mem, vnodes = chance.randint(1, 4), chance.randint(1, 6), chance.randint(1, 5)
     copies, layout = chance.randint(1, 40), chance.choice(("", "scatter", "both"))
@@ -107,7 +107,7 @@ def test_jobs_placed_together_fit_as_many_as_arithmetic_allows(seed):
     scratch = room(spaces, [chance.choice(list(Tier)) for _ in spaces])
     jobs, _ = place(scratch, (vnodes, f"slots={slots};need_mem={mem}{flags}"), copies=copies)
     assert jobs == max(n for n in range(copies + 1) if most(n) >= n * vnodes)
-    assert all(lot.space.slots > 0 <= lot.space.amounts[0][1] for lot in scratch.lots)
+    assert all(kind.resources.slots > 0 <= kind.resources.amounts[0][1] for kind in scratch.classes)
 
 
 @pytest.mark.parametrize("seed", range(50))

@@ -43,6 +43,9 @@ class Rig(SteadyClock):
         self.events.append(event)
         return event if isinstance(event, list) else []
 
+    def snapshot(self):
+        return None
+
     def next_wake(self):
         return math.inf
 
@@ -61,7 +64,7 @@ class Rig(SteadyClock):
 
     def settled(self):
         for _ in range(2):  # the second round takes in what the first posted
-            self.loop.view(lambda engine: None)
+            self.loop.view(lambda snapshot: None)
         return self.performed
 
 
@@ -95,7 +98,7 @@ def test_a_disk_that_hangs_counts_as_failed():
     with Rig() as rig:
         rig.loop.post([Save(), *CHANGES])
         rig.settled()
-        rig.loop.view(lambda engine: setattr(rig, "skipped", DISK_TIMEOUT + 1))
+        rig.loop.view(lambda snapshot: setattr(rig, "skipped", DISK_TIMEOUT + 1))
         assert rig.settled() == CHANGES[:3]
         assert "has taken over" in rig.loop.disk_error
 
@@ -104,7 +107,7 @@ def test_a_disk_that_hangs_counts_as_failed():
 def test_a_step_of_the_system_clock_is_told_once_and_moves_no_timer(step):
     with Rig() as rig:
         before = rig.now()
-        rig.loop.view(lambda engine: setattr(rig, "stepped", step))
+        rig.loop.view(lambda snapshot: setattr(rig, "stepped", step))
         rig.settled()
         (told,) = [event for event in rig.events if isinstance(event, ClockSet)]
         assert told.offset == pytest.approx(step, abs=60)
@@ -137,8 +140,8 @@ def test_a_stuck_engine_shows_as_lag_and_starves_the_watchdog(tmp_path):
 def test_a_bug_in_a_view_is_the_callers_alone_but_one_in_the_engine_ends_the_loop():
     with Rig() as rig:
         with pytest.raises(ZeroDivisionError):
-            rig.loop.view(lambda engine: 1 / 0)
-        assert rig.loop.view(lambda engine: 1) == 1
+            rig.loop.view(lambda snapshot: 1 / 0)
+        assert rig.loop.view(lambda snapshot: 1) == 1
         with pytest.raises(NoAnswer):
             rig.loop.ask(lambda ticket: lambda: 1 / 0)
         assert not rig.loop.running

@@ -1,7 +1,7 @@
 """Runs a plugin's functions over recorded output, and reads their lines as the daemon does."""
 
-from clues.core import views
 from clues.core.engine import Engine
+from clues.core.status import views
 from clues.managers import plugin_io
 from clues.managers.lines import Reader
 from clues.model.events import Reading, Tick
@@ -51,5 +51,5 @@ def booted_for(job, nodes):
     engine.handle(Tick(), job.time)
     engine.handle(Reading("test", nodes=list(nodes.values()), jobs=[job]), job.time)
     engine.handle(Tick(), job.time + 1)
-    shown = views.status(engine)["nodes"]
+    shown = views.status(engine.snapshot())["nodes"]
     return {node["name"].partition(".")[0] for node in shown if node["state"] == "booting"}

@@ -3,7 +3,7 @@
 import math
 import random
 
-from clues.core import views
+from clues.core.status import views
 from clues.model import events
 from clues.model.nodes import Power
 from clues.model.settings import Mode
@@ -90,10 +90,13 @@ class Chaos(Audited):
         faults = [self._job] * 6 + [self._hardware] * 2 + [self._admin] * 2
         fault = chance.choice([*faults, self._manager, self._daemon])
         self.log.append((self.now, fault.__name__, (machine.name, fault(machine, manager))))
-        views.status(self.engine)
-        for job in list(self.tasks)[:2]:
-            views.why(self.engine, job)
+        self.look_at_status()
         self.later(chance.expovariate(1 / 20), self.strike)
+
+    def look_at_status(self):
+        views.status(self.engine.snapshot())
+        for job in list(self.tasks)[:2]:
+            views.why(self.engine.snapshot(), job)
 
     def _job(self, machine, manager):
         chance = self.random

@@ -9,7 +9,7 @@ import random
 from dataclasses import replace
 from enum import Enum, auto
 
-from clues.core import views
+from clues.core.status import views
 from clues.model import events
 from clues.model.settings import Mode
 from tests.support.world import FaultyListing, Violation, World
@@ -246,7 +246,7 @@ class Restless(Sleeping):
         kind = chance.choice([*faults, *["job"] * 5])
         self.log.append((self.now, kind, (machine.name, yes, size)))
         faults[kind]()
-        views.status(self.engine)
+        views.status(self.engine.snapshot())
         self.later(chance.expovariate(1 / 40), self.strike)
 
     def play(self):

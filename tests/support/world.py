@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from clues.base.nodelist import expand
 from clues.config import parse
-from clues.core import views
 from clues.core.engine import Engine
+from clues.core.status import views
 from clues.demo.cluster import Listing, Machine, PretendCluster, Task
 from clues.managers.lines import Reader
 from clues.model import actions, events
@@ -358,7 +358,7 @@ class World(PretendCluster):
         return [time for time, what, who in self.log if (what, who) == (verb, name)]
 
     def why(self, subject):
-        return views.why(self.engine, subject)[0]
+        return views.why(self.engine.snapshot(), subject)[0]
 
     def state(self, name):
         return self.why(name)["state"]

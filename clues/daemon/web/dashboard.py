@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from clues.base.nodelist import fold
 from clues.base.text import attributed, counted, plain
-from clues.core import views
+from clues.core.status import views
 from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report import figures

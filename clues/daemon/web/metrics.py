@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from clues import __version__
 from clues.base.text import plain
-from clues.core import views
+from clues.core.status import views
 from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report.accounts import JsonObject
@@ -17,7 +17,7 @@ from clues.store.usage import UsageTotals
 
 def render(source: PageSource) -> str:
     lag = max(source.queue_lag, source.lag())
-    status = source.view(lambda engine: views.status(engine, []))
+    status = source.view(lambda snapshot: views.status(snapshot, []))
     families = [
         _labelled("build_info", "The version of clues.", "version", {__version__: 1}),
         _single("queue_lag_seconds", "How long the last event waited for the engine.", lag),

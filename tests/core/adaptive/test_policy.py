@@ -4,45 +4,61 @@ from itertools import count
 
 import pytest
 
-from clues.core.adaptive import Adaptive
-from clues.core.adaptive.arrivals import MOST_USERS
-from clues.core.pools import Pool
+from clues.base.bitsets import size
+from clues.core.clock import Clock
+from clues.core.fleet.controls import Controls
+from clues.core.fleet.pools import Pools
+from clues.core.fleet.view import FleetView, HostSets, NodeView
+from clues.core.managers.state import ManagerState
+from clues.core.placement.matching import Matcher
+from clues.core.policy.adaptive.arrivals import MOST_USERS
+from clues.core.policy.adaptive.policy import Adaptive
 from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
 from clues.model.nodes import NodeReport, Seen
-from clues.model.settings import Group, Manager
+from clues.model.settings import Group, Manager, Policy, Settings
 
 HOUR, DAY = 3600, 86400
 Q, R = JobState.QUEUED, JobState.RUNNING
 
 
-def make_pool(name="cpu", size=20, slots=1, total=(), boot_time=180, sleeping="schedulable"):
-    sample = NodeReport("n", Seen.FREE, slots, slots, total, total)
-    pool = Pool(name, Manager("m", sleeping=sleeping), Group(), sample)
-    pool.size, pool.off = size, dict.fromkeys(range(size))
-    pool.note_boot(boot_time)
-    return pool
+CPU, GPU = {"total_slots": 16}, {"total_slots": 16, "total": (("gpus", 2),)}
+
+
+def fleet(kinds=({},), boot_time=180, sleeping="schedulable"):
+    """Twenty nodes of each kind, all off."""
+    settings, matcher = Settings(), Matcher()
+    pools, manager = Pools(settings, {}), ManagerState(Manager("m", sleeping=sleeping))
+    for number in range(20 * len(kinds)):
+        report = NodeReport(f"n{number}", Seen.DOWN, **kinds[number // 20])
+        pools.join(number, manager, Group(), report)
+        pools.note_boot(number, boot_time)
+        matcher.put(number, report)
+    nodes, hosts = {"m": NodeView(matcher, {}, {}, 0)}, HostSets(off=matcher.listed())
+    return FleetView(Controls(settings, Clock(0), {}), pools.layout(), nodes, hosts)
 
 
 class Site:
     """Tells the policy of jobs, and asks it whenever it wants to be asked."""
 
-    def __init__(self, *pools, weight=1, saved=None, now=1000 * DAY):
-        self.pools = pools or (make_pool(),)
-        self.policy, self.now, self.ids = Adaptive(weight, saved), now, count()
+    def __init__(self, weight=1, saved=None, now=1000 * DAY, **traits):
+        self.view = fleet(**traits)
+        self.free = self.view.hosts.off
+        self.policy, self.now, self.ids = Adaptive(Policy(wait_weight=weight), saved), now, count()
         self.ask()
         self.wait(1)
 
     def ask(self):
-        self.warmths = [self.policy.warmth(pool, self.now) for pool in self.pools]
-        assert all(each.again_at > self.now for each in self.warmths)
-        return self.warmths[0]
+        self.targets = self.policy.spare_targets(self.view, self.free, self.now)
+        assert all(each.again_at > self.now for each in self.targets)
+        assert all(each.boot <= each.keep <= size(each.pool.hosts) for each in self.targets)
+        return self.targets[0]
 
     def wait(self, seconds):
         end = self.now + seconds
         while self.now < end:
-            self.now = min(end, *(each.again_at for each in self.warmths))
+            self.now = min(end, *(each.again_at for each in self.targets))
             self.ask()
-        return self.warmths[0]
+        return self.targets[0]
 
     def submit(self, vnodes, state=R, user="ann", walltime=0, **spec):
         shape = Shape((Part(vnodes, Spec(**spec)),))
@@ -61,28 +77,28 @@ class Site:
             job = self.submit(vnodes, **options)
             self.wait(every * 0.1)
             self.end(job)
-        return self.warmths[0]
+        return self.targets[0]
 
     def leave_free(self, nodes):
-        self.pools[0].off = dict.fromkeys(range(nodes))
+        self.free = (1 << nodes) - 1
         return self.ask()
 
 
 def test_it_holds_on_at_first_and_then_keeps_nothing_for_no_jobs():
     site = Site()
-    assert site.ask()[:2] == (0, 20)
-    assert site.wait(300)[:2] == (0, 0)
+    assert site.ask()[1:3] == (0, 20)
+    assert site.wait(300)[1:3] == (0, 0)
 
 
 @pytest.mark.parametrize("boot_time", [2, 180, 900])
 @pytest.mark.parametrize("user", ["ann", ""])
 def test_it_boots_ahead_for_a_session_and_lets_go_afterwards(boot_time, user):
-    site = Site(make_pool(boot_time=boot_time))
-    warmth = site.work(30, every=1.8 * boot_time, user=user)
-    assert (warmth.boot, warmth.keep) == (2, 2)
-    assert "keeping 2 warm starts 100%" in warmth.reason.text
-    assert ("from ann" in warmth.reason.text) == bool(user)
-    assert site.wait(300 * boot_time)[:2] == (0, 0)
+    site = Site(boot_time=boot_time)
+    target = site.work(30, every=1.8 * boot_time, user=user)
+    assert (target.boot, target.keep) == (2, 2)
+    assert "keeping 2 warm starts 100%" in target.reason.text
+    assert ("from ann" in target.reason.text) == bool(user)
+    assert site.wait(300 * boot_time)[1:3] == (0, 0)
 
 
 def test_the_weight_decides_whether_rare_jobs_are_waited_for():
@@ -118,7 +134,7 @@ def test_it_learns_the_hour_of_the_day_and_forgets_it():
 
 @pytest.mark.parametrize(("sleeping", "due"), [("schedulable", 7), ("drained", 0)])
 def test_it_boots_for_a_blocked_job_one_boot_before_a_walltime_runs_out(sleeping, due):
-    site = Site(make_pool(sleeping=sleeping), weight=0)
+    site = Site(sleeping=sleeping, weight=0)
     site.submit(8, walltime=10 * HOUR)
     site.leave_free(12)
     site.wait(HOUR)
@@ -138,20 +154,19 @@ def test_a_queued_job_that_fits_or_never_could_boots_nothing():
 
 
 def test_small_jobs_need_no_warm_node_while_a_busy_one_has_room():
-    site = Site(make_pool(slots=16))
+    site = Site(kinds=(CPU,))
     assert site.work(30, every=300, vnodes=1).boot == 1
     site.submit(4, user="bo")
     assert site.work(5, every=300, vnodes=1).keep == 0
 
 
 def test_each_job_warms_one_pool_that_suits_it():
-    gpus = make_pool("a-gpu", slots=16, total=(("gpus", 2),))
-    site = Site(make_pool(slots=16), gpus)
+    site = Site(kinds=(CPU, GPU))
     site.work(30, every=300, vnodes=32)
-    assert [each.keep for each in site.warmths] == [2, 0]
+    assert [each.keep for each in site.targets] == [2, 0]
     site.wait(DAY)
     site.work(30, every=300, vnodes=6, needs=(("gpus", 1),))
-    assert site.warmths[1].boot == 3
+    assert site.targets[1].boot == 3
 
 
 def test_without_a_job_list_it_learns_from_the_nodes_that_are_taken():
@@ -172,11 +187,11 @@ def test_what_was_learned_survives_a_restart_and_the_jobs_found_then_teach_nothi
     assert again.ask().boot == before.boot == 2
     assert Site(now=site.now).ask().boot == 0
 
-    policy, pool = Adaptive(1, saved), make_pool()
+    policy, view = Adaptive(Policy(), saved), fleet()
     job = Job("1", Q, Shape((Part(9, Spec()),)), site.now - HOUR, JobFacts("bo"))
     policy.job_changed("m", None, job, site.now)
-    for _ in range(2):
-        policy.warmth(pool, site.now)
+    for free in (1, 3):
+        policy.spare_targets(view, free, site.now)
     assert policy.save() == saved
 
 
@@ -186,7 +201,7 @@ def test_memory_is_bounded():
         site.now += 5
         site.end(site.submit(chance.randint(1, 20), user=f"{number}" * 999))
     saved = site.policy.save()
-    assert len(saved["pools"]["cpu"]["arrivals"]["users"]) == MOST_USERS
+    assert len(saved["pools"]["m default slots=1"]["arrivals"]["users"]) == MOST_USERS
     assert len(json.dumps(saved)) < 100_000
 
 
@@ -212,5 +227,5 @@ def test_damaged_learning_is_never_fatal():
             holder = holder[key]
             key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
         holder[key] = chance.choice([None, "x", -1, 0, 1e300, float("nan"), [], {}, [[]], 7])
-        warmth = Site(saved=top["all"], now=site.now).work(2, every=300)
-        assert 0 <= warmth.boot <= 20, seed
+        target = Site(saved=top["all"], now=site.now).work(2, every=300)
+        assert 0 <= target.boot <= 20, seed

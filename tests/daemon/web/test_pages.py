@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from clues import config
-from clues.core import views
 from clues.core.engine import Engine
+from clues.core.status import views
 from clues.daemon.web import respond
 from clues.model.actions import Decision, Reason
 from clues.model.events import Exclude, ReadFailed, Reading, Tick
@@ -45,7 +45,7 @@ def source_of(folder, nodes, name="batch"):
         engine.handle(event, T0 + HOUR)
     settings = config.parse(f"[server]\nstate_dir = {folder}\n[manager slurm]")
     return SimpleNamespace(
-        config=settings, view=lambda look: look(engine), lag=lambda: 0.0, queue_lag=0.25
+        config=settings, view=lambda look: look(engine.snapshot()), lag=lambda: 0.0, queue_lag=0.25
     )
 
 
@@ -203,7 +203,7 @@ def test_ten_thousand_nodes_can_be_found_and_walked(tmp_path, serve, browser):
         browser.send("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
     assert browser.text("#detail").startswith("n2 (off")
     search(browser, "offline")
-    [node] = source.view(lambda engine: views.status(engine, ["n7777"]))["nodes"]
+    [node] = source.view(lambda snapshot: views.status(snapshot, ["n7777"]))["nodes"]
     assert browser.text("#grid .cell") == "n7777"
     assert node["reason"] in browser.text("#detail")
     assert browser.fits(360)

@@ -1,0 +1,1 @@
+"""What planning is shown of the hosts, what it may ask of them, and a fleet that always obeys."""

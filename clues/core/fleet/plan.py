@@ -1,0 +1,53 @@
+"""What planning asks of a fleet, and what admins and schedulers order."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from clues.base.bitsets import NodeSet
+from clues.model.actions import Reason
+
+
+class Cause(str, Enum):
+    """Why a host is switched. Rules go by this; the `Reason` beside it is only for people."""
+
+    JOB = "job"  # a queued or announced job has claimed it
+    SPARE = "spare"
+    RETRY = "retry"
+    ADMIN = "admin"
+    CALLED = "called"  # by the scheduler. No limit may delay this, or its job would be requeued.
+    IDLE = "idle"
+    CAP = "cap"
+    HUNG = "hung"
+    SUSPENDED = "suspended"  # by its manager
+    UNFINISHED = "unfinished"  # it has our drain, but we have no record of its shutdown
+
+
+class Order(NamedTuple):
+    """A power change that was asked for, not worked out."""
+
+    on: bool
+    cause: Cause
+    reason: Reason
+    user: str = ""
+
+
+class Boot(NamedTuple):
+    """For a host that is draining, this calls the shutdown off."""
+
+    hosts: NodeSet
+    cause: Cause
+    reason: Reason
+
+
+class Stop(NamedTuple):
+    hosts: NodeSet
+    cause: Cause
+    reason: Reason
+
+
+class Plan(NamedTuple):
+    boots: Sequence[Boot]
+    stops: Sequence[Stop]
+    claimed: NodeSet  # the hosts that jobs need
+    again_at: float  # when the passing of time alone may change the plan

@@ -1,0 +1,69 @@
+"""All that planning knows of a fleet, real or ideal. Hosts are numbered, and come in sets."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.core.fleet.controls import Controls
+from clues.core.fleet.plan import Order
+from clues.core.fleet.pools import FleetLayout
+from clues.core.placement.capacity import NodeClasses
+from clues.core.placement.matching import Matcher
+
+
+class HostSets(NamedTuple):
+    """A host that is failed, down, offline or unknown is in none of the first five."""
+
+    on: NodeSet = 0
+    booting: NodeSet = 0
+    draining: NodeSet = 0
+    stopping: NodeSet = 0
+    off: NodeSet = 0
+    busy: NodeSet = 0
+    powered: NodeSet = 0  # all that are not known to be off
+    bootable: NodeSet = 0  # off or failed, and neither disabled nor quarantined
+    resting: NodeSet = 0  # waiting out min_off_time, or the back-off after a failure
+    pinned: NodeSet = 0  # never switched off automatically
+    held: NodeSet = 0  # idle, and not to be switched off automatically for now
+    cancellable: NodeSet = 0  # draining, and can be kept on as a spare
+    ordered_on: NodeSet = 0
+    called: NodeSet = 0  # ordered on by the scheduler
+    called_spares: NodeSet = 0  # the same, with no job: Slurm calls for the spares that we boot
+
+    def free(self, claimed: NodeSet) -> NodeSet:
+        """The hosts that a new job could be given, whatever their power."""
+        usable = self.on & ~self.busy | self.off & self.bootable
+        usable |= self.booting | self.draining | self.stopping
+        return usable & ~claimed & (~self.ordered_on | self.called_spares & self.booting)
+
+
+class NodeView(NamedTuple):
+    """One manager's nodes. A node has its host's number, unless it is that host's second."""
+
+    matcher: Matcher
+    classes: NodeClasses
+    classes_when_empty: NodeClasses  # as they would be if no job ran
+    ready: NodeSet  # a job could start on these at once
+    second_nodes: Mapping[int, int] = {}  # and the numbers of their hosts
+
+    def hosts_of(self, nodes: NodeSet) -> NodeSet:
+        if not self.second_nodes:
+            return nodes
+        return bitsets.of(self.second_nodes.get(each, each) for each in bitsets.members(nodes))
+
+    def nodes_on(self, hosts: NodeSet) -> NodeSet:
+        return hosts | bitsets.of(n for n, host in self.second_nodes.items() if hosts >> host & 1)
+
+
+class FleetView(NamedTuple):
+    controls: Controls
+    layout: FleetLayout
+    nodes: Mapping[str, NodeView]  # by manager
+    hosts: HostSets
+    idle_since: Mapping[float, NodeSet] = {}
+    orders: Mapping[Order, NodeSet] = {}  # those that could be begun now
+    cycles: Mapping[int, NodeSet] = {0: -1}  # how often the hosts that are off have been booted
+    retries: Mapping[float, NodeSet] = {}  # failed hosts, by when their next try fell due
+    unsafe: NodeSet = 0  # must not be switched off, whoever asks
+    complete: bool = True  # a manager that has not answered yet may hold any host offline

@@ -1,0 +1,273 @@
+"""Looks at each host whose facts or timers have changed, and takes the step that its phase has."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+from clues.core.fleet.plan import Cause
+from clues.core.hosts import blocks, booting, drains, orders, phases, probes, records, stopping
+from clues.core.hosts.host import Host, Node, Restart
+from clues.core.hosts.phases import BmcLost, Down, Draining, Failed, Offline, Phase, Unclear
+from clues.core.hosts.table import HostTable
+from clues.model.actions import Reason
+from clues.model.nodes import Power, Seen, State
+
+UNFINISHED = Reason("unfinished", "it is empty and has our drain, so its shutdown is finished")
+
+
+def advance(table: HostTable) -> None:
+    for host in table.due_hosts():
+        _take_stock(table, host)
+        if foreign := host.node_seen_as(Seen.OFFLINE):
+            left_alone = _leave_to_its_admin(table, host, foreign)
+        else:
+            left_alone = _leave_while_unclear(table, host)
+        if not left_alone:
+            STEPS[type(host.phase)](table, host, host.phase)
+        if host.order:
+            orders.drop_if_moot(table, host, host.order)
+
+
+def _take_stock(table: HostTable, host: Host) -> None:
+    """Bring the host's facts up to date with its nodes' reports."""
+    busy, now = host.beat.work, table.clock.now
+    for node in host.nodes:
+        report = node.report
+        believed = node.report_is_fresh and not report.problem
+        if believed and node.drained_by_us != report.drained:
+            table.update(node, drained_by_us=report.drained)
+        if node.awaiting_restart:
+            _follow_restart(table, node, node.awaiting_restart, believed)
+        if node.up:
+            busy = busy or node.has_work
+        elif node.down:
+            # Some plugins give every down node no free slots, so only known work counts.
+            busy = busy or (host.busy and node.has_work and not report.wanted)
+            if report.wanted and node.manager.sleeping.picks_nodes:
+                orders.take_call(table, host)
+    if busy != host.busy:
+        table.update(host, busy=busy, idle_since=now)
+    if host.exclusion and host.exclusion.until:
+        table.look_again(host, host.exclusion.until)
+        if now >= host.exclusion.until:
+            table.update(host, exclusion=None)
+            table.outbox.log(Reason("enabled", "its time as disabled has run out"), host.name)
+
+
+def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bool) -> None:
+    host = node.host
+    if restart.start_unsure and believed and not host.command_running:
+        old_start = node.report.started or restart.old_start
+        probes.update_restart(table, node, old_start=old_start, start_unsure=False)
+    if node.down and not restart.seen_down:
+        probes.update_restart(table, node, seen_down=True)
+    if node.up and not node.surely_up:
+        up_since = table.clock.now if restart.up_since is None else restart.up_since
+        probes.update_restart(table, node, up_since=up_since)
+        table.look_again(host, up_since + booting.NOTICE)
+        if host.powered and host.state is not State.STOPPING and booting.up_for_long(table, node):
+            table.update(node, awaiting_restart=None)
+    elif restart.up_since is not None:
+        probes.update_restart(table, node, up_since=None)
+
+
+# We touch only what is ours, and only what we understand.
+
+
+def _leave_to_its_admin(table: HostTable, host: Host, foreign: Node) -> bool:
+    if host.state is State.STOPPING:
+        return False
+    if host.state is not State.OFFLINE:
+        _let_go(table, host, Offline, stopping.drained_by_another(foreign))
+    if host.bmc.power is None or host.powered == (host.bmc.power is Power.OFF):
+        probes.follow_power(table, host)
+    for node in host.nodes:  # the other managers get their node back
+        if node.drained_by_us and node.surely_up and not host.never_seen:
+            drains.undrain(table, node)
+    return True
+
+
+def _leave_while_unclear(table: HostTable, host: Host) -> bool:
+    node = host.node_seen_as(Seen.UNKNOWN)
+    if not node or host.state in (State.BOOTING, State.STOPPING, State.FAILED):
+        return False
+    reason = Reason("unclear", f"left alone: {node.manager.name}: {node.report.problem}")
+    if host.state is State.UNKNOWN:
+        table.update(host, phase=Unclear(host.sent_at, host.never_seen))
+        table.note(host, reason, warning=True)
+    else:
+        _let_go(table, host, Unclear, reason)
+    return True
+
+
+def _let_go(table: HostTable, host: Host, kind: type[Unclear], reason: Reason) -> None:
+    # A shutdown that was begun on our drain alone tells nothing of whether the host is up.
+    guessed = isinstance(host.phase, Draining) and host.phase.cause is Cause.UNFINISHED
+    table.update(host, order=None)
+    table.move(host, kind(host.sent_at, host.never_seen or guessed), reason, kind is Unclear)
+
+
+# The steps
+
+
+def _on(table: HostTable, host: Host, phase: Phase) -> None:
+    alive = False
+    for node in host.nodes:
+        on_its_way = node.awaiting_restart and node.report.wanted
+        if node.suspended and node.report_is_fresh and not on_its_way:
+            alive = True
+            if host.busy:
+                continue
+            if host.off_failures and host.hold and table.clock.now < host.hold.until:
+                table.look_again(host, host.hold.until)
+            else:
+                reason = Reason("suspended", f"{node.manager.name} has put it to sleep")
+                _finish_shutdown(table, host, Cause.SUSPENDED, reason)
+            return
+        if node.surely_up:
+            alive = True
+            if node.awaiting_restart:
+                table.update(node, awaiting_restart=None)
+            if node.drained_by_us:
+                drains.undrain(table, node)
+            elif node.tries and node.report_is_fresh:
+                table.update(node, tries=0, retry_at=-inf)
+    if not alive:
+        table.update(host, bmc=host.bmc._replace(power=None), order=None)
+        table.move(host, Down(), Reason("down", "it went down by itself"), warning=True)
+
+
+def _finish_shutdown(table: HostTable, host: Host, cause: Cause, reason: Reason) -> bool:
+    """Its manager has let go of it, so there is nothing to plan. Returns whether it was begun."""
+    if table.controls.dry_run:
+        return False
+    stopping.begin(table, host, cause, reason)
+    return True
+
+
+def _off(table: HostTable, host: Host, phase: Phase) -> None:
+    if booting.take_back_if_up(table, host):
+        return
+    if host.ready.error and any(node.surely_up for node in host.nodes):
+        stopping.not_ready(table, host)
+    elif host.bmc.power is Power.UNKNOWN:
+        booting.lose_bmc(table, host, host.bmc.error)
+    elif host.bmc.power is Power.ON:
+        table.update(host, powered=True)
+        table.move(host, Down(), Reason("down", "its power is on, but it is not up"))
+    else:
+        # While a manager still shows it up, only its power can tell the truth.
+        if host.bmc.power is None or any(node.up and not node.surely_up for node in host.nodes):
+            probes.watch_power(table, host)
+        for node in host.nodes:
+            overlooked = node.manager.sleeping.overlooks(node.report, node.drained_by_us)
+            wanted_asleep = host.bootable and not host.order and node.manager.can_drain
+            if overlooked and wanted_asleep and node.report_is_fresh:
+                drains.keep_trying(table, node, drain=True)
+
+
+def _failed(table: HostTable, host: Host, phase: Phase) -> None:
+    """Planning tries it again. If it was not at fault, or has been enabled, it is just off."""
+    if not booting.take_back_if_up(table, host):
+        probes.follow_power(table, host)
+        table.look_again(host, host.retry_at)
+        if not host.failures and table.clock.now >= host.retry_at:
+            _down_or_off(table, host, Reason("cleared", "it may be tried again"))
+
+
+def _down(table: HostTable, host: Host, phase: Down) -> None:
+    """It gets as long as a boot may take, since someone may be rebooting it."""
+    if booting.take_back_if_up(table, host):
+        return
+    if phase.to_cycle:
+        table.update(host, phase=replace(phase, to_cycle=False))
+    probes.follow_power(table, host)
+    if _suspended_yet_on(host) and _finish_shutdown(table, host, Cause.UNFINISHED, UNFINISHED):
+        return
+    power, grace_ends = host.bmc.power, host.since + host.group.rules.boot_timeout
+    if table.clock.now < grace_ends or power is None:
+        table.look_again(host, grace_ends)
+    elif power is Power.OFF:
+        stopping.enter_off(table, host, Reason("off", "it went down by itself, and is off"))
+    elif host.busy or booting.wait_for_managers(table, host) or any(n.up for n in host.nodes):
+        return  # it may be alive
+    elif _may_cycle(table, host):
+        table.update(host, phase=replace(phase, to_cycle=True))
+    elif power is Power.UNREADABLE:
+        stopping.enter_off(table, host, Reason("off", "it went down by itself, and stayed down"))
+    elif power is Power.ON:
+        table.note(host, Reason("hung", "it is down with the power on"), warning=True)
+
+
+def _suspended_yet_on(host: Host) -> bool:
+    """Its scheduler has it asleep, but we lost our records before we had switched it off."""
+    if host.bmc.power is not Power.ON or host.cycles or host.read_off or host.sent_at is not None:
+        return False
+    asleep = all(node.suspended and node.drained_by_us and node.down for node in host.nodes)
+    return asleep and not blocks.host_block(host)
+
+
+def _may_cycle(table: HostTable, host: Host) -> bool:
+    if not host.group.rules.cycle_hung or host.cycled or host.bmc.power is Power.UNKNOWN:
+        return False
+    if host.beat.work or any(node.has_work for node in host.nodes):
+        return False
+    return not (stopping.automatic_block(table, host) or table.unsafe_reason(host))
+
+
+def _find_again(table: HostTable, host: Host, phase: Unclear) -> None:
+    """It is new, or was offline or unclear and no longer is."""
+    if isinstance(phase, Offline) and any(records.unlisted_nodes(host, m) for m in table.managers):
+        return  # the manager in which it was drained may be one that has not been read yet
+    ours = phase.never_seen and any(node.drained_by_us and node.surely_up for node in host.nodes)
+    # Such a host may be off already, with its manager yet to notice, so there is no way back.
+    unfinished = ours and not (host.busy or blocks.host_block(host))
+    if unfinished and _finish_shutdown(table, host, Cause.UNFINISHED, UNFINISHED):
+        return
+    if booting.take_back_if_up(table, host):
+        return
+    if phase.never_seen:
+        ask_at = table.clock.now + host.number / 50  # this spares the BMCs a flood
+        table.update(host, bmc=host.bmc._replace(ask_at=ask_at))
+        stopping.enter_off(table, host, Reason("off", "it was down when first seen"))
+    elif host.powered and phase.sent_at == host.powered_at:
+        reason = Reason("boot", "its boot is still awaited")
+        table.move(host, phases.Booting(host.powered_at), reason)
+    else:
+        _down_or_off(table, host, Reason("down", "it is not up"))
+
+
+def _bmc_lost(table: HostTable, host: Host, phase: Phase) -> None:
+    if booting.take_back_if_up(table, host):
+        return
+    if host.bmc.power in (Power.UNKNOWN, None):
+        probes.watch_power(table, host)
+        table.look_again(host, host.retry_at)
+    else:
+        _down_or_off(table, host, Reason("power_read", "its BMC answers again"))
+
+
+def _down_or_off(table: HostTable, host: Host, reason: Reason) -> None:
+    power = host.bmc.power
+    may_be_on = host.powered and not isinstance(host.phase, (Failed, BmcLost))
+    if power is Power.ON or (may_be_on and power is not Power.OFF):
+        table.move(host, Down(host.sent_at), reason)
+    else:
+        stopping.enter_off(table, host, reason)
+
+
+# PreparingBoot and Draining go on in `plans.carry_out`, once it is known what jobs need.
+STEPS: dict[type[Phase], Callable[[HostTable, Host, Any], object]] = {
+    phases.Off: _off,
+    phases.PreparingBoot: lambda table, host, phase: booting.take_back_if_up(table, host),
+    phases.Booting: booting.await_boot,
+    phases.On: _on,
+    phases.Draining: lambda table, host, phase: None,
+    phases.Stopping: stopping.await_off,
+    phases.Failed: _failed,
+    phases.Down: _down,
+    phases.Unclear: _find_again,
+    phases.Offline: _find_again,
+    phases.BmcLost: _bmc_lost,
+}

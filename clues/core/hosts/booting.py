@@ -1,0 +1,223 @@
+"""From off to on: mark the node as ours, read again, send the command, and wait for proof."""
+
+from math import inf
+
+from clues.base.durations import format_duration
+from clues.core.fleet.controls import BREAKER_OPEN
+from clues.core.fleet.plan import Cause
+from clues.core.hosts import drains, probes
+from clues.core.hosts.host import Hold, HoldCause, Host, Node, Restart
+from clues.core.hosts.phases import BmcLost, Booting, Down, Failed, Off, On, PreparingBoot
+from clues.core.hosts.table import HostTable
+from clues.model.actions import PowerOn, Reason
+from clues.model.events import Switched
+from clues.model.nodes import Power, Seen, State
+from clues.model.settings import Mode
+
+QUARANTINE_AT = 3  # failures in a row
+FIRST_BACK_OFF = 30.0  # or boot_timeout, if that is shorter; it doubles with each failure
+LONGEST_BACK_OFF = 5  # doublings
+# No supported manager, as shipped, takes longer than this to notice a dead node.
+NOTICE = 960.0
+
+_RETURNS = {
+    State.BOOTING: Reason("booted", "it has booted"),
+    State.FAILED: Reason("late", "it turned up late, and is taken back"),
+    State.OFF: Reason("came_up", "it came up without us"),
+}
+
+
+def begin(table: HostTable, host: Host, cause: Cause, reason: Reason) -> None:
+    if isinstance(host.phase, Down):
+        await_any_restart(table, host)
+    table.update(host, ready=host.ready._replace(passed=False, error=""))
+    table.move(host, PreparingBoot(cause), reason)
+    if not host.called:
+        for node in host.nodes:
+            drains.read_again(table, node)  # someone may have drained it since the last read
+
+
+def await_any_restart(table: HostTable, host: Host) -> None:
+    """It went down without us, so any sign of life will do for proof."""
+    for node in host.nodes:
+        if not node.awaiting_restart:
+            table.update(node, awaiting_restart=Restart("", node.down))
+
+
+def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool) -> None:
+    """Send the power command once the managers are ready for it, if the host is still wanted."""
+    if not host.called:
+        pending = not all(drains.nothing_pending(table, node) for node in host.nodes)
+        if not pending and _unwanted(table, host, phase, claimed):
+            call_off(table, host)
+            return
+        for node in host.nodes:
+            _tell_manager(table, node)
+        if not all(drains.nothing_pending(table, node) for node in host.nodes):
+            return
+        for node in host.nodes:
+            unclear = node.report.state is Seen.UNKNOWN
+            if unclear or (node.tries and node.script_error):
+                cause = node.report.problem if unclear else node.script_error
+                _fail(table, host, f"{node.manager.name} was not ready: {cause}", its_fault=False)
+                return
+    if not host.command_running:
+        now = table.clock.now
+        table.update(host, phase=Booting(now), powered=True, powered_at=now, cycles=host.cycles + 1)
+        for node in host.nodes:
+            probes.update_restart(table, node, start_unsure=False)  # the next start may be ours
+        probes.send_command(table, host, PowerOn)
+        table.look_at(host)
+
+
+def _unwanted(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool) -> bool:
+    if host.order:
+        return False
+    job_has_gone = phase.cause is Cause.JOB and not (claimed or host.powered)
+    return job_has_gone or host.excluded or table.controls.mode is Mode.PAUSED
+
+
+def call_off(table: HostTable, host: Host) -> None:
+    table.update(host, order=None)
+    table.move(host, Off(), Reason("dropped", "its boot was called off"))
+
+
+def _tell_manager(table: HostTable, node: Node) -> None:
+    """Mark the node as ours. A manager that has suspended it is then told of the boot."""
+    if node.report.wanted or not (node.manager.can_drain and drains.nothing_pending(table, node)):
+        return
+    if not (node.drained_by_us or node.tries):
+        drains.run_script(table, node, drain=True)
+    elif node.suspended and not (node.tries and node.undraining):
+        drains.run_script(table, node, drain=False)
+
+
+def command_ended(table: HostTable, host: Host, event: Switched) -> None:
+    if not event.error:
+        probes.note_power_back(table, host)
+    elif isinstance(host.phase, Booting):
+        table.update(host, powered=False)
+        if event.unreachable:
+            lose_bmc(table, host, event.error)
+        else:
+            _fail(table, host, f"the boot command failed: {event.error}")
+
+
+def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
+    now, timeout = table.clock.now, host.group.rules.boot_timeout
+    if take_back_if_up(table, host):
+        return
+    if (host.bmc.offs_after_on or 0) >= 2:  # some machines cut their power once while they start
+        _fail(table, host, "its power came on and fell back to off")
+    elif now < phase.sent_at + timeout:
+        probes.watch_power(table, host)
+        soonest = phase.sent_at + table.pools.measured_boot_time(host.number) / 2
+        table.look_again(host, phase.sent_at + timeout)
+        table.look_again(host, soonest)
+        if now >= soonest:
+            table.changing[host] = None
+    elif not wait_for_managers(table, host):
+        cause = f"it did not come up within {format_duration(timeout)}"
+        if host.ready.error:
+            cause = f"its ready check did not pass in time: {host.ready.error}"
+        _fail(table, host, cause)
+
+
+def wait_for_managers(table: HostTable, host: Host) -> bool:
+    """A host is not judged while a manager cannot be read. Returns whether one cannot."""
+    if any(node.manager.nodes_unreadable(table.clock.now) for node in host.nodes):
+        table.unjudged[host] = None
+        return True
+    return False
+
+
+def up_for_long(table: HostTable, node: Node) -> bool:
+    """Whether the manager has shown it up for longer than it takes to notice a dead node."""
+    up_since = node.awaiting_restart.up_since if node.awaiting_restart else None
+    return up_since is not None and table.clock.now >= up_since + NOTICE
+
+
+def take_back_if_up(table: HostTable, host: Host) -> bool:
+    """Put the host in service if it is surely up and ready. Returns whether it was."""
+    up, now = [node for node in host.nodes if node.surely_up], table.clock.now
+    if not up:
+        if host.ready.passed:
+            table.update(host, ready=host.ready._replace(passed=False))
+        return False
+    if any(node.awaiting_restart for node in up) and not probes.check_ready(table, host):
+        return False
+    if isinstance(host.phase, Booting):
+        table.last_booted.appendleft(host)
+        table.pools.note_boot(host.number, now - host.phase.sent_at)
+    if host.state in (State.BOOTING, State.FAILED):
+        close_breaker(table)
+    if isinstance(host.phase, Off) or host.requested_by:
+        # Someone wants it on, whatever the policy expects of the next jobs.
+        until = now + table.controls.calendar.idle_time(host.group)
+        table.update(host, hold=Hold(HoldCause.STARTED_BY_HAND, "it was started by hand", until))
+    enter_service(table, host, _RETURNS.get(host.state, Reason("up", "it is up")))
+    return True
+
+
+def enter_service(table: HostTable, host: Host, reason: Reason, warning: bool = False) -> None:
+    now = table.clock.now
+    if not host.powered:
+        table.update(host, powered=True, powered_at=now)
+    if host.order and host.order.on:
+        table.update(host, order=None)
+    if host.name in table.controls.failed_boots:  # it has booted after all, if not by us
+        close_breaker(table)
+    table.update(host, idle_since=now, failures=0, back_offs=0, cycled=False, read_off=False)
+    table.move(host, On(), reason, warning)
+
+
+def close_breaker(table: HostTable) -> None:
+    if table.controls.breaker_open:
+        text = "the breaker is closed, so boots and power-offs go on"
+        table.outbox.log(Reason("breaker_closed", text))
+    table.controls.close_breaker()
+
+
+def _fail(table: HostTable, host: Host, cause: str, its_fault: bool = True) -> None:
+    controls, reason = table.controls, Reason("boot_failed", cause)
+    was_open = controls.breaker_open
+    if its_fault:
+        controls.note_failed_boot(host.name, host.group.rules.boot_timeout)
+        if not was_open:
+            table.update(host, failures=host.failures + 1)
+    else:  # the manager may recover at any moment, so the back-off stays short
+        table.update(host, back_offs=min(host.back_offs, 2))
+    _back_off(table, host)
+    if host.failures >= QUARANTINE_AT and not controls.breaker_open:
+        reason = quarantine(table, host, cause)
+    table.move(host, Failed(), reason, warning=True)
+    if controls.breaker_open and not was_open:
+        table.outbox.log(BREAKER_OPEN, warning=True)
+        for each in filter(None, map(table.find, controls.failed_boots)):
+            if isinstance(each.phase, Failed):
+                table.update(each, failures=1, quarantine="")  # it was not their fault
+                table.note(each, reason)
+                table.look_at(each)
+
+
+def quarantine(table: HostTable, host: Host, cause: str) -> Reason:
+    text = f"quarantined after {QUARANTINE_AT} failures, until `clues enable`: {cause}"
+    table.update(host, quarantine=text)
+    return Reason("quarantined", text)
+
+
+def lose_bmc(table: HostTable, host: Host, error: str) -> None:
+    """A host whose BMC does not answer is unknown, not off."""
+    _back_off(table, host)
+    table.update(
+        host, bmc=host.bmc._replace(power=Power.UNKNOWN, error=error, ask_at=host.retry_at)
+    )
+    reason = Reason("power_unknown", f"its power cannot be read: {error}")
+    table.move(host, BmcLost(), reason, warning=True)
+
+
+def _back_off(table: HostTable, host: Host) -> None:
+    first = min(FIRST_BACK_OFF, host.group.rules.boot_timeout)
+    retry_at = table.clock.now + first * 2 ** min(LONGEST_BACK_OFF, host.back_offs)
+    table.update(host, retry_at=retry_at, back_offs=host.back_offs + 1, order=None)
+    table.update(host, bmc=host.bmc._replace(ask_at=-inf))

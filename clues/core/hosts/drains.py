@@ -1,0 +1,74 @@
+"""Our drain in a manager: setting it, lifting it, and reading again after either."""
+
+from collections.abc import Sequence
+from math import inf
+
+from clues.core.hosts.host import UNDRAIN_TRIES, Node
+from clues.core.hosts.table import HostTable
+from clues.model.actions import Action, Drain, Reason, Resume
+from clues.model.events import ScriptDone
+
+LONGEST_PAUSE = 60.0
+
+
+def _script(nodes: Sequence[str], manager: str, drain: bool) -> Action:
+    return Drain(manager, nodes) if drain else Resume(manager, nodes)
+
+
+def run_script(table: HostTable, node: Node, drain: bool) -> None:
+    table.outbox.batch(node.report.name, _script, node.manager.name, drain)
+    table.awaiting_read[node.manager.name].pop(node, None)
+    table.update(node, fresh_from=inf, undraining=not drain, tries=node.tries + 1)
+    if drain:  # even a drain that fails may have taken effect
+        table.update(node, drained_by_us=True)
+
+
+def script_done(table: HostTable, event: ScriptDone) -> None:
+    for node in filter(None, map(table.nodes[event.manager].get, event.nodes)):
+        table.update(node, fresh_from=0, script_error=event.error)
+        for each in node.host.nodes:
+            read_again(table, each)
+        table.look_at(node.host)
+
+
+def read_again(table: HostTable, node: Node) -> None:
+    """Distrust the node's report until a read that has not begun yet."""
+    if not node.in_script:
+        table.update(node, fresh_from=node.manager.reads_begun + 1)
+        table.awaiting_read[node.manager.name][node] = None
+
+
+def nothing_pending(table: HostTable, node: Node) -> bool:
+    """No script runs, and the read after it has come, failed or is late."""
+    if node.in_script:
+        return False
+    return node.report_is_fresh or node.manager.failing(table.clock.now)
+
+
+def keep_trying(table: HostTable, node: Node, drain: bool) -> bool:
+    """Run a script unless the last try is too recent. Returns whether it was run."""
+    now = table.clock.now
+    if not nothing_pending(table, node):
+        table.look_again(node.host, node.manager.late_at)
+    elif now < node.retry_at:
+        table.look_again(node.host, node.retry_at)
+    elif table.controls.dry_run:
+        would = "drain it" if drain else "lift our drain"
+        table.note(node.host, Reason("dry_run", f"dry run: would {would}"))
+    else:
+        table.update(node, retry_at=now + min(LONGEST_PAUSE, 2 ** min(node.tries, 10)))
+        run_script(table, node, drain)
+        return True
+    return False
+
+
+def undrain(table: HostTable, node: Node) -> None:
+    """Lift our drain from a node that is surely up. Not even a pause forbids this."""
+    if not node.manager.can_drain:
+        return
+    if node.undraining and not (node.report_is_fresh or node.script_error):
+        return  # a resume that ended well is judged by the next read
+    if keep_trying(table, node, drain=False) and node.tries == UNDRAIN_TRIES + 1:
+        cause = node.script_error or "it still shows our drain"
+        text = f"{node.manager.name} does not take it back, and we keep asking: {cause}"
+        table.note(node.host, Reason("resume_failed", text), warning=True)

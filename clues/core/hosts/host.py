@@ -1,0 +1,217 @@
+"""A host is one machine with one power state. A node is one manager's view of it.
+
+Both are frozen. Only `HostTable.update` changes them, so that no change escapes the index.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from math import inf
+from typing import Any, NamedTuple, Optional
+
+from clues.core.fleet.plan import Cause, Order
+from clues.core.hosts.phases import BmcLost, Failed, Off, Phase, Unclear
+from clues.core.managers.state import ManagerState
+from clues.model.actions import Reason
+from clues.model.nodes import SLACK, NodeReport, Power, Seen, State
+from clues.model.settings import Group
+
+# After so many tries to lift our drain, the node no longer counts as room. The tries go on.
+UNDRAIN_TRIES = 3
+_UNREAD = Reason("unread", "no manager has listed it yet")
+
+
+class Restart(NamedTuple):
+    """What must be seen before a node that was off is believed to be up.
+
+    A manager can show a dead node as up for minutes. So we wait for a new `started`, or where the
+    plugin gives none, for the node to be shown down and then up.
+    """
+
+    old_start: str
+    seen_down: bool
+    start_unsure: bool = False  # it may have started again between that read and our power-off
+    up_since: Optional[float] = None  # since when it has been shown up, without proof
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    manager: ManagerState
+    host: Host
+    position: int  # in sets of nodes
+    report: NodeReport
+    drained_by_us: bool
+    missing: bool = False  # its manager no longer lists it
+    awaiting_restart: Optional[Restart] = None
+    fresh_from: float = 0  # the first read that can be trusted; inf while a script runs
+    undraining: bool = False  # the last script was resume
+    script_error: str = ""
+    tries: int = 0  # of the script that the host's present state calls for
+    retry_at: float = -inf
+
+    @property
+    def up(self) -> bool:
+        return self.report.state in (Seen.FREE, Seen.BUSY)
+
+    @property
+    def down(self) -> bool:
+        return self.report.state is Seen.DOWN
+
+    @property
+    def has_work(self) -> bool:
+        report = self.report
+        return report.state is Seen.BUSY or report.free_slots < report.total_slots - SLACK
+
+    @property
+    def in_script(self) -> bool:
+        return self.fresh_from == inf
+
+    @property
+    def report_is_fresh(self) -> bool:
+        """Whether it comes from a read that began after our last script had ended."""
+        return self.manager.last_good_read >= self.fresh_from
+
+    @property
+    def suspended(self) -> bool:
+        return self.manager.sleeping.has_suspended(self.report, self.drained_by_us)
+
+    @property
+    def surely_up(self) -> bool:
+        restart = self.awaiting_restart
+        if restart is None:
+            return self.up
+        if restart.start_unsure or not self.up:
+            return False
+        if self.report.started or restart.old_start:
+            return self.report.started not in ("", restart.old_start)
+        return restart.seen_down and self.report_is_fresh
+
+
+class Exclusion(NamedTuple):
+    user: str
+    note: str
+    until: Optional[float]
+
+
+class HoldCause(str, Enum):
+    STARTED_BY_HAND = "started_by_hand"
+    DRAIN_FAILED = "drain_failed"
+    POWEROFF_FAILED = "poweroff_failed"
+
+
+class Hold(NamedTuple):
+    """No automatic shutdown for a while."""
+
+    cause: HoldCause
+    text: str
+    until: float
+    length: float = 0
+
+
+class Bmc(NamedTuple):
+    """What reading a host's power has shown since the last command."""
+
+    power: Optional[Power] = None
+    error: str = ""
+    offs_after_on: Optional[int] = None  # reads of "off" since a read of "on"
+    asking: bool = False
+    stale: bool = False  # the answer that we await was asked for before the command
+    ask_at: float = -inf
+
+
+class ReadyCheck(NamedTuple):
+    passed: bool = False
+    error: str = ""
+    asking: bool = False
+    ask_at: float = -inf
+
+
+class Heartbeat(NamedTuple):
+    sent: float = -inf  # by the node's own clock
+    boot_id: str = ""
+    heard: Optional[float] = None
+    work: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    name: str
+    group: Group
+    since: float  # when it entered its state
+    phase: Phase = field(default=Unclear(never_seen=True))
+    reason: Reason = _UNREAD
+    number: int = -1  # in sets of hosts, once a manager has listed it
+    nodes: tuple[Node, ...] = ()
+    unlisted: Mapping[str, Any] = field(default_factory=dict)  # saved nodes, until they are listed
+
+    busy: bool = False
+    idle_since: float = 0
+    powered: bool = True  # unless known to be off
+    powered_at: float = -inf
+    off_at: float = -inf
+    read_off: bool = False  # its power was read as off since it was last on
+    cycles: int = 0
+    command_running: bool = False
+    bmc: Bmc = field(default=Bmc())
+    ready: ReadyCheck = field(default=ReadyCheck())
+    beat: Heartbeat = field(default=Heartbeat())
+
+    failures: int = 0  # of boots, in a row
+    off_failures: int = 0
+    back_offs: int = 0  # since it was last on, whoever was at fault
+    retry_at: float = -inf
+    quarantine: str = ""
+    cycled: bool = False  # power-cycled since it was last on
+    hold: Optional[Hold] = None
+
+    order: Optional[Order] = None
+    requested_by: str = ""  # the admin who asked for the boot or shutdown in progress
+    exclusion: Optional[Exclusion] = None
+    in_excluded_file: bool = False
+
+    @property
+    def state(self) -> State:
+        return self.phase.state
+
+    @property
+    def never_seen(self) -> bool:
+        return isinstance(self.phase, Unclear) and self.phase.never_seen
+
+    @property
+    def sent_at(self) -> Optional[float]:
+        """When the power command went out whose effect we have not seen."""
+        return getattr(self.phase, "sent_at", None)
+
+    @property
+    def called(self) -> bool:
+        return self.order is not None and self.order.cause is Cause.CALLED
+
+    @property
+    def excluded(self) -> bool:
+        return self.exclusion is not None or self.in_excluded_file
+
+    @property
+    def saves_power(self) -> bool:
+        """Only a host that is known to be off counts as a saving."""
+        return not self.powered and self.state is not State.UNKNOWN
+
+    @property
+    def bootable(self) -> bool:
+        """Whether we may boot it of our own accord, now or after a wait."""
+        off = isinstance(self.phase, (Off, Failed, BmcLost))
+        return off and not (self.excluded or self.quarantine)
+
+    @property
+    def boots_from(self) -> float:
+        """The end of its least time off, or of its back-off."""
+        if isinstance(self.phase, Off):
+            return self.off_at + self.group.rules.min_off_time
+        return self.retry_at
+
+    def node_seen_as(self, state: Seen) -> Optional[Node]:
+        for node in self.nodes:
+            if node.report.state is state:
+                return node
+        return None

@@ -1,0 +1,161 @@
+"""Sorts each host into the sets that planning sees, and each node into its class."""
+
+from collections import defaultdict
+from math import inf
+from typing import Optional
+
+from clues.base.bitsets import Grouping
+from clues.core.fleet.plan import Cause, Order
+from clues.core.fleet.view import HostSets, NodeView
+from clues.core.hosts import blocks
+from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
+from clues.core.hosts.phases import BmcLost, Booting, Down, Draining, Failed, Off, On, Stopping
+from clues.core.placement.capacity import NodeClass, Resources, Tier
+from clues.core.placement.matching import Matcher
+from clues.model.actions import Reason
+from clues.model.nodes import SLACK, Seen, State
+
+_CYCLE = Order(False, Cause.HUNG, Reason("hung", "it hangs, with no job: cycling it"))
+_AHEAD = 1 << 40  # of any count of cycles
+
+
+class NodeIndex:
+    """One manager's nodes."""
+
+    def __init__(self) -> None:
+        self.matcher = Matcher()
+        self.second_nodes: dict[int, int] = {}
+        self._classes: Grouping[NodeClass] = Grouping()
+        self._classes_when_empty: Grouping[NodeClass] = Grouping()
+        self._ready: Grouping[bool] = Grouping()
+
+    def put(self, position: int, now: Optional[NodeClass], when_empty: Optional[NodeClass]) -> None:
+        self._classes.put(position, now)
+        self._classes_when_empty.put(position, when_empty)
+        self._ready.put(position, now is not None and now.tier is Tier.READY)
+
+    def view(self) -> NodeView:
+        classes, when_empty = self._classes.sets, self._classes_when_empty.sets
+        ready = self._ready.sets.get(True, 0)
+        return NodeView(self.matcher, classes, when_empty, ready, self.second_nodes)
+
+
+class HostIndex:
+    def __init__(self) -> None:
+        self.nodes: defaultdict[str, NodeIndex] = defaultdict(NodeIndex)  # by manager
+        self.idle_since: Grouping[float] = Grouping()
+        self.orders: Grouping[Order] = Grouping()
+        self.cycles: Grouping[int] = Grouping()
+        self.retries: Grouping[float] = Grouping()
+        self._memberships: Grouping[HostSets] = Grouping()
+        self._sets, self._sets_basis = HostSets(), self._memberships.sets
+
+    def sets(self) -> HostSets:
+        alike = self._memberships.sets
+        if alike is not self._sets_basis:
+            columns = [0] * len(HostSets._fields)
+            for memberships, hosts in alike.items():
+                columns = [s | hosts if is_in else s for s, is_in in zip(columns, memberships)]
+            self._sets, self._sets_basis = HostSets(*columns), alike
+        return self._sets
+
+    def reindex(self, host: Host, now: float) -> float:
+        """Returns when the passing of time will next change the host's place, if ever."""
+        state, number, order = host.state, host.number, host.order
+        idle = isinstance(host.phase, On) and not host.busy
+        block = blocks.idle_block(host, now) if idle else None
+        bootable, pinned = host.bootable, blocks.host_block(host) is not None
+        resting = bootable and now < host.boots_from
+        memberships = HostSets(
+            on=state is State.ON,
+            booting=state is State.BOOTING,
+            draining=state is State.DRAINING,
+            stopping=state is State.STOPPING,
+            off=state is State.OFF,
+            busy=host.busy,
+            powered=host.powered or state is State.BOOTING,
+            bootable=bootable,
+            resting=resting,
+            pinned=pinned,
+            held=block is not None,
+            cancellable=order is None and all(map(_can_return, host.nodes)),
+            ordered_on=order is not None and order.on,
+            called=host.called,
+            called_spares=host.called and not any(node.has_work for node in host.nodes),
+        )
+        due = isinstance(host.phase, Failed) and host.failures and bootable and not resting
+        self._memberships.put(number, memberships if host.nodes else None)
+        self.idle_since.put(number, host.idle_since if idle else None)
+        self.cycles.put(number, host.cycles if state is State.OFF else None)
+        self.retries.put(number, host.retry_at if due else None)
+        self.orders.put(number, _order_to_begin(host))
+        changes = [host.boots_from if resting else inf, block.until if block else inf]
+        changes.append(blocks.silent_from(host) if idle and not block else inf)
+        for node in host.nodes:
+            tier = _tier(host, node, now)
+            self.nodes[node.manager.name].put(node.position, *_classes(host, node, tier, pinned))
+            if tier is Tier.BOOTING and state is State.ON:
+                changes.append(host.since + host.group.rules.boot_timeout)
+        return min(changes)
+
+
+def _order_to_begin(host: Host) -> Optional[Order]:
+    phase, order = host.phase, host.order
+    if isinstance(phase, Down) and phase.to_cycle:
+        return _CYCLE
+    if order and order.on:
+        return order if isinstance(phase, (Off, Failed, Down, BmcLost)) else None
+    return order if isinstance(phase, On) else None
+
+
+def _can_return(node: Node) -> bool:
+    """Whether its shutdown can still be called off."""
+    phase = node.host.phase
+    cancellable = isinstance(phase, Draining) and phase.cancellable
+    return cancellable and not node.manager.sleeping.drain_is_final
+
+
+def _tier(host: Host, node: Node, now: float) -> Optional[Tier]:
+    """How soon a job could have the node, if at all."""
+    state, phase = host.state, host.phase
+    if state is State.ON:
+        if not node.surely_up:  # it is up in another manager, and perhaps soon in this one
+            soon = node.awaiting_restart and now < host.since + host.group.rules.boot_timeout
+            return Tier.BOOTING if soon else None
+        if not node.drained_by_us:
+            return Tier.READY
+        return Tier.RETURNING if node.tries <= UNDRAIN_TRIES else None
+    if state is State.BOOTING:
+        return Tier.SUSPECT if host.failures else Tier.BOOTING
+    if isinstance(phase, (Draining, Stopping)) and not host.excluded:
+        if _can_return(node):
+            return Tier.RETURNING
+        return Tier.SUSPECT if isinstance(phase, Stopping) and phase.unconfirmed else Tier.RESTING
+    if not host.bootable:
+        return None
+    if state is not State.OFF or host.failures:
+        return Tier.SUSPECT
+    return Tier.RESTING if now < host.boots_from else Tier.OFF
+
+
+def _classes(
+    host: Host, node: Node, tier: Optional[Tier], pinned: bool
+) -> tuple[Optional[NodeClass], Optional[NodeClass]]:
+    """What the node offers to placement: now, and on an empty cluster."""
+    if tier is None:
+        return None, None
+    report, up = node.report, tier <= Tier.RETURNING
+    group = "" if up and pinned else host.group.name
+    watts, total = host.group.watts.busy_watts, Resources(report.total_slots, report.total)
+    when_empty = NodeClass(Tier.OFF, total, True, group, watts)
+    if host.state is State.BOOTING or tier is Tier.BOOTING:
+        # Beginning a boot must never make a node a worse choice, or claims would wander.
+        cycles = host.cycles - 1 if isinstance(host.phase, Booting) else host.cycles
+        group = "" if host.order else group
+        return NodeClass(tier, total, True, group, watts, cycles - _AHEAD), when_empty
+    if not up:
+        return NodeClass(tier, total, True, group, watts, host.cycles), when_empty
+    if report.state is Seen.BUSY or report.free_slots <= SLACK / 2:
+        return None, when_empty
+    left = Resources(report.free_slots, report.free)
+    return NodeClass(tier, left, not node.has_work, "" if host.busy else group), when_empty

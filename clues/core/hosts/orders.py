@@ -1,0 +1,178 @@
+"""What admins and schedulers ask of single hosts. A refusal changes nothing."""
+
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import Optional
+
+from clues.base.durations import format_duration
+from clues.core.fleet.controls import by
+from clues.core.fleet.plan import Cause, Order
+from clues.core.hosts import blocks, booting, stopping
+from clues.core.hosts.host import Exclusion, Host
+from clues.core.hosts.phases import BmcLost, Draining, Failed, Offline, On, Unclear
+from clues.core.hosts.table import HostTable
+from clues.model.actions import Outcome, Reason, Reply
+from clues.model.events import Exclude, SetMode, Switch, Wake
+from clues.model.nodes import Power, State
+from clues.model.settings import Mode
+
+UNKNOWN = Reason("unknown_node", "no manager lists this node")
+IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
+CALL = Order(True, Cause.CALLED, Reason("called", "the scheduler has called for it"))
+MODES = {
+    Mode.RUNNING: Reason("resumed", "resumed: nodes are switched on and off as needed"),
+    Mode.PAUSED: Reason("paused", "paused: nothing is switched on or off by itself"),
+    Mode.ALL_ON: Reason("all_on", "every node will be booted, and stays on until `clues resume`"),
+}
+
+Verdict = tuple[bool, Reason]
+
+
+def _answer_each(
+    table: HostTable, ticket: int, names: Sequence[str], act: Callable[[Host], Verdict]
+) -> None:
+    outcomes = []
+    for name in names:
+        if host := table.find(name):
+            outcomes.append(Outcome(name, *act(host)))
+            table.look_at(host)
+        else:
+            outcomes.append(Outcome(name, False, UNKNOWN))
+    table.outbox.add(Reply(ticket, outcomes))
+
+
+def exclude(table: HostTable, event: Exclude) -> None:
+    wish, reason, settings = None, Reason("enabled", "enabled"), table.controls.settings
+    if event.excluded:
+        until = table.clock.now + event.seconds if event.seconds else None
+        text = f"disabled for {format_duration(event.seconds)}" if until else "disabled"
+        wish = Exclusion(event.user, event.note, until)
+        reason = Reason("excluded", f"{text}: {event.note}" if event.note else text)
+    outcomes = []
+    for name in event.nodes:
+        key = settings.host_key(name)
+        host = table.hosts.get(key)
+        lifts = not wish and (host.exclusion if host else key in table.exclusions)
+        if key in settings.excluded_keys:
+            outcomes.append(Outcome(name, event.excluded, IN_FILE))
+        elif event.listed_only and not (table.find(name) or lifts):
+            outcomes.append(Outcome(name, False, UNKNOWN))
+        else:
+            _set_exclusion(table, key, wish)
+            table.outbox.log(reason, host.name if host else name, event.user)
+            outcomes.append(Outcome(name, True, reason))
+    table.outbox.add(Reply(event.ticket, outcomes))
+
+
+def _set_exclusion(table: HostTable, key: str, wish: Optional[Exclusion]) -> None:
+    if host := table.hosts.get(key):
+        table.update(host, exclusion=wish)
+        table.look_at(host)
+        if not wish:
+            _forgive(table, host)
+    elif wish:
+        table.exclusions[key] = wish
+    else:
+        table.exclusions.pop(key, None)
+
+
+def _forgive(table: HostTable, host: Host) -> None:
+    """`clues enable` says that whatever was wrong with the host has been seen to."""
+    for node in host.nodes:
+        if node.missing:
+            table.remove_node(node)
+    table.update(host, failures=0, off_failures=0, back_offs=0, retry_at=-inf, quarantine="")
+    table.update(host, hold=None, beat=host.beat._replace(heard=None, work=False))
+    if host.state in (State.FAILED, State.DOWN) and host.bmc.power is Power.ON:
+        stopping.believe_up(table, host)  # its BMC may have lied about a shutdown
+
+
+def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Reason]]) -> None:
+    """`cap_on` gives the cap that a boot of the host would break."""
+    word = "on" if event.on else "off"
+    reason = Reason("admin", f"`clues power{word}`{by(event.user)}")
+
+    def order(host: Host) -> Verdict:
+        if event.on:
+            is_awake = host.state in (State.ON, State.BOOTING) or isinstance(host.phase, Unclear)
+            refusal = _wrong_state(host) if is_awake else cap_on(host)
+        else:
+            refusal = _refuse_off(table, host)
+        if refusal:
+            return False, refusal
+        if table.controls.dry_run:
+            would = Reason("dry_run", f"dry run: would power {word}: {reason.text}")
+            table.outbox.log(would, host.name, event.user)
+            return False, would
+        table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user))
+        return True, Reason("accepted", f"powering {word}")
+
+    _answer_each(table, event.ticket, event.nodes, order)
+
+
+def _wrong_state(host: Host) -> Reason:
+    return Reason("wrong_state", f"it is {host.state.value}")
+
+
+def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
+    if not isinstance(host.phase, On):
+        return _wrong_state(host)
+    if host.busy:
+        return Reason("has_work", "it has a job")
+    unsafe = table.unsafe_reason(host)
+    return Reason("cannot_power_off", unsafe.text) if unsafe else None
+
+
+def drop_if_moot(table: HostTable, host: Host, order: Order) -> None:
+    if order.on:
+        if isinstance(host.phase, (On, Offline)):
+            table.update(host, order=None)
+    elif not isinstance(host.phase, Draining) and (host.busy or not isinstance(host.phase, On)):
+        table.update(host, order=None)
+        table.outbox.log(Reason("dropped", "not powered off: no longer idle"), host.name)
+
+
+def set_mode(table: HostTable, event: SetMode) -> None:
+    table.controls.set_mode(event.mode, event.user)
+    table.outbox.log(MODES[event.mode], user=event.user)
+    if event.mode is not Mode.PAUSED:
+        booting.close_breaker(table)
+    outcomes = [Outcome("", True, MODES[event.mode])]
+    if event.mode is Mode.ALL_ON:
+        left_off = ((host, _stays_off(host)) for host in table.hosts.values() if host.nodes)
+        outcomes += [Outcome(host.name, False, reason) for host, reason in left_off if reason]
+    table.outbox.add(Reply(event.ticket, outcomes))
+
+
+def _stays_off(host: Host) -> Optional[Reason]:
+    if host.state in (State.ON, State.BOOTING, State.DRAINING):
+        return None
+    if host.excluded or host.quarantine:
+        return blocks.host_block(host)
+    return host.reason if host.state in (State.OFFLINE, State.DOWN, State.UNKNOWN) else None
+
+
+def wake(table: HostTable, event: Wake) -> None:
+    manager = table.managers.get(event.manager)
+
+    def call(host: Host) -> Verdict:
+        if not any(n.manager is manager and n.manager.sleeping.picks_nodes for n in host.nodes):
+            return False, Reason("wrong_state", "its manager does not ask for sleeping nodes")
+        if table.controls.dry_run:
+            return False, Reason("dry_run", "dry run: nothing is booted")
+        take_call(table, host)
+        return True, CALL.reason
+
+    if manager:
+        manager.poke(table.clock.now)
+    _answer_each(table, event.ticket, event.nodes, call)
+
+
+def take_call(table: HostTable, host: Host) -> None:
+    """Obey a scheduler that has given the host to a job: a refusal would requeue that job."""
+    if isinstance(host.phase, On) and not any(node.report.wanted for node in host.nodes):
+        return
+    if isinstance(host.phase, (Failed, BmcLost)) and table.clock.now < host.retry_at:
+        table.look_again(host, host.retry_at)
+    elif not host.called:
+        table.update(host, order=CALL)

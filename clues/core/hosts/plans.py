@@ -1,0 +1,55 @@
+"""Carries a plan out on the real hosts, with a last look before each power command."""
+
+from clues.core.fleet.plan import Cause, Order, Plan
+from clues.core.hosts import booting, stopping
+from clues.core.hosts.advance import advance
+from clues.core.hosts.phases import Draining, PreparingBoot
+from clues.core.hosts.table import HostTable
+from clues.model.actions import Reason
+from clues.model.events import Switched
+
+_BOOT_AGAIN = Order(True, Cause.HUNG, Reason("cycle", "the second half of a power cycle"))
+
+
+def carry_out(table: HostTable, plan: Plan) -> None:
+    for hosts, cause, reason in plan.boots:
+        for host in table.select(hosts):
+            if isinstance(host.phase, Draining):
+                stopping.cancel(table, host, reason)
+            else:
+                table.update(host, requested_by=host.order.user if host.order else "")
+                booting.begin(table, host, cause, reason)
+    for hosts, cause, reason in plan.stops:
+        for host in table.select(hosts):
+            if cause is Cause.HUNG:
+                table.update(host, cycled=True, order=_BOOT_AGAIN)
+                table.setbacks += 1  # jobs can now count on it again
+            table.update(host, requested_by=host.order.user if host.order else "")
+            stopping.begin(table, host, cause, reason)
+    for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:
+        if host.nodes and isinstance(host.phase, PreparingBoot):
+            booting.last_look(table, host, host.phase, bool(plan.claimed >> host.number & 1))
+        elif host.nodes and isinstance(host.phase, Draining):
+            stopping.last_look(table, host, host.phase, bool(plan.claimed >> host.number & 1))
+    advance(table)
+
+
+def stand_down(table: HostTable) -> None:
+    """For a dry run: call off whatever has not yet reached its power command."""
+    for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:
+        if host.nodes and isinstance(host.phase, Draining):
+            stopping.cancel(table, host, Reason("dry_run", "a dry run has begun"))
+        elif host.nodes:
+            booting.call_off(table, host)
+    for order, hosts in table.view().orders.items():
+        if order.cause is Cause.ADMIN:
+            for host in table.select(hosts):
+                table.update(host, order=None)
+    advance(table)
+
+
+def command_ended(table: HostTable, event: Switched) -> None:
+    for host in filter(None, map(table.named.get, event.hosts)):
+        table.update(host, command_running=False)
+        (booting if event.on else stopping).command_ended(table, host, event)
+        table.look_at(host)

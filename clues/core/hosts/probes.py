@@ -1,0 +1,96 @@
+"""Power commands, and what BMCs and ready checks answer."""
+
+from typing import Any
+
+from clues.core.hosts import drains
+from clues.core.hosts.host import Bmc, Host, Node, ReadyCheck
+from clues.core.hosts.table import HostTable
+from clues.model.actions import CheckPower, CheckReady
+from clues.model.events import PowerRead, ReadyRead
+from clues.model.nodes import Power, State
+
+SLOW_CHECKS = 60.0  # between checks of a host that is not changing state
+
+
+def send_command(table: HostTable, host: Host, *action: Any) -> None:
+    """Whatever the BMC has said, or is about to say, is from before the command."""
+    table.outbox.batch(host.name, *action)
+    asking = host.bmc.asking
+    table.update(host, command_running=True, bmc=Bmc(asking=asking, stale=asking))
+
+
+def _pause(table: HostTable, host: Host) -> float:
+    """Between checks: short at first, and longer as a state lasts."""
+    quickest = min(1.0, host.nodes[0].manager.poll_interval)
+    return min(SLOW_CHECKS, max(quickest, (table.clock.now - host.since) / 10))
+
+
+def watch_power(table: HostTable, host: Host) -> None:
+    """Keep reading this host's power, where that can be done."""
+    if host.bmc.asking or host.command_running or host.bmc.power is Power.UNREADABLE:
+        return
+    if table.clock.now < host.bmc.ask_at:
+        table.look_again(host, host.bmc.ask_at)
+    else:
+        table.update(host, bmc=host.bmc._replace(asking=True))
+        table.outbox.batch(host.name, CheckPower)
+
+
+def follow_power(table: HostTable, host: Host) -> None:
+    """Watch it, and take the BMC's word for whether the host draws power."""
+    if host.bmc.power in (Power.ON, Power.OFF):
+        table.update(host, powered=host.bmc.power is Power.ON)
+    watch_power(table, host)
+
+
+def power_read(table: HostTable, event: PowerRead) -> None:
+    for host in filter(None, map(table.find, event.hosts)):
+        table.look_at(host)
+        if host.bmc.stale:
+            table.update(host, bmc=host.bmc._replace(asking=False, stale=False))
+            continue
+        offs = host.bmc.offs_after_on
+        if event.power is Power.ON:
+            offs = 0
+            note_power_back(table, host)
+        elif event.power is Power.OFF:
+            offs = None if offs is None else offs + 1
+            if host.state is not State.ON:
+                table.update(host, read_off=True)
+        ask_at = table.clock.now + _pause(table, host)
+        table.update(host, bmc=Bmc(event.power, event.error, offs, ask_at=ask_at))
+
+
+def note_power_back(table: HostTable, host: Host) -> None:
+    """Power that was read as off and is now on proves as much as a manager's "down"."""
+    for node in host.nodes:
+        restart = node.awaiting_restart
+        if host.read_off and restart and not restart.seen_down:
+            update_restart(table, node, seen_down=True)
+            if not restart.old_start:
+                drains.read_again(table, node)
+
+
+def update_restart(table: HostTable, node: Node, **changes: Any) -> None:
+    if node.awaiting_restart:
+        table.update(node, awaiting_restart=node.awaiting_restart._replace(**changes))
+
+
+def check_ready(table: HostTable, host: Host) -> bool:
+    """Run the site's ready check until it passes. Returns whether it has."""
+    if host.ready.passed or not host.group.rules.ready_check:
+        return True
+    if not host.ready.asking:
+        table.look_again(host, host.ready.ask_at)
+        if table.clock.now >= host.ready.ask_at:
+            table.update(host, ready=host.ready._replace(asking=True))
+            table.outbox.batch(host.name, CheckReady)
+    return False
+
+
+def ready_read(table: HostTable, event: ReadyRead) -> None:
+    if host := table.find(event.host):
+        passed = not event.error and any(node.surely_up for node in host.nodes)
+        pause = min(5 if host.state is State.BOOTING else SLOW_CHECKS, _pause(table, host))
+        table.update(host, ready=ReadyCheck(passed, event.error, ask_at=table.clock.now + pause))
+        table.look_at(host)

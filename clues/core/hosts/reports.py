@@ -1,0 +1,103 @@
+"""What reads of a manager, and heartbeats, change in what we know of hosts."""
+
+from clues.core.hosts import drains, records
+from clues.core.hosts.host import Heartbeat, Node, Restart
+from clues.core.hosts.phases import Draining, Stopping
+from clues.core.hosts.table import HostTable
+from clues.core.managers.state import ManagerState
+from clues.model.actions import Reason
+from clues.model.events import Beat, Reading
+from clues.model.nodes import NodeReport, Seen, State
+
+MISSING = "it is no longer listed (if it has left for good, `clues enable` forgets it)"
+STRANGERS_LOGGED = 1000
+
+
+def read_begun(table: HostTable, manager: ManagerState) -> None:
+    """A read that hangs must not hold up a boot, so those that wait for it get a timer."""
+    for node in table.awaiting_read[manager.name]:
+        if node.host.state in (State.BOOTING, State.ON):
+            table.look_again(node.host, manager.late_at)
+
+
+def read_ended(table: HostTable, manager: ManagerState) -> None:
+    while table.unjudged:
+        table.look_at(table.unjudged.popitem()[0])
+    waiting = table.awaiting_read[manager.name]
+    for node in list(waiting):
+        table.look_at(node.host)
+        if node.report_is_fresh:
+            del waiting[node]
+
+
+def take_reading(table: HostTable, manager: ManagerState, reading: Reading, first: bool) -> None:
+    nodes = table.nodes[manager.name]
+    for report in reading.nodes:
+        _take(table, manager, report)
+    missing = [name for name in reading.missing_nodes if name in nodes]
+    if first:
+        for host in table.hosts.values():
+            missing += records.unlisted_nodes(host, manager.name)
+    for name in missing:
+        _take(table, manager, NodeReport(name, Seen.UNKNOWN, problem=MISSING), missing=True)
+
+
+def _take(
+    table: HostTable, manager: ManagerState, report: NodeReport, missing: bool = False
+) -> None:
+    node = table.nodes[manager.name].get(report.name) or _add(table, manager, report)
+    if report.state is Seen.UNKNOWN:  # nothing else on a bad line is believed
+        problem = report.problem or "its state is unknown"
+        report = node.report._replace(state=Seen.UNKNOWN, problem=problem)
+    table.take_report(node, report, missing)
+
+
+def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
+    node = table.add_node(manager, report)
+    host, restart = node.host, None
+    stopping = isinstance(host.phase, Stopping)
+    was_off = not host.never_seen and (stopping or not host.powered)
+    unlisted = dict(host.unlisted)
+    if saved := unlisted.pop(records.node_key(manager.name, report.name), None):
+        table.update(host, unlisted=unlisted)
+        awaited, old_start, seen_down = saved
+        restart = Restart(old_start, seen_down) if awaited else None
+    elif was_off or node.down:
+        restart = Restart(report.started if was_off or report.drained else "", node.down)
+    if restart and restart.old_start and stopping:
+        in_time = table.clock.now < host.since + host.group.rules.poweroff_timeout
+        restart = restart._replace(start_unsure=in_time)
+    table.update(node, awaiting_restart=restart)
+    if isinstance(host.phase, Draining):
+        drains.read_again(table, node)
+    return node
+
+
+def drop_manager(table: HostTable, name: str) -> None:
+    for node in list(table.nodes[name].values()):
+        if node.drained_by_us:
+            text = f"{name} is no longer configured, and our drain still stands in it"
+            table.outbox.log(Reason("abandoned", text), node.host.name, warning=True)
+        table.remove_node(node)
+
+
+def take_heartbeat(table: HostTable, event: Beat) -> None:
+    host, now = table.find(event.node), table.clock.now
+    if host is None:
+        if event.node not in table.strangers and len(table.strangers) < STRANGERS_LOGGED:
+            table.strangers.add(event.node)
+            text = f"ignoring heartbeats from {event.node}, which no manager lists"
+            table.outbox.log(Reason("unknown_sender", text), warning=True)
+        return
+    rebooted = event.boot_id != host.beat.boot_id
+    # A node may come up with its clock behind, so a boot that we await starts the order afresh.
+    if event.sent < host.beat.sent and not (rebooted and host.state is State.BOOTING):
+        return
+    if rebooted or host.powered:
+        table.update(host, beat=Heartbeat(event.sent, event.boot_id, now, bool(event.jobs)))
+    else:  # it was sent before the power went
+        table.update(host, beat=host.beat._replace(sent=event.sent))
+    if rebooted:
+        for node in host.nodes:
+            node.manager.poke(now)
+    table.look_at(host)

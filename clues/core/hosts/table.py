@@ -1,0 +1,253 @@
+"""Owns every host. The rules of this package change them through `update`, and nothing else can."""
+
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from math import inf
+from typing import Any, Optional, Union
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.core.fleet.controls import Controls
+from clues.core.fleet.pools import Pools
+from clues.core.fleet.view import FleetView, NodeView
+from clues.core.hosts import blocks, records
+from clues.core.hosts.host import Exclusion, Host, Node
+from clues.core.hosts.index import HostIndex
+from clues.core.hosts.phases import MOVES, Phase, Unclear
+from clues.core.managers.state import ManagerState
+from clues.core.outbox import Outbox
+from clues.model.actions import Decision, HostRecord, Reason
+from clues.model.nodes import NodeReport, State
+
+Hosts = dict[Host, None]  # a set that keeps its order, so that a replay is exact
+_SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)
+
+
+class HostTable:
+    def __init__(
+        self,
+        controls: Controls,
+        managers: Mapping[str, ManagerState],
+        outbox: Outbox,
+        saved: Sequence[HostRecord],
+        values: Mapping[str, Any],
+    ) -> None:
+        self.controls, self.managers, self.outbox = controls, managers, outbox
+        self.clock, settings = controls.clock, controls.settings
+        self.hosts: dict[str, Host] = {}  # by `Settings.host_key`
+        self.nodes: defaultdict[str, dict[str, Node]] = defaultdict(dict)  # by manager and name
+        self.in_phase: defaultdict[type[Phase], Hosts] = defaultdict(dict)
+        self.awaiting_read: defaultdict[str, dict[Node, None]] = defaultdict(dict)  # by manager
+        self.changing: Hosts = {}  # their managers are about to show it, so they are read often
+        self.unjudged: Hosts = {}  # overdue while a manager cannot be read
+        self.last_booted: deque[Host] = deque(maxlen=256)  # the latest first
+        self.strangers: set[str] = set()  # unknown senders of heartbeats
+        self.setbacks = 0  # counts the moves that no plan asked for
+        # Of names that no manager lists. They hold if such a node appears.
+        self.exclusions = {key: Exclusion(*e) for key, e in values.get("unlisted", {}).items()}
+        self.pools = Pools(settings, values.get("boot_times", {}))
+        self._index = HostIndex()
+        self.named: dict[str, Host] = {}
+        self._by_number: list[Host] = []
+        self._to_advance: Hosts = {}
+        self._to_index: Hosts = {}
+        self._to_save: Hosts = {}
+        self._saved = {record.name: record for record in saved}
+        self._timers: list[tuple[float, int, Host]] = []
+        self._timer_of: dict[Host, float] = {}
+        self._serial = count()
+        for record in saved:
+            self._insert(records.restore(record, settings.group_of(record.name), self.clock.now))
+
+    def configure(self) -> None:
+        """Follow new settings."""
+        settings = self.controls.settings
+        self.pools = Pools(settings, self.pools.boot_times)
+        for key, host in self.hosts.items():
+            group, in_file = settings.group_of(host.name), key in settings.excluded_keys
+            self.update(host, group=group, in_excluded_file=in_file)
+            self.look_at(host)
+
+    # Finding
+
+    def find(self, name: str) -> Optional[Host]:
+        """The host of that name or node name, if some manager lists it."""
+        host = self.named.get(name) or self.hosts.get(self.controls.settings.host_key(name))
+        return host if host and host.nodes else None
+
+    def select(self, positions: NodeSet) -> list[Host]:
+        return [self._by_number[position] for position in bitsets.members(positions)]
+
+    def unsafe_reason(self, host: Host) -> Optional[Reason]:
+        own = [node.manager for node in host.nodes]
+        return blocks.unsafe_reason(self.controls, self.managers.values(), own)
+
+    # Changing
+
+    def update(self, target: Union[Host, Node], **changes: Any) -> None:
+        """The one way to change a host or a node. It is indexed and saved within the step."""
+        values = vars(target)
+        assert changes.keys() <= values.keys(), changes
+        host = target.host if isinstance(target, Node) else target
+        if "phase" in changes:
+            del self.in_phase[type(host.phase)][host]
+            self.in_phase[type(changes["phase"])][host] = None
+        values.update(changes)
+        if "group" in changes or "nodes" in changes:
+            self._join_pool(host)
+        self._to_index[host] = self._to_save[host] = None
+
+    def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
+        """Enter another state, and say why."""
+        before, after = host.state, phase.state
+        assert after.value in MOVES[before.value], (before, after)
+        shown = None if host.never_seen else before
+        self.outbox.batch(host.name, Decision, reason, shown, after, host.requested_by, warning)
+        self.update(host, phase=phase, since=self.clock.now, reason=reason)
+        if after not in _SWITCHING:
+            self.update(host, requested_by="")
+            self.setbacks += 1
+        for node in host.nodes:
+            self.update(node, tries=0, retry_at=-inf)
+        self.changing.pop(host, None)
+        self.look_at(host)
+
+    def note(self, host: Host, reason: Reason, warning: bool = False) -> None:
+        """Give a new reason for the same state."""
+        if reason != host.reason:
+            self.update(host, reason=reason)
+            self.outbox.log(reason, host.name, warning=warning)
+
+    def add_node(self, manager: ManagerState, report: NodeReport) -> Node:
+        settings, index = self.controls.settings, self._index.nodes[manager.name]
+        key = settings.host_key(report.name)
+        if key not in self.hosts:
+            name = settings.hosts.get(report.name.lower(), report.name)
+            self._insert(Host(name, settings.group_of(name), self.clock.now))
+            self.update(self.hosts[key], exclusion=self.exclusions.pop(key, None))
+        host = self.hosts[key]
+        position = host.number
+        if position < 0 or position in index.matcher.reports:
+            position = len(self._by_number)
+            self._by_number.append(host)
+        if host.number < 0:
+            self.update(host, number=position)
+        elif position != host.number:
+            index.second_nodes[position] = host.number
+        node = Node(manager, host, position, report, report.drained)
+        self.nodes[manager.name][report.name] = node
+        index.matcher.put(position, report)
+        self.update(host, nodes=(*host.nodes, node))
+        return node
+
+    def take_report(self, node: Node, report: NodeReport, missing: bool) -> None:
+        old = node.report
+        self.update(node, report=report, missing=missing)
+        self._index.nodes[node.manager.name].matcher.put(node.position, report)
+        same_size = (report.total_slots, report.total) == (old.total_slots, old.total)
+        if not same_size or report.attributes != old.attributes:
+            self._join_pool(node.host)
+        self.look_at(node.host)
+
+    def remove_node(self, node: Node) -> None:
+        host, manager = node.host, node.manager.name
+        del self.nodes[manager][node.report.name]
+        self.awaiting_read[manager].pop(node, None)
+        self._index.nodes[manager].matcher.put(node.position, None)
+        self._index.nodes[manager].put(node.position, None, None)
+        self.update(host, nodes=tuple(each for each in host.nodes if each is not node))
+        if not host.nodes:
+            self.update(host, phase=Unclear(never_seen=True))
+            self.changing.pop(host, None)
+        self.look_at(host)
+
+    def _insert(self, host: Host) -> None:
+        key = self.controls.settings.host_key(host.name)
+        self.hosts[key] = self.named[host.name] = host
+        self.in_phase[type(host.phase)][host] = None
+        self.update(host, in_excluded_file=key in self.controls.settings.excluded_keys)
+
+    def _join_pool(self, host: Host) -> None:
+        if host.nodes:
+            node = min(host.nodes, key=lambda node: node.manager.name)
+            self.pools.join(host.number, node.manager, host.group, node.report)
+        else:
+            self.pools.leave(host.number)
+
+    # When a host is looked at
+
+    def look_at(self, host: Host) -> None:
+        """Its facts have changed, so it is advanced in this step."""
+        self._to_advance[host] = None
+
+    def look_again(self, host: Host, time: float) -> None:
+        """Set a timer, unless that time has passed. Only the host's earliest timer is kept."""
+        if self.clock.now < time < self._timer_of.get(host, inf):
+            self._timer_of[host] = time
+            heapq.heappush(self._timers, (time, next(self._serial), host))
+
+    def next_timer(self) -> float:
+        timers = self._timers
+        while timers and timers[0][0] != self._timer_of.get(timers[0][2]):
+            heapq.heappop(timers)
+        return timers[0][0] if timers else inf
+
+    def due_hosts(self) -> Iterator[Host]:
+        """Each host that is to be looked at, and again for as long as it moves."""
+        while self.next_timer() <= self.clock.now:
+            host = heapq.heappop(self._timers)[2]
+            del self._timer_of[host]
+            self.look_at(host)
+        while self._to_advance:
+            hosts, self._to_advance = self._to_advance, {}
+            self._to_index.update(hosts)
+            yield from (host for host in hosts if host.nodes)
+
+    # What goes out
+
+    def reindex(self) -> None:
+        hosts, self._to_index = self._to_index, {}
+        for host in hosts:
+            if host.number >= 0:
+                self.look_again(host, self._index.reindex(host, self.clock.now))
+
+    def node_view(self, manager: str) -> NodeView:
+        return self._index.nodes[manager].view()
+
+    def view(self) -> FleetView:
+        self.reindex()
+        index, managers, unsafe = self._index, self.managers.values(), 0
+        if blocks.unsafe_reason(self.controls, managers, ()):
+            unsafe = -1
+        for manager in managers:
+            if manager.why_stale(self.clock.now):
+                nodes = self.node_view(manager.name)
+                unsafe |= nodes.hosts_of(nodes.matcher.listed())
+        return FleetView(
+            self.controls,
+            self.pools.layout(),
+            {name: self.node_view(name) for name in self.managers},
+            index.sets(),
+            idle_since=index.idle_since.sets,
+            orders=index.orders.sets,
+            cycles=index.cycles.sets,
+            retries=index.retries.sets,
+            unsafe=unsafe,
+            complete=all(m.read_at is not None or m.failing(self.clock.now) for m in managers),
+        )
+
+    def changed_records(self, check_all: bool) -> list[HostRecord]:
+        """Those that differ from when this was last asked."""
+        hosts, self._to_save = self.hosts.values() if check_all else self._to_save, {}
+        made = (records.record(host, self.clock.offset) for host in hosts)
+        changed = [record for record in made if record != self._saved.get(record.name)]
+        self._saved.update((record.name, record) for record in changed)
+        return changed
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "unlisted": {key: list(each) for key, each in self.exclusions.items()},
+            "boot_times": {pool: round(time, 1) for pool, time in self.pools.boot_times.items()},
+        }

@@ -1,0 +1,1 @@
+"""The resource managers: when each is read, how it treats sleeping nodes, and its queue."""

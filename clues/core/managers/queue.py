@@ -1,0 +1,162 @@
+"""One manager's jobs. Those that wait for nodes are grouped by shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf
+from typing import Optional
+
+from clues.model.jobs import Job, JobState, Shape
+
+QUEUED = JobState.QUEUED
+# A lapsed claim is tried again after this many stall times, doubling up to LONGEST_BACK_OFF.
+BACK_OFF = 10
+LONGEST_BACK_OFF = 80
+
+
+class JobGroup:
+    """Jobs of one shape, oldest first.
+
+    Jobs that left ready nodes unused are blocked by something that we cannot see. They become
+    *stalled* and claim nothing until `retry_at`. Then one may claim, and twice as many each time
+    that one starts.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.not_before = max((spec.not_before for _, spec in shape.parts), default=0.0)
+        self.reservation = any(spec.reservation for _, spec in shape.parts)
+        self.active: dict[str, Job] = {}
+        self.stalled: dict[str, Job] = {}
+        self.active_copies = self.stalled_copies = 0
+        self.allowance = 0
+        self.retry_at = inf
+        self.ready_since: Optional[float] = None  # since when `to_start` jobs have had ready nodes
+        self.to_start = 0
+        self.booting: dict[str, float] = {}  # jobs that wait for a boot, and since when
+
+    @property
+    def first(self) -> Job:
+        return next(iter((self.active or self.stalled).values()))
+
+    @property
+    def claiming(self) -> int:
+        return self.active_copies + min(self.stalled_copies, self.allowance)
+
+    def jobs(self) -> Iterator[Job]:
+        yield from self.active.values()
+        yield from self.stalled.values()
+
+    def put(self, job: Job, stalled: bool) -> None:
+        jobs = self.stalled if stalled else self.active
+        old = jobs.get(job.id)
+        jobs[job.id] = job
+        self._count(stalled, job.facts.copies - (old.facts.copies if old else 0))
+
+    def remove(self, job_id: str) -> None:
+        stalled = job_id in self.stalled
+        self._count(stalled, -(self.stalled if stalled else self.active).pop(job_id).facts.copies)
+
+    def _count(self, stalled: bool, change: int) -> None:
+        if stalled:
+            self.stalled_copies += change
+            if change < 0:
+                self.allowance *= 2
+            self.allowance = min(self.stalled_copies, self.allowance)
+        else:
+            self.active_copies += change
+        if change < 0:
+            self.to_start += change
+            if self.to_start <= 0:
+                self.ready_since = None
+
+    def back_off(self, now: float, stall_time: float, stall_count: int) -> None:
+        self.allowance, self.ready_since = 0, None
+        self.retry_at = now + stall_time * min(
+            LONGEST_BACK_OFF, BACK_OFF << min(8, stall_count - 1)
+        )
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.jobs: dict[str, Job] = {}
+        self.groups: dict[Shape, JobGroup] = {}
+        self.queued = 0
+        self.stall_count: dict[str, int] = {}  # how often nodes were held for a job in vain
+        self.boot_wait: dict[str, float] = {}  # seconds that a job has waited for boots so far
+        self._booting_since: dict[str, float] = {}
+        self.changed = False
+
+    def group_of(self, job_id: str) -> Optional[JobGroup]:
+        job = self.jobs.get(job_id)
+        return self.groups[job.shape] if job and job.state is QUEUED else None
+
+    def update(self, job_id: str, job: Optional[Job], now: float, stall_time: float) -> float:
+        """Record a change. If the job has stopped waiting, return what boots cost it."""
+        group = self.group_of(job_id)
+        state = job.state if job else None
+        if group and not (job and state is QUEUED and job.shape == group.shape):
+            self._leave(group, job_id, now)
+            group = None
+            if state is JobState.LIMITED and job_id in self.boot_wait:
+                # The limit will be hidden again once the nodes that were booted for it are off.
+                self.stall_count[job_id] = self.stall_count.get(job_id, 0) + 1
+        if state is JobState.BOOTING:
+            self._booting_since.setdefault(job_id, now)
+        elif job_id in self._booting_since:
+            self._add_wait(job_id, now - self._booting_since.pop(job_id))
+        if job:
+            self.jobs[job_id] = job
+            if state is QUEUED:
+                self._join(group, job, now, stall_time)
+            if state is not JobState.RUNNING:
+                return 0
+        else:
+            self.jobs.pop(job_id, None)
+        self.stall_count.pop(job_id, None)
+        return self.boot_wait.pop(job_id, 0)
+
+    def _join(self, group: Optional[JobGroup], job: Job, now: float, stall_time: float) -> None:
+        stall_count = self.stall_count.get(job.id, 0)
+        if group is None:
+            group = self.groups.get(job.shape)
+            if group is None:
+                group = self.groups[job.shape] = JobGroup(job.shape)
+            self.queued += 1
+            if stall_count and not group.stalled:
+                group.back_off(now, stall_time, stall_count)
+        group.put(job, stalled=stall_count > 0)
+        self.changed = True
+
+    def _leave(self, group: JobGroup, job_id: str, now: float) -> None:
+        group.remove(job_id)
+        if job_id in group.booting:
+            self._add_wait(job_id, now - group.booting.pop(job_id))
+        if not (group.active or group.stalled):
+            del self.groups[group.shape]
+        self.queued -= 1
+        self.changed = True
+
+    def _add_wait(self, job_id: str, seconds: float) -> None:
+        self.boot_wait[job_id] = self.boot_wait.get(job_id, 0) + seconds
+
+    def waits_for_boots(self, group: JobGroup, ready: int, jobs: int, now: float) -> None:
+        """Of the first `jobs` jobs of a group, all but the first `ready` wait for boots."""
+        before, group.booting = group.booting, {}
+        for job in group.jobs():
+            if jobs <= max(0, ready):
+                break
+            ready, jobs = ready - job.facts.copies, jobs - job.facts.copies
+            if ready < 0:
+                group.booting[job.id] = before.pop(job.id, now)
+        for job_id, since in before.items():
+            self._add_wait(job_id, now - since)
+
+    def stall(self, group: JobGroup, now: float, stall_time: float) -> None:
+        """Let the claims of a whole group lapse."""
+        group.stalled.update(group.active)
+        group.stalled_copies += group.active_copies
+        group.active, group.active_copies = {}, 0
+        for job_id in group.stalled:
+            self.stall_count[job_id] = self.stall_count.get(job_id, 0) + 1
+        group.back_off(now, stall_time, self.stall_count[group.first.id])

@@ -1,0 +1,421 @@
+"""Fitting jobs onto nodes.
+
+Nodes that are alike in everything that matters form a *class*, and jobs of one shape are placed
+together, so the work depends on how many kinds of node and job there are, not on how many of
+each. This is a forecast of what the scheduler could do. It starts no job.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.core.placement.budget import Budget
+from clues.core.placement.parts import Choices, Parts, divisible, simplest
+from clues.model.jobs import Part, Shape, Spec
+from clues.model.nodes import SLACK, Amounts
+
+_ANY = 1 << 60
+# Jobs that must be placed one at a time: so many parts of one shape, and the rest once those start.
+MOST_TRIALS = 1000
+# A job that fits in the gaps on busy nodes takes the best of so many kinds of gap, not of all.
+ENOUGH_GAPS = 16
+_MISFITS_KEPT = 64
+
+
+class Tier(IntEnum):
+    """Jobs are placed on lower tiers first."""
+
+    READY = 0
+    RETURNING = 1  # up, behind a drain of ours that can be lifted
+    BOOTING = 2  # or already chosen for an earlier job
+    OFF = 3
+    RESTING = 4  # must finish its shutdown, or its least time off, before it boots
+    SUSPECT = 5  # its last boot failed
+
+
+class Resources(NamedTuple):
+    """What is left on one node."""
+
+    slots: float
+    amounts: Amounts
+
+
+class NodeClass(NamedTuple):
+    tier: Tier
+    resources: Resources
+    empty: bool  # no job runs or has been placed on it
+    group: str = ""  # the group whose caps its use would count against; none if it already does
+    watts: float = 0  # these two matter only in choosing what to boot
+    cycles: int = 0
+
+
+NodeClasses = Mapping[NodeClass, NodeSet]
+
+
+class Placed(NamedTuple):
+    nodes: NodeSet = 0
+    jobs: int = 0  # how many of the jobs fit in full
+    ready: int = 0  # how many of those could start at once
+
+    def plus(self, more: Placed) -> Placed:
+        return Placed(self.nodes | more.nodes, self.jobs + more.jobs, self.ready + more.ready)
+
+
+def fits(resources: Resources, spec: Spec) -> int:
+    """How many vnodes a node with this much left can take."""
+    slots, amounts = resources
+    count = (slots + (SLACK if spec.slots > 2 * SLACK else spec.slots / 2)) / spec.slots
+    if count < 1:
+        return 0
+    if spec.needs or spec.node_needs:
+        left = dict(amounts)
+        for name, need in spec.node_needs:
+            left[name] = left.get(name, 0) - need
+            if left[name] < -SLACK:
+                return 0
+        for name, need in spec.needs:  # without `min`, this innermost loop is twice as quick
+            has = left.get(name, 0) + (SLACK if need > 2 * SLACK else need / 2)
+            if has < count * need:
+                count = has / need if has > 0 else 0
+    return int(count)
+
+
+def _after(resources: Resources, spec: Spec, vnodes: int) -> Resources:
+    amounts = resources.amounts
+    if spec.needs or spec.node_needs:
+        each, once = dict(spec.needs), dict(spec.node_needs)
+        amounts = tuple(
+            (name, left - vnodes * each.get(name, 0) - once.get(name, 0)) for name, left in amounts
+        )
+    return Resources(resources.slots - vnodes * spec.slots, amounts)
+
+
+class FreeCapacity:
+    """A scratch copy of a cluster's capacity, used up as jobs are placed."""
+
+    def __init__(self, classes: NodeClasses, budget: Budget) -> None:
+        self.classes = dict(classes)
+        self.budget = budget
+        # Vnodes that found no room, each with the nodes that it did not try. It only shrinks.
+        self._misfits: list[tuple[Spec, NodeSet]] = []
+
+    def copy(self) -> FreeCapacity:
+        return FreeCapacity(self.classes, self.budget.copy())
+
+    def _become(self, other: FreeCapacity) -> None:
+        self.classes = other.classes
+        self.budget.left = other.budget.left
+
+    def empty_nodes(self) -> NodeSet:
+        return sum(nodes for kind, nodes in self.classes.items() if kind.empty)
+
+    def empty_part(self) -> FreeCapacity:
+        """Only the empty nodes that the caps allow."""
+        classes = self.classes.items()
+        affords = self.budget.affords
+        return FreeCapacity(
+            {kind: n for kind, n in classes if kind.empty and affords(kind.group, 1)}, self.budget
+        )
+
+    def suits(self, shape: Shape, choices: Choices) -> bool:
+        """Whether any one vnode of the job fits."""
+        return any(
+            nodes & allowed and fits(kind.resources, spec)
+            for (_, spec), allowed in zip(shape.parts, choices.parts)
+            for kind, nodes in self.classes.items()
+        )
+
+    def could_run(self, shape: Shape, choices: Choices) -> bool:
+        """Whether one such job fits. Nothing is used up."""
+        return shape.whole_cluster or self.copy().place(shape, 1, choices).jobs > 0
+
+    def take_all(self, within: NodeSet) -> Placed:
+        """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
+        taken = 0
+        for kind, nodes in sorted(
+            self.classes.items(), key=lambda each: (each[0].tier, each[0].watts)
+        ):
+            count = self.budget.affords(kind.group, bitsets.size(nodes & within))
+            if count:
+                chosen = bitsets.first(nodes & within, count)
+                self._move(kind, chosen, count, kind.resources, kind.empty)
+                taken |= chosen
+        return Placed(taken, 1, 0)
+
+    def place(self, shape: Shape, copies: int, choices: Choices, within: NodeSet = -1) -> Placed:
+        """Place as many of the jobs as fit in full."""
+        parts = simplest(shape, choices)
+        if not parts:
+            return Placed(0, copies, 0)
+        (vnodes, spec), allowed = parts[0]
+        if self._misfits and self._is_misfit(spec, allowed & within):
+            return Placed()
+        if len(choices.zones) != 1:
+            with self._only_for(parts, within):
+                return self._fill_zones(parts, copies, choices.zones)
+        within &= choices.zones[0]
+        placed = self._fill(parts, copies, within)
+        plain = len(parts) == vnodes == 1 and not spec.exclusive
+        if placed.jobs < copies and plain and len(self._misfits) < _MISFITS_KEPT:
+            self._misfits.append((spec, ~(allowed & within)))
+        return placed
+
+    def _is_misfit(self, spec: Spec, allowed: NodeSet) -> bool:
+        """Whether a vnode that needs no more than this one has failed on these nodes."""
+        size = Resources(spec.slots, spec.needs)
+        return any(not allowed & untried and fits(size, less) for less, untried in self._misfits)
+
+    def hold(self, shape: Shape, choices: Choices, within: NodeSet = -1) -> NodeSet:
+        """The empty nodes that a job which does not fit yet could use. They are used up."""
+        parts = simplest(shape, choices)
+        with self._only_for(parts, self.empty_nodes() & within):
+            usable = sum(self.classes.values())
+            zones = (zone for zone in choices.zones if zone & usable)
+            trials = (self._attempt(parts, 1, zone, partly=True) for zone in zones)
+            trial = min(trials, key=_Trial.rank, default=None)
+            if trial:
+                self._become(trial.capacity)
+        return trial.nodes if trial else 0
+
+    @contextmanager
+    def _only_for(self, parts: Parts, within: NodeSet) -> Iterator[None]:
+        """Set aside the classes of no use to a job, so that they are looked at only once."""
+        allowed = 0
+        for _, nodes in parts:
+            allowed |= nodes & within
+        specs = [part.spec for part, _ in parts]
+        least = specs[0] if len(specs) == 1 else Spec(min((s.slots for s in specs), default=1))
+        too_few = least.slots - SLACK
+        useful = {
+            kind: nodes
+            for kind, members in self.classes.items()
+            if kind.resources.slots >= too_few
+            and (kind.empty or not least.exclusive)
+            and (nodes := members & allowed)
+            and fits(kind.resources, least)
+            and (not kind.group or self.budget.affords(kind.group, 1))
+        }
+        whole, self.classes = self.classes, useful.copy()
+        yield
+        left, self.classes = self.classes, whole
+        if left != useful:
+            for kind, nodes in useful.items():
+                self._remove(kind, nodes)
+            for kind, nodes in left.items():
+                whole[kind] = whole.get(kind, 0) | nodes
+
+    def _fill_zones(self, parts: Parts, copies: int, zones: Sequence[NodeSet]) -> Placed:
+        """Use what is ready in every zone before booting in any."""
+        placed = Placed()
+        fewest = max(part.vnodes if part.spec.scatter else 1 for part, _ in parts)
+        for tier in sorted({kind.tier for kind in self.classes}):
+            reach = sum(nodes for kind, nodes in self.classes.items() if kind.tier <= tier)
+            near = [nodes for zone in zones if bitsets.size(nodes := zone & reach) >= fewest]
+            if tier > Tier.READY:
+                near.sort(key=lambda zone: self._attempt(parts, 1, zone).rank())
+            for zone in near:
+                placed = placed.plus(self._fill(parts, copies - placed.jobs, zone))
+                if placed.jobs == copies:
+                    return placed
+        return placed
+
+    def _fill(self, parts: Parts, copies: int, zone: NodeSet) -> Placed:
+        if copies * len(parts) <= 1:
+            return self._place_batch(parts, copies, zone)
+        with self._only_for(parts, zone):
+            if divisible(parts):
+                return self._place_batch(parts, self._most_jobs(parts[0][0], copies), zone)
+            placed = Placed()
+            for _ in range(min(copies, max(1, MOST_TRIALS // len(parts)))):
+                one = self._place_batch(parts, 1, zone)
+                if not one.jobs:
+                    break
+                placed = placed.plus(one)
+            return placed
+
+    def _most_jobs(self, part: Part, copies: int) -> int:
+        """A bound by arithmetic, which saves trials that would fail."""
+        vnodes, spec = part
+        if vnodes == 1:
+            return copies
+        nodes_by_fit: Counter[int] = Counter()
+        for kind, nodes in self.classes.items():
+            nodes_by_fit[1 if spec.exclusive else fits(kind.resources, spec)] += bitsets.size(nodes)
+        low, high = 0, copies if nodes_by_fit else 0
+        while low < high:
+            jobs = (low + high + 1) // 2
+            each = jobs if spec.scatter else _ANY
+            room = sum(min(fit, each) * count for fit, count in nodes_by_fit.items())
+            low, high = (jobs, high) if room >= jobs * vnodes else (low, jobs - 1)
+        return low
+
+    def _place_batch(self, parts: Parts, batch: int, zone: NodeSet) -> Placed:
+        while batch and self.classes:
+            trial = self._attempt(parts, batch, zone)
+            if trial.jobs and not (trial.missing and trial.jobs * trial.job_size < trial.placed):
+                self._become(trial.capacity)
+                # Vnodes that must be apart do not add up to a job by sharing the ready nodes.
+                apart = trial.job_size > 1 and parts[0][0].spec.scatter
+                ready = 0 if apart and trial.worst else trial.ready // trial.job_size
+                return Placed(trial.nodes, trial.jobs, ready)
+            batch = trial.jobs  # the last job got only some of its vnodes: try without it
+        return Placed()
+
+    def _attempt(self, parts: Parts, batch: int, zone: NodeSet, partly: bool = False) -> _Trial:
+        trial = _Trial(self.copy(), parts, batch, zone, roomiest=False, partly=partly)
+        # Only a limit on nodes or watts can make the frugal choice fail where another works.
+        limited = (
+            trial.capacity.budget != self.budget or len(parts) > 1 or parts[0][0].spec.max_nodes
+        )
+        if trial.missing and trial.placed and limited and not partly:
+            other = _Trial(self.copy(), parts, batch, zone, roomiest=True, partly=False)
+            return min(trial, other, key=_Trial.rank)
+        return trial
+
+    def _remove(self, kind: NodeClass, nodes: NodeSet) -> None:
+        rest = self.classes.pop(kind) ^ nodes
+        if rest:
+            self.classes[kind] = rest
+
+    def _move(
+        self, kind: NodeClass, nodes: NodeSet, count: int, resources: Resources, empty: bool = False
+    ) -> None:
+        if kind.group:
+            self.budget.spend(kind.group, count)
+        self._remove(kind, nodes)
+        if resources.slots > SLACK / 2:
+            tier = Tier.BOOTING if kind.tier in (Tier.OFF, Tier.RESTING) else kind.tier
+            used = NodeClass(tier, resources, empty)
+            self.classes[used] = self.classes.get(used, 0) | nodes
+
+
+class _Trial:
+    """One attempt to place `batch` jobs on a copy of the capacity."""
+
+    def __init__(
+        self,
+        capacity: FreeCapacity,
+        parts: Parts,
+        batch: int,
+        zone: NodeSet,
+        roomiest: bool,
+        partly: bool,
+    ) -> None:
+        self.capacity = capacity
+        self.nodes: NodeSet = 0
+        self.placed = self.ready = 0  # vnodes
+        self.worst, self.watts = Tier.READY, 0.0
+        self._roomiest, self._partly = roomiest, partly
+        scatter = any(part.spec.scatter for part, _ in parts)
+        empty = capacity.empty_nodes() if any(part.spec.exclusive for part, _ in parts) else -1
+        owned = 0
+        for (vnodes, spec), allowed in parts:
+            allowed &= zone & (empty if spec.exclusive else -1) & (~self.nodes if scatter else -1)
+            each = 1 if spec.exclusive else batch
+            alone = scatter or (spec.exclusive and vnodes == 1)
+            taken = self._fill_part(
+                spec, vnodes * batch, allowed, each if alone else _ANY, batch == 1
+            )
+            if spec.exclusive:
+                owned |= taken
+        if owned:
+            capacity.classes = {
+                kind: rest for kind, nodes in capacity.classes.items() if (rest := nodes & ~owned)
+            }
+        self.job_size = sum(part.vnodes for part, _ in parts)
+        self.missing = self.job_size * batch - self.placed
+        self.jobs = self.placed // self.job_size
+        if self.missing and scatter and self.job_size > 1:
+            # A node may have been counted for more jobs than were placed, so this is a bound.
+            if self.placed:
+                self.placed += 1
+            self.jobs = min(self.jobs, batch - 1)
+
+    def rank(self) -> tuple[float, ...]:
+        return self.missing, self.worst, self.watts
+
+    def _fill_part(
+        self, spec: Spec, vnodes: int, allowed: NodeSet, most_each: int, single: bool
+    ) -> NodeSet:
+        """Fill the best nodes first, and return those used."""
+        to_spread = min(spec.min_nodes, vnodes) if single else 0
+        nodes_left = (single and spec.max_nodes) or _ANY
+        offers = self._offers(spec, vnodes, allowed, most_each, nodes_left)
+        largest = max((fit for _, _, fit in offers), default=0)
+        if self._partly and nodes_left < _ANY:
+            largest = max(largest, vnodes)  # the nodes that are busy now may be larger
+        taken, sorted_for = 0, 0
+        while vnodes and offers and nodes_left:
+            wanted = min(largest, vnodes - max(0, to_spread - 1))
+            if wanted != sorted_for:
+                offers.sort(key=lambda offer: self._cost(offer[0], min(offer[2], wanted)))
+                offers.reverse()
+                sorted_for = wanted
+            kind, nodes, fit = offers.pop()
+            each = min(fit, wanted)
+            available = bitsets.size(nodes)
+            count = min(available, vnodes // each, nodes_left)
+            if each > 1 and to_spread > 1:  # leave a vnode for each node that is still owed
+                count = min(count, (vnodes - to_spread) // (each - 1))
+            if fit < largest and not self._roomiest:  # leave no more than the rest can take
+                count = min(count, (nodes_left * largest - vnodes) // (largest - fit))
+            if kind.group:
+                count = self.capacity.budget.affords(kind.group, count)
+            if count <= 0:
+                continue
+            chosen = nodes if count == available else bitsets.first(nodes, count)
+            self.capacity._move(kind, chosen, count, _after(kind.resources, spec, each))
+            if chosen != nodes:
+                offers.append((kind, nodes ^ chosen, fit))
+            taken |= chosen
+            vnodes -= count * each
+            to_spread -= count
+            nodes_left -= count
+            self.placed += count * each
+            if kind.tier is Tier.READY:
+                self.ready += count * each
+            self.worst, self.watts = max(self.worst, kind.tier), self.watts + count * kind.watts
+        self.nodes |= taken
+        return taken
+
+    def _offers(
+        self, spec: Spec, vnodes: int, allowed: NodeSet, most_each: int, most_nodes: int
+    ) -> list[tuple[NodeClass, NodeSet, int]]:
+        """Nodes, and how many vnodes each can take."""
+        offers = []
+        gaps_wanted, too_few = max(ENOUGH_GAPS, vnodes), spec.slots - SLACK
+        for kind, members in self.capacity.classes.items():
+            resources = kind.resources
+            if (
+                resources.slots >= too_few
+                and (nodes := members & allowed)
+                and (fit := fits(resources, spec))
+            ):
+                offers.append((kind, nodes, fit if fit < most_each else most_each))
+                if not (kind.tier or kind.empty) and fit * most_nodes >= vnodes:
+                    gaps_wanted -= 1
+                    if not gaps_wanted:
+                        break
+        return offers
+
+    def _cost(self, kind: NodeClass, vnodes: int) -> tuple[object, ...]:
+        """Pack onto used nodes; boot the least watts per vnode; keep big and rare nodes back."""
+        slots, amounts = kind.resources
+        frugal = (
+            kind.tier,
+            kind.empty,
+            kind.watts / vnodes,
+            len(amounts),
+            slots,
+            amounts,
+            kind.cycles,
+        )
+        if self._roomiest:
+            return bool(kind.group), -vnodes, *frugal, kind.group
+        return *frugal, kind.group

@@ -1,0 +1,186 @@
+"""From a view of the fleet and the demand on it, to boots and stops."""
+
+from collections.abc import Iterable
+from math import inf
+
+from clues.base.bitsets import NodeSet, size, union
+from clues.core.fleet.plan import Boot, Cause, Order, Plan, Stop
+from clues.core.fleet.view import FleetView
+from clues.core.planning import limits
+from clues.core.planning.demand import Demand
+from clues.core.planning.limits import CapUsage, Limit
+from clues.core.policy.interface import SpareTarget
+from clues.model.actions import Reason
+from clues.model.settings import Group, Mode
+
+ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
+RETRY = Reason("retry", "trying again after a failed boot")
+PROBE = Reason("probe", "testing whether boots work again")
+
+
+def decide(view: FleetView, demand: Demand, now: float) -> Plan:
+    """This changes nothing, so the same arguments always give the same plan."""
+    draft = _Draft(view, demand, now)
+    if view.complete:
+        draft.choose_boots()
+    draft.choose_stops()
+    return Plan(draft.boots, draft.stops, demand.claimed, draft.again_at)
+
+
+class _Draft:
+    """A plan in the making. Its `view` shows the fleet as the choices so far will leave it."""
+
+    def __init__(self, view: FleetView, demand: Demand, now: float) -> None:
+        self.view, self.demand, self.now = view, demand, now
+        self.boots: list[Boot] = []
+        self.stops: list[Stop] = []
+        self.again_at = inf
+        self._begun: NodeSet = 0  # boots that nobody ordered
+        self._blocked: NodeSet = 0  # by a limit on boots that has been reached
+
+    def choose_boots(self) -> None:
+        """Those ordered, then those claimed or due for a retry, then spares."""
+        view, demand, controls = self.view, self.demand, self.view.controls
+        for order, hosts in self._orders(on=True):
+            self._boot(hosts, inf, order.cause, order.reason)
+        for claim in demand.claims:
+            waiting = demand.claimed & self.view.hosts.bootable & ~self._blocked
+            if not waiting:
+                break
+            if claim.hosts & waiting:
+                self._boot(claim.hosts & waiting, inf, Cause.JOB, claim.reason)
+        for _, hosts in sorted(view.retries.items()):
+            reason = PROBE if controls.breaker_open else RETRY
+            self._boot(hosts & self.view.hosts.bootable, inf, Cause.RETRY, reason)
+        if controls.breaker_open and not self.view.hosts.booting:
+            # The nodes that failed may be the only broken ones, so any other is tried too.
+            self._add_spares(-1, 1, PROBE)
+        if controls.mode is Mode.ALL_ON:
+            self._add_spares(-1, size(self._free() & self.view.hosts.off), ALL_ON)
+        for target in demand.targets:
+            have = self.view.hosts.on | self.view.hosts.booting
+            short = target.boot - size(have & limits.counted(self.view, demand.claimed, target))
+            if short > 0:
+                self._add_spares(target.hosts & view.layout.have_slots, short, target.reason)
+        if self._begun:
+            self._round_up()
+
+    def _add_spares(self, among: NodeSet, count: int, reason: Reason) -> None:
+        """Call off shutdowns first, since that is quicker and costs no power cycle."""
+        cancellable = self.view.hosts.cancellable & among & ~self.demand.claimed
+        for group, members in self.view.layout.groups:
+            if cancellable & members:
+                caps = limits.caps(self.view, self.demand.claimed, group, CapUsage.RECLAIMABLE)
+                if kept := limits.choose([cancellable & members], count, list(caps)):
+                    self.boots.append(Boot(kept, Cause.SPARE, reason))
+                    self._assume(kept, into=("on",), out_of=("draining", "cancellable"))
+                    count -= size(kept)
+        self._boot_cheapest(among, count, reason)
+
+    def _boot_cheapest(self, among: NodeSet, count: int, reason: Reason) -> None:
+        """Least watts first, then fewest power cycles."""
+        off, groups = self._free() & self.view.hosts.off & among, self.view.layout.groups
+        for watts in sorted({group.watts.busy_watts for group, _ in groups}):
+            alike = off & union(hosts for each, hosts in groups if each.watts.busy_watts == watts)
+            for _, hosts in sorted(self.view.cycles.items()):
+                if count > 0 and hosts & alike:
+                    count -= size(self._boot(hosts & alike, count, Cause.SPARE, reason))
+
+    def _round_up(self) -> None:
+        """Boot in whole blocks, with hosts like those already chosen if there are any."""
+        layout = self.view.layout
+        for scope in layout.scopes:
+            if block := scope.limits.boot_block:
+                reason = Reason("block", f"boots are rounded up to boot_block = {block}")
+                alike = union(pool.hosts for pool in layout.pools if pool.hosts & self._begun)
+                for among in (alike, layout.have_slots):
+                    short = -size(self._begun & scope.hosts) % block
+                    self._boot_cheapest(among & scope.hosts, short, reason)
+
+    def _boot(self, hosts: NodeSet, most: float, cause: Cause, reason: Reason) -> NodeSet:
+        """Boot as many of these as the limits allow, and return them."""
+        booted = 0
+        for group, members in self.view.layout.groups:
+            candidates = hosts & members & ~self._blocked
+            if not candidates:
+                continue
+            found = list(limits.on_boots(self.view, self.demand.claimed, group, self.now))
+            if chosen := limits.choose([candidates], most - size(booted), found):
+                self.boots.append(Boot(chosen, cause, reason))
+                self._assume(chosen, into=("booting", "powered"), out_of=("off", "bootable"))
+                self._begun |= chosen & ~self.view.hosts.ordered_on
+                booted |= chosen
+            for limit in found:
+                if limit.room - size(chosen & limit.hosts) < 1:
+                    self._blocked |= limit.hosts
+                    if limit.until > self.now:
+                        self.again_at = min(self.again_at, limit.until)
+        return booted
+
+    def choose_stops(self) -> None:
+        """Those ordered, then those in the way of a cap, then those idle for long enough."""
+        view = self.view
+        for order, hosts in self._orders(on=False):
+            for group, members in view.layout.groups:
+                found = limits.on_stops(self.view, group)
+                self._stop([hosts & members & ~view.unsafe], inf, found, order.cause, order.reason)
+        # The hungriest go first, so that the spares are the cheapest.
+        for target in sorted(self.demand.pools, key=lambda each: -each.pool.group.watts.idle_watts):
+            idle = target.pool.hosts & self.view.hosts.on & self._free() & view.layout.have_slots
+            if idle and not view.controls.global_block(target.pool.group):
+                stoppable = idle & ~(view.hosts.held | view.unsafe)
+                if view.layout.capped:
+                    self._make_way(stoppable, target.pool.group)
+                if size(idle) > target.keep:
+                    self._stop_idle(stoppable & self.view.hosts.on, target)
+
+    def _make_way(self, stoppable: NodeSet, group: Group) -> None:
+        """Under a cap, an idle host gives way at once to one that a job needs."""
+        while True:
+            caps = limits.caps(self.view, self.demand.claimed, group, CapUsage.RECLAIMABLE)
+            exceeded = next((cap for cap in caps if cap.room < 0), None)
+            if exceeded is None:
+                return
+            stoppable &= self.view.hosts.on
+            idle = [hosts & stoppable for _, hosts in sorted(self.view.idle_since.items())]
+            reason = Reason("cap", f"idle, and {exceeded.reason.text}")
+            if not self._stop(
+                idle, -exceeded.room, limits.on_stops(self.view, group), Cause.CAP, reason
+            ):
+                return
+
+    def _stop_idle(self, stoppable: NodeSet, target: SpareTarget) -> None:
+        due = []  # longest idle first
+        for since, hosts in sorted(self.view.idle_since.items()):
+            if hosts & stoppable:
+                if since + target.idle_time > self.now:
+                    self.again_at = min(self.again_at, since + target.idle_time)
+                    break
+                due.append(hosts & stoppable)
+        if due:
+            found = limits.on_idle_stops(self.view, self.demand, target.pool.group)
+            self._stop(due, inf, found, Cause.IDLE, target.stop_reason)
+
+    def _stop(
+        self, sets: list[NodeSet], most: float, found: Iterable[Limit], cause: Cause, reason: Reason
+    ) -> NodeSet:
+        if chosen := limits.choose(sets, most, list(found)):
+            self.stops.append(Stop(chosen, cause, reason))
+            self._assume(chosen, into=("draining",), out_of=("on",))
+        return chosen
+
+    def _orders(self, on: bool) -> list[tuple[Order, NodeSet]]:
+        """The scheduler's calls come first, as the others have to make room for them."""
+        if not self.view.orders:
+            return []
+        orders = [(order, hosts) for order, hosts in self.view.orders.items() if order.on == on]
+        return sorted(orders, key=lambda each: (each[0].cause is not Cause.CALLED, each[0].reason))
+
+    def _free(self) -> NodeSet:
+        return self.view.hosts.free(self.demand.claimed)
+
+    def _assume(self, hosts: NodeSet, into: Iterable[str], out_of: Iterable[str]) -> None:
+        sets = self.view.hosts
+        changes = {name: getattr(sets, name) | hosts for name in into}
+        changes.update((name, getattr(sets, name) & ~hosts) for name in out_of)
+        self.view = self.view._replace(hosts=sets._replace(**changes))

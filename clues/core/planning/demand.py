@@ -1,0 +1,43 @@
+"""What is wanted of the fleet in one step: the hosts that jobs claim, and those to keep on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Optional
+
+from clues.base.bitsets import NodeSet
+from clues.core.managers.queue import JobGroup
+from clues.core.placement.capacity import Placed
+from clues.core.policy.interface import SpareTarget
+from clues.model.actions import Reason
+
+
+class Claim(NamedTuple):
+    hosts: NodeSet
+    placed: Placed
+    group: Optional[JobGroup]  # announced jobs have none
+
+    @property
+    def reason(self) -> Reason:
+        if self.group is None:
+            return Reason("request", "an announced job needs it")
+        others = min(self.placed.jobs, len(self.group.active) + len(self.group.stalled)) - 1
+        kind = "reservation" if self.group.reservation else "job"
+        if others > 0:
+            return Reason("job", f"{kind} {self.group.first.id} and {others} like it need it")
+        return Reason("job", f"{kind} {self.group.first.id} needs it")
+
+
+class Target(NamedTuple):
+    """Some of these hosts are wanted on although no job needs them."""
+
+    hosts: NodeSet
+    boot: int  # boot until so many are on or booting
+    keep: int  # and stop none unless more than so many are on
+    reason: Reason
+    spares_only: bool = True  # hosts that jobs have or need do not count
+
+
+class Demand(NamedTuple):
+    claims: Sequence[Claim] = ()  # in order of service
+    claimed: NodeSet = 0  # all their hosts
+    pools: Sequence[SpareTarget] = ()
+    targets: Sequence[Target] = ()

@@ -1,0 +1,354 @@
+"""One manager's queued and announced jobs: placed in order, and the nodes that each claims."""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from operator import itemgetter
+from typing import Optional, Union
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.base.durations import format_duration
+from clues.core.fleet.controls import Controls
+from clues.core.fleet.view import FleetView, NodeView
+from clues.core.managers.queue import JobGroup, Queue
+from clues.core.managers.state import ManagerState
+from clues.core.outbox import Outbox
+from clues.core.placement.budget import Budget
+from clues.core.placement.capacity import FreeCapacity, Placed, Tier
+from clues.core.placement.matching import CACHE_LIMIT, Matcher
+from clues.core.planning import limits
+from clues.core.planning.demand import Claim
+from clues.core.planning.limits import CapUsage
+from clues.core.planning.requests import Request, Requests
+from clues.model.actions import Code, Reason, Release
+from clues.model.events import Announce
+from clues.model.jobs import Job, JobState, Shape
+from clues.model.settings import Mode
+
+# Where a queue has more shapes than this, the later ones are placed only if they could use an
+# empty node. The others change no decision to switch, and only take gaps on busy nodes.
+DEPTH = 500
+# The shapes after so many claims wait for their turn until some of those jobs have started.
+MOST_CLAIMS = 2000
+# Between reads, a large queue is placed again no sooner than a second for so many comparisons
+# of a shape with a node class. That is about ten times what they take.
+PACE = 250_000
+LONGEST_PAUSE = 5.0
+
+READY = Reason("ready", "its room is ready")
+NO_HELP = Reason("no_help", "booting cannot help it")
+
+# It is told the manager, the id ("" for a request) and the shape of a job, and its wait for boots.
+WaitListener = Callable[[str, str, Shape, float], None]
+
+
+class JobDemand:
+    def __init__(
+        self, manager: ManagerState, controls: Controls, outbox: Outbox, on_wait: WaitListener
+    ) -> None:
+        self.manager, self._controls, self._clock = manager, controls, controls.clock
+        self._outbox, self._on_wait = outbox, on_wait
+        self.queue = Queue()
+        self.requests = Requests(self._clock.now)
+        self.claims: list[Claim] = []  # in order of service
+        self.claimed_hosts: NodeSet = 0
+        self._claimed: NodeSet = 0  # nodes
+        self._nodes = NodeView(Matcher(), {}, {}, 0)  # as they were last shown
+        self._matcher_version = 0
+        self._left = FreeCapacity({}, Budget())  # by the claims
+        self._empty_left: Optional[FreeCapacity] = None  # its empty nodes, until the next claim
+        self._new: list[Request] = []
+        self._worked: NodeSet = 0  # hosts, since the callers' habits were last reviewed
+        self._stale = True  # the claims must be worked out afresh
+        self._outdated = False  # the same, but it can wait until `_rested_at`
+        self._rested_at = -inf
+        self._place_at = inf  # when a begin time, a stall or a back-off next matters
+        # Delayed requests are looked at again only at this time, or when the basis changes.
+        self._answer_at, self._answer_basis = -inf, (0, False)
+        self._empty_cluster = self._left
+        self._possible: dict[Shape, bool] = {}
+        self._possible_basis: object = None
+
+    def job(self, job_id: str) -> Optional[Job]:
+        stand_in = self.requests.standing_in.get(job_id)
+        return stand_in.job if stand_in else self.queue.jobs.get(job_id)
+
+    def next_wake(self) -> float:
+        if self.queue.changed:
+            return self._clock.now
+        wake = min(self._place_at, self.requests.sweep_at)
+        if self._outdated:
+            wake = min(wake, self._rested_at)
+        return min(wake, self._answer_at) if self.requests.waiting else wake
+
+    def _anything_to_place(self) -> bool:
+        return bool(self.requests) or any(map(self._claims_at_all, self.queue.groups.values()))
+
+    def _claims_at_all(self, group: JobGroup) -> bool:
+        """A scheduler that sees sleeping nodes calls for them itself, but not ahead of time."""
+        ahead = group.reservation or group.not_before > self._clock.wall
+        return ahead or not self.manager.sleeping.picks_nodes
+
+    # What comes in
+
+    def job_changed(self, job_id: str, job: Optional[Job], first_read: bool) -> None:
+        stand_in = self.requests.standing_in.get(job_id)
+        if stand_in:  # its job has started or changed, so the queue speaks for it from now on
+            self._end(stand_in, Code.GO, READY)
+        old = self.queue.jobs.get(job_id)
+        if job and not (old or first_read) and self.requests and job.state is not JobState.OTHER:
+            self._stale = True
+            if self.requests.hand_over(job, partial(self._runs_on, job.shape)):
+                return
+        stall_time = self._controls.settings.policy.stall_time
+        waited = self.queue.update(job_id, job, self._clock.now, stall_time)
+        if waited and (known := job or old):
+            self._on_wait(self.manager.name, job_id, known.shape, waited)
+
+    def _runs_on(self, shape: Shape, nodes: NodeSet) -> bool:
+        capacity = FreeCapacity(self._nodes.classes_when_empty, Budget())
+        return capacity.place(shape, 1, self._nodes.matcher.choices(shape), nodes).jobs > 0
+
+    def announce(self, event: Announce) -> None:
+        request = Request(event.ticket, event.shape, event.caller, self._clock.now)
+        if not event.wait:
+            self._answer(request, Code.GO, Reason("noted", "noted; nodes boot if it needs them"))
+        if not self._anything_to_place():
+            self._stale = True
+        self.requests.waiting[request] = None
+        self._new.append(request)
+
+    # Placing
+
+    def catch_up(self, view: FleetView) -> bool:
+        """Take in the view and the passing of time. Returns whether the claims are out of date."""
+        now, requests = self._clock.now, self.requests
+        old, self._nodes = self._nodes, view.nodes[self.manager.name]
+        nodes, stale = self._nodes, self._stale or self.queue.changed or now >= self._place_at
+        self._worked |= view.hosts.busy
+        if now >= requests.sweep_at:
+            requests.sweep(now, self._controls.settings.policy.booking_time)
+            self._outdated = True
+        if requests and now >= requests.review_at:
+            requests.review(now, nodes.nodes_on(self._worked))
+            self._worked, stale = view.hosts.busy, True
+        if nodes.matcher.version != self._matcher_version:
+            self._matcher_version, stale = nodes.matcher.version, True
+        if nodes is not old and not stale and self._anything_to_place() and nodes != old:
+            self._outdated, stale = True, self.manager.read_at == now
+        if self._outdated and not stale:
+            # A new request that fits nowhere need not wait for the rest: a node may have come.
+            fits = (self._left.suits(r.shape, nodes.matcher.choices(r.shape)) for r in self._new)
+            return now >= self._rested_at or not all(fits)
+        return stale
+
+    def place_all(self, view: FleetView, claimed_before: NodeSet, budget: Budget) -> None:
+        """Place everything afresh: ready bookings, then the rest by age."""
+        self._stale = self._outdated = self.queue.changed = False
+        self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
+        self._place_at, self._answer_at = inf, -inf
+        if not self._anything_to_place():
+            return
+        classes, requests = self._nodes.classes, self.requests
+        self._left, self._empty_left = FreeCapacity(classes, budget), None
+        self._set_empty_cluster(limits.budget(view, claimed_before, CapUsage.PINNED))
+        # A booking boots nothing: if its room has gone, its own job has most likely taken it.
+        up = sum(nodes for kind, nodes in classes.items() if kind.tier <= Tier.RETURNING)
+        for (shape, caller), booking in requests.bookings.items():
+            self._claim(shape, len(booking.ends), None, up & requests.open_to(caller))
+        waiting: list[tuple[float, Union[JobGroup, Request]]] = [
+            (group.first.time, group)
+            for group in self.queue.groups.values()
+            if self._may_claim(group, view.layout.boot_lead)
+        ]
+        waiting += [(each.made_at + self._clock.offset, each) for each in requests.waiting]
+        waiting.sort(key=itemgetter(0))
+        for depth, (_, each) in enumerate(waiting):
+            if isinstance(each, Request):
+                self._place_request(each)
+            elif depth < DEPTH or self._matters(each.shape):
+                self._place_group(each, bool(view.hosts.busy & view.hosts.on & ~view.hosts.pinned))
+            elif each.booting or each.ready_since is not None:
+                each.ready_since = None
+                self.queue.waits_for_boots(each, 0, 0, self._clock.now)
+        # Each boot and shutdown changes a node class, and must not cost all this again.
+        shapes = len(waiting) + len(requests.bookings)
+        pause = min(LONGEST_PAUSE, shapes * (len(classes) + 200) / PACE)
+        self._rested_at = self._clock.now + pause if pause > 0.05 else -inf
+
+    def place_new_requests(self) -> None:
+        """They come last, so they need only what the others have left."""
+        for request in self._new:
+            self._place_request(request)
+        self._new.clear()
+
+    def _matters(self, shape: Shape) -> bool:
+        if shape.whole_cluster:
+            return True
+        return len(self.claims) < MOST_CLAIMS and self._suits_an_empty_node(shape)
+
+    def _suits_an_empty_node(self, shape: Shape) -> bool:
+        if self._empty_left is None:
+            self._empty_left = self._left.empty_part()
+        return self._empty_left.suits(shape, self._nodes.matcher.choices(shape))
+
+    def _set_empty_cluster(self, budget: Budget) -> None:
+        basis = (self._nodes.classes_when_empty, self._nodes.matcher.version, budget)
+        if basis != self._possible_basis or len(self._possible) > CACHE_LIMIT:
+            self._possible_basis, self._possible = basis, {}
+            self._empty_cluster = FreeCapacity(self._nodes.classes_when_empty, budget)
+
+    def _is_possible(self, shape: Shape) -> bool:
+        if shape not in self._possible:
+            choices = self._nodes.matcher.choices(shape)
+            self._possible[shape] = self._empty_cluster.could_run(shape, choices)
+        return self._possible[shape]
+
+    def _claim(
+        self, shape: Shape, copies: int, group: Optional[JobGroup], within: NodeSet
+    ) -> Placed:
+        if not self._left.classes:
+            return Placed()
+        if shape.whole_cluster:
+            placed = self._left.take_all(within)
+        else:
+            choices = self._nodes.matcher.choices(shape)
+            placed = self._left.place(shape, copies, choices, within)
+            several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
+            left_over = placed.jobs < copies and several
+            if left_over and self._suits_an_empty_node(shape) and self._is_possible(shape):
+                # The scheduler cannot save up nodes that it does not see, so we do.
+                held = self._left.hold(shape, choices, within)
+                placed = placed._replace(nodes=placed.nodes | held)
+        if placed.nodes & ~self._claimed or (placed.nodes and group):
+            self.claims.append(Claim(self._nodes.hosts_of(placed.nodes), placed, group))
+            self._claimed |= placed.nodes
+            self.claimed_hosts |= self.claims[-1].hosts
+            self._empty_left = None
+        return placed
+
+    def _place_request(self, request: Request) -> None:
+        within = self.requests.open_to(request.caller)
+        request.nodes = self._claim(request.shape, 1, None, within).nodes
+        self.requests.note_claim(request.caller, request.nodes)
+
+    def _place_again(self, time: float) -> None:
+        if self._clock.now < time < self._place_at:
+            self._place_at = time
+
+    def _may_claim(self, group: JobGroup, boot_lead: float) -> bool:
+        now, stall_time = self._clock.now, self._controls.settings.policy.stall_time
+        if group.not_before:
+            begins = group.not_before - self._clock.offset
+            self._place_again(begins + 1e-3)
+            self._place_again(begins - boot_lead)
+            if now < begins - boot_lead:
+                return False
+        if self._has_stalled(group, stall_time):
+            self.queue.stall(group, now, stall_time)
+            text = (
+                f"job {group.first.id} and any like it left ready nodes unused for "
+                f"{format_duration(stall_time)}, so something else blocks them; they claim "
+                f"nothing for {format_duration(group.retry_at - now)}"
+            )
+            self._outbox.log(Reason("claim_lapsed", text))
+        if group.stalled and not group.allowance:
+            self._place_again(group.retry_at)
+            if now >= group.retry_at:
+                group.allowance = 1
+        if group.claiming and self._claims_at_all(group):
+            return True
+        self.queue.waits_for_boots(group, 0, 0, now)
+        return False
+
+    def _has_stalled(self, group: JobGroup, stall_time: float) -> bool:
+        """Only a read made after the time was up can show that the jobs still wait."""
+        if self.manager.failing(self._clock.now):
+            group.ready_since = None
+        if group.ready_since is None:
+            return False
+        time_up = group.ready_since + stall_time
+        if self._clock.now < time_up:
+            self._place_again(time_up)
+            return False
+        if (self.manager.read_at or 0) < time_up:
+            self._place_again(self._clock.now + self.manager.poll_interval)
+            return False
+        return True
+
+    def _place_group(self, group: JobGroup, any_host_busy: bool) -> None:
+        now = self._clock.now
+        # Room beside other jobs has failed stalled jobs before, so they get whole nodes.
+        within = -1 if group.active else self._left.empty_nodes()
+        nodes, jobs, ready = self._claim(group.shape, group.claiming, group, within)
+        if group.shape.whole_cluster and nodes and not nodes & ~self._nodes.ready:
+            ready = 0 if any_host_busy else 1
+        begun = not group.reservation and group.not_before <= self._clock.wall
+        if not (ready and begun):
+            group.ready_since = None
+        elif group.ready_since is None:
+            group.ready_since, group.to_start = now, ready
+        if group.ready_since is not None:
+            self._place_again(group.ready_since + self._controls.settings.policy.stall_time)
+        if group.booting or (jobs > ready and begun):
+            self.queue.waits_for_boots(group, ready, jobs, now)
+
+    # What goes out
+
+    def answer_callers(self) -> None:
+        """Answer those whose room is ready, or who have waited long enough."""
+        now, controls, ready = self._clock.now, self._controls, self._nodes.ready
+        no_boots = controls.dry_run or controls.mode is Mode.PAUSED
+        afresh = (ready, no_boots) != self._answer_basis or now >= self._answer_at
+        if afresh:
+            self._answer_basis, self._answer_at = (ready, no_boots), inf
+        for request in [each for each in self.requests.waiting if afresh or not each.delayed]:
+            if self.manager.read_at is None:
+                if self.manager.failing(now):
+                    reason = Reason("no_manager", self.manager.why_stale(now))
+                    self._end(request, Code.NO_MANAGER, reason)
+            elif not request.nodes & ~ready:
+                self._end(request, Code.GO, READY if request.nodes else NO_HELP)
+            elif no_boots:
+                self._end(request, Code.GO, Reason("paused", "nothing is being booted"))
+            else:
+                self._delay(request, bitsets.size(request.nodes & ~ready))
+
+    def _delay(self, request: Request, not_up: int) -> None:
+        settings = self._controls.settings
+        deadline = request.made_at + settings.policy.max_wait_job
+        if self._clock.now < deadline:
+            request.delayed = True
+        else:
+            reason = Reason("timed_out", f"{not_up} of its nodes are not up yet")
+            self._answer(request, Code.TIMED_OUT, reason)
+            # It goes on holding its room, but not for ever if the boots never end.
+            deadline += max(group.rules.boot_timeout for group in settings.all_groups)
+            if request.job or self._clock.now >= deadline:
+                self._end(request, Code.TIMED_OUT, reason)
+                return
+        self._answer_at = min(self._answer_at, deadline)
+
+    def _answer(self, request: Request, code: Code, reason: Reason) -> None:
+        if request.ticket is not None:
+            self._outbox.add(Release(request.ticket, code, reason))
+            if request.delayed:
+                waited = self._clock.now - request.made_at
+                self._on_wait(self.manager.name, "", request.shape, waited)
+            request.ticket = None
+
+    def _end(self, request: Request, code: Code, reason: Reason) -> None:
+        now, policy = self._clock.now, self._controls.settings.policy
+        self._answer(request, code, reason)
+        del self.requests.waiting[request]
+        if request.job:
+            del self.requests.standing_in[request.job.id]
+            self.queue.update(request.job.id, request.job, now, policy.stall_time)
+        elif request.nodes:
+            self.requests.book(request, now + policy.booking_time)
+
+    def dismiss(self) -> None:
+        """The manager has left the configuration."""
+        for request in self.requests.waiting:
+            self._answer(request, Code.NO_MANAGER, Reason("no_manager", "its manager is gone"))

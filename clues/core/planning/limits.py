@@ -1,0 +1,162 @@
+"""Every limit on booting and stopping. To add one, yield it from `on_boots` or `on_stops`.
+
+`decide` obeys these, and `why` names the one that is in a host's way.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from math import inf
+from typing import NamedTuple
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet, size
+from clues.core.fleet.controls import BREAKER_OPEN
+from clues.core.fleet.pools import Scope
+from clues.core.fleet.view import FleetView
+from clues.core.placement.budget import Budget
+from clues.core.planning.demand import Demand, Target
+from clues.model.actions import Reason
+from clues.model.settings import Group, Mode
+
+RESTING = Reason("resting", "it waits out min_off_time, or the back-off after a failure")
+
+
+class Limit(NamedTuple):
+    """Of these hosts, at most `room` more may be switched now."""
+
+    hosts: NodeSet
+    room: float
+    reason: Reason
+    until: float = inf  # when time alone makes more room
+
+
+class CapUsage(IntEnum):
+    """How firmly a host holds its share of `max_nodes` and `max_watts`."""
+
+    RECLAIMABLE = 1  # idle or booting, and can give way
+    CLAIMED = 2  # needed by a job, even if still off
+    BUSY = 3  # until its work ends
+    PINNED = 4  # powered, and not ours to switch off
+
+
+def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Iterator[Limit]:
+    """An admin's order passes the first three, and the scheduler's call passes them all."""
+    controls, hosts = view.controls, view.hosts
+    automatic, uncalled = ~hosts.ordered_on, ~hosts.called
+    if controls.mode is Mode.PAUSED:
+        yield Limit(automatic, 0, controls.pause_reason)
+    if controls.breaker_open:
+        may_probe = not hosts.booting and now >= controls.probe_at
+        yield Limit(automatic, int(may_probe), BREAKER_OPEN, controls.probe_at)
+    if hosts.resting:
+        yield Limit(hosts.resting & automatic, 0, RESTING)
+    for scope in _scopes_of(view, group):
+        if most := scope.limits.max_booting:
+            reason = Reason("max_booting", f"{scope.label} is held to max_booting = {most}")
+            yield Limit(scope.hosts & uncalled, most - size(hosts.booting & scope.hosts), reason)
+        if scope.limits.capped:
+            yield from _caps(view, scope, group, hosts.powered, uncalled & ~hosts.powered)
+            # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
+            in_use = using_caps(view, claimed, CapUsage.RECLAIMABLE)
+            yield from _caps(view, scope, group, in_use, automatic & ~hosts.powered & ~claimed)
+
+
+def on_stops(view: FleetView, group: Group) -> Iterator[Limit]:
+    """These hold for every shutdown that is planned, whatever its cause."""
+    leaving = view.hosts.draining | view.hosts.stopping
+    for scope in _scopes_of(view, group):
+        if most := scope.limits.max_powering_off:
+            text = f"waiting its turn: {scope.label} is held to max_powering_off = {most}"
+            room = most - size(leaving & scope.hosts)
+            yield Limit(scope.hosts, room, Reason("max_powering_off", text))
+
+
+def on_idle_stops(view: FleetView, demand: Demand, group: Group) -> Iterator[Limit]:
+    yield from on_stops(view, group)
+    for target in demand.targets:
+        on = size(view.hosts.on & counted(view, demand.claimed, target))
+        yield Limit(target.hosts, on - target.keep, target.reason)
+
+
+def counted(view: FleetView, claimed: NodeSet, target: Target) -> NodeSet:
+    """The hosts that count towards a target once they are on."""
+    if target.spares_only:
+        return target.hosts & view.hosts.free(claimed) & view.layout.have_slots
+    return target.hosts
+
+
+def choose(candidates: Iterable[NodeSet], most: float, limits: Sequence[Limit]) -> NodeSet:
+    """As many hosts as the limits allow: from the first sets first, then by number."""
+    rooms = [(-1, most), *((limit.hosts, limit.room) for limit in limits)]
+    chosen = 0
+    for hosts in candidates:
+        while hosts := hosts & ~chosen & ~bitsets.union(full for full, room in rooms if room < 1):
+            batch = hosts
+            for limited, room in rooms:
+                if size(batch & limited) > room >= 1:
+                    batch = batch & ~limited | bitsets.first(batch & limited, int(room))
+            chosen |= batch
+            rooms = [(limited, room - size(batch & limited)) for limited, room in rooms]
+    return chosen
+
+
+def in_the_way(limits: Iterable[Limit], hosts: NodeSet) -> list[Limit]:
+    return [limit for limit in limits if limit.room < 1 and limit.hosts & hosts]
+
+
+# max_nodes and max_watts
+
+
+def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
+    """The hosts that hold their share at least so firmly."""
+    hosts = view.hosts
+    in_order = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.off
+    using = hosts.on & hosts.pinned | hosts.powered & ~in_order & ~(claimed & hosts.bootable)
+    if least <= CapUsage.BUSY:
+        using |= hosts.on & hosts.busy | in_order & hosts.ordered_on
+    if least <= CapUsage.CLAIMED:
+        using |= claimed & (in_order | hosts.bootable)
+    if least <= CapUsage.RECLAIMABLE:
+        using |= hosts.on | hosts.booting
+    return using
+
+
+def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> Iterator[Limit]:
+    """How many more of this group's hosts fit. The room is negative where a cap is exceeded."""
+    for scope in _scopes_of(view, group):
+        if scope.limits.capped:
+            yield from _caps(view, scope, group, using_caps(view, claimed, least), -1)
+
+
+def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
+    if not view.layout.capped:
+        return Budget()
+    using = using_caps(view, claimed, least)
+    scopes = (scope for scope in view.layout.scopes if scope.limits.capped)
+    watts = {group.name: group.watts.busy_watts for group, _ in view.layout.groups}
+    return Budget({scope.name: _left(view, scope, using) for scope in scopes}, watts)
+
+
+def _caps(
+    view: FleetView, scope: Scope, group: Group, using: NodeSet, affected: NodeSet
+) -> Iterator[Limit]:
+    nodes, watts = _left(view, scope, using)
+    affected &= next(hosts for each, hosts in view.layout.groups if each.name == group.name)
+    if most := scope.limits.max_nodes:
+        yield Limit(affected, nodes, Reason("cap", f"{scope.label} is held to max_nodes = {most}"))
+    if scope.limits.max_watts:
+        text = f"{scope.label} is held to max_watts = {scope.limits.max_watts:g}"
+        yield Limit(affected, watts // (group.watts.busy_watts or 1e-9), Reason("cap", text))
+
+
+def _left(view: FleetView, scope: Scope, using: NodeSet) -> tuple[float, float]:
+    """Nodes and watts."""
+    using &= scope.hosts
+    watts = sum(size(using & hosts) * group.watts.busy_watts for group, hosts in view.layout.groups)
+    # A cap of exactly n nodes' watts must admit n, whatever the rounding.
+    most_watts = (scope.limits.max_watts or inf) + 1e-6
+    return (scope.limits.max_nodes or inf) - size(using), most_watts - watts
+
+
+def _scopes_of(view: FleetView, group: Group) -> list[Scope]:
+    return [scope for scope in view.layout.scopes if scope.name in (group.name, "")]

@@ -1,0 +1,1 @@
+"""`mode = adaptive`: keep on the nodes that the next jobs are likely to need."""

@@ -1,0 +1,198 @@
+"""What has been learned about one pool, and how many of its nodes to keep on."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
+from math import ceil
+from typing import Any, Optional
+
+from clues.base import bitsets
+from clues.core.fleet.pools import Pool
+from clues.core.policy.adaptive.arrivals import Arrivals, JobSource
+from clues.core.policy.adaptive.backlog import Backlog, QueueOutlook, Work
+from clues.core.policy.adaptive.balance import Rates, balance
+from clues.core.policy.adaptive.sizes import Burst, Sample
+from clues.core.policy.adaptive.tallies import amount, band
+from clues.core.policy.interface import SpareTarget
+from clues.model.actions import Reason
+from clues.model.nodes import SLACK
+
+DAY = 86400.0
+KEPT_DAILY = 0.98  # of all that was counted, so that it halves in five weeks
+BURST = 0.5  # boot times within which jobs compete for the same warm nodes
+LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it often returns
+LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
+SHORTEST_STEP = 1.0
+
+STARTING = Reason("starting", "the forecast has only just begun")
+
+
+class Forecast:
+    """All ages and lengths are counted in steps of about one boot time."""
+
+    def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
+        self.pool, self.size, self.free = pool, bitsets.size(pool.hosts), 0
+        self.target = SpareTarget(pool, 0, self.size, 0, STARTING, STARTING, now + 1)
+        self.basis: object = None  # for which that target was worked out
+        self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
+        self._arrivals = Arrivals(self._step, now, saved.get("arrivals", {}))
+        self._backlog = Backlog(saved.get("early_ends", ()))
+        self._faded_at = min(now, amount(saved.get("faded_at", now)))
+        self._burst = Burst()
+        self._jobs_of: Counter[str] = Counter()
+        self._jobs: dict[str, Work] = {}
+        self._free_before: Optional[int] = None
+        # The highest of the recent choices, falling, and when each was made.
+        self._kept: deque[tuple[int, float, Reason]] = deque([(self.size, now, STARTING)])
+
+    def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
+        """A job is queued, or has nodes from `start`."""
+        if work.id not in self._jobs:
+            self._jobs[work.id] = work
+            self._jobs_of[work.user] += 1
+            if learn:
+                self._submitted(work, now)
+        if start is None:
+            self._backlog.queue(work)
+        else:
+            self._backlog.start(work, start)
+
+    def drop(self, job: str, now: float) -> None:
+        work = self._jobs.pop(job)
+        self._jobs_of[work.user] -= 1
+        if not self._jobs_of[work.user]:
+            del self._jobs_of[work.user]
+        self._burst.give_back(work.nodes)
+        ran = self._backlog.learn_end(job, now, self._step)
+        self._backlog.remove(job)
+        if ran >= 0:
+            self._arrivals.ended(work.user, ran, work.user in self._jobs_of, now)
+
+    def infer_jobs(self, now: float) -> None:
+        """Where no jobs are listed, nodes that are taken together stand for one."""
+        taken = 0 if self._free_before is None else self._free_before - self.free
+        self._free_before = self.free
+        if taken > 0:
+            self._submitted(Work("", "", taken, 1, 0), now)
+        elif taken:
+            self._burst.give_back(-taken)
+            self._arrivals.ended("", 0, self.free < self.size, now)
+
+    def _submitted(self, work: Work, now: float) -> None:
+        step = self._step
+        nodes = min(work.nodes * work.copies, self.size)
+        depth = self._burst.take(nodes, now, BURST * step)
+        # The middle of its band, so that like jobs make one sample.
+        walltime = work.walltime and round(0.7 * step * 2 ** band(work.walltime, step), 1)
+        self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime), now)
+
+    def spare_target(self, have: int, wait_weight: float, now: float) -> SpareTarget:
+        self._keep_up(now)
+        pool, step = self.pool, self._step
+        sources, changes_at = self._arrivals.sources(now)
+        # What running jobs leave of a node, were they packed tightly.
+        beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
+        free = self.free
+        outlook = QueueOutlook()
+        if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
+            outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
+        demand = _demand(sources, outlook, free, beside) if free else {}
+        boot, keep = balance(demand, pool, have, wait_weight)
+        keep = max(boot, keep)
+        if outlook.due and outlook.due >= keep:
+            text = f"job {outlook.head} or the next should get nodes soon, as a walltime runs out"
+            reason = Reason("due", text)
+        else:
+            reason = _explain(keep, demand, sources, outlook)
+        boot = max(boot, outlook.due)
+        keep, until, reason = self._linger(max(boot, keep), reason, now)
+        pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
+        again_at = min(changes_at, outlook.changes_at, until, now + pause)
+        stop_reason = Reason("idle", f"idle, and not needed: {reason.text}")
+        return SpareTarget(pool, boot, keep, 0, reason, stop_reason, again_at)
+
+    def _linger(self, keep: int, reason: Reason, now: float) -> tuple[int, float, Reason]:
+        kept, seconds = self._kept, LINGER * self._step
+        while kept and not kept[0][1] <= now < kept[0][1] + seconds:
+            kept.popleft()
+        while kept and kept[-1][0] <= keep:
+            kept.pop()
+        kept.append((keep, now, reason))
+        most, since, cause = kept[0]
+        if most == keep:
+            return keep, now + LONGEST_PAUSE, reason
+        if cause is not STARTING:
+            text = f"the forecast has just fallen from {most} warm to {keep}, and may rise again"
+            cause = Reason("lingering", text)
+        return most, since + seconds, cause
+
+    def _keep_up(self, now: float) -> None:
+        """With a workload that changes, and with a boot time that is far from what it was."""
+        days = (now - self._faded_at) // DAY
+        if days:
+            self._faded_at = now
+            kept = KEPT_DAILY ** max(0, days)
+            self._arrivals.fade(kept)
+            self._backlog.early_ends.fade(kept)
+        step = max(SHORTEST_STEP, self.pool.boot_time)
+        if self.pool.measured and not 0.5 <= step / self._step <= 2:
+            self._step = step
+            self._arrivals = Arrivals(step, now, {})
+            self._backlog.early_ends.clear()
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "step": self._step,
+            "faded_at": self._faded_at,
+            "arrivals": self._arrivals.save(),
+            "early_ends": self._backlog.early_ends.save(),
+        }
+
+
+def _demand(sources: list[JobSource], outlook: QueueOutlook, free: int, beside: float) -> Rates:
+    """Only a job that would be given nodes at once gains from finding them warm."""
+    room, left, extra = free + beside, outlook.left, outlook.extra
+    by_depth: defaultdict[float, list[float]] = defaultdict([0.0, 0.0].copy)
+    for _, rate, later, mix in sources:
+        for depth, nodes, walltime, share in mix:
+            if nodes <= room and (walltime <= left or nodes <= extra):
+                rates = by_depth[depth]
+                rates[0] += rate * share
+                rates[1] += later * share
+    for depth, rate in outlook.chances:
+        rates = by_depth[depth]
+        rates[0] += rate
+        rates[1] += rate
+    demand: Rates = {}
+    for depth, rates in by_depth.items():
+        size = free if depth >= room else ceil(depth - beside - SLACK / 10)
+        if size in demand:
+            demand[size][0] += rates[0]
+            demand[size][1] += rates[1]
+        elif size > 0:
+            demand[size] = rates
+    return demand
+
+
+def _explain(keep: int, demand: Rates, sources: list[JobSource], outlook: QueueOutlook) -> Reason:
+    total = served = 0.0
+    for size, (rate, later) in demand.items():
+        highest = rate if rate > later else later
+        total += highest
+        if size <= keep:
+            served += highest
+    hourly = 3600 * total
+    figure = f"{hourly:,.0f}" if hourly >= 10 else f"{hourly:.2f}"
+    if not (keep and total):
+        text = f"too few jobs are expected to need a node ({figure} an hour) to repay its idling"
+        return Reason("unexpected", text)
+    likeliest, *_ = max(sources, key=lambda source: max(source[1:3]))
+    whose = f", most likely from {likeliest}" if likeliest else ""
+    if 2 * sum(rate for nodes, rate in outlook.chances if nodes > 0) > total:
+        whose = f", most likely job {outlook.head} or those behind it, when another ends early"
+    return Reason(
+        "expected",
+        f"{figure} jobs an hour are expected{whose}; "
+        f"keeping {keep} warm starts {served / total:.0%} of them at once",
+    )

@@ -1,0 +1,1 @@
+"""What `status`, `why` and the dashboard show. Nothing here changes anything."""

@@ -1,0 +1,91 @@
+"""The rule that holds a host where it is, and what happens to it next."""
+
+from math import inf
+from typing import NamedTuple, Optional
+
+from clues.base.durations import format_duration
+from clues.core.fleet.controls import Block
+from clues.core.hosts import blocks
+from clues.core.hosts.host import UNDRAIN_TRIES, Host
+from clues.core.planning import limits
+from clues.core.planning.decide import ALL_ON
+from clues.core.status.snapshot import Snapshot
+from clues.model.actions import Reason
+from clues.model.nodes import State
+from clues.model.settings import Mode
+
+
+class Outlook(NamedTuple):
+    reason: Reason
+    next: str = ""
+    at: float = inf
+
+
+def outlook(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
+    """`claim` is the reason of the first claim on the host."""
+    state, rules, began = host.state, host.group.rules, host.sent_at or host.since
+    shown_on = snapshot.view.hosts.on >> host.number & 1
+    if bool(shown_on) != (state is State.ON):
+        would = "on" if shown_on else "off"
+        return Outlook(Reason("dry_run", f"dry run: it would be {would} by now"))
+    if state is State.ON:
+        return _on(snapshot, host, claim)
+    if state is State.BOOTING:
+        reason = host.reason
+        if host.ready.error:
+            reason = Reason("not_ready", f"its ready check fails: {host.ready.error}")
+        return Outlook(reason, "counts as failed", began + rules.boot_timeout)
+    if state is State.DRAINING:
+        return Outlook(host.reason, "is powered off if a new read shows no job")
+    if state is State.STOPPING:
+        return Outlook(host.reason, "is flagged", began + rules.poweroff_timeout)
+    if state is State.DOWN:
+        return Outlook(host.reason, "its grace period ends", host.since + rules.boot_timeout)
+    if state is State.OFF or state is State.FAILED:
+        return _off(snapshot, host, claim)
+    return Outlook(host.reason)
+
+
+def boot_limit(snapshot: Snapshot, host: Host) -> Optional[limits.Limit]:
+    """The first limit that keeps the host from booting now."""
+    view, claimed = snapshot.view, snapshot.planner.demand.claimed
+    found = limits.on_boots(view, claimed, host.group, view.controls.clock.now)
+    return next(iter(limits.in_the_way(found, 1 << host.number)), None)
+
+
+def _off(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
+    wanted = host.order.reason if host.order else claim
+    if snapshot.view.controls.mode is Mode.ALL_ON and host.bootable:
+        wanted = wanted or ALL_ON
+    if not (host.bootable or wanted):
+        reason = blocks.host_block(host) or host.reason
+        until = host.exclusion.until if host.exclusion else None
+        return Outlook(reason, "is enabled", until) if until else Outlook(reason)
+    if host.state is State.FAILED:
+        return Outlook(host.reason, "is tried again", host.retry_at)
+    if wanted and (limit := boot_limit(snapshot, host)):
+        reason = Reason(limit.reason.code, f"{wanted.text}, but {limit.reason.text}")
+        return Outlook(reason, "boots", host.boots_from)
+    return Outlook(Reason("not_needed", "no job needs it"), "boots when a job needs it")
+
+
+def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
+    view, demand, now = snapshot.view, snapshot.planner.demand, snapshot.table.clock.now
+    if any(node.drained_by_us and node.tries > UNDRAIN_TRIES for node in host.nodes):
+        return Outlook(host.reason)
+    if (host.busy or claim) and not blocks.host_block(host):
+        if claim and not host.busy:
+            return Outlook(Reason("claimed", f"claimed: {claim.text}"))
+        text = "its heartbeat reports work" if host.beat.work else "it has work"
+        return Outlook(Reason("busy", text), "its idle timer starts when the work ends")
+    unsafe = snapshot.table.unsafe_reason(host)
+    block = blocks.idle_block(host, now) or (unsafe and Block(unsafe))
+    if block := block or view.controls.global_block(host.group):
+        return Outlook(block.reason, "may be powered off" if block.until < inf else "", block.until)
+    wait = max(each.idle_time for each in demand.pools if each.pool.hosts >> host.number & 1)
+    if host.idle_since + wait <= now:
+        found = limits.on_idle_stops(view, demand, host.group)
+        if in_the_way := limits.in_the_way(found, 1 << host.number):
+            return Outlook(in_the_way[-1].reason)
+    reason = Reason("idle", f"idle for less than {format_duration(wait)}")
+    return Outlook(reason, "is powered off, unless it is needed", host.idle_since + wait)

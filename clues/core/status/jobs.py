@@ -1,0 +1,149 @@
+"""Why a job waits."""
+
+from dataclasses import replace
+from typing import Optional
+
+from clues.base import bitsets
+from clues.base.bitsets import NodeSet
+from clues.base.durations import format_duration
+from clues.core.fleet.view import NodeView
+from clues.core.managers.queue import JobGroup
+from clues.core.placement.budget import Budget
+from clues.core.placement.capacity import FreeCapacity, Placed, Resources, fits
+from clues.core.planning import limits
+from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
+from clues.core.status.hosts import boot_limit
+from clues.core.status.snapshot import Snapshot
+from clues.model.actions import Reason
+from clues.model.jobs import Job, JobState, Part, Shape, Spec
+
+_JOB_STATES = {
+    JobState.RUNNING: Reason("running", "it is running"),
+    JobState.BOOTING: Reason("booting", "it has been given nodes, and waits for them to boot"),
+    JobState.LIMITED: Reason("blocked", "it waits on a limit of its manager, and not for nodes"),
+    JobState.OTHER: Reason(
+        "blocked",
+        "it does not wait for nodes: it is held, blocked or ending, or the log shows a bad line",
+    ),
+}
+_OUT_OF_USE = "offline, down, disabled or quarantined"
+
+
+def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, NodeSet]:
+    """Why a job waits, and the nodes that it has claimed."""
+    if stand_in := jobs.requests.standing_in.get(job.id):
+        return progress(snapshot, jobs, stand_in.nodes, True), stand_in.nodes
+    group = jobs.queue.group_of(job.id)
+    if group is None:
+        return _JOB_STATES[job.state], 0
+    ahead = 0
+    for each in group.jobs():
+        if each.id == job.id:
+            break
+        ahead += each.facts.copies
+    placed = next((claim.placed for claim in jobs.claims if claim.group is group), None)
+    if placed and ahead <= placed.jobs and ahead < group.claiming:
+        view = snapshot.view.nodes[jobs.manager.name]
+        if nodes := _share(view, placed, group, ahead, job.facts.copies):
+            return progress(snapshot, jobs, nodes, ahead < placed.jobs), nodes
+    return why_unplaced(snapshot, jobs, group, stalled=job.id in group.stalled), 0
+
+
+def _share(view: NodeView, placed: Placed, group: JobGroup, ahead: int, copies: int) -> NodeSet:
+    """Jobs of one shape are placed together, so one job's nodes are found by doing it again."""
+    if group.claiming <= copies or group.shape.whole_cluster:
+        return placed.nodes
+    capacity, choices = FreeCapacity(view.classes, Budget()), view.matcher.choices(group.shape)
+    capacity.place(group.shape, ahead, choices, placed.nodes)
+    if ahead == placed.jobs:
+        return capacity.hold(group.shape, choices, placed.nodes)
+    return capacity.place(group.shape, copies, choices, placed.nodes).nodes
+
+
+def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: bool) -> Reason:
+    view, clock = snapshot.view, snapshot.table.clock
+    nodes = view.nodes[jobs.manager.name]
+    budget = limits.budget(view, snapshot.planner.demand.claimed, limits.CapUsage.PINNED)
+    if not _could_run(nodes, group.shape, budget):
+        return Reason("impossible", f"nothing is booted for it: {_unmet(nodes, group.shape)}")
+    if group.not_before > clock.wall:
+        return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
+    if jobs.manager.sleeping.picks_nodes:
+        return Reason("scheduler", f"{jobs.manager.name} asks for sleeping nodes itself")
+    if stalled and not group.allowance:
+        wait = format_duration(max(1, round(group.retry_at - clock.now)))
+        text = f"it left ready nodes unused, so something else blocks it; next try in {wait}"
+        return Reason("claim_lapsed", text)
+    if len(jobs.claims) >= MOST_CLAIMS:
+        return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
+    capped = ", or over a cap" if view.layout.capped else ""
+    return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
+
+
+def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool) -> Reason:
+    hosts = snapshot.table.select(nodes & ~snapshot.view.nodes[jobs.manager.name].ready)
+    if hosts and all(host.bootable for host in hosts):
+        if snapshot.view.controls.dry_run:
+            return Reason("dry_run", "its nodes are not booting: this is a dry run")
+        if limit := boot_limit(snapshot, hosts[0]):
+            return Reason(limit.reason.code, f"its nodes are not booting: {limit.reason.text}")
+    if not in_full:
+        return Reason("holding", "it waits for busy nodes, and holds the others that it needs")
+    if hosts:
+        nodes_to_come = "1 node" if len(hosts) == 1 else f"{len(hosts)} nodes"
+        return Reason("booting", f"it waits for {nodes_to_come} to come up")
+    return Reason("ready", f"its nodes are ready, and {jobs.manager.name} has yet to start it")
+
+
+def _could_run(view: NodeView, shape: Shape, budget: Optional[Budget] = None) -> bool:
+    capacity = FreeCapacity(view.classes_when_empty, budget or Budget())
+    return capacity.could_run(shape, view.matcher.choices(shape))
+
+
+def _unmet(view: NodeView, shape: Shape) -> str:
+    """The first need that leaves no node, or too few."""
+    usable, every = sum(view.classes_when_empty.values()), view.matcher.listed()
+    sizes = [(kind.resources, nodes) for kind, nodes in view.classes_when_empty.items()]
+    others: dict[Resources, list[int]] = {}
+    for position in bitsets.members(every & ~usable):
+        report = view.matcher.reports[position]
+        others.setdefault(Resources(report.total_slots, report.total), []).append(position)
+    sizes += [(resources, bitsets.of(positions)) for resources, positions in others.items()]
+    for vnodes, spec in shape.parts:
+        nodes = every
+        for index, (text, passing) in enumerate(_needs(view, spec, sizes)):
+            if not nodes & passing:
+                also = " as well as its other needs" if index and passing else ""
+                return f"no node meets {text}{also}"
+            nodes &= passing
+        if not nodes & usable:
+            return f"every node that suits it is {_OUT_OF_USE}"
+        if not _could_run(view, Shape((Part(vnodes, spec),))):
+            count, lost = bitsets.size(nodes & usable), bitsets.size(nodes & ~usable)
+            more = f" ({lost} more are {_OUT_OF_USE})" if lost else ""
+            return f"it needs {vnodes} x {spec.slots:g} slots, and only {count} nodes suit it{more}"
+    if _could_run(view, shape):
+        return "it needs more than max_watts or max_nodes allows"
+    return "its parts do not fit on the cluster together"
+
+
+def _needs(
+    view: NodeView, spec: Spec, sizes: list[tuple[Resources, NodeSet]]
+) -> list[tuple[str, NodeSet]]:
+    """Each clause of the spec, with the nodes that meet it."""
+    matcher = view.matcher
+    needs = [(test.text, matcher.passing(test)) for test in spec.tests]
+    if spec.hostnames:
+        names = ",".join(sorted(spec.hostnames))
+        needs.append((f"hostname={names}", matcher.having("hostname", spec.hostnames)))
+    if spec.avoided:
+        needs.append(("job_avoid", ~matcher.having("hostname", spec.avoided)))
+    tiny = Spec(slots=1e-3)
+    amounts = [(f"slots={spec.slots:g}", Spec(slots=spec.slots))]
+    amounts += [(f"need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.needs]
+    amounts += [
+        (f"node_need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.node_needs
+    ]
+    for text, amount in amounts:
+        needs.append((text, sum(nodes for resources, nodes in sizes if fits(resources, amount))))
+    return needs

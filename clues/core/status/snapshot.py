@@ -1,0 +1,13 @@
+"""What the engine shows of itself between two steps."""
+
+from typing import NamedTuple
+
+from clues.core.fleet.view import FleetView
+from clues.core.hosts.table import HostTable
+from clues.core.planning.planner import Planner
+
+
+class Snapshot(NamedTuple):
+    view: FleetView  # as planning sees it; in a dry run, as the fleet would be by now
+    table: HostTable
+    planner: Planner

@@ -1,0 +1,180 @@
+"""The engine's state as plain JSON, for `status`, `why` and the dashboard."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any, NamedTuple, Optional
+
+from clues.base import bitsets
+from clues.core.fleet.controls import BREAKER_OPEN
+from clues.core.hosts.host import Host, Node
+from clues.core.planning.job_demand import JobDemand
+from clues.core.status.hosts import outlook
+from clues.core.status.jobs import job_outlook, progress, why_unplaced
+from clues.core.status.snapshot import Snapshot
+from clues.model.actions import Reason
+from clues.model.nodes import NodeReport, State
+
+Json = dict[str, Any]
+
+DEMAND_ROWS = 50  # shapes listed for each manager, oldest first
+
+
+class NodeRow(NamedTuple):
+    name: str
+    report: NodeReport
+    state: State
+    excluded: bool
+    retrying: bool  # booting after a failure
+    clock: float  # when it was last used, or entered its state
+
+
+def node_rows(snapshot: Snapshot) -> dict[str, list[NodeRow]]:
+    table = snapshot.table
+
+    def row(report: NodeReport, host: Host) -> NodeRow:
+        time = table.clock.now if host.busy else max(host.since, host.idle_since)
+        retrying = host.state is State.BOOTING and host.failures > 0
+        time += table.clock.offset
+        return NodeRow(report.name, report, host.state, host.excluded, retrying, time)
+
+    return {m: [row(n.report, n.host) for n in table.nodes[m].values()] for m in table.managers}
+
+
+def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
+    table, controls = snapshot.table, snapshot.view.controls
+    hosts = [host for host in table.hosts.values() if host.nodes]
+    found = {name: table.find(name) for name in names or ()}
+    shown = hosts if names is None else list(dict.fromkeys(filter(None, found.values())))
+    claims = _claims(snapshot) if shown else {}
+    counts = dict.fromkeys(State, 0)
+    watts = always_on = 0.0
+    for host in hosts:
+        counts[host.state] += 1
+        draw, usual = _watts(host)
+        watts, always_on = watts + draw, always_on + usual
+    demands = snapshot.planner.jobs.values()
+    return {
+        "time": table.clock.wall,
+        "mode": controls.mode.value,
+        "dry_run": controls.dry_run,
+        "breaker_open": controls.breaker_open,
+        "warnings": list(_warnings(snapshot)),
+        "watts": round(watts, 2),
+        "always_on_watts": round(always_on, 2),
+        "counts": {state.value: count for state, count in counts.items()},
+        "unknown_names": [name for name, host in found.items() if host is None],
+        "managers": [_manager(jobs, table.clock.now) for jobs in demands],
+        "nodes": [_host(snapshot, host, claims.get(host.number)) for host in shown],
+        "demand": [row for jobs in demands for row in _job_groups(snapshot, jobs)],
+    }
+
+
+def why(snapshot: Snapshot, subject: str) -> list[Json]:
+    """Everything of that name: a node, and a job in each manager."""
+    found = []
+    if host := snapshot.table.find(subject):
+        row = _host(snapshot, host, _claims(snapshot).get(host.number))
+        found.append({"kind": "node", **row, "managers": [_node(node) for node in host.nodes]})
+    for manager, jobs in snapshot.planner.jobs.items():
+        if job := jobs.job(subject):
+            reason, nodes = job_outlook(snapshot, jobs, job)
+            view = snapshot.view.nodes[manager]
+            booting = nodes & view.nodes_on(snapshot.view.hosts.booting)
+            found.append(
+                {
+                    "kind": "job",
+                    "name": job.id,
+                    "manager": manager,
+                    "state": job.state.value,
+                    "code": reason.code,
+                    "reason": reason.text,
+                    "nodes": view.matcher.names(nodes),
+                    "booting": view.matcher.names(booting),
+                }
+            )
+    return found
+
+
+def _watts(host: Host) -> tuple[float, float]:
+    return host.group.watts.draw(host.state, host.busy, not host.saves_power)
+
+
+def _claims(snapshot: Snapshot) -> dict[int, Reason]:
+    """The reason of the first claim on each host, by its number."""
+    reasons: dict[int, Reason] = {}
+    seen = 0
+    for claim in snapshot.planner.demand.claims:
+        reasons.update(dict.fromkeys(bitsets.members(claim.hosts & ~seen), claim.reason))
+        seen |= claim.hosts
+    return reasons
+
+
+def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
+    reason, coming, at = outlook(snapshot, host, claim)
+    clock, state = snapshot.table.clock, host.state
+    idle = state is State.ON and not host.busy
+    return {
+        "name": host.name,
+        "state": state.value,
+        "since": (max(host.since, host.idle_since) if idle else host.since) + clock.offset,
+        "busy": host.busy and state is not State.OFF,
+        "group": host.group.name,
+        "excluded": host.excluded,
+        "quarantined": bool(host.quarantine),
+        "code": reason.code,
+        "reason": reason.text,
+        "next": coming if at > clock.now or state is State.OFF else "",
+        "next_at": at + clock.offset if clock.now < at < inf else None,
+        "watts": _watts(host)[0],
+    }
+
+
+def _node(node: Node) -> Json:
+    return {
+        "manager": node.manager.name,
+        "node": node.report.name,
+        "state": node.report.state.value,
+        "drained": node.report.drained,
+        "marked": node.drained_by_us,
+        "free_slots": node.report.free_slots,
+        "total_slots": node.report.total_slots,
+    }
+
+
+def _manager(jobs: JobDemand, now: float) -> Json:
+    manager = jobs.manager
+    return {
+        "name": manager.name,
+        "ok": not manager.why_stale(now),
+        "error": manager.error or manager.why_stale(now),
+        "read_age": None if manager.read_at is None else now - manager.read_at,
+        "queued_jobs": jobs.queue.queued + len(jobs.requests.standing_in),
+        "waiting_requests": len(jobs.requests.waiting),
+    }
+
+
+def _job_groups(snapshot: Snapshot, jobs: JobDemand) -> Iterator[Json]:
+    placements = {claim.group: claim.placed for claim in jobs.claims}
+    for group in sorted(jobs.queue.groups.values(), key=lambda each: each.first.time)[:DEMAND_ROWS]:
+        if placed := placements.get(group):
+            reason = progress(snapshot, jobs, placed.nodes, placed.jobs > 0)
+        else:
+            reason = why_unplaced(snapshot, jobs, group, stalled=not group.active)
+        yield {
+            "manager": jobs.manager.name,
+            "first_job": group.first.id,
+            "jobs": group.active_copies + group.stalled_copies,
+            "code": reason.code,
+            "reason": reason.text,
+        }
+
+
+def _warnings(snapshot: Snapshot) -> Iterator[str]:
+    controls = snapshot.view.controls
+    if controls.disk_error:
+        yield f"saving fails, so nothing is powered off: {controls.disk_error}"
+    if controls.breaker_open:
+        yield BREAKER_OPEN.text
+    for manager in snapshot.table.managers.values():
+        if not manager.can_drain:
+            yield manager.no_drain_warning

@@ -1,0 +1,108 @@
+"""The simulator leaves out the hosts' own steps. That must not change a figure."""
+
+from collections import deque
+from dataclasses import replace
+
+import pytest
+
+from clues.base import bitsets
+from clues.core.engine import Engine
+from clues.core.fleet.plan import Boot, Plan, Stop
+from clues.model import actions, events
+from clues.model.nodes import NodeReport, Power, Seen
+from clues.simulator import workload
+from clues.simulator.replay import Replay, replay
+from clues.simulator.results import assess
+from clues.simulator.scenario import MANAGER, Scenario
+
+
+class WholeEngine(Replay):
+    """The daemon's engine drains, reads and switches the replayed nodes. Workers take no time."""
+
+    def __init__(self, jobs, scenario):
+        super().__init__(jobs, scenario, None)
+        settings = scenario.settings()
+        seldom = replace(settings.managers[0], poll_interval=1e9)
+        self.engine = Engine(replace(settings, managers=(seldom,)), self.clock.now)
+        self.schedulable = scenario.sleeping == "schedulable"
+        self.boots = [0] * jobs.nodes
+        self.drained, self.were_off, self.shown = set(), 0, {}
+
+    def step(self, changed_jobs):
+        assert self.clock.now < self._end + 1e7, "some job never starts"
+        jobs = [job for job in changed_jobs.values() if job]
+        ended = [job_id for job_id, job in changed_jobs.items() if not job]
+        answers = deque([events.Reading(MANAGER, self.changed_nodes(), (), jobs, ended)])
+        now_off, self.were_off = self.fleet.off & ~self.were_off, self.fleet.off
+        answers.append(events.PowerRead([f"n{n}" for n in bitsets.members(now_off)], Power.OFF))
+        while answers or self.engine.next_wake() <= self.clock.now:
+            event = answers.popleft() if answers else events.Tick()
+            if isinstance(event, actions.Read):
+                event = events.Reading(MANAGER, self.changed_nodes())
+            for action in self.engine.handle(event, self.clock.now):
+                answers.extend(self.carry_out(action))
+        self.were_off = self.fleet.off
+        return self.engine.next_wake()
+
+    def carry_out(self, action):
+        if isinstance(action, actions.Read):
+            yield action
+        elif isinstance(action, actions.CheckPower):
+            for name in action.hosts:
+                off = self.fleet.off >> int(name[1:]) & 1
+                yield events.PowerRead([name], Power.OFF if off else Power.ON)
+        elif isinstance(action, (actions.Drain, actions.Resume)):
+            change = set.update if isinstance(action, actions.Drain) else set.difference_update
+            change(self.drained, action.nodes)
+            yield events.ScriptDone(MANAGER, action.nodes)
+        elif isinstance(action, (actions.PowerOn, actions.PowerOff)):
+            numbers = [int(name[1:]) for name in action.hosts]
+            hosts, on = bitsets.of(numbers), isinstance(action, actions.PowerOn)
+            assert hosts & (self.fleet.off if on else self.fleet.on & ~self.fleet.in_use) == hosts
+            if on:
+                self.fleet.carry_out(Plan([Boot(hosts, None, None)], [], 0, 0), self.clock.now)
+                for number in numbers:
+                    self.boots[number] += 1
+            else:
+                self.fleet.carry_out(Plan([], [Stop(hosts, None, None)], 0, 0), self.clock.now)
+            yield events.Switched(action.hosts, on)
+
+    def changed_nodes(self):
+        reports = map(self.report, range(len(self.boots)))
+        changed = [report for report in reports if report != self.shown.get(report.name)]
+        self.shown.update((report.name, report) for report in changed)
+        return changed
+
+    def report(self, number):
+        name, fleet = f"n{number}", self.fleet
+        on, in_use = fleet.on >> number & 1, fleet.in_use >> number & 1
+        wanted = bool(in_use and not on)
+        if wanted:
+            self.drained.discard(name)
+        drained = name in self.drained
+        state = Seen.DOWN
+        if on and not (drained and self.schedulable):
+            state = Seen.BUSY if in_use else Seen.FREE
+        elif not on:
+            return self.shown[name]._replace(
+                state=state, free_slots=1 - in_use, drained=drained, wanted=wanted
+            )
+        started = f"boot {self.boots[number]}"
+        return NodeReport(name, state, free_slots=1 - in_use, drained=drained, started=started)
+
+
+@pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
+@pytest.mark.parametrize(
+    "scenario",
+    [Scenario(idle_time=300), Scenario(idle_time=60, spare_nodes=3), Scenario("adaptive")],
+    ids=lambda scenario: scenario.label,
+)
+def test_the_whole_engine_gives_the_figures_of_the_ideal_fleet(scenario, sleeping):
+    jobs = workload.load(workload.EXAMPLE, most_jobs=300)
+    scenario = replace(scenario, sleeping=sleeping, boot_time=20, shutdown_time=10)
+    always_on = replay(jobs, replace(scenario, policy="always-on"))
+    ideal, whole = replay(jobs, scenario), WholeEngine(jobs, scenario).run()
+    assert whole.boots == ideal.boots > 100
+    assert whole.started_at == pytest.approx(ideal.started_at, abs=1e-6)
+    found, expected = (assess(scenario, jobs.nodes, each, always_on) for each in (whole, ideal))
+    assert found.figures == pytest.approx(expected.figures)
