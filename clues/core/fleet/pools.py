@@ -1,5 +1,6 @@
 """Pools of like hosts with their boot times, and the scopes over which limits are counted."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Optional
 
@@ -11,13 +12,12 @@ from clues.model.settings import Group, Limits, Settings
 
 
 class Pool(NamedTuple):
-    """The hosts of one group that have the same size and queues in one manager."""
+    """The hosts of one group that have the same size and queues in one of their managers."""
 
     name: str  # stable across restarts
     manager: ManagerState
     group: Group
     resources: Resources  # of each node
-    attributes: Mapping[str, str]
     boot_time: float
     measured: bool = False  # until then `boot_time` is a guess
     hosts: NodeSet = 0
@@ -46,43 +46,53 @@ class FleetLayout(NamedTuple):
     boot_lead: float  # how long before they are needed nodes are booted
 
 
+def pool_kind(report: NodeReport) -> tuple[Resources, str]:
+    """What the node offers to placement on an empty cluster, and its queues."""
+    return Resources(report.total_slots, report.total), report.attributes.get("queues", "")
+
+
 class Pools:
     def __init__(self, settings: Settings, boot_times: Mapping[str, float]) -> None:
         self.boot_times = dict(boot_times)  # by pool, as measured
         self._settings = settings
         self._pools: dict[str, Pool] = {}
-        self._members: Grouping[str] = Grouping()
+        self._members: defaultdict[str, Grouping[str]] = defaultdict(Grouping)  # by manager
         self._layout: Optional[FleetLayout] = None
 
     def join(self, host: int, manager: ManagerState, group: Group, report: NodeReport) -> None:
+        resources, queues = pool_kind(report)
         # Memory differs by a few pages between like machines.
-        sizes = (f"{name}={total:.2g}" for name, total in report.total)
-        kind = (f"slots={report.total_slots:g}", *sizes, report.attributes.get("queues", ""))
-        name = " ".join((manager.name, group.name, *kind)).strip()
+        sizes = (f"{name}={total:.2g}" for name, total in resources.amounts)
+        name = " ".join((manager.name, group.name, f"slots={resources.slots:g}", *sizes, queues))
+        name = name.strip()
         if name not in self._pools:
-            resources = Resources(report.total_slots, report.total)
             guess = min(180.0, group.rules.boot_timeout / 2)
-            self._pools[name] = Pool(name, manager, group, resources, report.attributes, guess)
-        self._members.put(host, name)
+            self._pools[name] = Pool(name, manager, group, resources, guess)
+        self._members[manager.name].put(host, name)
         self._layout = None
 
     def leave(self, host: int) -> None:
-        self._members.put(host, None)
+        for members in self._members.values():
+            members.put(host, None)
         self._layout = None
 
+    def _names_of(self, host: int) -> list[str]:
+        return [each.keys[host] for each in self._members.values() if host in each.keys]
+
     def measured_boot_time(self, host: int) -> float:
-        return self.boot_times.get(self._members.keys[host], 0)
+        return min(self.boot_times.get(name, 0) for name in self._names_of(host))
 
     def note_boot(self, host: int, seconds: float) -> None:
-        name = self._members.keys[host]
-        average = self.boot_times.get(name, seconds)
-        average += (seconds - average) * 0.2
-        if average != self.boot_times.get(name):
-            self.boot_times[name], self._layout = average, None
+        for name in self._names_of(host):
+            average = self.boot_times.get(name, seconds)
+            average += (seconds - average) * 0.2
+            if average != self.boot_times.get(name):
+                self.boot_times[name], self._layout = average, None
 
     def layout(self) -> FleetLayout:
         if self._layout is None:
-            settings, pools = self._settings, [self._current(each) for each in self._pools.values()]
+            settings, known = self._settings, map(self._current, self._pools.values())
+            pools = [pool for pool in known if pool.hosts]
             groups = [
                 (group, union(pool.hosts for pool in pools if pool.group.name == group.name))
                 for group in settings.all_groups
@@ -98,7 +108,7 @@ class Pools:
     def _current(self, pool: Pool) -> Pool:
         if pool.name in self.boot_times:
             pool = pool._replace(boot_time=self.boot_times[pool.name], measured=True)
-        return pool._replace(hosts=self._members.sets.get(pool.name, 0))
+        return pool._replace(hosts=self._members[pool.manager.name].sets.get(pool.name, 0))
 
 
 def _boot_lead(pool: Pool) -> float:

@@ -10,7 +10,7 @@ from typing import Any, Optional, Union
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.core.fleet.controls import Controls
-from clues.core.fleet.pools import Pools
+from clues.core.fleet.pools import Pools, pool_kind
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.hosts import blocks, records
 from clues.core.hosts.host import Exclusion, Host, Node
@@ -96,7 +96,7 @@ class HostTable:
             self.in_phase[type(changes["phase"])][host] = None
         values.update(changes)
         if "group" in changes or "nodes" in changes:
-            self._join_pool(host)
+            self._join_pools(host)
         self._to_index[host] = self._to_save[host] = None
 
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
@@ -146,9 +146,8 @@ class HostTable:
         old = node.report
         self.update(node, report=report, missing=missing)
         self._index.nodes[node.manager.name].matcher.put(node.position, report)
-        same_size = (report.total_slots, report.total) == (old.total_slots, old.total)
-        if not same_size or report.attributes != old.attributes:
-            self._join_pool(node.host)
+        if pool_kind(report) != pool_kind(old):
+            self._join_pools(node.host)
         self.look_at(node.host)
 
     def remove_node(self, node: Node) -> None:
@@ -169,12 +168,10 @@ class HostTable:
         self.in_phase[type(host.phase)][host] = None
         self.update(host, in_excluded_file=key in self.controls.settings.excluded_keys)
 
-    def _join_pool(self, host: Host) -> None:
-        if host.nodes:
-            node = min(host.nodes, key=lambda node: node.manager.name)
+    def _join_pools(self, host: Host) -> None:
+        self.pools.leave(host.number)
+        for node in reversed(host.nodes):  # where one manager has several, the first decides
             self.pools.join(host.number, node.manager, host.group, node.report)
-        else:
-            self.pools.leave(host.number)
 
     # When a host is looked at
 

@@ -82,7 +82,7 @@ def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
     block = blocks.idle_block(host, now) or (unsafe and Block(unsafe))
     if block := block or view.controls.global_block(host.group):
         return Outlook(block.reason, "may be powered off" if block.until < inf else "", block.until)
-    wait = max(each.idle_time for each in demand.pools if each.pool.hosts >> host.number & 1)
+    wait = min(each.idle_time for each in demand.pools if each.pool.hosts >> host.number & 1)
     if host.idle_since + wait <= now:
         found = limits.on_idle_stops(view, demand, host.group)
         if in_the_way := limits.in_the_way(found, 1 << host.number):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clues.base.bitsets import size
 from clues.core.fleet.pools import Pool
 
 # In boot times: a shutdown, and a charge for wear that keeps cycles near those of a short timeout.
@@ -23,13 +22,12 @@ class Balance(NamedTuple):
     keep: int
 
 
-def balance(demand: Rates, pool: Pool, have: int, wait_weight: float) -> Balance:
-    """`have` of the pool's free nodes are idle or booting."""
+def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> Balance:
+    """`have` of the pool's free nodes are idle or booting. `wait_cost` is that of one second."""
     watts, boot_time = pool.group.watts, pool.boot_time
     idling = max(watts.idle_watts - watts.off_watts, 1e-3)
     cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
-    # At a weight of 1, a second of one job's wait costs as much as a second of the pool's idling.
-    wait = TRUST * wait_weight * size(pool.hosts) * boot_time
+    wait = TRUST * wait_cost * boot_time
     demand.setdefault(have, [0.0, 0.0])
     counts = sorted(demand)
     present = [(nodes, demand[nodes][0]) for nodes in counts if nodes <= have]

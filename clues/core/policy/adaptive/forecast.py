@@ -32,7 +32,7 @@ class Forecast:
     """All ages and lengths are counted in steps of about one boot time."""
 
     def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
-        self.pool, self.size, self.free = pool, bitsets.size(pool.hosts), 0
+        self.show(pool, 0, 0)
         self.target = SpareTarget(pool, 0, self.size, 0, STARTING, STARTING, now + 1)
         self.basis: object = None  # for which that target was worked out
         self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
@@ -45,6 +45,14 @@ class Forecast:
         self._free_before: Optional[int] = None
         # The highest of the recent choices, falling, and when each was made.
         self._kept: deque[tuple[int, float, Reason]] = deque([(self.size, now, STARTING)])
+
+    def show(self, pool: Pool, free: int, have: int) -> None:
+        """So many of the pool's hosts are free, and of those `have` are idle or booting."""
+        self.pool, self.size, self.free, self._have = pool, bitsets.size(pool.hosts), free, have
+
+    def target_for(self, pool: Pool) -> SpareTarget:
+        """The last target, for the pool's present hosts."""
+        return self.target if self.target.pool == pool else self.target._replace(pool=pool)
 
     def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
         """A job is queued, or has nodes from `start`."""
@@ -87,7 +95,7 @@ class Forecast:
         walltime = work.walltime and round(0.7 * step * 2 ** band(work.walltime, step), 1)
         self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime), now)
 
-    def spare_target(self, have: int, wait_weight: float, now: float) -> SpareTarget:
+    def work_out_target(self, wait_cost: float, now: float) -> None:
         self._keep_up(now)
         pool, step = self.pool, self._step
         sources, changes_at = self._arrivals.sources(now)
@@ -98,7 +106,7 @@ class Forecast:
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
             outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
         demand = _demand(sources, outlook, free, beside) if free else {}
-        boot, keep = balance(demand, pool, have, wait_weight)
+        boot, keep = balance(demand, pool, self._have, wait_cost)
         keep = max(boot, keep)
         if outlook.due and outlook.due >= keep:
             text = f"job {outlook.head} or the next should get nodes soon, as a walltime runs out"
@@ -110,7 +118,7 @@ class Forecast:
         pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
         again_at = min(changes_at, outlook.changes_at, until, now + pause)
         stop_reason = Reason("idle", f"idle, and not needed: {reason.text}")
-        return SpareTarget(pool, boot, keep, 0, reason, stop_reason, again_at)
+        self.target = SpareTarget(pool, boot, keep, 0, reason, stop_reason, again_at)
 
     def _linger(self, keep: int, reason: Reason, now: float) -> tuple[int, float, Reason]:
         kept, seconds = self._kept, LINGER * self._step

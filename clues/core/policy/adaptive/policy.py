@@ -1,47 +1,63 @@
 """Hands each job to the pool that is likely to run it, and keeps what the pools have learned."""
 
-from __future__ import annotations
-
 from collections import defaultdict
+from collections.abc import Iterator
 from math import ceil
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from clues.base.bitsets import NodeSet, size
 from clues.core.fleet.pools import Pool
 from clues.core.fleet.view import FleetView
 from clues.core.placement.capacity import fits
+from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.backlog import Work
 from clues.core.policy.adaptive.forecast import Forecast
 from clues.core.policy.interface import SpareTarget
-from clues.model.jobs import Job, JobState, Shape
+from clues.model.jobs import Job, JobState, NodeTest, Shape
 from clues.model.nodes import SLACK
 from clues.model.settings import Policy
 
 FORMAT = 1
 MOST_ABSENT_POOLS = 16  # whose learning is kept in case they come back
+MOST_NARROW_POOLS = 32
 _SHAPES_CACHED = 4096
 _LONGEST_NAME = 64
 _LONGEST_WALLTIME = 1e9
 _LIVE = (JobState.QUEUED, JobState.BOOTING, JobState.RUNNING)
 
-_Choice = tuple[Forecast, float]  # and the nodes that the job would take there
+# A pool, and tests that only some of its nodes pass. Those nodes form a narrow pool inside it.
+_Narrowing = tuple[str, tuple[NodeTest, ...]]
+
+
+class _Option(NamedTuple):
+    """Where a job could run, and how many nodes it would take there."""
+
+    pool: Pool
+    nodes: float
+    narrowing: _Narrowing
 
 
 class Adaptive:
     def __init__(self, settings: Policy, saved: Any) -> None:
         self._wait_weight = settings.wait_weight
-        self._job_changes = 0
         self._absent: dict[str, Any] = {}  # what was learned of pools that have not been seen yet
         readable = isinstance(saved, dict) and saved.get("format") == FORMAT
         if readable and isinstance(saved.get("pools"), dict):
             self._absent.update(saved["pools"])
-        self._forecasts: dict[str, Forecast] = {}  # the most frugal pool first
-        self._homes: defaultdict[str, dict[str, _Choice]] = defaultdict(dict)  # by manager and job
-        self._choices: dict[tuple[str, Shape], list[_Choice]] = {}
+        self._forecasts: dict[str, Forecast] = {}
+        self._narrow: dict[str, _Narrowing] = {}  # by name; the one last used comes last
+        self._homes: defaultdict[str, dict[str, tuple[Forecast, float]]] = defaultdict(dict)
+        self._job_changes = 0
         self._listing: set[str] = set()  # managers that are known to list jobs
         # A manager's first jobs wait here until all its pools have been shown. They are not news.
         self._found: dict[str, dict[str, Job]] = {}
         self._started: set[str] = set()
+        # As the fleet was last shown.
+        self._pools: dict[str, Pool] = {}  # the most frugal first
+        self._matchers: dict[str, Matcher] = {}
+        self._options: dict[tuple[str, Shape], list[_Option]] = {}
+        self._free: NodeSet = 0
+        self._basis: object = None
 
     def job_changed(self, manager: str, old: Optional[Job], new: Optional[Job], now: float) -> None:
         self._job_changes += 1
@@ -60,39 +76,48 @@ class Adaptive:
             home[0].drop(job.id, now)
 
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> list[SpareTarget]:
-        targets, warm = [], free & (view.hosts.on | view.hosts.booting)
-        for pool in view.layout.pools:
-            forecast = self._forecasts.get(pool.name)
-            if forecast:
-                forecast.pool, forecast.size = pool, size(pool.hosts)
-                forecast.free = size(free & pool.hosts)
-        for pool in view.layout.pools:
-            if not pool.hosts:
-                continue
+        self._follow(view)
+        self._free, warm = free, free & (view.hosts.on | view.hosts.booting)
+        # Narrow pools come first, since the spares booted for them count for the wide ones too.
+        narrow = [self._narrowed(*each) for each in self._narrow.values() if each[0] in self._pools]
+        targets = []
+        for pool in (*narrow, *view.layout.pools):
             basis = self._job_changes, size(free & pool.hosts), view.controls.clock.offset
             forecast = self._forecasts.get(pool.name)
             if forecast is None:
                 forecast = self._add(pool, now)
             elif basis != forecast.basis or now >= forecast.target.again_at:
                 self._start(pool.manager.name, now)
+                forecast.show(pool, basis[1], size(warm & pool.hosts))
                 if pool.manager.name not in self._listing:
                     forecast.infer_jobs(now)
-                have = size(warm & pool.hosts)
-                forecast.target = forecast.spare_target(have, self._wait_weight, now)
-            elif forecast.target.pool is not pool:
-                forecast.target = forecast.target._replace(pool=pool)
-            forecast.basis, forecast.free = basis, basis[1]
-            targets.append(forecast.target)
+                # At a weight of 1, a job's wait costs as much as the whole pool's idling.
+                whole = self._pools[self._narrow[pool.name][0]] if pool in narrow else pool
+                forecast.work_out_target(self._wait_weight * size(whole.hosts), now)
+            forecast.basis = basis
+            targets.append(forecast.target_for(pool))
         return targets
+
+    def _follow(self, view: FleetView) -> None:
+        basis = view.layout, [nodes.matcher.version for nodes in view.nodes.values()]
+        if basis != self._basis:
+            self._pools = {pool.name: pool for pool in sorted(view.layout.pools, key=_frugality)}
+            self._matchers = {manager: nodes.matcher for manager, nodes in view.nodes.items()}
+            self._basis, self._options = basis, {}
+
+    def _narrowed(self, name: str, tests: tuple[NodeTest, ...]) -> Pool:
+        pool = self._pools[name]
+        for test in tests:
+            passing = self._matchers[pool.manager.name].passing(test)
+            pool = pool._replace(name=f"{pool.name};{test.text}", hosts=pool.hosts & passing)
+        return pool
 
     def _add(self, pool: Pool, now: float) -> Forecast:
         try:
             forecast = Forecast(pool, now, self._absent.pop(pool.name, {}))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             forecast = Forecast(pool, now, {})  # damaged; it can all be learned again
-        forecasts = sorted([*self._forecasts.values(), forecast], key=_frugality)
-        self._forecasts = {each.pool.name: each for each in forecasts}
-        self._choices.clear()
+        self._forecasts[pool.name] = forecast
         return forecast
 
     def _start(self, manager: str, now: float) -> None:
@@ -108,7 +133,7 @@ class Adaptive:
         return {"format": FORMAT, "pools": {**absent, **present}}
 
     def _note(self, manager: str, job: Job, now: float, learn: bool) -> None:
-        home = self._homes[manager].get(job.id) or self._home_for(manager, job)
+        home = self._homes[manager].get(job.id) or self._home_for(manager, job, now)
         if home is None:
             return
         forecast, nodes = self._homes[manager][job.id] = home
@@ -121,24 +146,39 @@ class Adaptive:
         work = Work(job.id, user[:_LONGEST_NAME], nodes, copies, min(walltime, _LONGEST_WALLTIME))
         forecast.note(work, start, now, learn)
 
-    def _home_for(self, manager: str, job: Job) -> Optional[_Choice]:
-        """Warm nodes in one pool are enough for a job: the most frugal pool that has room."""
-        choices = self._choices.get((manager, job.shape))
-        if choices is None:
-            if len(self._choices) >= _SHAPES_CACHED:
-                self._choices.clear()
-            choices = self._choices[manager, job.shape] = [
-                (forecast, _nodes(job.shape, forecast.pool))
-                for forecast in self._forecasts.values()
-                if forecast.pool.manager.name == manager and _suits(forecast.pool, job.shape)
-            ]
-        if len(choices) > 1:
-            placed = job.state is not JobState.QUEUED  # and so has left `free` already
-            for choice in choices:
-                forecast, nodes = choice
-                if forecast.free >= (1 if placed else nodes) and forecast.size >= nodes:
-                    return choice
-        return max(choices, key=lambda choice: choice[0].size >= choice[1], default=None)
+    def _home_for(self, manager: str, job: Job, now: float) -> Optional[tuple[Forecast, float]]:
+        """Spares in one pool are enough for a job: the most frugal pool that has room."""
+        if (manager, job.shape) not in self._options:
+            if len(self._options) >= _SHAPES_CACHED:
+                self._options.clear()
+            self._options[manager, job.shape] = list(self._options_for(manager, job.shape))
+        options = self._options[manager, job.shape]
+        large = [each for each in options if size(each.pool.hosts) >= each.nodes]
+        placed = job.state is not JobState.QUEUED  # and so has left the free hosts already
+        roomy = [e for e in large if size(self._free & e.pool.hosts) >= (1 if placed else e.nodes)]
+        if not options:
+            return None
+        pool, nodes, narrowing = (roomy or large or options)[0]
+        if pool.name not in self._pools:
+            self._narrow.pop(pool.name, None)
+            self._narrow[pool.name] = narrowing
+            if len(self._narrow) > MOST_NARROW_POOLS:
+                least_used = next(iter(self._narrow))
+                del self._narrow[least_used], self._forecasts[least_used]
+        return self._forecasts.get(pool.name) or self._add(pool, now), nodes
+
+    def _options_for(self, manager: str, shape: Shape) -> Iterator[_Option]:
+        """In each pool, the nodes that placement would allow for some part of the job."""
+        passing = self._matchers[manager].passing
+        for pool in self._pools.values():
+            if pool.manager.name != manager:
+                continue
+            for _, spec in shape.parts:
+                tests = tuple(test for test in spec.tests if pool.hosts & ~passing(test))
+                allowed = self._narrowed(pool.name, tests)
+                if allowed.hosts and fits(pool.resources, spec):
+                    yield _Option(allowed, _nodes(shape, allowed), (pool.name, tests))
+                    break
 
 
 def _is_live(job: Job, now: float) -> bool:
@@ -148,21 +188,9 @@ def _is_live(job: Job, now: float) -> bool:
     return job.state in _LIVE
 
 
-def _suits(pool: Pool, shape: Shape) -> bool:
-    """Whether some part of such a job could run on a typical host of this pool."""
-    return any(
-        fits(pool.resources, spec) and all(test.passes(pool.attributes) for test in spec.tests)
-        for _, spec in shape.parts
-    )
-
-
-def _frugality(forecast: Forecast) -> tuple[float, int, str]:
-    pool = forecast.pool
-    return (
-        pool.group.watts.idle_watts / max(pool.resources.slots, SLACK),
-        len(pool.resources.amounts),
-        pool.name,
-    )
+def _frugality(pool: Pool) -> tuple[float, int, str]:
+    slots, amounts = pool.resources
+    return pool.group.watts.idle_watts / max(slots, SLACK), len(amounts), pool.name
 
 
 def _nodes(shape: Shape, pool: Pool) -> float:
