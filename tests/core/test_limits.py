@@ -244,3 +244,13 @@ def test_a_node_without_slots_is_no_spare():
     world.add("login", True)
     world["login"].listings["pbs"].line = "login;free;total_slots=0;free_slots=0;off_when_idle=n"
     assert world.run(3600).powered() == ["n2", "login"]
+
+
+def test_a_boot_is_called_off_if_another_node_takes_its_place_under_the_cap():
+    world = World(on="n1", off="n[2-3]", policy="max_nodes=2;min_nodes=1").run(100)
+    world["n2"].extra = "keywords=gpu"
+    world.run(20).submit(slots=8, seconds=3000)
+    world.announce(1, "keywords=gpu")
+    world.come_up(world["n3"])
+    world.submit(slots=8, seconds=3000)
+    assert world.run(1000).powered() == ["n1", "n3"] and "dropped" in world.codes()

@@ -41,6 +41,8 @@ class Boot(NamedTuple):
 
 
 class Stop(NamedTuple):
+    """For a host whose boot is being prepared, this calls the boot off."""
+
     hosts: NodeSet
     cause: Cause
     reason: Reason

@@ -20,8 +20,9 @@ class HostSets(NamedTuple):
     draining: NodeSet = 0
     stopping: NodeSet = 0
     off: NodeSet = 0
+    preparing: NodeSet = 0  # booting, but the command has not gone out
     busy: NodeSet = 0
-    powered: NodeSet = 0  # all that are not known to be off
+    powered: NodeSet = 0  # not known to be off
     bootable: NodeSet = 0  # off or failed, and neither disabled nor quarantined
     resting: NodeSet = 0  # waiting out min_off_time, or the back-off after a failure
     pinned: NodeSet = 0  # never switched off automatically

@@ -77,9 +77,8 @@ def _unwanted(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
     return job_has_gone or host.excluded or table.controls.mode is Mode.PAUSED
 
 
-def call_off(table: HostTable, host: Host) -> None:
-    table.update(host, order=None)
-    table.move(host, Off(), Reason("dropped", "its boot was called off"))
+def call_off(table: HostTable, host: Host, why: str = "") -> None:
+    table.move(host, Off(), Reason("dropped", f"its boot was called off{why}"))
 
 
 def _tell_manager(table: HostTable, node: Node) -> None:

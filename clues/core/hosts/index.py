@@ -7,9 +7,8 @@ from typing import Optional
 from clues.base.bitsets import Grouping
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.view import HostSets, NodeView
-from clues.core.hosts import blocks
+from clues.core.hosts import blocks, phases
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
-from clues.core.hosts.phases import BmcLost, Booting, Down, Draining, Failed, Off, On, Stopping
 from clues.core.placement.capacity import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
 from clues.model.actions import Reason
@@ -62,7 +61,7 @@ class HostIndex:
     def reindex(self, host: Host, now: float) -> float:
         """Returns when the passing of time will next change the host's place, if ever."""
         state, number, order = host.state, host.number, host.order
-        idle = isinstance(host.phase, On) and not host.busy
+        idle = isinstance(host.phase, phases.On) and not host.busy
         block = blocks.idle_block(host, now) if idle else None
         bootable, pinned = host.bootable, blocks.host_block(host) is not None
         resting = bootable and now < host.boots_from
@@ -72,8 +71,9 @@ class HostIndex:
             draining=state is State.DRAINING,
             stopping=state is State.STOPPING,
             off=state is State.OFF,
+            preparing=isinstance(host.phase, phases.PreparingBoot),
             busy=host.busy,
-            powered=host.powered or state is State.BOOTING,
+            powered=host.powered,
             bootable=bootable,
             resting=resting,
             pinned=pinned,
@@ -83,7 +83,7 @@ class HostIndex:
             called=host.called,
             called_spares=host.called and not any(node.has_work for node in host.nodes),
         )
-        due = isinstance(host.phase, Failed) and host.failures and bootable and not resting
+        due = isinstance(host.phase, phases.Failed) and host.failures and bootable and not resting
         self._memberships.put(number, memberships if host.nodes else None)
         self.idle_since.put(number, host.idle_since if idle else None)
         self.cycles.put(number, host.cycles if state is State.OFF else None)
@@ -101,17 +101,21 @@ class HostIndex:
 
 def _order_to_begin(host: Host) -> Optional[Order]:
     phase, order = host.phase, host.order
-    if isinstance(phase, Down) and phase.to_cycle:
+    if isinstance(phase, phases.Down) and phase.to_cycle:
         return _CYCLE
     if order and order.on:
-        return order if isinstance(phase, (Off, Failed, Down, BmcLost)) else None
-    return order if isinstance(phase, On) else None
+        return (
+            order
+            if isinstance(phase, (phases.Off, phases.Failed, phases.Down, phases.BmcLost))
+            else None
+        )
+    return order if isinstance(phase, phases.On) else None
 
 
 def _can_return(node: Node) -> bool:
     """Whether its shutdown can still be called off."""
     phase = node.host.phase
-    cancellable = isinstance(phase, Draining) and phase.cancellable
+    cancellable = isinstance(phase, phases.Draining) and phase.cancellable
     return cancellable and not node.manager.sleeping.drain_is_final
 
 
@@ -127,10 +131,14 @@ def _tier(host: Host, node: Node, now: float) -> Optional[Tier]:
         return Tier.RETURNING if node.tries <= UNDRAIN_TRIES else None
     if state is State.BOOTING:
         return Tier.SUSPECT if host.failures else Tier.BOOTING
-    if isinstance(phase, (Draining, Stopping)) and not host.excluded:
+    if isinstance(phase, (phases.Draining, phases.Stopping)) and not host.excluded:
         if _can_return(node):
             return Tier.RETURNING
-        return Tier.SUSPECT if isinstance(phase, Stopping) and phase.unconfirmed else Tier.RESTING
+        return (
+            Tier.SUSPECT
+            if isinstance(phase, phases.Stopping) and phase.unconfirmed
+            else Tier.RESTING
+        )
     if not host.bootable:
         return None
     if state is not State.OFF or host.failures:
@@ -150,7 +158,7 @@ def _classes(
     when_empty = NodeClass(Tier.OFF, total, True, group, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:
         # Beginning a boot must never make a node a worse choice, or claims would wander.
-        cycles = host.cycles - 1 if isinstance(host.phase, Booting) else host.cycles
+        cycles = host.cycles - 1 if isinstance(host.phase, phases.Booting) else host.cycles
         group = "" if host.order else group
         return NodeClass(tier, total, True, group, watts, cycles - _AHEAD), when_empty
     if not up:

@@ -21,6 +21,9 @@ def carry_out(table: HostTable, plan: Plan) -> None:
                 booting.begin(table, host, cause, reason)
     for hosts, cause, reason in plan.stops:
         for host in table.select(hosts):
+            if isinstance(host.phase, PreparingBoot):
+                booting.call_off(table, host, f": {reason.text}")
+                continue
             if cause is Cause.HUNG:
                 table.update(host, cycled=True, order=_BOOT_AGAIN)
                 table.setbacks += 1  # jobs can now count on it again

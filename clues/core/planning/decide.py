@@ -41,6 +41,8 @@ class _Draft:
     def choose_boots(self) -> None:
         """Those ordered, then those claimed or due for a retry, then spares."""
         view, demand, controls = self.view, self.demand, self.view.controls
+        if view.hosts.preparing and view.layout.capped:
+            self._call_off_over_caps()
         for order, hosts in self._orders(on=True):
             self._boot(hosts, inf, order.cause, order.reason)
         for claim in demand.claims:
@@ -64,6 +66,16 @@ class _Draft:
                 self._add_spares(target.hosts & view.layout.have_slots, short, target.reason)
         if self._begun:
             self._round_up()
+
+    def _call_off_over_caps(self) -> None:
+        """Another host may have come up by itself since these were chosen."""
+        view = self.view
+        unsent = view.hosts.preparing & ~view.hosts.powered
+        for group, members in view.layout.groups:
+            for cap in limits.caps_on_boots(view, group):
+                if cap.room < 0 and (hosts := unsent & members & cap.hosts):
+                    self.stops.append(Stop(hosts, Cause.CAP, cap.reason))
+                    unsent &= ~hosts
 
     def _add_spares(self, among: NodeSet, count: int, reason: Reason) -> None:
         """Call off shutdowns first, since that is quicker and costs no power cycle."""
@@ -107,7 +119,7 @@ class _Draft:
             found = list(limits.on_boots(self.view, self.demand.claimed, group, self.now))
             if chosen := limits.choose([candidates], most - size(booted), found):
                 self.boots.append(Boot(chosen, cause, reason))
-                self._assume(chosen, into=("booting", "powered"), out_of=("off", "bootable"))
+                self._assume(chosen, into=("booting", "preparing"), out_of=("off", "bootable"))
                 self._begun |= chosen & ~self.view.hosts.ordered_on
                 booted |= chosen
             for limit in found:

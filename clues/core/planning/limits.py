@@ -40,7 +40,7 @@ class CapUsage(IntEnum):
 
 
 def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Iterator[Limit]:
-    """An admin's order passes the first three, and the scheduler's call passes them all."""
+    """An admin's order passes those on `automatic` boots, and the scheduler's call passes all."""
     controls, hosts = view.controls, view.hosts
     automatic, uncalled = ~hosts.ordered_on, ~hosts.called
     if controls.mode is Mode.PAUSED:
@@ -54,11 +54,11 @@ def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Ite
         if most := scope.limits.max_booting:
             reason = Reason("max_booting", f"{scope.label} is held to max_booting = {most}")
             yield Limit(scope.hosts & uncalled, most - size(hosts.booting & scope.hosts), reason)
-        if scope.limits.capped:
-            yield from _caps(view, scope, group, hosts.powered, uncalled & ~hosts.powered)
-            # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
-            in_use = using_caps(view, claimed, CapUsage.RECLAIMABLE)
-            yield from _caps(view, scope, group, in_use, automatic & ~hosts.powered & ~claimed)
+    if view.layout.capped:
+        yield from caps_on_boots(view, group)
+        # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
+        for cap in caps(view, claimed, group, CapUsage.RECLAIMABLE):
+            yield cap._replace(hosts=cap.hosts & automatic & ~hosts.powered & ~claimed)
 
 
 def on_stops(view: FleetView, group: Group) -> Iterator[Limit]:
@@ -123,9 +123,13 @@ def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
 
 def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> Iterator[Limit]:
     """How many more of this group's hosts fit. The room is negative where a cap is exceeded."""
-    for scope in _scopes_of(view, group):
-        if scope.limits.capped:
-            yield from _caps(view, scope, group, using_caps(view, claimed, least), -1)
+    return _caps(view, group, using_caps(view, claimed, least), -1)
+
+
+def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:
+    """A host that is shutting down still draws power, so a boot may have to wait for it."""
+    hosts = view.hosts
+    return _caps(view, group, hosts.powered | hosts.booting, ~hosts.powered & ~hosts.called)
 
 
 def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
@@ -137,16 +141,17 @@ def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
     return Budget({scope.name: _left(view, scope, using) for scope in scopes}, watts)
 
 
-def _caps(
-    view: FleetView, scope: Scope, group: Group, using: NodeSet, affected: NodeSet
-) -> Iterator[Limit]:
-    nodes, watts = _left(view, scope, using)
+def _caps(view: FleetView, group: Group, using: NodeSet, affected: NodeSet) -> Iterator[Limit]:
     affected &= next(hosts for each, hosts in view.layout.groups if each.name == group.name)
-    if most := scope.limits.max_nodes:
-        yield Limit(affected, nodes, Reason("cap", f"{scope.label} is held to max_nodes = {most}"))
-    if scope.limits.max_watts:
-        text = f"{scope.label} is held to max_watts = {scope.limits.max_watts:g}"
-        yield Limit(affected, watts // (group.watts.busy_watts or 1e-9), Reason("cap", text))
+    for scope in _scopes_of(view, group):
+        nodes, watts = _left(view, scope, using)
+        if most := scope.limits.max_nodes:
+            yield Limit(
+                affected, nodes, Reason("cap", f"{scope.label} is held to max_nodes = {most}")
+            )
+        if scope.limits.max_watts:
+            text = f"{scope.label} is held to max_watts = {scope.limits.max_watts:g}"
+            yield Limit(affected, watts // (group.watts.busy_watts or 1e-9), Reason("cap", text))
 
 
 def _left(view: FleetView, scope: Scope, using: NodeSet) -> tuple[float, float]:
