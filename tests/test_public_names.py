@@ -65,6 +65,7 @@ VERBS = {
     "report": "NODES --since --until --json --csv --html",
     "simulate": """LOG --nodes --cores --jobs --policy --idle-time --spare-nodes --wait-weight
         --sleeping --busy-watts --idle-watts --off-watts --boot-time --shutdown-time
+        --max-booting --max-powering-off
         --compare --html --json""",
     "user": "",
     "user add": "NAME --password-stdin --read-only",
@@ -141,6 +142,7 @@ JSON = {
 }
 REPLAYED = "jobs skipped nodes cores days"
 RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_watts off_watts
+    max_booting max_powering_off
     boot_time shutdown_time waste_percent saved_percent kwh_saved kwh_always_on boot_delay
     added_wait added_wait_p95 delayed_percent boots_per_node_day busy_percent"""
 

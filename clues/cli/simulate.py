@@ -43,12 +43,21 @@ def _duration(text: str) -> float:
     return parse_duration(text)
 
 
+def _pace(text: str) -> object:
+    from clues.config.values import parse_pace
+
+    try:
+        return parse_pace(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     parser = verbs.add_parser(
         "simulate",
         help="replay a job log, to see what a policy would save and cost",
-        description="Replay a job log through the daemon's own engine. With -c, the policy, the "
-        "watts and --sleeping default to that configuration's. No node is touched.",
+        description="Replay a job log through the daemon's own planning. With -c, the policy, the "
+        "limits, the watts and --sleeping default to that configuration's. No node is touched.",
     )
     add = parser.add_argument
     add(
@@ -69,9 +78,11 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         ("idle-watts", "W", watts, "of one that idles or shuts down (default: 130.88)"),
         ("off-watts", "W", watts, "of one that is off (default: 3)"),
         ("boot-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 3m)"),
+        ("max-powering-off", "N", _within(int, 0, 100_000), "0 is no limit (default: 32)"),
         ("shutdown-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 50s)"),
     ):
         add(f"--{flag}", metavar=metavar, type=kind, help=text)
+    add("--max-booting", metavar="N|N/min", type=_pace, help="0 is no limit (default: 300/min)")
     add("--policy", choices=("fixed", "adaptive", "always-on"), help="(default: fixed)")
     add(
         "--sleeping",

@@ -14,6 +14,7 @@ from clues.base.durations import parse_duration
 from clues.base.errors import InputError
 from clues.base.nodelist import expand
 from clues.config.ini import suggestion
+from clues.model.settings import Pace
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _ON, _OFF = ("on", "yes", "true", "y", "1"), ("off", "no", "false", "n", "0")
@@ -95,6 +96,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def parse_pace(text: str) -> Pace:
+    found = re.fullmatch(r"\+?([0-9]{1,9})(\s*(?:/|per\s)\s*m(?:in|inute)?)?", text.strip().lower())
+    if not found:
+        raise InputError(f"{text[:60]!r} is neither a whole number nor a rate such as 300/min")
+    return Pace(int(found[1]), bool(found[2])) if int(found[1]) else Pace()
+
+
 def _number(text: str) -> float:
     if not re.fullmatch(r"\+?([0-9]{1,12}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9])?", text):
         raise InputError(
@@ -154,6 +162,7 @@ _BY_TYPE: dict[type, Callable[[str], Any]] = {
     str: str,
     bool: _flag,
     int: _count,
+    Pace: parse_pace,
     float: _number,
     _Duration: parse_duration,
 }

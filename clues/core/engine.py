@@ -79,7 +79,7 @@ class Engine:
         plan = decide(view, planner.work_out_demand(view), now)
         setbacks = hosts.setbacks
         if self._dry_run:
-            self._rehearse(self._dry_run, plan)
+            self._rehearse(self._dry_run, plan, view)
         else:
             plans.carry_out(hosts, plan)
         hosts.reindex()
@@ -124,9 +124,9 @@ class Engine:
             return self._dry_run.view(view)
         return view
 
-    def _rehearse(self, fleet: IdealFleet, plan: Plan) -> None:
+    def _rehearse(self, fleet: IdealFleet, plan: Plan, view: FleetView) -> None:
         plans.stand_down(self._hosts)
-        fleet.carry_out(plan, self._clock.now)
+        fleet.carry_out(plan, view)
         for verb, changes in (("boot", plan.boots), ("power off", plan.stops)):
             for hosts, _, reason in changes:
                 would = Reason("dry_run", f"dry run: would {verb}: {reason.text}")

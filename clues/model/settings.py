@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timezone, tzinfo
 from enum import Enum
 from functools import cached_property
-from typing import Literal, Optional
+from typing import Literal, NamedTuple, Optional
 
 from clues.model.nodes import State
 
@@ -34,6 +34,16 @@ class Manager:
     can_drain: bool = True  # not a key: whether the plugin has drain and resume scripts
 
 
+class Pace(NamedTuple):
+    """So many at once, or so many a minute. 0 is no limit of either kind."""
+
+    most: int = 0
+    per_minute: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.most}/min" if self.per_minute else str(self.most)
+
+
 @dataclass(frozen=True)
 class Limits:
     """Counted over the cluster in [policy], and over one group in [group]. 0 is no limit."""
@@ -42,7 +52,7 @@ class Limits:
     min_nodes: int = 0
     max_nodes: int = 0
     max_watts: float = 0
-    max_booting: int = 0
+    max_booting: Pace = field(default=Pace())
     max_powering_off: int = 0
     boot_block: int = 0
 
@@ -117,7 +127,7 @@ class Policy:
 class Settings:
     managers: tuple[Manager, ...] = ()
     policy: Policy = Policy()
-    limits: Limits = Limits(max_booting=32, max_powering_off=32)
+    limits: Limits = Limits(max_booting=Pace(300, per_minute=True), max_powering_off=32)
     default_group: Group = Group()  # for hosts that no group lists
     groups: tuple[Group, ...] = ()
     schedules: tuple[Schedule, ...] = ()

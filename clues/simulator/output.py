@@ -49,7 +49,8 @@ class Study(NamedTuple):
 
 def as_json(study: Study) -> dict[str, Any]:
     def entry(result: Result) -> dict[str, Any]:
-        return {**asdict(result.scenario), **result.figures._asdict()}
+        settings = {**asdict(result.scenario), "max_booting": str(result.scenario.max_booting)}
+        return {**settings, **result.figures._asdict()}
 
     workload = study.workload
     facts = {
@@ -116,7 +117,8 @@ def _assumptions(study: Study) -> Iterator[str]:
     yield (
         f"A node draws {scenario.busy_watts:g} W busy, {scenario.idle_watts:g} W idle and "
         f"{scenario.off_watts:g} W off, and boots in {format_duration(scenario.boot_time)}. "
-        f"Sleeping nodes are {scenario.sleeping}."
+        f"Sleeping nodes are {scenario.sleeping}. The limits are max_booting = "
+        f"{scenario.max_booting} and max_powering_off = {scenario.max_powering_off}."
     )
 
 

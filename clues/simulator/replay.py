@@ -126,7 +126,7 @@ class Replay:
             planner.job_changed(MANAGER, job_id, job, first_read=False)
         view = self.fleet.planning_view()
         plan = decide(view, planner.work_out_demand(view), now)
-        self.fleet.carry_out(plan, now)
+        self.fleet.carry_out(plan, view)
         self._outbox.flush()
         return min(plan.again_at, planner.next_wake())
 

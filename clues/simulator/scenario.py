@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clues.base.durations import format_duration
-from clues.model.settings import Group, HostRules, Limits, Manager, Policy, Seconds, Settings, Watts
+from clues.model.settings import (
+    Group,
+    HostRules,
+    Limits,
+    Manager,
+    Pace,
+    Policy,
+    Seconds,
+    Settings,
+    Watts,
+)
 
 MANAGER = "replay"
 _NEVER = 1e10
@@ -24,6 +34,8 @@ class Scenario:
     off_watts: float = Watts.off_watts
     boot_time: Seconds = 180
     shutdown_time: Seconds = 50
+    max_booting: Pace = Settings.limits.max_booting
+    max_powering_off: int = Settings.limits.max_powering_off
 
     @classmethod
     def of(cls, site: Settings, nodes: int) -> Scenario:
@@ -31,12 +43,17 @@ class Scenario:
         unlisted = nodes - sum(len(group.nodes) for group in site.groups)
         group = max(site.all_groups, key=lambda group: len(group.nodes) or unlisted)
         schedulable = any(manager.sleeping == "schedulable" for manager in site.managers)
+        # Of the cluster's limit and the group's, the lower one is taken.
+        paces = (site.limits.max_booting, group.limits.max_booting)
+        shutdowns = (site.limits.max_powering_off, group.limits.max_powering_off)
         return cls(
             policy=site.policy.mode,
             idle_time=group.rules.idle_time,
             spare_nodes=max(site.limits.spare_nodes, group.limits.spare_nodes),
             wait_weight=site.policy.wait_weight,
             sleeping="schedulable" if schedulable else "drained",
+            max_booting=min((pace for pace in paces if pace.most), default=Pace()),
+            max_powering_off=min(filter(None, shutdowns), default=0),
             **vars(group.watts),
         )
 
@@ -47,7 +64,11 @@ class Scenario:
         return Settings(
             managers=(Manager(MANAGER, sleeping=self.sleeping),),
             policy=Policy("adaptive" if self.policy == "adaptive" else "fixed", self.wait_weight),
-            limits=Limits(spare_nodes=self.spare_nodes),
+            limits=Limits(
+                spare_nodes=self.spare_nodes,
+                max_booting=self.max_booting,
+                max_powering_off=self.max_powering_off,
+            ),
             default_group=Group(rules=rules, watts=watts),
         )
 

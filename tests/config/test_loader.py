@@ -76,8 +76,8 @@ def test_a_group_inherits_what_applies_to_each_host_but_no_limit():
     gpu = config.settings.group_of("GPU02.example.org")
     assert (gpu.rules.idle_time, gpu.rules.boot_timeout) == (90, 7200)
     assert (gpu.rules.power_off_during, gpu.watts.idle_watts) == (("night",), 100.5)
-    assert (gpu.limits.min_nodes, gpu.limits.max_nodes, gpu.limits.max_booting) == (1, 0, 0)
-    assert (config.settings.limits.max_nodes, config.settings.limits.max_booting) == (20, 32)
+    assert (gpu.limits.min_nodes, gpu.limits.max_nodes, gpu.limits.max_booting.most) == (1, 0, 0)
+    assert (config.settings.limits.max_nodes, config.settings.limits.max_powering_off) == (20, 32)
     assert (config.power["gpu"].power, config.power["gpu"].bmc) == ("redfish", "{node}-bmc")
     assert config.power["default"].power == "ipmi"
 
@@ -217,3 +217,23 @@ def test_a_damaged_file_gives_a_value_or_our_error(full):
         except ConfigError:
             refused += 1
     assert 0 < refused < runs
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("32", "32"),
+        ("300/min", "300/min"),
+        ("60 / Minute", "60/min"),
+        ("5 per min", "5/min"),
+        ("0/min", "0"),
+    ],
+)
+def test_max_booting_is_a_count_or_a_rate(text, meaning):
+    assert str(parse(f"[policy]\nmax_booting = {text}").settings.limits.max_booting) == meaning
+
+
+@pytest.mark.parametrize("text", ["5/s", "1.5/min", "/min", "-1", ""])
+def test_any_other_max_booting_is_refused(text):
+    with pytest.raises(ConfigError, match=r"max_booting.*300/min"):
+        parse(f"[policy]\nmax_booting = {text}")

@@ -254,3 +254,25 @@ def test_a_boot_is_called_off_if_another_node_takes_its_place_under_the_cap():
     world.come_up(world["n3"])
     world.submit(slots=8, seconds=3000)
     assert world.run(1000).powered() == ["n1", "n3"] and "dropped" in world.codes()
+
+
+def test_by_default_a_wide_job_waits_no_longer_than_under_slurms_resume_rate():
+    """Slurm boots 300 nodes at once and then 50 every ten seconds: the 512th after 50 s."""
+    world = World(off="n[1-512]").run(30)
+    submitted, task = world.now, world.submit(vnodes=512, seconds=1000)
+    world.send(events.Poke("pbs"))
+    world.run(120)
+    times = sorted(time for time, verb, _ in world.log if verb == "boot")
+    assert len(times) == 512 and times[-1] - times[0] <= 50
+    assert all(count <= 300 + 5 * (time - times[0]) for count, time in enumerate(times, 1))
+    assert task.started_at - submitted < 50 + 60 + 5
+
+
+def test_a_rate_holds_for_a_group_and_why_names_it():
+    world = World(off="n[1-6]", more="[group slow]\nnodes = n[1-4]\nmax_booting = 2/min").run(5)
+    world.submit(vnodes=6)
+    assert world.run(20).did("boot") == ["n1", "n2", "n5", "n6"]
+    assert "group slow is held to max_booting = 2/min" in world.why("n3")["reason"]
+    world.run(70)
+    gaps = [world.when("boot", name)[0] - world.when("boot", "n1")[0] for name in ("n3", "n4")]
+    assert gaps == pytest.approx([31, 61], abs=2)

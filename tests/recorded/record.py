@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from clues.model.settings import Pace
 from clues.simulator import compare, workload
 from clues.simulator.scenario import Scenario
 from tests.support.chaos import Chaos
@@ -30,7 +31,7 @@ CLUSTERS = {  # nodes, and the cores of each
 }
 JOBS = 2000
 SCENARIOS = [
-    replace(scenario, sleeping=sleeping)
+    replace(scenario, sleeping=sleeping, max_booting=Pace(), max_powering_off=0)
     for scenario in (
         Scenario(idle_time=600),
         Scenario(idle_time=60, spare_nodes=5),

@@ -10,6 +10,7 @@ from clues.core.engine import Engine
 from clues.core.fleet.plan import Boot, Plan, Stop
 from clues.model import actions, events
 from clues.model.nodes import NodeReport, Power, Seen
+from clues.model.settings import Pace
 from clues.simulator import workload
 from clues.simulator.replay import Replay, replay
 from clues.simulator.results import assess
@@ -59,12 +60,13 @@ class WholeEngine(Replay):
             numbers = [int(name[1:]) for name in action.hosts]
             hosts, on = bitsets.of(numbers), isinstance(action, actions.PowerOn)
             assert hosts & (self.fleet.off if on else self.fleet.on & ~self.fleet.in_use) == hosts
+            view = self.fleet.planning_view()
             if on:
-                self.fleet.carry_out(Plan([Boot(hosts, None, None)], [], 0, 0), self.clock.now)
+                self.fleet.carry_out(Plan([Boot(hosts, None, None)], [], 0, 0), view)
                 for number in numbers:
                     self.boots[number] += 1
             else:
-                self.fleet.carry_out(Plan([], [Stop(hosts, None, None)], 0, 0), self.clock.now)
+                self.fleet.carry_out(Plan([], [Stop(hosts, None, None)], 0, 0), view)
             yield events.Switched(action.hosts, on)
 
     def changed_nodes(self):
@@ -94,7 +96,11 @@ class WholeEngine(Replay):
 @pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
 @pytest.mark.parametrize(
     "scenario",
-    [Scenario(idle_time=300), Scenario(idle_time=60, spare_nodes=3), Scenario("adaptive")],
+    [
+        Scenario(idle_time=300, max_booting=Pace(3), max_powering_off=2),
+        Scenario(idle_time=60, spare_nodes=3, max_booting=Pace(4, per_minute=True)),
+        Scenario("adaptive"),
+    ],
     ids=lambda scenario: scenario.label,
 )
 def test_the_whole_engine_gives_the_figures_of_the_ideal_fleet(scenario, sleeping):

@@ -38,6 +38,7 @@ class Audited(World):
         super().send(event)
 
     def restart(self, lose_state=False):
+        self.boot_times = []  # the rate is not kept over a restart
         if lose_state:
             self.excluded, self.paused = set(), False
             self.exempt.update(name for name, each in self.machines.items() if _has_our_drain(each))
@@ -66,8 +67,7 @@ class Audited(World):
                 continue  # the command switches nothing on, or the daemon was misled
             self.boots_sent[name] = self.now
             self.shown_on.add(name)
-            if len(self._booting()) > limits.max_booting > 0:
-                raise Violation(f"more than max_booting: {self._booting()}")
+            self._check_max_booting(*limits.max_booting)
             if len(self._drawing_power()) > limits.max_nodes > 0:
                 raise Violation(f"more than max_nodes: {self._drawing_power()}")
         super()._on_PowerOn(action)
@@ -92,6 +92,16 @@ class Audited(World):
         if not machine.power and machine.name not in self.boots_sent:
             self.shown_on.discard(machine.name)  # someone has pressed its button
         super().power_up(machine)
+
+    def _check_max_booting(self, most, per_minute):
+        self.boot_times.append(self.now)
+        if not per_minute:
+            if len(self._booting()) > most > 0:
+                raise Violation(f"more than max_booting: {self._booting()}")
+            return
+        for count, since in enumerate(reversed(self.boot_times), 1):
+            if count > most * (1 + (self.now - since) / 60) + 1e-3:
+                raise Violation(f"more than max_booting: {count} in {self.now - since:.0f} s")
 
     def _check_wishes(self, name):
         if name in self.exempt:

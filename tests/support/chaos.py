@@ -15,7 +15,7 @@ POLICIES = (
     "idle_time=1s",
     "idle_time=30s;max_booting=2;max_powering_off=1",
     "idle_time=2m;spare_nodes=1;boot_block=2",
-    "idle_time=20s;min_nodes=1;min_on_time=2m;min_off_time=1m",
+    "idle_time=20s;min_nodes=1;min_on_time=2m;min_off_time=1m;max_booting=1/min",
     "idle_time=10s;max_nodes=4",
     "idle_time=10s;force_off=on;cycle_hung=on;ready_check=/bin/true",
     "mode=adaptive;idle_time=1m",

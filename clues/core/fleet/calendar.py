@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple, Optional
 
 from clues.model.actions import Reason
-from clues.model.settings import Group, Limits, Schedule, Settings
+from clues.model.settings import Group, Limits, Pace, Schedule, Settings
 
 
 class Floor(NamedTuple):
@@ -32,6 +32,14 @@ def _periods(schedule: Schedule, time: float) -> Iterator[tuple[float, float]]:
             yield (day + timedelta(minutes=start)).timestamp(), closes.timestamp()
 
 
+def _time_to_boot(nodes: int, pace: Pace, lead: float) -> float:
+    if not 0 < pace.most < nodes:
+        return lead
+    return (
+        lead + 60 * (nodes / pace.most - 1) if pace.per_minute else lead * ceil(nodes / pace.most)
+    )
+
+
 class Calendar:
     """The schedules at one moment of the system clock. It holds until `expires`."""
 
@@ -43,10 +51,10 @@ class Calendar:
         for schedule in settings.schedules:
             wanted = max(schedule.min_nodes or 0, schedule.spare_nodes or 0)
             group = next((g for g in settings.groups if g.name == schedule.group), None)
-            limits = (settings.limits.max_booting, group.limits.max_booting if group else 0)
-            waves = max([1, *(-(-wanted // limit) for limit in limits if limit)])
+            paces = (settings.limits.max_booting, group.limits.max_booting if group else Pace())
+            ahead = max(_time_to_boot(wanted, pace, lead) for pace in paces)
             for start, end in _periods(schedule, time):
-                boots = start - lead * waves
+                boots = start - ahead
                 if start <= time < end:
                     self._active[schedule.name] = schedule
                 if boots <= time < end:

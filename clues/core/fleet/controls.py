@@ -1,4 +1,4 @@
-"""What holds for every host at once: the settings, the admin's mode, and the boot breaker."""
+"""What holds for every host at once: the settings, the admin's mode, and the record of boots."""
 
 from collections.abc import Mapping
 from math import inf
@@ -40,6 +40,8 @@ class Controls:
         self.failed_boots: list[str] = list(saved.get("failed_boots", ()))
         self.probe_at = -inf
         self.disk_error = ""
+        # By scope: when the boots so far will have been paid off at the rate of `max_booting`.
+        self.boots_paid_at: dict[str, float] = {}
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -72,6 +74,13 @@ class Controls:
     @property
     def breaker_open(self) -> bool:
         return len(self.failed_boots) >= TRIPS_AT
+
+    def note_boots(self, group: Group, count: int) -> None:
+        """Boot commands have gone out."""
+        for scope, limits in ((group.name, group.limits), ("", self.settings.limits)):
+            if limits.max_booting.per_minute:
+                paid_at = max(self.clock.now, self.boots_paid_at.get(scope, -inf))
+                self.boots_paid_at[scope] = paid_at + count * 60 / limits.max_booting.most
 
     def note_failed_boot(self, host: str, boot_timeout: float) -> None:
         if host not in self.failed_boots and not self.breaker_open:

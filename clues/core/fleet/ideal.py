@@ -6,7 +6,7 @@ The simulator and the dry run hand their plans to it, in the place of the real h
 from collections import deque
 from math import inf
 
-from clues.base.bitsets import NodeSet
+from clues.base.bitsets import NodeSet, size
 from clues.core.fleet.plan import Cause, Order, Plan
 from clues.core.fleet.view import FleetView, HostSets
 from clues.model.actions import Reason
@@ -53,8 +53,11 @@ class IdealFleet:
             others, before = ~hosts, self.idle_since.items()
             self.idle_since = {since: rest for since, idle in before if (rest := idle & others)}
 
-    def carry_out(self, plan: Plan, now: float) -> None:
+    def carry_out(self, plan: Plan, view: FleetView) -> None:
+        now = view.controls.clock.now
         for hosts, _, _ in plan.boots:
+            for group, members in view.layout.groups:
+                view.controls.note_boots(group, size(hosts & members))
             self.off &= ~hosts
             self.booting |= hosts
             self.boots.append((now + self._boot_time, hosts))

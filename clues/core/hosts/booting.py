@@ -67,6 +67,7 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
         for node in host.nodes:
             probes.update_restart(table, node, start_unsure=False)  # the next start may be ours
         probes.send_command(table, host, PowerOn)
+        table.controls.note_boots(host.group, 1)
         table.look_at(host)
 
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from math import inf
+from math import ceil, inf
 from typing import NamedTuple
 
 from clues.base import bitsets
@@ -18,6 +18,7 @@ from clues.core.planning.demand import Demand, Target
 from clues.model.actions import Reason
 from clues.model.settings import Group, Mode
 
+BATCH = 2.0  # seconds; boots held to a rate go in batches, as each costs a read of the manager
 RESTING = Reason("resting", "it waits out min_off_time, or the back-off after a failure")
 
 
@@ -42,7 +43,7 @@ class CapUsage(IntEnum):
 def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Iterator[Limit]:
     """An admin's order passes those on `automatic` boots, and the scheduler's call passes all."""
     controls, hosts = view.controls, view.hosts
-    automatic, uncalled = ~hosts.ordered_on, ~hosts.called
+    automatic = ~hosts.ordered_on
     if controls.mode is Mode.PAUSED:
         yield Limit(automatic, 0, controls.pause_reason)
     if controls.breaker_open:
@@ -51,14 +52,26 @@ def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Ite
     if hosts.resting:
         yield Limit(hosts.resting & automatic, 0, RESTING)
     for scope in _scopes_of(view, group):
-        if most := scope.limits.max_booting:
-            reason = Reason("max_booting", f"{scope.label} is held to max_booting = {most}")
-            yield Limit(scope.hosts & uncalled, most - size(hosts.booting & scope.hosts), reason)
+        if scope.limits.max_booting.most:
+            yield _max_booting(view, scope, now)
     if view.layout.capped:
         yield from caps_on_boots(view, group)
         # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
         for cap in caps(view, claimed, group, CapUsage.RECLAIMABLE):
             yield cap._replace(hosts=cap.hosts & automatic & ~hosts.powered & ~claimed)
+
+
+def _max_booting(view: FleetView, scope: Scope, now: float) -> Limit:
+    """A rate works as Slurm's ResumeRate does: a minute's boots at once, and then evenly."""
+    hosts, pace = view.hosts, scope.limits.max_booting
+    affected = scope.hosts & ~hosts.called
+    reason = Reason("max_booting", f"{scope.label} is held to max_booting = {pace}")
+    if not pace.per_minute:
+        return Limit(affected, pace.most - size(hosts.booting & scope.hosts), reason)
+    paid_at, batch_at = view.controls.boots_paid_at.get(scope.name, -inf), now - now % BATCH
+    owed = 0 if paid_at <= now else min(pace.most, (paid_at - batch_at) * pace.most / 60)
+    room = pace.most - ceil(owed - 1e-3) - size(hosts.preparing & scope.hosts)
+    return Limit(affected, room, reason, batch_at + BATCH)
 
 
 def on_stops(view: FleetView, group: Group) -> Iterator[Limit]:
