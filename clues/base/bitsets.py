@@ -69,6 +69,7 @@ class Grouping(Generic[Key]):
     def __init__(self) -> None:
         self.keys: dict[int, Key] = {}
         self._sets: dict[Key, NodeSet] = {}
+        self._shared: dict[Key, Key] = {}  # one object for all equal keys, to save memory
         self._copy: Optional[dict[Key, NodeSet]] = None
 
     @property
@@ -87,7 +88,7 @@ class Grouping(Generic[Key]):
             del self.keys[position]
             self._sets[old] ^= bit
             if not self._sets[old]:
-                del self._sets[old]
+                del self._sets[old], self._shared[old]
         if key is not None:
-            self.keys[position] = key
+            self.keys[position] = self._shared.setdefault(key, key)
             self._sets[key] = self._sets.get(key, 0) | bit

@@ -196,11 +196,9 @@ class Engine:
             manager.end_read(now, event.jobs_error, self._outbox, listed_nodes=True)
             reports.read_ended(self._hosts, manager)
             reports.take_reading(self._hosts, manager, event, first)
-            for job_id in event.ended_jobs:
-                self._planner.job_changed(manager.name, job_id, None, first)
-            for job in event.jobs:
-                self._planner.job_changed(manager.name, job.id, job, first)
-            if event.jobs or event.ended_jobs:
+            changes = dict.fromkeys(event.ended_jobs) | {job.id: job for job in event.jobs}
+            self._planner.take_jobs(manager.name, changes, first)
+            if changes:
                 self._jobs_have_changed = True
 
     def _cap_on_boot(self, host: Host) -> Optional[Reason]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import Enum
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import NamedTuple, Optional, Protocol
 
 from clues.model.nodes import Amounts
 
@@ -43,6 +44,14 @@ class Spec:
     same_keyword: tuple[str, ...] = ()  # job_same_keyword: all share one of these keywords
     not_before: float = 0.0  # job_not_before, in epoch seconds
     reservation: bool = False  # job_reservation: nodes are wanted, but no job will start
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Every job is looked up by its spec, and most share theirs with many others."""
+        return hash(tuple(getattr(self, each.name) for each in fields(self)))
 
 
 class JobFacts(NamedTuple):
@@ -85,3 +94,6 @@ class Job(NamedTuple):
     shape: Shape
     time: float = 0.0  # epoch seconds: submitted, or started once it runs
     facts: JobFacts = JobFacts()
+
+
+JobChanges = Mapping[str, Optional[Job]]  # by id; None for a job that has gone

@@ -11,11 +11,12 @@ from clues.base.bitsets import NodeSet, size
 from clues.base.errors import CluesError
 from clues.core.clock import Clock
 from clues.core.fleet.controls import Controls
+from clues.core.fleet.view import FleetView
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.planning.decide import decide
 from clues.core.planning.planner import Planner
-from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
+from clues.model.jobs import Job, JobChanges, JobFacts, JobState, Part, Shape, Spec
 from clues.simulator.fleet import ReplayedFleet
 from clues.simulator.scenario import MANAGER, Scenario
 from clues.simulator.scheduler import Scheduler
@@ -82,7 +83,10 @@ class Replay:
         self._ends: list[tuple[float, int]] = []
         self._usage = [[0.0] * len(Usage._fields) for _ in range(PERIODS)]
         self._period = 0
-        self._changed: dict[int, Optional[JobState]] = {}  # since planning last heard of the jobs
+        self._view: Optional[FleetView] = None  # kept for as long as the fleet does not change
+        self._wanted: object = None
+        self._plan_again_at = inf
+        self._changed: dict[str, Optional[Job]] = {}  # since planning last heard of the jobs
 
     def run(self) -> History:
         jobs, fleet, clock, wake = self._jobs, self.fleet, self.clock, self._start
@@ -91,17 +95,19 @@ class Replay:
                 jobs[self._submitted].submit if self._submitted < len(jobs) else inf,
                 self._ends[0][0] if self._ends else inf,
             )
-            self._let_time_pass(min(next_job, fleet.next_change, wake))
-            if next_job <= clock.now:
+            next_event = min(next_job, fleet.next_change)
+            self._let_time_pass(min(next_event, wake))
+            if next_event <= clock.now:
                 self._end_jobs()
-            if fleet.advance(clock.now):
-                self._start_booted_jobs()
-            if next_job <= clock.now:
-                self._submit_jobs()
-                self._scheduler.run(fleet.free, clock.now, self._allocate)
+                if fleet.advance(clock.now):
+                    self._start_booted_jobs()
+                if next_job <= clock.now:
+                    self._submit_jobs()
+                    self._scheduler.run(fleet.free, clock.now, self._allocate)
+                self._view = None
             wake = self._take_step()
             if fleet.returning:  # our drain is lifted only once planning has seen them come up
-                fleet.returning = 0
+                fleet.returning, self._view = 0, None
                 self._scheduler.run(fleet.free, clock.now, self._allocate)
                 wake = self._take_step()
         usage = [Usage(*period) for period in self._usage]
@@ -114,21 +120,27 @@ class Replay:
         if self._always_on:
             return inf
         booting = self.fleet.booting
-        wake = self.step({str(job): self._as_listed(job, changed[job]) for job in changed})
+        wake = self.step(changed)
         self._boots += size(self.fleet.booting & ~booting)
         return wake
 
-    def step(self, changed_jobs: dict[str, Optional[Job]]) -> float:
+    def step(self, changed_jobs: JobChanges) -> float:
         """The daemon's step, less the hosts. Returns when the next is due, if nothing happens."""
         planner, now = self._planner, self.clock.now
         self._manager.end_read(now, "", self._outbox, listed_nodes=True)
-        for job_id, job in changed_jobs.items():
-            planner.job_changed(MANAGER, job_id, job, first_read=False)
-        view = self.fleet.planning_view()
-        plan = decide(view, planner.work_out_demand(view), now)
-        self.fleet.carry_out(plan, view)
+        if changed_jobs:
+            planner.take_jobs(MANAGER, changed_jobs, first_read=False)
+        view = self._view or self.fleet.planning_view()
+        demand = planner.work_out_demand(view)
+        # Most steps of the adaptive policy only confirm its numbers, and so would the plan.
+        wanted = demand.claimed, [target[:3] for target in demand.targets]
+        if not self._view or wanted != self._wanted or now >= self._plan_again_at:
+            plan = decide(view, demand, now)
+            self.fleet.carry_out(plan, view)
+            self._view = None if plan.boots or plan.stops else view
+            self._wanted, self._plan_again_at = wanted, plan.again_at
         self._outbox.flush()
-        return min(plan.again_at, planner.next_wake())
+        return min(self._plan_again_at, planner.next_wake())
 
     def _let_time_pass(self, until: float) -> None:
         if until == inf:
@@ -154,7 +166,7 @@ class Replay:
             self._scheduler.finish(job)
             self.fleet.release(self._nodes_of.pop(job), self.clock.now)
             self._busy -= self._jobs[job].nodes
-            self._changed[job] = None
+            self._changed[str(job)] = None
 
     def _start_booted_jobs(self) -> None:
         waiting, self._awaiting_boots = self._awaiting_boots, []
@@ -168,7 +180,7 @@ class Replay:
         jobs = self._jobs
         while self._submitted < len(jobs) and jobs[self._submitted].submit <= self.clock.now:
             self._scheduler.submit(self._submitted)
-            self._changed[self._submitted] = JobState.QUEUED
+            self._list(self._submitted, JobState.QUEUED)
             self._submitted += 1
             if self._progress and not self._submitted % _PROGRESS_EVERY:
                 self._progress(self._submitted)
@@ -178,21 +190,20 @@ class Replay:
         self._nodes_of[job], self._allocated_at[job] = nodes, self.clock.now
         if nodes & ~self.fleet.on:
             self._awaiting_boots.append(job)
-            self._changed[job] = JobState.BOOTING
+            self._list(job, JobState.BOOTING)
         else:
             self._start_job(job)
         return up_at
 
     def _start_job(self, job: int) -> None:
-        self._started_at[job], self._changed[job] = self.clock.now, JobState.RUNNING
+        self._started_at[job] = self.clock.now
+        self._list(job, JobState.RUNNING)
         self._started += 1
         self._busy += self._jobs[job].nodes
         heapq.heappush(self._ends, (self.clock.now + self._jobs[job].run, job))
 
-    def _as_listed(self, number: int, state: Optional[JobState]) -> Optional[Job]:
-        if state is None:
-            return None
-        job = self._jobs[number]
+    def _list(self, number: int, state: JobState) -> None:
+        job, name = self._jobs[number], str(number)
         time = self.clock.now if state is JobState.RUNNING else job.submit
         facts = JobFacts(job.user, job.walltime)
-        return Job(str(number), state, _whole_nodes(job.nodes), time, facts)
+        self._changed[name] = Job(name, state, _whole_nodes(job.nodes), time, facts)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from math import ceil, inf
 from typing import NamedTuple, Optional
 
@@ -17,7 +18,7 @@ class Floor(NamedTuple):
     scope: str  # a group, or "" for the cluster
     nodes: int
     spares_only: bool
-    reason: Reason
+    why: Callable[[], Reason]
 
 
 def _periods(schedule: Schedule, time: float) -> Iterator[tuple[float, float]]:
@@ -79,11 +80,11 @@ class Calendar:
         nodes, source = self._value(scope, "min_nodes", limits.min_nodes)
         if nodes:
             text = f"{label} keeps at least {nodes} on{source}"
-            yield Floor(scope, nodes, False, Reason("min_nodes", text))
+            yield Floor(scope, nodes, False, partial(Reason, "min_nodes", text))
         nodes, source = self._value(scope, "spare_nodes", limits.spare_nodes)
         if nodes:
             text = f"a spare: {label} keeps {nodes} idle{source}"
-            yield Floor(scope, nodes, True, Reason("spare", text))
+            yield Floor(scope, nodes, True, partial(Reason, "spare", text))
 
     def _value(self, scope: str, key: str, usual: int) -> tuple[int, str]:
         """A rise counts early, so that the nodes are ready when the schedule begins."""

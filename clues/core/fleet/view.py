@@ -8,7 +8,9 @@ from clues.base.bitsets import NodeSet
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.plan import Order
 from clues.core.fleet.pools import FleetLayout
+from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import NodeClasses
+from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
 
 
@@ -47,6 +49,9 @@ class NodeView(NamedTuple):
     classes_when_empty: NodeClasses  # as they would be if no job ran
     ready: NodeSet  # a job could start on these at once
     second_nodes: Mapping[int, int] = {}  # and the numbers of their hosts
+
+    def when_empty(self, budget: Budget) -> EmptyCluster:
+        return EmptyCluster(self.classes_when_empty, self.matcher, self.matcher.version, budget)
 
     def hosts_of(self, nodes: NodeSet) -> NodeSet:
         if not self.second_nodes:

@@ -57,7 +57,7 @@ def _take_stock(table: HostTable, host: Host) -> None:
 
 def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bool) -> None:
     host = node.host
-    if restart.start_unsure and believed and not host.command_running:
+    if restart.start_unsure and believed and not host.bmc.command_running:
         old_start = node.report.started or restart.old_start
         probes.update_restart(table, node, old_start=old_start, start_unsure=False)
     if node.down and not restart.seen_down:

@@ -61,7 +61,7 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
                 cause = node.report.problem if unclear else node.script_error
                 _fail(table, host, f"{node.manager.name} was not ready: {cause}", its_fault=False)
                 return
-    if not host.command_running:
+    if not host.bmc.command_running:
         now = table.clock.now
         table.update(host, phase=Booting(now), powered=True, powered_at=now, cycles=host.cycles + 1)
         for node in host.nodes:

@@ -111,7 +111,7 @@ class Hold(NamedTuple):
 
 
 class Bmc(NamedTuple):
-    """What reading a host's power has shown since the last command."""
+    """A host's last power command, and what reading its power has shown since."""
 
     power: Optional[Power] = None
     error: str = ""
@@ -119,6 +119,7 @@ class Bmc(NamedTuple):
     asking: bool = False
     stale: bool = False  # the answer that we await was asked for before the command
     ask_at: float = -inf
+    command_running: bool = False
 
 
 class ReadyCheck(NamedTuple):
@@ -153,7 +154,6 @@ class Host:
     off_at: float = -inf
     read_off: bool = False  # its power was read as off since it was last on
     cycles: int = 0
-    command_running: bool = False
     bmc: Bmc = field(default=Bmc())
     ready: ReadyCheck = field(default=ReadyCheck())
     beat: Heartbeat = field(default=Heartbeat())

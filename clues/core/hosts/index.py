@@ -46,6 +46,7 @@ class HostIndex:
         self.orders: Grouping[Order] = Grouping()
         self.cycles: Grouping[int] = Grouping()
         self.retries: Grouping[float] = Grouping()
+        self.usage: Grouping[tuple[State, bool, bool]] = Grouping()  # and whether busy and powered
         self._memberships: Grouping[HostSets] = Grouping()
         self._sets, self._sets_basis = HostSets(), self._memberships.sets
 
@@ -85,6 +86,7 @@ class HostIndex:
         )
         due = isinstance(host.phase, phases.Failed) and host.failures and bootable and not resting
         self._memberships.put(number, memberships if host.nodes else None)
+        self.usage.put(number, (state, host.busy, not host.saves_power) if host.nodes else None)
         self.idle_since.put(number, host.idle_since if idle else None)
         self.cycles.put(number, host.cycles if state is State.OFF else None)
         self.retries.put(number, host.retry_at if due else None)

@@ -53,6 +53,6 @@ def stand_down(table: HostTable) -> None:
 
 def command_ended(table: HostTable, event: Switched) -> None:
     for host in filter(None, map(table.named.get, event.hosts)):
-        table.update(host, command_running=False)
+        table.update(host, bmc=host.bmc._replace(command_running=False))
         (booting if event.on else stopping).command_ended(table, host, event)
         table.look_at(host)

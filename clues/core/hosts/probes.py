@@ -16,7 +16,7 @@ def send_command(table: HostTable, host: Host, *action: Any) -> None:
     """Whatever the BMC has said, or is about to say, is from before the command."""
     table.outbox.batch(host.name, *action)
     asking = host.bmc.asking
-    table.update(host, command_running=True, bmc=Bmc(asking=asking, stale=asking))
+    table.update(host, bmc=Bmc(asking=asking, stale=asking, command_running=True))
 
 
 def _pause(table: HostTable, host: Host) -> float:
@@ -27,7 +27,7 @@ def _pause(table: HostTable, host: Host) -> float:
 
 def watch_power(table: HostTable, host: Host) -> None:
     """Keep reading this host's power, where that can be done."""
-    if host.bmc.asking or host.command_running or host.bmc.power is Power.UNREADABLE:
+    if host.bmc.asking or host.bmc.command_running or host.bmc.power is Power.UNREADABLE:
         return
     if table.clock.now < host.bmc.ask_at:
         table.look_again(host, host.bmc.ask_at)

@@ -49,7 +49,8 @@ def _take(
     if report.state is Seen.UNKNOWN:  # nothing else on a bad line is believed
         problem = report.problem or "its state is unknown"
         report = node.report._replace(state=Seen.UNKNOWN, problem=problem)
-    table.take_report(node, report, missing)
+    if report is not node.report:
+        table.take_report(node, report, missing)
 
 
 def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
@@ -67,7 +68,8 @@ def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
     if restart and restart.old_start and stopping:
         in_time = table.clock.now < host.since + host.group.rules.poweroff_timeout
         restart = restart._replace(start_unsure=in_time)
-    table.update(node, awaiting_restart=restart)
+    if restart:
+        table.update(node, awaiting_restart=restart)
     if isinstance(host.phase, Draining):
         drains.read_again(table, node)
     return node

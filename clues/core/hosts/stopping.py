@@ -40,7 +40,7 @@ def last_look(table: HostTable, host: Host, phase: Draining, claimed: bool) -> N
     cancellable = phase.cancellable and not any(map(_is_drained, final))
     if reason := _cancel_reason(table, host, cancellable, claimed):
         cancel(table, host, reason)
-    elif not fresh or host.command_running or table.unsafe_reason(host):
+    elif not fresh or host.bmc.command_running or table.unsafe_reason(host):
         return
     elif undrained := [node for node in nodes if not _is_drained(node)]:
         error = undrained[0].script_error or "a new read does not show our drain"
@@ -124,7 +124,7 @@ def command_ended(table: HostTable, host: Host, event: Switched) -> None:
 
 
 def await_off(table: HostTable, host: Host, phase: Stopping) -> None:
-    if host.command_running:
+    if host.bmc.command_running:
         return
     now, timeout, power = table.clock.now, host.group.rules.poweroff_timeout, host.bmc.power
     down = all(node.down for node in host.nodes)

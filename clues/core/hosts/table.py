@@ -48,7 +48,7 @@ class HostTable:
         # Of names that no manager lists. They hold if such a node appears.
         self.exclusions = {key: Exclusion(*e) for key, e in values.get("unlisted", {}).items()}
         self.pools = Pools(settings, values.get("boot_times", {}))
-        self._index = HostIndex()
+        self.index = HostIndex()
         self.named: dict[str, Host] = {}
         self._by_number: list[Host] = []
         self._to_advance: Hosts = {}
@@ -59,7 +59,8 @@ class HostTable:
         self._timer_of: dict[Host, float] = {}
         self._serial = count()
         for record in saved:
-            self._insert(records.restore(record, settings.group_of(record.name), self.clock.now))
+            host = records.restore(record, settings.group_of(record.name), self.clock.now)
+            self._insert(settings.host_key(host.name), host)
 
     def configure(self) -> None:
         """Follow new settings."""
@@ -102,15 +103,16 @@ class HostTable:
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
         """Enter another state, and say why."""
         before, after = host.state, phase.state
-        assert after.value in MOVES[before.value], (before, after)
+        assert after in MOVES[before], (before, after)
         shown = None if host.never_seen else before
         self.outbox.batch(host.name, Decision, reason, shown, after, host.requested_by, warning)
-        self.update(host, phase=phase, since=self.clock.now, reason=reason)
+        user = host.requested_by if after in _SWITCHING else ""
+        self.update(host, phase=phase, since=self.clock.now, reason=reason, requested_by=user)
         if after not in _SWITCHING:
-            self.update(host, requested_by="")
             self.setbacks += 1
         for node in host.nodes:
-            self.update(node, tries=0, retry_at=-inf)
+            if node.tries:
+                self.update(node, tries=0, retry_at=-inf)
         self.changing.pop(host, None)
         self.look_at(host)
 
@@ -121,31 +123,33 @@ class HostTable:
             self.outbox.log(reason, host.name, warning=warning)
 
     def add_node(self, manager: ManagerState, report: NodeReport) -> Node:
-        settings, index = self.controls.settings, self._index.nodes[manager.name]
+        settings, index = self.controls.settings, self.index.nodes[manager.name]
         key = settings.host_key(report.name)
         if key not in self.hosts:
             name = settings.hosts.get(report.name.lower(), report.name)
-            self._insert(Host(name, settings.group_of(name), self.clock.now))
-            self.update(self.hosts[key], exclusion=self.exclusions.pop(key, None))
+            exclusion = self.exclusions.pop(key, None)
+            self._insert(
+                key, Host(name, settings.group_of(name), self.clock.now, exclusion=exclusion)
+            )
         host = self.hosts[key]
         position = host.number
         if position < 0 or position in index.matcher.reports:
             position = len(self._by_number)
             self._by_number.append(host)
-        if host.number < 0:
-            self.update(host, number=position)
-        elif position != host.number:
+        if host.number not in (position, -1):
             index.second_nodes[position] = host.number
         node = Node(manager, host, position, report, report.drained)
         self.nodes[manager.name][report.name] = node
         index.matcher.put(position, report)
-        self.update(host, nodes=(*host.nodes, node))
+        number = position if host.number < 0 else host.number
+        self.update(host, number=number, nodes=(*host.nodes, node))
+        self.look_at(host)
         return node
 
     def take_report(self, node: Node, report: NodeReport, missing: bool) -> None:
         old = node.report
         self.update(node, report=report, missing=missing)
-        self._index.nodes[node.manager.name].matcher.put(node.position, report)
+        self.index.nodes[node.manager.name].matcher.put(node.position, report)
         if pool_kind(report) != pool_kind(old):
             self._join_pools(node.host)
         self.look_at(node.host)
@@ -154,19 +158,19 @@ class HostTable:
         host, manager = node.host, node.manager.name
         del self.nodes[manager][node.report.name]
         self.awaiting_read[manager].pop(node, None)
-        self._index.nodes[manager].matcher.put(node.position, None)
-        self._index.nodes[manager].put(node.position, None, None)
+        self.index.nodes[manager].matcher.put(node.position, None)
+        self.index.nodes[manager].put(node.position, None, None)
         self.update(host, nodes=tuple(each for each in host.nodes if each is not node))
         if not host.nodes:
             self.update(host, phase=Unclear(never_seen=True))
             self.changing.pop(host, None)
         self.look_at(host)
 
-    def _insert(self, host: Host) -> None:
-        key = self.controls.settings.host_key(host.name)
+    def _insert(self, key: str, host: Host) -> None:
         self.hosts[key] = self.named[host.name] = host
         self.in_phase[type(host.phase)][host] = None
-        self.update(host, in_excluded_file=key in self.controls.settings.excluded_keys)
+        if key in self.controls.settings.excluded_keys:
+            self.update(host, in_excluded_file=True)
 
     def _join_pools(self, host: Host) -> None:
         self.pools.leave(host.number)
@@ -208,14 +212,14 @@ class HostTable:
         hosts, self._to_index = self._to_index, {}
         for host in hosts:
             if host.number >= 0:
-                self.look_again(host, self._index.reindex(host, self.clock.now))
+                self.look_again(host, self.index.reindex(host, self.clock.now))
 
     def node_view(self, manager: str) -> NodeView:
-        return self._index.nodes[manager].view()
+        return self.index.nodes[manager].view()
 
     def view(self) -> FleetView:
         self.reindex()
-        index, managers, unsafe = self._index, self.managers.values(), 0
+        index, managers, unsafe = self.index, self.managers.values(), 0
         if blocks.unsafe_reason(self.controls, managers, ()):
             unsafe = -1
         for manager in managers:

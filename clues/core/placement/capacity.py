@@ -102,8 +102,8 @@ class FreeCapacity:
     def __init__(self, classes: NodeClasses, budget: Budget) -> None:
         self.classes = dict(classes)
         self.budget = budget
-        # Vnodes that found no room, each with the nodes that it did not try. It only shrinks.
-        self._misfits: list[tuple[Spec, NodeSet]] = []
+        # Vnodes that found no room, by the nodes that they did not try. Room only ever shrinks.
+        self._misfits: dict[NodeSet, list[Spec]] = {}
 
     def copy(self) -> FreeCapacity:
         return FreeCapacity(self.classes, self.budget.copy())
@@ -130,10 +130,6 @@ class FreeCapacity:
             for (_, spec), allowed in zip(shape.parts, choices.parts)
             for kind, nodes in self.classes.items()
         )
-
-    def could_run(self, shape: Shape, choices: Choices) -> bool:
-        """Whether one such job fits. Nothing is used up."""
-        return shape.whole_cluster or self.copy().place(shape, 1, choices).jobs > 0
 
     def take_all(self, within: NodeSet) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
@@ -162,14 +158,17 @@ class FreeCapacity:
         within &= choices.zones[0]
         placed = self._fill(parts, copies, within)
         plain = len(parts) == vnodes == 1 and not spec.exclusive
-        if placed.jobs < copies and plain and len(self._misfits) < _MISFITS_KEPT:
-            self._misfits.append((spec, ~(allowed & within)))
+        if placed.jobs < copies and plain and sum(map(len, self._misfits.values())) < _MISFITS_KEPT:
+            self._misfits.setdefault(~(allowed & within), []).append(spec)
         return placed
 
     def _is_misfit(self, spec: Spec, allowed: NodeSet) -> bool:
         """Whether a vnode that needs no more than this one has failed on these nodes."""
         size = Resources(spec.slots, spec.needs)
-        return any(not allowed & untried and fits(size, less) for less, untried in self._misfits)
+        return any(
+            not allowed & untried and any(fits(size, less) for less in specs)
+            for untried, specs in self._misfits.items()
+        )
 
     def hold(self, shape: Shape, choices: Choices, within: NodeSet = -1) -> NodeSet:
         """The empty nodes that a job which does not fit yet could use. They are used up."""
@@ -204,11 +203,13 @@ class FreeCapacity:
         whole, self.classes = self.classes, useful.copy()
         yield
         left, self.classes = self.classes, whole
-        if left != useful:
-            for kind, nodes in useful.items():
+        for kind, nodes in useful.items():
+            if left.get(kind) == nodes:
+                del left[kind]
+            else:
                 self._remove(kind, nodes)
-            for kind, nodes in left.items():
-                whole[kind] = whole.get(kind, 0) | nodes
+        for kind, nodes in left.items():
+            whole[kind] = whole.get(kind, 0) | nodes
 
     def _fill_zones(self, parts: Parts, copies: int, zones: Sequence[NodeSet]) -> Placed:
         """Use what is ready in every zone before booting in any."""
@@ -391,12 +392,8 @@ class _Trial:
         offers = []
         gaps_wanted, too_few = max(ENOUGH_GAPS, vnodes), spec.slots - SLACK
         for kind, members in self.capacity.classes.items():
-            resources = kind.resources
-            if (
-                resources.slots >= too_few
-                and (nodes := members & allowed)
-                and (fit := fits(resources, spec))
-            ):
+            nodes = members & allowed if kind.resources.slots >= too_few else 0
+            if nodes and (fit := fits(kind.resources, spec)):
                 offers.append((kind, nodes, fit if fit < most_each else most_each))
                 if not (kind.tier or kind.empty) and fit * most_nodes >= vnodes:
                     gaps_wanted -= 1
@@ -406,16 +403,6 @@ class _Trial:
 
     def _cost(self, kind: NodeClass, vnodes: int) -> tuple[object, ...]:
         """Pack onto used nodes; boot the least watts per vnode; keep big and rare nodes back."""
-        slots, amounts = kind.resources
-        frugal = (
-            kind.tier,
-            kind.empty,
-            kind.watts / vnodes,
-            len(amounts),
-            slots,
-            amounts,
-            kind.cycles,
-        )
-        if self._roomiest:
-            return bool(kind.group), -vnodes, *frugal, kind.group
-        return *frugal, kind.group
+        tier, (slots, amounts), empty, group, watts, cycles = kind
+        frugal = (tier, empty, watts / vnodes, len(amounts), slots, amounts, cycles, group)
+        return (bool(group), -vnodes, *frugal) if self._roomiest else frugal

@@ -35,6 +35,7 @@ class _Draft:
         self.boots: list[Boot] = []
         self.stops: list[Stop] = []
         self.again_at = inf
+        self._free = view.hosts.free(demand.claimed)
         self._begun: NodeSet = 0  # boots that nobody ordered
         self._blocked: NodeSet = 0  # by a limit on boots that has been reached
 
@@ -45,12 +46,13 @@ class _Draft:
             self._call_off_over_caps()
         for order, hosts in self._orders(on=True):
             self._boot(hosts, inf, order.cause, order.reason)
+        waiting = demand.claimed & self.view.hosts.bootable
         for claim in demand.claims:
-            waiting = demand.claimed & self.view.hosts.bootable & ~self._blocked
             if not waiting:
                 break
             if claim.hosts & waiting:
                 self._boot(claim.hosts & waiting, inf, Cause.JOB, claim.reason)
+                waiting &= ~(claim.hosts | self._blocked)
         for _, hosts in sorted(view.retries.items()):
             reason = PROBE if controls.breaker_open else RETRY
             self._boot(hosts & self.view.hosts.bootable, inf, Cause.RETRY, reason)
@@ -58,12 +60,12 @@ class _Draft:
             # The nodes that failed may be the only broken ones, so any other is tried too.
             self._add_spares(-1, 1, PROBE)
         if controls.mode is Mode.ALL_ON:
-            self._add_spares(-1, size(self._free() & self.view.hosts.off), ALL_ON)
+            self._add_spares(-1, size(self._free & self.view.hosts.off), ALL_ON)
         for target in demand.targets:
             have = self.view.hosts.on | self.view.hosts.booting
-            short = target.boot - size(have & limits.counted(self.view, demand.claimed, target))
+            short = target.boot - size(have & target.counted(self._free))
             if short > 0:
-                self._add_spares(target.hosts & view.layout.have_slots, short, target.reason)
+                self._add_spares(target.hosts & view.layout.have_slots, short, target.why())
         if self._begun:
             self._round_up()
 
@@ -91,7 +93,7 @@ class _Draft:
 
     def _boot_cheapest(self, among: NodeSet, count: int, reason: Reason) -> None:
         """Least watts first, then fewest power cycles."""
-        off, groups = self._free() & self.view.hosts.off & among, self.view.layout.groups
+        off, groups = self._free & self.view.hosts.off & among, self.view.layout.groups
         for watts in sorted({group.watts.busy_watts for group, _ in groups}):
             alike = off & union(hosts for each, hosts in groups if each.watts.busy_watts == watts)
             for _, hosts in sorted(self.view.cycles.items()):
@@ -136,13 +138,16 @@ class _Draft:
             for group, members in view.layout.groups:
                 found = limits.on_stops(self.view, group)
                 self._stop([hosts & members & ~view.unsafe], inf, found, order.cause, order.reason)
+        spares = view.hosts.on & self._free & view.layout.have_slots
+        if not spares:
+            return
         # The hungriest go first, so that the spares are the cheapest.
         for target in sorted(self.demand.pools, key=lambda each: -each.pool.group.watts.idle_watts):
-            idle = target.pool.hosts & self.view.hosts.on & self._free() & view.layout.have_slots
-            if idle and not view.controls.global_block(target.pool.group):
+            group, idle = target.pool.group, spares & target.pool.hosts & self.view.hosts.on
+            if idle and not view.controls.global_block(group):
                 stoppable = idle & ~(view.hosts.held | view.unsafe)
-                if view.layout.capped:
-                    self._make_way(stoppable, target.pool.group)
+                if group.limits.capped or view.controls.settings.limits.capped:
+                    self._make_way(stoppable, group)
                 if size(idle) > target.keep:
                     self._stop_idle(stoppable & self.view.hosts.on, target)
 
@@ -171,7 +176,7 @@ class _Draft:
                 due.append(hosts & stoppable)
         if due:
             found = limits.on_idle_stops(self.view, self.demand, target.pool.group)
-            self._stop(due, inf, found, Cause.IDLE, target.stop_reason)
+            self._stop(due, inf, found, Cause.IDLE, target.why_stop())
 
     def _stop(
         self, sets: list[NodeSet], most: float, found: Iterable[Limit], cause: Cause, reason: Reason
@@ -188,11 +193,9 @@ class _Draft:
         orders = [(order, hosts) for order, hosts in self.view.orders.items() if order.on == on]
         return sorted(orders, key=lambda each: (each[0].cause is not Cause.CALLED, each[0].reason))
 
-    def _free(self) -> NodeSet:
-        return self.view.hosts.free(self.demand.claimed)
-
     def _assume(self, hosts: NodeSet, into: Iterable[str], out_of: Iterable[str]) -> None:
         sets = self.view.hosts
         changes = {name: getattr(sets, name) | hosts for name in into}
         changes.update((name, getattr(sets, name) & ~hosts) for name in out_of)
         self.view = self.view._replace(hosts=sets._replace(**changes))
+        self._free = self.view.hosts.free(self.demand.claimed)

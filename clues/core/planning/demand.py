@@ -1,6 +1,6 @@
 """What is wanted of the fleet in one step: the hosts that jobs claim, and those to keep on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Optional
 
 from clues.base.bitsets import NodeSet
@@ -32,8 +32,12 @@ class Target(NamedTuple):
     hosts: NodeSet
     boot: int  # boot until so many are on or booting
     keep: int  # and stop none unless more than so many are on
-    reason: Reason
+    why: Callable[[], Reason]
     spares_only: bool = True  # hosts that jobs have or need do not count
+
+    def counted(self, free: NodeSet) -> NodeSet:
+        """The hosts that count towards it once they are on."""
+        return self.hosts & free if self.spares_only else self.hosts
 
 
 class Demand(NamedTuple):

@@ -16,14 +16,15 @@ from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed, Tier
-from clues.core.placement.matching import CACHE_LIMIT, Matcher
+from clues.core.placement.empty_cluster import EmptyCluster
+from clues.core.placement.matching import Matcher
 from clues.core.planning import limits
 from clues.core.planning.demand import Claim
 from clues.core.planning.limits import CapUsage
 from clues.core.planning.requests import Request, Requests
 from clues.model.actions import Code, Reason, Release
 from clues.model.events import Announce
-from clues.model.jobs import Job, JobState, Shape
+from clues.model.jobs import Job, JobChanges, JobState, Shape
 from clues.model.settings import Mode
 
 # Where a queue has more shapes than this, the later ones are placed only if they could use an
@@ -66,9 +67,7 @@ class JobDemand:
         self._place_at = inf  # when a begin time, a stall or a back-off next matters
         # Delayed requests are looked at again only at this time, or when the basis changes.
         self._answer_at, self._answer_basis = -inf, (0, False)
-        self._empty_cluster = self._left
-        self._possible: dict[Shape, bool] = {}
-        self._possible_basis: object = None
+        self._empty_cluster = self._nodes.when_empty(Budget())
 
     def job(self, job_id: str) -> Optional[Job]:
         stand_in = self.requests.standing_in.get(job_id)
@@ -92,19 +91,20 @@ class JobDemand:
 
     # What comes in
 
-    def job_changed(self, job_id: str, job: Optional[Job], first_read: bool) -> None:
-        stand_in = self.requests.standing_in.get(job_id)
-        if stand_in:  # its job has started or changed, so the queue speaks for it from now on
-            self._end(stand_in, Code.GO, READY)
-        old = self.queue.jobs.get(job_id)
-        if job and not (old or first_read) and self.requests and job.state is not JobState.OTHER:
-            self._stale = True
-            if self.requests.hand_over(job, partial(self._runs_on, job.shape)):
-                return
+    def take_jobs(self, changes: JobChanges, first_read: bool) -> None:
+        queue, requests, now = self.queue, self.requests, self._clock.now
         stall_time = self._controls.settings.policy.stall_time
-        waited = self.queue.update(job_id, job, self._clock.now, stall_time)
-        if waited and (known := job or old):
-            self._on_wait(self.manager.name, job_id, known.shape, waited)
+        for job_id, job in changes.items():
+            if job_id in requests.standing_in:  # from now on the queue speaks for that request
+                self._end(requests.standing_in[job_id], Code.GO, READY)
+            old = queue.jobs.get(job_id)
+            if job and not (old or first_read) and requests and job.state is not JobState.OTHER:
+                self._stale = True
+                if requests.hand_over(job, partial(self._runs_on, job.shape)):
+                    continue
+            waited = queue.update(job_id, job, now, stall_time)
+            if waited and (known := job or old):
+                self._on_wait(self.manager.name, job_id, known.shape, waited)
 
     def _runs_on(self, shape: Shape, nodes: NodeSet) -> bool:
         capacity = FreeCapacity(self._nodes.classes_when_empty, Budget())
@@ -152,7 +152,7 @@ class JobDemand:
             return
         classes, requests = self._nodes.classes, self.requests
         self._left, self._empty_left = FreeCapacity(classes, budget), None
-        self._set_empty_cluster(limits.budget(view, claimed_before, CapUsage.PINNED))
+        self._empty_cluster = self.empty_cluster(view, claimed_before)
         # A booking boots nothing: if its room has gone, its own job has most likely taken it.
         up = sum(nodes for kind, nodes in classes.items() if kind.tier <= Tier.RETURNING)
         for (shape, caller), booking in requests.bookings.items():
@@ -193,17 +193,10 @@ class JobDemand:
             self._empty_left = self._left.empty_part()
         return self._empty_left.suits(shape, self._nodes.matcher.choices(shape))
 
-    def _set_empty_cluster(self, budget: Budget) -> None:
-        basis = (self._nodes.classes_when_empty, self._nodes.matcher.version, budget)
-        if basis != self._possible_basis or len(self._possible) > CACHE_LIMIT:
-            self._possible_basis, self._possible = basis, {}
-            self._empty_cluster = FreeCapacity(self._nodes.classes_when_empty, budget)
-
-    def _is_possible(self, shape: Shape) -> bool:
-        if shape not in self._possible:
-            choices = self._nodes.matcher.choices(shape)
-            self._possible[shape] = self._empty_cluster.could_run(shape, choices)
-        return self._possible[shape]
+    def empty_cluster(self, view: FleetView, claimed: NodeSet) -> EmptyCluster:
+        budget = limits.budget(view, claimed, CapUsage.PINNED)
+        current = view.nodes[self.manager.name].when_empty(budget)
+        return self._empty_cluster if current == self._empty_cluster else current
 
     def _claim(
         self, shape: Shape, copies: int, group: Optional[JobGroup], within: NodeSet
@@ -216,8 +209,8 @@ class JobDemand:
             choices = self._nodes.matcher.choices(shape)
             placed = self._left.place(shape, copies, choices, within)
             several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
-            left_over = placed.jobs < copies and several
-            if left_over and self._suits_an_empty_node(shape) and self._is_possible(shape):
+            may_hold = placed.jobs < copies and several and self._suits_an_empty_node(shape)
+            if may_hold and self._empty_cluster.could_run(shape):
                 # The scheduler cannot save up nodes that it does not see, so we do.
                 held = self._left.hold(shape, choices, within)
                 placed = placed._replace(nodes=placed.nodes | held)

@@ -14,11 +14,13 @@ from clues.core.fleet.controls import BREAKER_OPEN
 from clues.core.fleet.pools import Scope
 from clues.core.fleet.view import FleetView
 from clues.core.placement.budget import Budget
-from clues.core.planning.demand import Demand, Target
+from clues.core.planning.demand import Demand
 from clues.model.actions import Reason
 from clues.model.settings import Group, Mode
 
 BATCH = 2.0  # seconds; boots held to a rate go in batches, as each costs a read of the manager
+_NO_CAPS = Budget()
+_NOT_REACHED = Reason("", "")  # only a limit that has been reached is ever shown
 RESTING = Reason("resting", "it waits out min_off_time, or the back-off after a failure")
 
 
@@ -86,16 +88,10 @@ def on_stops(view: FleetView, group: Group) -> Iterator[Limit]:
 
 def on_idle_stops(view: FleetView, demand: Demand, group: Group) -> Iterator[Limit]:
     yield from on_stops(view, group)
+    free = view.hosts.free(demand.claimed)
     for target in demand.targets:
-        on = size(view.hosts.on & counted(view, demand.claimed, target))
-        yield Limit(target.hosts, on - target.keep, target.reason)
-
-
-def counted(view: FleetView, claimed: NodeSet, target: Target) -> NodeSet:
-    """The hosts that count towards a target once they are on."""
-    if target.spares_only:
-        return target.hosts & view.hosts.free(claimed) & view.layout.have_slots
-    return target.hosts
+        room = size(view.hosts.on & target.counted(free)) - target.keep
+        yield Limit(target.hosts, room, target.why() if room < 1 else _NOT_REACHED)
 
 
 def choose(candidates: Iterable[NodeSet], most: float, limits: Sequence[Limit]) -> NodeSet:
@@ -147,7 +143,7 @@ def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:
 
 def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
     if not view.layout.capped:
-        return Budget()
+        return _NO_CAPS
     using = using_caps(view, claimed, least)
     scopes = (scope for scope in view.layout.scopes if scope.limits.capped)
     watts = {group.name: group.watts.busy_watts for group, _ in view.layout.groups}
@@ -169,11 +165,13 @@ def _caps(view: FleetView, group: Group, using: NodeSet, affected: NodeSet) -> I
 
 def _left(view: FleetView, scope: Scope, using: NodeSet) -> tuple[float, float]:
     """Nodes and watts."""
-    using &= scope.hosts
-    watts = sum(size(using & hosts) * group.watts.busy_watts for group, hosts in view.layout.groups)
-    # A cap of exactly n nodes' watts must admit n, whatever the rounding.
-    most_watts = (scope.limits.max_watts or inf) + 1e-6
-    return (scope.limits.max_nodes or inf) - size(using), most_watts - watts
+    using, watts = using & scope.hosts, inf
+    if scope.limits.max_watts:
+        drawn = sum(
+            size(using & hosts) * each.watts.busy_watts for each, hosts in view.layout.groups
+        )
+        watts = scope.limits.max_watts - drawn + 1e-6  # exactly n nodes' watts must admit n
+    return (scope.limits.max_nodes or inf) - size(using), watts
 
 
 def _scopes_of(view: FleetView, group: Group) -> list[Scope]:

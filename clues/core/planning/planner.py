@@ -1,14 +1,13 @@
 """Keeps what planning must remember between steps, and works out the demand from it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Optional
+from typing import Any
 
 from clues.base.bitsets import NodeSet
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.view import FleetView
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
-from clues.core.placement.budget import Budget
 from clues.core.planning import limits
 from clues.core.planning.demand import Claim, Demand, Target
 from clues.core.planning.job_demand import JobDemand, WaitListener
@@ -16,7 +15,7 @@ from clues.core.planning.limits import CapUsage
 from clues.core.policy.adaptive.policy import Adaptive
 from clues.core.policy.fixed import Fixed
 from clues.core.policy.interface import PowerPolicy
-from clues.model.jobs import Job
+from clues.model.jobs import JobChanges
 from clues.model.settings import Policy
 
 POLICIES: dict[str, Callable[[Policy, Any], PowerPolicy]] = {"fixed": Fixed, "adaptive": Adaptive}
@@ -32,7 +31,7 @@ class Planner:
         self._learned = {mode: saved[mode] for mode in POLICIES if mode in saved}
         self._mode = controls.settings.policy.mode
         self._policy = POLICIES[self._mode](controls.settings.policy, saved.get(self._mode))
-        self._budget: Optional[Budget] = None  # under which the jobs were last placed
+        self._caps_left: object = None  # when the jobs were last placed
 
     def configure(self, managers: Mapping[str, ManagerState]) -> None:
         policy = self._controls.settings.policy
@@ -44,38 +43,38 @@ class Planner:
         for name, manager in managers.items():
             if name not in self.jobs:
                 self.jobs[name] = JobDemand(manager, self._controls, self._outbox, self._on_wait)
-            for job in self.jobs[name].queue.jobs.values():
-                self._policy.job_changed(name, None, job, self._controls.clock.wall)
+            self._policy.take_jobs(name, self.jobs[name].queue.jobs, self._controls.clock.wall)
         self.place_afresh()
 
     def place_afresh(self) -> None:
-        self._budget = None
+        self._caps_left = None
 
-    def job_changed(self, manager: str, job_id: str, job: Optional[Job], first_read: bool) -> None:
-        jobs = self.jobs[manager]
-        self._policy.job_changed(manager, jobs.job(job_id), job, self._controls.clock.wall)
-        jobs.job_changed(job_id, job, first_read)
+    def take_jobs(self, manager: str, changes: JobChanges, first_read: bool) -> None:
+        self._policy.take_jobs(manager, changes, self._controls.clock.wall)
+        self.jobs[manager].take_jobs(changes, first_read)
 
     def work_out_demand(self, view: FleetView) -> Demand:
         claims, claimed = self._place(view)
         free = view.hosts.free(claimed) & view.layout.have_slots
         pools = self._policy.spare_targets(view, free, self._controls.clock.wall)
         targets = [
-            Target(each.pool.hosts, each.boot, each.keep, each.reason)
+            Target(each.pool.hosts & view.layout.have_slots, each.boot, each.keep, each.why_keep)
             for each in pools
             if each.keep
         ]
-        for name, nodes, spares_only, reason in self._controls.calendar.floors:
+        for name, nodes, spares_only, why in self._controls.calendar.floors:
             hosts = next(scope.hosts for scope in view.layout.scopes if scope.name == name)
-            targets.append(Target(hosts, nodes, nodes, reason, spares_only))
+            if spares_only:
+                hosts &= view.layout.have_slots
+            targets.append(Target(hosts, nodes, nodes, why, spares_only))
         self.demand = Demand(claims, claimed, pools, targets)
         return self.demand
 
     def _place(self, view: FleetView) -> tuple[list[Claim], NodeSet]:
         budget = limits.budget(view, self.demand.claimed, CapUsage.BUSY)
         stale = [jobs.catch_up(view) for jobs in self.jobs.values()]
-        if any(stale) or budget != self._budget:
-            self._budget = budget.copy()
+        if any(stale) or budget.left != self._caps_left:
+            self._caps_left = dict(budget.left)
             for jobs in self.jobs.values():  # they share the budget, as caps count every host
                 jobs.place_all(view, self.demand.claimed, budget)
         claims, claimed = [], 0

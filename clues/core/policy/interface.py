@@ -1,14 +1,14 @@
 """What a policy is. To add one, implement this and list it in `planning.planner.POLICIES`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
-from typing import Any, NamedTuple, Optional, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from clues.base.bitsets import NodeSet
 from clues.core.fleet.pools import Pool
 from clues.core.fleet.view import FleetView
 from clues.model.actions import Reason
-from clues.model.jobs import Job
+from clues.model.jobs import JobChanges
 
 
 class SpareTarget(NamedTuple):
@@ -18,16 +18,17 @@ class SpareTarget(NamedTuple):
     boot: int  # boot until so many are idle or booting
     keep: int  # keep so many idle; never less than `boot`
     idle_time: float  # after which the others go off
-    reason: Reason  # for booting and keeping
-    stop_reason: Reason
+    # A target is worked out far more often than it is acted on, so it is worded only on demand.
+    why_keep: Callable[[], Reason]
+    why_stop: Callable[[], Reason]
     again_at: float = inf  # when to ask again, if nothing else happens
 
 
 class PowerPolicy(Protocol):
     """Times are epoch seconds."""
 
-    def job_changed(self, manager: str, old: Optional[Job], new: Optional[Job], now: float) -> None:
-        """A job has come, changed or gone."""
+    def take_jobs(self, manager: str, changes: JobChanges, now: float) -> None:
+        """Jobs have come, changed or gone."""
 
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> Sequence[SpareTarget]:
         """One for each pool. It is asked in every step. `free` are the hosts that no job needs."""

@@ -1,7 +1,6 @@
 """Why a job waits."""
 
 from dataclasses import replace
-from typing import Optional
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
@@ -10,7 +9,6 @@ from clues.core.fleet.view import NodeView
 from clues.core.managers.queue import JobGroup
 from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed, Resources, fits
-from clues.core.planning import limits
 from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
 from clues.core.status.hosts import boot_limit
 from clues.core.status.snapshot import Snapshot
@@ -63,8 +61,7 @@ def _share(view: NodeView, placed: Placed, group: JobGroup, ahead: int, copies: 
 def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: bool) -> Reason:
     view, clock = snapshot.view, snapshot.table.clock
     nodes = view.nodes[jobs.manager.name]
-    budget = limits.budget(view, snapshot.planner.demand.claimed, limits.CapUsage.PINNED)
-    if not _could_run(nodes, group.shape, budget):
+    if not jobs.empty_cluster(view, snapshot.planner.demand.claimed).could_run(group.shape):
         return Reason("impossible", f"nothing is booted for it: {_unmet(nodes, group.shape)}")
     if group.not_before > clock.wall:
         return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
@@ -95,14 +92,10 @@ def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool)
     return Reason("ready", f"its nodes are ready, and {jobs.manager.name} has yet to start it")
 
 
-def _could_run(view: NodeView, shape: Shape, budget: Optional[Budget] = None) -> bool:
-    capacity = FreeCapacity(view.classes_when_empty, budget or Budget())
-    return capacity.could_run(shape, view.matcher.choices(shape))
-
-
 def _unmet(view: NodeView, shape: Shape) -> str:
     """The first need that leaves no node, or too few."""
     usable, every = sum(view.classes_when_empty.values()), view.matcher.listed()
+    uncapped = view.when_empty(Budget())
     sizes = [(kind.resources, nodes) for kind, nodes in view.classes_when_empty.items()]
     others: dict[Resources, list[int]] = {}
     for position in bitsets.members(every & ~usable):
@@ -118,11 +111,11 @@ def _unmet(view: NodeView, shape: Shape) -> str:
             nodes &= passing
         if not nodes & usable:
             return f"every node that suits it is {_OUT_OF_USE}"
-        if not _could_run(view, Shape((Part(vnodes, spec),))):
+        if not uncapped.could_run(Shape((Part(vnodes, spec),))):
             count, lost = bitsets.size(nodes & usable), bitsets.size(nodes & ~usable)
             more = f" ({lost} more are {_OUT_OF_USE})" if lost else ""
             return f"it needs {vnodes} x {spec.slots:g} slots, and only {count} nodes suit it{more}"
-    if _could_run(view, shape):
+    if uncapped.could_run(shape):
         return "it needs more than max_watts or max_nodes allows"
     return "its parts do not fit on the cluster together"
 

@@ -42,16 +42,21 @@ def node_rows(snapshot: Snapshot) -> dict[str, list[NodeRow]]:
 
 def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
     table, controls = snapshot.table, snapshot.view.controls
-    hosts = [host for host in table.hosts.values() if host.nodes]
     found = {name: table.find(name) for name in names or ()}
-    shown = hosts if names is None else list(dict.fromkeys(filter(None, found.values())))
+    shown = list(dict.fromkeys(filter(None, found.values())))
+    if names is None:
+        shown = [host for host in table.hosts.values() if host.nodes]
     claims = _claims(snapshot) if shown else {}
     counts = dict.fromkeys(State, 0)
     watts = always_on = 0.0
-    for host in hosts:
-        counts[host.state] += 1
-        draw, usual = _watts(host)
-        watts, always_on = watts + draw, always_on + usual
+    for (state, busy, powered), hosts in table.index.usage.sets.items():
+        for group, members in snapshot.view.layout.groups:
+            count, (draw, usual) = (
+                bitsets.size(hosts & members),
+                group.watts.draw(state, busy, powered),
+            )
+            counts[state] += count
+            watts, always_on = watts + count * draw, always_on + count * usual
     demands = snapshot.planner.jobs.values()
     return {
         "time": table.clock.wall,
@@ -95,10 +100,6 @@ def why(snapshot: Snapshot, subject: str) -> list[Json]:
     return found
 
 
-def _watts(host: Host) -> tuple[float, float]:
-    return host.group.watts.draw(host.state, host.busy, not host.saves_power)
-
-
 def _claims(snapshot: Snapshot) -> dict[int, Reason]:
     """The reason of the first claim on each host, by its number."""
     reasons: dict[int, Reason] = {}
@@ -125,7 +126,7 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
         "reason": reason.text,
         "next": coming if at > clock.now or state is State.OFF else "",
         "next_at": at + clock.offset if clock.now < at < inf else None,
-        "watts": _watts(host)[0],
+        "watts": host.group.watts.draw(state, host.busy, not host.saves_power)[0],
     }
 
 

@@ -63,12 +63,12 @@ class Site:
     def submit(self, vnodes, state=R, user="ann", walltime=0, **spec):
         shape = Shape((Part(vnodes, Spec(**spec)),))
         job = Job(str(next(self.ids)), state, shape, self.now, JobFacts(user, walltime))
-        self.policy.job_changed("m", None, job, self.now)
+        self.policy.take_jobs("m", {job.id: job}, self.now)
         self.ask()
         return job
 
     def end(self, job):
-        self.policy.job_changed("m", job, None, self.now)
+        self.policy.take_jobs("m", {job.id: None}, self.now)
         self.ask()
 
     def work(self, jobs, every, vnodes=2, **options):
@@ -96,8 +96,8 @@ def test_it_boots_ahead_for_a_session_and_lets_go_afterwards(boot_time, user):
     site = Site(boot_time=boot_time)
     target = site.work(30, every=1.8 * boot_time, user=user)
     assert (target.boot, target.keep) == (2, 2)
-    assert "keeping 2 warm starts 100%" in target.reason.text
-    assert ("from ann" in target.reason.text) == bool(user)
+    assert "keeping 2 warm starts 100%" in target.why_keep().text
+    assert ("from ann" in target.why_keep().text) == bool(user)
     assert site.wait(300 * boot_time)[1:3] == (0, 0)
 
 
@@ -141,7 +141,7 @@ def test_it_boots_for_a_blocked_job_one_boot_before_a_walltime_runs_out(sleeping
     head = site.submit(15, Q)
     assert site.wait(9 * HOUR - 181).boot == 0
     assert site.wait(1).boot == due
-    assert (f"job {head.id} " in site.ask().reason.text) == bool(due)
+    assert (f"job {head.id} " in site.ask().why_keep().text) == bool(due)
 
 
 def test_a_queued_job_that_fits_or_never_could_boots_nothing():
@@ -189,7 +189,7 @@ def test_what_was_learned_survives_a_restart_and_the_jobs_found_then_teach_nothi
 
     policy, view = Adaptive(Policy(), saved), fleet()
     job = Job("1", Q, Shape((Part(9, Spec()),)), site.now - HOUR, JobFacts("bo"))
-    policy.job_changed("m", None, job, site.now)
+    policy.take_jobs("m", {job.id: job}, site.now)
     for free in (1, 3):
         policy.spare_targets(view, free, site.now)
     assert policy.save() == saved

@@ -69,6 +69,7 @@ class Arrivals:
         self._users = {name: _User(user) for name, user in saved.get("users", ())}
         self._active: dict[str, _User] = {}
         self._quiet_rate = 0.0  # of all who follow the clock, before it is applied
+        self._next_ageing = inf  # no user passes into another band of age before this
         self._resume(now)
 
     def submitted(self, name: str, sample: Sample, now: float) -> None:
@@ -171,12 +172,15 @@ class Arrivals:
             for tally in self._hours(self._now):
                 tally.expected += self._quiet_rate * seconds
             self._now = now
+            if now < self._next_ageing:
+                return
             for name, user in [item for item in self._active.items() if item[1].until <= now]:
                 while user.until <= now:
                     _book(user, user.until)
                     self._enter(user, user.age + 1, user.until)
                 if user.age > ACTIVE:
                     del self._active[name]
+            self._next_ageing = min([user.until for user in self._active.values()], default=inf)
 
     def _enter(self, user: _User, age: int, now: float) -> None:
         user.age, user.since = age, now
@@ -184,6 +188,7 @@ class Arrivals:
             user.until, user.bets = inf, []
             return
         user.until = user.at + self._step * (1 << age)
+        self._next_ageing = min(self._next_ageing, user.until)
         user.rate, user.bets = self._rate(user, age)
         user.later = user.rate if age else self._rate(user, 1)[0] + HEAD_START * user.rate
 

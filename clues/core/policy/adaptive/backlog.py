@@ -9,12 +9,11 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
 from math import ceil, inf
 from typing import Any, NamedTuple
 
-from clues.core.policy.adaptive.tallies import Tallies, band
+from clues.core.policy.adaptive.tallies import Tallies, Tally, band
 from clues.model.nodes import SLACK
 
 # The cost of a look must not grow with the number of jobs.
@@ -44,6 +43,9 @@ class QueueOutlook(NamedTuple):
     changes_at: float = inf
 
 
+UNBLOCKED = QueueOutlook()
+
+
 class Backlog:
     def __init__(self, saved: Iterable[Any] = ()) -> None:
         self.early_ends = Tallies(saved)  # by the bands of walltime and of time run
@@ -51,6 +53,12 @@ class Backlog:
         self._queued: OrderedDict[str, Work] = OrderedDict()
         self._running: OrderedDict[str, tuple[Work, float]] = OrderedDict()  # and its start
         self._limits: list[tuple[float, str, float]] = []  # end, id and nodes, sorted
+        self._stages: dict[
+            str, tuple[float, Tally]
+        ] = {}  # each running job's tally, and until when
+
+    def forget_ends(self) -> None:
+        self.early_ends, self._stages = Tallies(), {}
 
     def queue(self, work: Work) -> None:
         self._stop(work.id)
@@ -70,6 +78,7 @@ class Backlog:
     def _stop(self, job: str) -> None:
         if job in self._running:
             work, start = self._running.pop(job)
+            self._stages.pop(job, None)
             self.used = self.used - work.nodes if self._running else 0.0
             if work.walltime:
                 del self._limits[bisect_left(self._limits, (start + work.walltime, job))]
@@ -95,7 +104,7 @@ class Backlog:
     ) -> QueueOutlook:
         line = self._line(free, size) if self._queued else None
         if not line:
-            return QueueOutlook()
+            return UNBLOCKED
         limits = [limit for limit in self._limits[:RUNNING_SEEN] if limit[0] > now - step]
         shadow, room = inf, free
         for end, _, nodes in limits:
@@ -132,17 +141,17 @@ class Backlog:
     def _rates_of_ending(self, now: float, step: float) -> dict[float, float]:
         """By the nodes that would be released."""
         rates: dict[float, float] = {}
-        oldest = step * 2 ** (_LONGEST_BAND - 1)
-        for (_, _, nodes, _, walltime), start in islice(self._running.values(), RUNNING_SEEN):
-            ran = now - start + step / 2
-            age = band(ran, step) if ran < oldest else _LONGEST_BAND
-            ends = self.early_ends[_length(walltime, step), age]
-            rate = (ends.seen + 1) / (ends.expected + (walltime or _PRIOR_STEPS * step))
-            rates[nodes] = rates.get(nodes, 0) + rate
+        for work, start in islice(self._running.values(), RUNNING_SEEN):
+            until, ends = self._stages.get(work.id, (-inf, None))
+            if ends is None or not start <= now < until:
+                age = min(_LONGEST_BAND, band(now - start + step / 2, step))
+                ends = self.early_ends[_length(work.walltime, step), age]
+                self._stages[work.id] = start + step * ((1 << age) - 0.501), ends
+            rate = (ends.seen + 1) / (ends.expected + (work.walltime or _PRIOR_STEPS * step))
+            rates[work.nodes] = rates.get(work.nodes, 0) + rate
         return rates
 
 
-@lru_cache(maxsize=1024)
 def _length(walltime: float, step: float) -> int:
     return min(_LONGEST_BAND, band(walltime, step)) if walltime else -1
 

@@ -1,7 +1,8 @@
 """How many warm nodes repay their idling. Costs are in seconds of one node's idling."""
 
-from __future__ import annotations
-
+from bisect import bisect
+from collections.abc import Mapping
+from math import inf
 from typing import NamedTuple
 
 from clues.core.fleet.pools import Pool
@@ -13,40 +14,41 @@ PAYBACK = 11  # boot times in which a node that is booted ahead must have earned
 TURNOVER = 0.45  # or sooner where jobs come often, since each changes what is needed
 REFILLED = 0.5  # of the nodes that were booted ahead and then taken, this share is booted again
 
-# By the number of warm nodes that they need: jobs a second at present, and after a boot.
-Rates = dict[int, list[float]]
+
+class Rates(NamedTuple):
+    """Jobs a second, by the number of idle nodes that they need. Both have the same keys."""
+
+    present: Mapping[int, float]
+    later: Mapping[int, float]  # after a boot
 
 
-class Balance(NamedTuple):
-    boot: int
-    keep: int
-
-
-def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> Balance:
-    """`have` of the pool's free nodes are idle or booting. `wait_cost` is that of one second."""
+def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> tuple[int, int]:
+    """How many to boot, and how many of the `have` that are idle or booting to keep."""
     watts, boot_time = pool.group.watts, pool.boot_time
     idling = max(watts.idle_watts - watts.off_watts, 1e-3)
     cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
-    wait = TRUST * wait_cost * boot_time
-    demand.setdefault(have, [0.0, 0.0])
-    counts = sorted(demand)
-    present = [(nodes, demand[nodes][0]) for nodes in counts if nodes <= have]
-    later = [(nodes, demand[nodes][1]) for nodes in counts]
-    total, total_later = map(sum, zip(*demand.values()))
+    wait = TRUST * wait_cost * boot_time  # `wait_cost` is that of one second
+    sizes, total = sorted({have, *demand.present}), sum(demand.later.values())
+    fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total)
 
-    def best(rates: list[tuple[int, float]], unserved: float, credit: float, fee: float) -> int:
+    def best(rates: Mapping[int, float], most_nodes: float, credit: float) -> int:
         """A job that finds enough nodes is spared its wait. Any job spares those that it takes a
         cycle, though if they are too few they idle while the others boot."""
-        choice, most, earned = 0, 0.0, 0.0
-        for nodes, rate in rates:
+        choice, most, earned, unserved = 0, 0.0, 0.0, sum(rates.values())
+        spared, spared_idling = credit * cycle, credit * (cycle - boot_time)
+        for nodes in sizes[: bisect(sizes, most_nodes)]:
+            rate = rates.get(nodes, 0.0)
             unserved -= rate
-            earned += rate * (wait + credit * cycle * nodes)
-            gain = earned + (credit * (cycle - boot_time) * unserved - 1) * nodes
+            earned += rate * (wait + spared * nodes)
+            gain = earned + (spared_idling * unserved - 1) * nodes
             if nodes > have:
                 gain -= fee * (nodes - have)
             if gain > most:
                 choice, most = nodes, gain
         return choice
 
-    fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total_later)
-    return Balance(best(later, total_later, 1 - REFILLED, fee), best(present, total, 1, 0))
+    # More nodes than this would not pay even if they served every job, so they need not be tried.
+    cost_of_each = 1 + fee - total * (1 - REFILLED) * cycle
+    useful = (total * wait + fee * have) / cost_of_each if cost_of_each > 0 else inf
+    keep = best(demand.present, have, 1) if have else 0
+    return best(demand.later, max(have, useful), 1 - REFILLED), keep

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
-from math import ceil
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Optional
 
 from clues.base import bitsets
 from clues.core.fleet.pools import Pool
 from clues.core.policy.adaptive.arrivals import Arrivals, JobSource
-from clues.core.policy.adaptive.backlog import Backlog, QueueOutlook, Work
+from clues.core.policy.adaptive.backlog import UNBLOCKED, Backlog, QueueOutlook, Work
 from clues.core.policy.adaptive.balance import Rates, balance
-from clues.core.policy.adaptive.sizes import Burst, Sample
+from clues.core.policy.adaptive.sizes import Burst, Sample, empty_nodes
 from clues.core.policy.adaptive.tallies import amount, band
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
@@ -25,7 +25,8 @@ LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it
 LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
 SHORTEST_STEP = 1.0
 
-STARTING = Reason("starting", "the forecast has only just begun")
+_Why = Callable[[], Reason]
+_STARTING = partial(Reason, "starting", "the forecast has only just begun")
 
 
 class Forecast:
@@ -33,7 +34,7 @@ class Forecast:
 
     def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
         self.show(pool, 0, 0)
-        self.target = SpareTarget(pool, 0, self.size, 0, STARTING, STARTING, now + 1)
+        self.target = SpareTarget(pool, 0, self.size, 0, _STARTING, _STARTING, now + 1)
         self.basis: object = None  # for which that target was worked out
         self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
         self._arrivals = Arrivals(self._step, now, saved.get("arrivals", {}))
@@ -43,8 +44,8 @@ class Forecast:
         self._jobs_of: Counter[str] = Counter()
         self._jobs: dict[str, Work] = {}
         self._free_before: Optional[int] = None
-        # The highest of the recent choices, falling, and when each was made.
-        self._kept: deque[tuple[int, float, Reason]] = deque([(self.size, now, STARTING)])
+        # The highest of the recent choices, falling; when each was made; whether it is the first.
+        self._kept: deque[tuple[int, float, bool]] = deque([(self.size, now, True)])
 
     def show(self, pool: Pool, free: int, have: int) -> None:
         """So many of the pool's hosts are free, and of those `have` are idle or booting."""
@@ -52,7 +53,7 @@ class Forecast:
 
     def target_for(self, pool: Pool) -> SpareTarget:
         """The last target, for the pool's present hosts."""
-        return self.target if self.target.pool == pool else self.target._replace(pool=pool)
+        return self.target if self.target.pool is pool else self.target._replace(pool=pool)
 
     def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
         """A job is queued, or has nodes from `start`."""
@@ -98,42 +99,33 @@ class Forecast:
     def work_out_target(self, wait_cost: float, now: float) -> None:
         self._keep_up(now)
         pool, step = self.pool, self._step
-        sources, changes_at = self._arrivals.sources(now)
         # What running jobs leave of a node, were they packed tightly.
         beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
+        sources, changes_at = self._arrivals.sources(now)
         free = self.free
-        outlook = QueueOutlook()
+        outlook = UNBLOCKED
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
             outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
-        demand = _demand(sources, outlook, free, beside) if free else {}
+        demand = _demand(sources, outlook, free, beside) if free else Rates({}, {})
         boot, keep = balance(demand, pool, self._have, wait_cost)
-        keep = max(boot, keep)
-        if outlook.due and outlook.due >= keep:
-            text = f"job {outlook.head} or the next should get nodes soon, as a walltime runs out"
-            reason = Reason("due", text)
-        else:
-            reason = _explain(keep, demand, sources, outlook)
+        why: _Why = partial(_explain, max(boot, keep), demand, sources, outlook)
         boot = max(boot, outlook.due)
-        keep, until, reason = self._linger(max(boot, keep), reason, now)
+        keep, until, why = self._linger(max(boot, keep), why, now)
         pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
         again_at = min(changes_at, outlook.changes_at, until, now + pause)
-        stop_reason = Reason("idle", f"idle, and not needed: {reason.text}")
-        self.target = SpareTarget(pool, boot, keep, 0, reason, stop_reason, again_at)
+        self.target = SpareTarget(pool, boot, keep, 0, why, partial(_not_needed, why), again_at)
 
-    def _linger(self, keep: int, reason: Reason, now: float) -> tuple[int, float, Reason]:
+    def _linger(self, keep: int, why: _Why, now: float) -> tuple[int, float, _Why]:
         kept, seconds = self._kept, LINGER * self._step
         while kept and not kept[0][1] <= now < kept[0][1] + seconds:
             kept.popleft()
         while kept and kept[-1][0] <= keep:
             kept.pop()
-        kept.append((keep, now, reason))
-        most, since, cause = kept[0]
+        kept.append((keep, now, False))
+        most, since, starting = kept[0]
         if most == keep:
-            return keep, now + LONGEST_PAUSE, reason
-        if cause is not STARTING:
-            text = f"the forecast has just fallen from {most} warm to {keep}, and may rise again"
-            cause = Reason("lingering", text)
-        return most, since + seconds, cause
+            return keep, now + LONGEST_PAUSE, why
+        return most, since + seconds, _STARTING if starting else partial(_lingering, most, keep)
 
     def _keep_up(self, now: float) -> None:
         """With a workload that changes, and with a boot time that is far from what it was."""
@@ -147,7 +139,7 @@ class Forecast:
         if self.pool.measured and not 0.5 <= step / self._step <= 2:
             self._step = step
             self._arrivals = Arrivals(step, now, {})
-            self._backlog.early_ends.clear()
+            self._backlog.forget_ends()
 
     def save(self) -> dict[str, Any]:
         return {
@@ -159,48 +151,45 @@ class Forecast:
 
 
 def _demand(sources: list[JobSource], outlook: QueueOutlook, free: int, beside: float) -> Rates:
-    """Only a job that would be given nodes at once gains from finding them warm."""
-    room, left, extra = free + beside, outlook.left, outlook.extra
-    by_depth: defaultdict[float, list[float]] = defaultdict([0.0, 0.0].copy)
+    """Only a job that would be given nodes at once gains from finding them on."""
+    present: defaultdict[int, float] = defaultdict(float)
+    future: defaultdict[int, float] = defaultdict(float)
     for _, rate, later, mix in sources:
-        for depth, nodes, walltime, share in mix:
-            if nodes <= room and (walltime <= left or nodes <= extra):
-                rates = by_depth[depth]
-                rates[0] += rate * share
-                rates[1] += later * share
+        for size, share in mix.startable(free, beside, outlook.left, outlook.extra).items():
+            present[size] += rate * share
+            future[size] += later * share
     for depth, rate in outlook.chances:
-        rates = by_depth[depth]
-        rates[0] += rate
-        rates[1] += rate
-    demand: Rates = {}
-    for depth, rates in by_depth.items():
-        size = free if depth >= room else ceil(depth - beside - SLACK / 10)
-        if size in demand:
-            demand[size][0] += rates[0]
-            demand[size][1] += rates[1]
-        elif size > 0:
-            demand[size] = rates
-    return demand
+        if depth > beside and (size := min(empty_nodes(depth, beside), free)):
+            present[size] += rate
+            future[size] += rate
+    return Rates(present, future)
 
 
 def _explain(keep: int, demand: Rates, sources: list[JobSource], outlook: QueueOutlook) -> Reason:
-    total = served = 0.0
-    for size, (rate, later) in demand.items():
-        highest = rate if rate > later else later
-        total += highest
-        if size <= keep:
-            served += highest
+    if outlook.due and outlook.due >= keep:
+        text = f"job {outlook.head} or the next should get nodes soon, as a walltime runs out"
+        return Reason("due", text)
+    pairs = zip(demand.present.items(), demand.later.values())
+    highest = {size: rate if rate > later else later for (size, rate), later in pairs}
+    total = sum(highest.values())
     hourly = 3600 * total
     figure = f"{hourly:,.0f}" if hourly >= 10 else f"{hourly:.2f}"
     if not (keep and total):
         text = f"too few jobs are expected to need a node ({figure} an hour) to repay its idling"
         return Reason("unexpected", text)
-    likeliest, *_ = max(sources, key=lambda source: max(source[1:3]))
+    served = sum(rate for size, rate in highest.items() if size <= keep) / total
+    likeliest, *_ = max(sources, key=lambda each: each[1] if each[1] > each[2] else each[2])
     whose = f", most likely from {likeliest}" if likeliest else ""
     if 2 * sum(rate for nodes, rate in outlook.chances if nodes > 0) > total:
         whose = f", most likely job {outlook.head} or those behind it, when another ends early"
-    return Reason(
-        "expected",
-        f"{figure} jobs an hour are expected{whose}; "
-        f"keeping {keep} warm starts {served / total:.0%} of them at once",
-    )
+    text = f"keeping {keep} warm starts {served:.0%} of them at once"
+    return Reason("expected", f"{figure} jobs an hour are expected{whose}; {text}")
+
+
+def _lingering(most: int, keep: int) -> Reason:
+    text = f"the forecast has just fallen from {most} warm to {keep}, and may rise again"
+    return Reason("lingering", text)
+
+
+def _not_needed(why: _Why) -> Reason:
+    return Reason("idle", f"idle, and not needed: {why().text}")

@@ -13,7 +13,7 @@ from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.backlog import Work
 from clues.core.policy.adaptive.forecast import Forecast
 from clues.core.policy.interface import SpareTarget
-from clues.model.jobs import Job, JobState, NodeTest, Shape
+from clues.model.jobs import Job, JobChanges, JobState, NodeTest, Shape
 from clues.model.nodes import SLACK
 from clues.model.settings import Policy
 
@@ -50,7 +50,7 @@ class Adaptive:
         self._job_changes = 0
         self._listing: set[str] = set()  # managers that are known to list jobs
         # A manager's first jobs wait here until all its pools have been shown. They are not news.
-        self._found: dict[str, dict[str, Job]] = {}
+        self._found: defaultdict[str, dict[str, Optional[Job]]] = defaultdict(dict)
         self._started: set[str] = set()
         # As the fleet was last shown.
         self._pools: dict[str, Pool] = {}  # the most frugal first
@@ -59,21 +59,16 @@ class Adaptive:
         self._free: NodeSet = 0
         self._basis: object = None
 
-    def job_changed(self, manager: str, old: Optional[Job], new: Optional[Job], now: float) -> None:
-        self._job_changes += 1
-        job = new or old
-        if job is None:
-            return
-        self._listing.add(manager)
-        if manager not in self._started:
-            found = self._found.setdefault(manager, {})
-            found[job.id] = job
-            if new is None:
-                del found[job.id]
-        elif new and _is_live(new, now):
-            self._note(manager, new, now, learn=True)
-        elif home := self._homes[manager].pop(job.id, None):
-            home[0].drop(job.id, now)
+    def take_jobs(self, manager: str, changes: JobChanges, now: float) -> None:
+        self._job_changes += len(changes)
+        for job_id, job in changes.items():
+            self._listing.add(manager)
+            if manager not in self._started:
+                self._found[manager][job_id] = job
+            elif job and _is_live(job, now):
+                self._note(manager, job, now, learn=True)
+            elif home := self._homes[manager].pop(job_id, None):
+                home[0].drop(job_id, now)
 
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> list[SpareTarget]:
         self._follow(view)
@@ -123,7 +118,8 @@ class Adaptive:
     def _start(self, manager: str, now: float) -> None:
         if manager not in self._started:
             self._started.add(manager)
-            for job in sorted(self._found.pop(manager, {}).values(), key=lambda job: job.time):
+            found = filter(None, self._found.pop(manager, {}).values())
+            for job in sorted(found, key=lambda job: job.time):
                 if _is_live(job, now):
                     self._note(manager, job, now, learn=False)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable
+from bisect import bisect
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from math import ceil, inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 from clues.core.policy.adaptive.tallies import amount, band
+from clues.model.nodes import SLACK
 
 USER_SAMPLES = 16
-USER_DECAY = 0.85  # of a sample's weight, with each later one
+USER_WEIGHTS = [0.85**age for age in range(USER_SAMPLES)]  # the latest sample's comes first
 SITE_SAMPLES = 500
 
 
@@ -20,8 +22,9 @@ class Sample(NamedTuple):
     walltime: float  # roughly; 0 is unknown
 
 
-# Depth, nodes, longest run and share of all jobs. Plain tuples, since they are read so often.
-Mix = list[tuple[float, float, float, float]]
+def empty_nodes(depth: float, beside: float) -> int:
+    """How many it takes, if `beside` of a node is left next to running jobs."""
+    return ceil(depth - beside - SLACK / 10)
 
 
 class Burst:
@@ -46,24 +49,55 @@ class Burst:
         self._taken -= nodes
 
 
+class Mix:
+    """Samples, each with its share of all jobs."""
+
+    def __init__(self, weights: Mapping[Sample, float]) -> None:
+        total = sum(weights.values())
+        self._shares = sorted(
+            (depth, nodes, walltime or inf, weight / total)
+            for (depth, nodes, walltime), weight in weights.items()
+        )
+        self._walltimes = sorted({walltime for _, _, walltime, _ in self._shares})
+        self._beside: Optional[float] = None
+        self._sized: list[tuple[int, float, float, float]] = []
+        self._startable: dict[int, float] = {}
+        self._basis: object = None
+
+    def startable(self, free: int, beside: float, left: float, extra: float) -> dict[int, float]:
+        """The share that could start now, by the empty nodes that it needs. See `QueueOutlook`."""
+        if beside != self._beside:
+            sized = ((empty_nodes(each[0], beside), *each[1:]) for each in self._shares)
+            self._beside, self._sized = beside, [each for each in sized if each[0] > 0]
+        most = self._sized[-1][0] if self._sized else 0
+        basis = free if free < most else most, beside, bisect(self._walltimes, left), extra
+        if basis != self._basis:
+            shares: defaultdict[int, float] = defaultdict(float)
+            self._basis, self._startable, room = basis, shares, free + beside
+            for size, nodes, walltime, share in self._sized:
+                if nodes <= room and (walltime <= left or nodes <= extra):
+                    shares[size if size < free else free] += share
+        return self._startable
+
+
 class Samples:
     def __init__(self, limit: int, saved: Iterable[Any] = ()) -> None:
         self._samples = deque((Sample(*map(amount, each)) for each in saved), limit)
         self._unmixed = len(self._samples)
-        self._mix: Mix = []
+        self._mix = Mix({})
 
     def add(self, sample: Sample) -> None:
         self._samples.append(sample)
         self._unmixed += 1
 
-    def latest(self) -> Mix:
+    def latest(self) -> Optional[Mix]:
         """For one user, whose next job is most like the last."""
         if self._unmixed:
             weights: dict[Sample, float] = {}
-            for age, sample in enumerate(reversed(self._samples)):
-                weights[sample] = weights.get(sample, 0) + USER_DECAY**age
-            self._remix(weights)
-        return self._mix
+            for weight, sample in zip(USER_WEIGHTS, reversed(self._samples)):
+                weights[sample] = weights.get(sample, 0) + weight
+            self._mix, self._unmixed = Mix(weights), 0
+        return self._mix if self._samples else None
 
     def typical(self, step: float) -> Mix:
         """For everyone: like samples are merged into one that is large enough for most."""
@@ -73,16 +107,9 @@ class Samples:
                 length = band(sample.walltime, step) // 2 if sample.walltime else -1
                 key = (ceil(sample.depth) - 1).bit_length(), length
                 alike.setdefault(key, []).append(sample)
-            self._remix({sorted(each)[len(each) * 3 // 4]: len(each) for each in alike.values()})
+            merged = {sorted(each)[len(each) * 3 // 4]: len(each) for each in alike.values()}
+            self._mix, self._unmixed = Mix(merged), 0
         return self._mix
-
-    def _remix(self, weights: dict[Sample, float]) -> None:
-        total = sum(weights.values())
-        self._mix = [
-            (depth, nodes, walltime or inf, weight / total)
-            for (depth, nodes, walltime), weight in weights.items()
-        ]
-        self._unmixed = 0
 
     def save(self) -> list[list[float]]:
         return [list(sample) for sample in self._samples]
