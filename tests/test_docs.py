@@ -15,7 +15,9 @@ def test_the_moves_in_the_docs_are_those_that_the_engine_allows():
     assert {state: set(moves.split(", ")) for state, moves in rows if state in MOVES} == MOVES
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
@@ -24,3 +26,12 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_files_that_a_newcomer_is_sent_to_exist(page):
+    named = re.findall(r"`(\w+/[a-z_/]*(?:\.py|/))`", (ROOT / page).read_text())
+    assert len(named) > 10
+    assert [
+        n for n in named if not any((top / n).exists() for top in (ROOT, ROOT / "clues/core"))
+    ] == []

@@ -4,8 +4,6 @@ Placement intersects sets of thousands of nodes for every shape of job. With int
 one machine operation per 30 nodes, and a copy costs nothing.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import reduce

@@ -1,7 +1,5 @@
 """Lengths of time as people write them: `0.5s`, `10m`, `1h 30m`, or bare seconds."""
 
-from __future__ import annotations
-
 import re
 
 from clues.base.errors import InputError

@@ -1,7 +1,5 @@
 """Folded node lists, such as `n[01-16,20],gpu1`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import product

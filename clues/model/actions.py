@@ -5,8 +5,6 @@ and every earlier `Save` is on disk or has failed; after a failure only `PowerOf
 Every action that names an answer gets exactly one for each node or host, within a time limit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """What the engine is told. Hosts are named as in the action that is being answered."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Union

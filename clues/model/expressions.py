@@ -4,8 +4,6 @@ The parser builds a tree of closures, so no text ever reaches Python's own evalu
 division and the order of text and numbers are Python 2's, which specs for CLUES 0.89 rely on.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable, Container, Iterator, Mapping

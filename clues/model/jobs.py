@@ -1,7 +1,5 @@
 """A job as its manager reports it, and what it asks of its nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from enum import Enum

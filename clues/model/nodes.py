@@ -1,7 +1,5 @@
 """A node as its manager reports it, and the states that a host can be in."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Node specs: what a job asks of its nodes, as in `slots=4;queues=batch;mem>=32`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field

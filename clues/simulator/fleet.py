@@ -11,7 +11,7 @@ from clues.core.fleet.ideal import IdealFleet
 from clues.core.fleet.pools import Pools
 from clues.core.fleet.view import FleetView, HostSets, NodeView
 from clues.core.managers.state import ManagerState
-from clues.core.placement.capacity import NodeClass, Resources, Tier
+from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
 from clues.model.nodes import NodeReport, Seen
 from clues.simulator.scenario import Scenario

@@ -94,12 +94,12 @@ class Bench:
             ours, its = self.clients.starmap(callers.latencies, both, 1)
             ratio = median(ours) / median(its)
             result = f"{ratio:.1f}x a bare server: {ms(median(ours))} against {ms(median(its))}"
-            self.row("Median `new_job` with room free", result, "5x, aim 2x", ratio <= 5)
+            self.row("Median `new_job` with room free", result, "5x", ratio <= 5)
             self.row("Its 99th percentile", f"{ms(p99(ours))} against {ms(p99(its))}")
             rates = [self._rate(url, self.seconds / 5) for _ in range(3) for url in urls]
             ours, its = mean(rates[::2]), mean(rates[1::2])
             result = f"{ours / its:.2f} of a bare server's: {ours:.0f} against {its:.0f}"
-            self.row("Calls a second from 16 clients", result, "0.33, aim 0.5", ours >= its / 3)
+            self.row("Calls a second from 16 clients", result, "0.33", ours >= its / 3)
             last_idle = [node.name for node in rig.load.quiet if node.up][-1]
             assert rig.call("why", last_idle)[0]["code"] == "idle", "the free room ran out"
 
@@ -112,7 +112,7 @@ class Bench:
             cost, peak, first = self._steady(rig)
             split = split_time(rig.load)
             result = f"{cost / split:.2f}x splitting its lines: {ms(cost)} against {ms(split)}"
-            self.row("CPU per poll", result, "2x, aim 1x", cost <= 2 * split)
+            self.row("CPU per poll", result, "2x", cost <= 2 * split)
             self.row("Peak resident memory", f"{peak:.0f} MiB", "200 MiB", peak <= 200)
             self.row("CPU for the first poll", f"{first:.1f} s")
             for measure, names in (("`status` in summary", []), ("`status` of every node", None)):
@@ -152,9 +152,7 @@ class Bench:
                 times.append(rig.boots[goal - 1] - began)
                 time.sleep(1.2 * POLL_INTERVAL)  # so that the next meets another part of a poll
         result = f"{median(times):.1f} s; the slowest of {len(times)} took {max(times):.1f} s"
-        self.row(
-            f"From a request to its {count}th `bootnode`", result, "5 s, aim 1 s", max(times) <= 5
-        )
+        self.row(f"From a request to its {count}th `bootnode`", result, "5 s", max(times) <= 5)
 
     def crowd(self):
         count, request = self.nodes // 10, callers.new_job(1, "slots=16;queues=lab")

@@ -4,7 +4,8 @@ import pytest
 
 from clues.base import bitsets
 from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import FreeCapacity, NodeClass, Resources, Tier
+from clues.core.placement.capacity import FreeCapacity
+from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.parts import Choices
 from clues.model.jobs import Part, Shape
 from clues.model.specs import parse_spec

@@ -1,7 +1,5 @@
 """Weekly periods in a named time zone, and what they change."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial

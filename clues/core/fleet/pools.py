@@ -6,7 +6,7 @@ from typing import NamedTuple, Optional
 
 from clues.base.bitsets import Grouping, NodeSet, union
 from clues.core.managers.state import ManagerState
-from clues.core.placement.capacity import Resources
+from clues.core.placement.classes import Resources
 from clues.model.nodes import NodeReport
 from clues.model.settings import Group, Limits, Settings
 

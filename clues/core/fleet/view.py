@@ -9,7 +9,7 @@ from clues.core.fleet.controls import Controls
 from clues.core.fleet.plan import Order
 from clues.core.fleet.pools import FleetLayout
 from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import NodeClasses
+from clues.core.placement.classes import NodeClasses
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
 

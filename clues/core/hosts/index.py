@@ -9,7 +9,7 @@ from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.view import HostSets, NodeView
 from clues.core.hosts import blocks, phases
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
-from clues.core.placement.capacity import NodeClass, Resources, Tier
+from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
 from clues.model.actions import Reason
 from clues.model.nodes import SLACK, Seen, State

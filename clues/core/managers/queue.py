@@ -1,7 +1,5 @@
 """One manager's jobs. Those that wait for nodes are grouped by shape."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import inf
 from typing import Optional

@@ -1,24 +1,24 @@
 """Fitting jobs onto nodes.
 
-Nodes that are alike in everything that matters form a *class*, and jobs of one shape are placed
-together, so the work depends on how many kinds of node and job there are, not on how many of
-each. This is a forecast of what the scheduler could do. It starts no job.
+Like nodes are taken as a class, and jobs of one shape are placed together, so the work depends on
+how many kinds of node and job there are, not on how many of each.
+This is a forecast of what the scheduler could do. It starts no job.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from enum import IntEnum
 from typing import NamedTuple
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.core.placement.budget import Budget
+from clues.core.placement.classes import NodeClass, NodeClasses, Resources, Tier, fits, left_after
 from clues.core.placement.parts import Choices, Parts, divisible, simplest
 from clues.model.jobs import Part, Shape, Spec
-from clues.model.nodes import SLACK, Amounts
+from clues.model.nodes import SLACK
 
 _ANY = 1 << 60
 # Jobs that must be placed one at a time: so many parts of one shape, and the rest once those start.
@@ -28,36 +28,6 @@ ENOUGH_GAPS = 16
 _MISFITS_KEPT = 64
 
 
-class Tier(IntEnum):
-    """Jobs are placed on lower tiers first."""
-
-    READY = 0
-    RETURNING = 1  # up, behind a drain of ours that can be lifted
-    BOOTING = 2  # or already chosen for an earlier job
-    OFF = 3
-    RESTING = 4  # must finish its shutdown, or its least time off, before it boots
-    SUSPECT = 5  # its last boot failed
-
-
-class Resources(NamedTuple):
-    """What is left on one node."""
-
-    slots: float
-    amounts: Amounts
-
-
-class NodeClass(NamedTuple):
-    tier: Tier
-    resources: Resources
-    empty: bool  # no job runs or has been placed on it
-    group: str = ""  # the group whose caps its use would count against; none if it already does
-    watts: float = 0  # these two matter only in choosing what to boot
-    cycles: int = 0
-
-
-NodeClasses = Mapping[NodeClass, NodeSet]
-
-
 class Placed(NamedTuple):
     nodes: NodeSet = 0
     jobs: int = 0  # how many of the jobs fit in full
@@ -65,35 +35,6 @@ class Placed(NamedTuple):
 
     def plus(self, more: Placed) -> Placed:
         return Placed(self.nodes | more.nodes, self.jobs + more.jobs, self.ready + more.ready)
-
-
-def fits(resources: Resources, spec: Spec) -> int:
-    """How many vnodes a node with this much left can take."""
-    slots, amounts = resources
-    count = (slots + (SLACK if spec.slots > 2 * SLACK else spec.slots / 2)) / spec.slots
-    if count < 1:
-        return 0
-    if spec.needs or spec.node_needs:
-        left = dict(amounts)
-        for name, need in spec.node_needs:
-            left[name] = left.get(name, 0) - need
-            if left[name] < -SLACK:
-                return 0
-        for name, need in spec.needs:  # without `min`, this innermost loop is twice as quick
-            has = left.get(name, 0) + (SLACK if need > 2 * SLACK else need / 2)
-            if has < count * need:
-                count = has / need if has > 0 else 0
-    return int(count)
-
-
-def _after(resources: Resources, spec: Spec, vnodes: int) -> Resources:
-    amounts = resources.amounts
-    if spec.needs or spec.node_needs:
-        each, once = dict(spec.needs), dict(spec.node_needs)
-        amounts = tuple(
-            (name, left - vnodes * each.get(name, 0) - once.get(name, 0)) for name, left in amounts
-        )
-    return Resources(resources.slots - vnodes * spec.slots, amounts)
 
 
 class FreeCapacity:
@@ -371,7 +312,7 @@ class _Trial:
             if count <= 0:
                 continue
             chosen = nodes if count == available else bitsets.first(nodes, count)
-            self.capacity._move(kind, chosen, count, _after(kind.resources, spec, each))
+            self.capacity._move(kind, chosen, count, left_after(kind.resources, spec, each))
             if chosen != nodes:
                 offers.append((kind, nodes ^ chosen, fit))
             taken |= chosen

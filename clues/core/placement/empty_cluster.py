@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import FreeCapacity, NodeClasses
+from clues.core.placement.capacity import FreeCapacity
+from clues.core.placement.classes import NodeClasses
 from clues.core.placement.matching import CACHE_LIMIT, Matcher
 from clues.model.jobs import Shape
 

@@ -1,7 +1,5 @@
 """Which nodes pass a job's tests. Nodes with the same attributes are tested once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Optional
 

@@ -1,7 +1,5 @@
 """A job's parts in the simplest form that can be placed, each with the nodes that it may use."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache

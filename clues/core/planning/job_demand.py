@@ -15,7 +15,8 @@ from clues.core.managers.queue import JobGroup, Queue
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import FreeCapacity, Placed, Tier
+from clues.core.placement.capacity import FreeCapacity, Placed
+from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
 from clues.core.planning import limits

@@ -1,7 +1,5 @@
 """Jobs that were announced with `new_job`, and are not in the queue yet."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass

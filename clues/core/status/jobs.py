@@ -8,7 +8,8 @@ from clues.base.durations import format_duration
 from clues.core.fleet.view import NodeView
 from clues.core.managers.queue import JobGroup
 from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import FreeCapacity, Placed, Resources, fits
+from clues.core.placement.capacity import FreeCapacity, Placed
+from clues.core.placement.classes import Resources, fits
 from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
 from clues.core.status.hosts import boot_limit
 from clues.core.status.snapshot import Snapshot

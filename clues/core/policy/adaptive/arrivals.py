@@ -6,8 +6,6 @@ with the user's last pause, how long their last job ran, and their own habit. Th
 quiet for a while follow the hour of the week too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import inf
 from typing import Any

@@ -4,8 +4,6 @@ Such a job starts when a running one ends: at its walltime, which can be foresee
 rate that is learned.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left, insort
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator

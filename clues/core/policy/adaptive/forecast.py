@@ -1,7 +1,5 @@
 """What has been learned about one pool, and how many of its nodes to keep on."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional
 from clues.base.bitsets import NodeSet, size
 from clues.core.fleet.pools import Pool
 from clues.core.fleet.view import FleetView
-from clues.core.placement.capacity import fits
+from clues.core.placement.classes import fits
 from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.backlog import Work
 from clues.core.policy.adaptive.forecast import Forecast

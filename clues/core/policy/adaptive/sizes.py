@@ -1,7 +1,5 @@
 """What the next job will ask for, going by the last ones."""
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping

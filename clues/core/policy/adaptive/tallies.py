@@ -1,7 +1,5 @@
 """Everything is learned the same way: by counting what happened against what was expected."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
