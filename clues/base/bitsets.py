@@ -11,6 +11,7 @@ from operator import or_
 from typing import Generic, Optional, TypeVar
 
 NodeSet = int
+ALL: NodeSet = -1
 Key = TypeVar("Key", bound=Hashable)
 
 if sys.version_info >= (3, 10):

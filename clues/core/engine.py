@@ -77,7 +77,7 @@ class Engine:
         advance(hosts)
         view = self._take_view()
         plan = decide(view, planner.work_out_demand(view), now)
-        setbacks = hosts.setbacks
+        unplanned_moves = hosts.unplanned_moves
         if self._dry_run:
             self._rehearse(self._dry_run, plan, view)
         else:
@@ -91,7 +91,9 @@ class Engine:
         wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
         if self._jobs_have_changed:
             wakes.append(self._checkpoint_at)
-        if hosts.setbacks != setbacks or (self._dry_run and (plan.boots or plan.stops)):
+        if hosts.unplanned_moves != unplanned_moves or (
+            self._dry_run and (plan.boots or plan.stops)
+        ):
             wakes.append(now)  # other hosts may have to take those ones' places
         self._next_wake = min(wakes)
         actions = self._outbox.flush()
@@ -125,7 +127,7 @@ class Engine:
         return view
 
     def _rehearse(self, fleet: IdealFleet, plan: Plan, view: FleetView) -> None:
-        plans.stand_down(self._hosts)
+        plans.call_everything_off(self._hosts)
         fleet.carry_out(plan, view)
         for verb, changes in (("boot", plan.boots), ("power off", plan.stops)):
             for hosts, _, reason in changes:
@@ -136,7 +138,9 @@ class Engine:
     def _poll(self, manager: ManagerState) -> float:
         """Start a read if one is due. Returns when the manager next needs attention."""
         now, hosts = self._clock.now, self._hosts
-        due = manager.next_read(bool(hosts.awaiting_read[manager.name]), bool(hosts.changing))
+        due = manager.next_read(
+            bool(hosts.awaiting_read[manager.name]), bool(hosts.about_to_change)
+        )
         if due <= now:
             manager.begin_read(now)
             reports.read_begun(hosts, manager)

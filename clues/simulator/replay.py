@@ -133,7 +133,7 @@ class Replay:
         view = self._view or self.fleet.planning_view()
         demand = planner.work_out_demand(view)
         # Most steps of the adaptive policy only confirm its numbers, and so would the plan.
-        wanted = demand.claimed, [target[:3] for target in demand.targets]
+        wanted = demand.claimed, [(each.hosts, each.boot, each.keep) for each in demand.targets]
         if not self._view or wanted != self._wanted or now >= self._plan_again_at:
             plan = decide(view, demand, now)
             self.fleet.carry_out(plan, view)

@@ -43,17 +43,15 @@ class Scenario:
         unlisted = nodes - sum(len(group.nodes) for group in site.groups)
         group = max(site.all_groups, key=lambda group: len(group.nodes) or unlisted)
         schedulable = any(manager.sleeping == "schedulable" for manager in site.managers)
-        # Of the cluster's limit and the group's, the lower one is taken.
-        paces = (site.limits.max_booting, group.limits.max_booting)
-        shutdowns = (site.limits.max_powering_off, group.limits.max_powering_off)
+        own, whole = group.limits, site.limits
         return cls(
             policy=site.policy.mode,
             idle_time=group.rules.idle_time,
             spare_nodes=max(site.limits.spare_nodes, group.limits.spare_nodes),
             wait_weight=site.policy.wait_weight,
             sleeping="schedulable" if schedulable else "drained",
-            max_booting=min((pace for pace in paces if pace.most), default=Pace()),
-            max_powering_off=min(filter(None, shutdowns), default=0),
+            max_booting=own.max_booting if own.max_booting.most else whole.max_booting,
+            max_powering_off=own.max_powering_off or whole.max_powering_off,
             **vars(group.watts),
         )
 

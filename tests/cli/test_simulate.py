@@ -91,13 +91,14 @@ def test_wrong_usage(simulate, argv, message):
     assert message in simulate(*argv, status=2)
 
 
-def test_a_terminal_gets_a_progress_bar():
+@pytest.mark.parametrize("more", [[], ["--compare"]])
+def test_a_terminal_gets_a_progress_bar(more):
     ours, theirs = pty.openpty()
-    argv = [sys.executable, Path(__file__).parents[2] / "bin/clues", "simulate", "--jobs", "200"]
-    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=theirs, check=True)
+    argv = [sys.executable, Path(__file__).parents[2] / "bin/clues", "simulate"]
+    done = subprocess.run(argv + more, stdout=subprocess.PIPE, stderr=theirs, check=True)
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
-        assert b"\r[#" in terminal.read(4096)
+        assert b"\r[#" in terminal.read(65536)
     assert b"#" not in done.stdout
 
 

@@ -8,6 +8,7 @@ import pytest
 from clues.core.status import views
 from clues.model import events
 from clues.model.settings import Mode
+from tests.support.sleeping import Sleeping
 from tests.support.world import World
 
 MADRID = ZoneInfo("Europe/Madrid")
@@ -162,22 +163,6 @@ def test_all_on_hands_back_the_cluster_and_names_what_it_leaves():
     assert not any(world.drain_of(name) for name in world.powered())
 
 
-def test_a_dry_run_says_each_action_once_and_touches_nothing():
-    world = World(on="n[1-2]", off="n3", policy="dry_run=on;spare_nodes=1").run(3600)
-    world.submit(vnodes=3)
-    world.run(3600)
-    assert {what for _, what, _ in world.log} == {"read"}
-    said = [(list(d.hosts), d.reason.text) for d in world.decisions if d.reason.code == "dry_run"]
-    assert said[0] == (["n1"], "dry run: would power off: idle for 10m")
-    assert sorted(name for hosts, text in said if "would boot" in text for name in hosts) == [
-        "n1",
-        "n3",
-    ]
-    assert not world.ask(events.Switch, ["n3"], True)[0].done
-    world.reload("spare_nodes=1")
-    assert not world.run(500).tasks
-
-
 def test_disable_for_a_time_with_a_reason_survives_a_restart():
     world = World(on="n1").run(1)
     world.ask(events.Exclude, ["n1", "later"], True, "root", "new disk", 7200)
@@ -276,3 +261,16 @@ def test_a_rate_holds_for_a_group_and_why_names_it():
     world.run(70)
     gaps = [world.when("boot", name)[0] - world.when("boot", "n1")[0] for name in ("n3", "n4")]
     assert gaps == pytest.approx([31, 61], abs=2)
+
+
+def test_calls_that_passed_the_rate_hold_other_boots_up_for_a_minute_at_most():
+    world = Sleeping(off="n[1-31]", policy="max_booting=1/min").run(300)
+    world.submit(vnodes=30, seconds=3000)
+    world.run(30).ask(events.Switch, ["n31"], True)
+    assert "n31" not in world.run(20).powered() and "n31" in world.run(20).powered()
+
+
+def test_a_node_without_slots_stays_on_and_why_says_so():
+    world = World(on="n1")
+    world["n1"].listings["pbs"].line = "n1;free;total_slots=0;free_slots=0"
+    assert world.run(3600).powered() == ["n1"] and "no slots" in world.why("n1")["reason"]

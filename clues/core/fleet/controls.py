@@ -40,8 +40,8 @@ class Controls:
         self.failed_boots: list[str] = list(saved.get("failed_boots", ()))
         self.probe_at = -inf
         self.disk_error = ""
-        # By scope: when the boots so far will have been paid off at the rate of `max_booting`.
-        self.boots_paid_at: dict[str, float] = {}
+        # By scope. Under `max_booting = N/min` each boot uses up 1/N of a minute, from now on.
+        self.rate_used_until: dict[str, float] = {}
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -50,7 +50,8 @@ class Controls:
         self._calendar_basis: object = None
 
     def keep_calendar(self, lead: float, measured: tuple[bool, ...]) -> None:
-        """The lead is taken up only when a pool is new or first measured, or it would waver."""
+        """Every boot changes `lead` a little, which could end a schedule's early start again. So
+        it is taken up only when a pool is new or first measured."""
         basis = measured, self.clock.offset
         if basis != self._calendar_basis or self.clock.wall >= self.calendar.expires:
             self.calendar = Calendar(self.settings, self.clock.wall, lead)
@@ -79,8 +80,10 @@ class Controls:
         """Boot commands have gone out."""
         for scope, limits in ((group.name, group.limits), ("", self.settings.limits)):
             if limits.max_booting.per_minute:
-                paid_at = max(self.clock.now, self.boots_paid_at.get(scope, -inf))
-                self.boots_paid_at[scope] = paid_at + count * 60 / limits.max_booting.most
+                begins = max(self.clock.now, self.rate_used_until.get(scope, -inf))
+                # The scheduler's calls pass the limit, and must not hold others up for long.
+                ends = min(self.clock.now + 60, begins + count * 60 / limits.max_booting.most)
+                self.rate_used_until[scope] = ends
 
     def note_failed_boot(self, host: str, boot_timeout: float) -> None:
         if host not in self.failed_boots and not self.breaker_open:

@@ -8,7 +8,7 @@ from math import inf
 
 from clues.base.bitsets import NodeSet, size
 from clues.core.fleet.plan import Cause, Order, Plan
-from clues.core.fleet.view import FleetView, HostSets
+from clues.core.fleet.view import NO_WEAR, FleetView, HostSets
 from clues.model.actions import Reason
 
 _CALL = Order(True, Cause.CALLED, Reason("job", "a job needs it"))
@@ -96,9 +96,12 @@ class IdealFleet:
             bootable=(was.bootable | self.off & was.on & ~was.pinned) & ~powered,
             resting=was.resting,
             pinned=was.pinned,
-            held=was.held,
+            held=was.held | was.pinned,
             ordered_on=called,
             called=called,
         )
         orders = {_CALL: called & self.off} if called & self.off else {}
-        return real._replace(hosts=hosts, idle_since=self.idle_since, orders=orders)
+        retries = {due: failed & ~(powered | self.off) for due, failed in real.retries.items()}
+        return real._replace(
+            hosts=hosts, idle_since=self.idle_since, orders=orders, retries=retries, cycles=NO_WEAR
+        )

@@ -13,6 +13,8 @@ from clues.core.placement.classes import NodeClasses
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
 
+NO_WEAR = {0: bitsets.ALL}
+
 
 class HostSets(NamedTuple):
     """A host that is failed, down, offline or unknown is in none of the first five."""
@@ -27,8 +29,8 @@ class HostSets(NamedTuple):
     powered: NodeSet = 0  # not known to be off
     bootable: NodeSet = 0  # off or failed, and neither disabled nor quarantined
     resting: NodeSet = 0  # waiting out min_off_time, or the back-off after a failure
-    pinned: NodeSet = 0  # never switched off automatically
-    held: NodeSet = 0  # idle, and not to be switched off automatically for now
+    pinned: NodeSet = 0  # never switched off automatically: `blocks.host_block`
+    held: NodeSet = 0  # idle, and kept on for now or for good: `blocks.idle_block`
     cancellable: NodeSet = 0  # draining, and can be kept on as a spare
     ordered_on: NodeSet = 0
     called: NodeSet = 0  # ordered on by the scheduler
@@ -69,7 +71,7 @@ class FleetView(NamedTuple):
     hosts: HostSets
     idle_since: Mapping[float, NodeSet] = {}
     orders: Mapping[Order, NodeSet] = {}  # those that could be begun now
-    cycles: Mapping[int, NodeSet] = {0: -1}  # how often the hosts that are off have been booted
+    cycles: Mapping[int, NodeSet] = NO_WEAR  # how often the hosts that are off have been booted
     retries: Mapping[float, NodeSet] = {}  # failed hosts, by when their next try fell due
     unsafe: NodeSet = 0  # must not be switched off, whoever asks
     complete: bool = True  # a manager that has not answered yet may hold any host offline

@@ -39,6 +39,8 @@ def host_block(host: Host) -> Optional[Reason]:
     for node in host.nodes:
         if not node.report.off_when_idle:
             return Reason("keep_on", "its manager wants it kept on (off_when_idle=n)")
+    if not any(node.report.total_slots for node in host.nodes):
+        return Reason("keep_on", "it offers no slots, so it is taken to serve another purpose")
     return None
 
 

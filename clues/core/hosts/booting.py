@@ -115,7 +115,7 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
         table.look_again(host, phase.sent_at + timeout)
         table.look_again(host, soonest)
         if now >= soonest:
-            table.changing[host] = None
+            table.about_to_change[host] = None
     elif not wait_for_managers(table, host):
         cause = f"it did not come up within {format_duration(timeout)}"
         if host.ready.error:
@@ -126,7 +126,7 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
 def wait_for_managers(table: HostTable, host: Host) -> bool:
     """A host is not judged while a manager cannot be read. Returns whether one cannot."""
     if any(node.manager.nodes_unreadable(table.clock.now) for node in host.nodes):
-        table.unjudged[host] = None
+        table.overdue[host] = None
         return True
     return False
 

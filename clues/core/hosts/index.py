@@ -15,7 +15,7 @@ from clues.model.actions import Reason
 from clues.model.nodes import SLACK, Seen, State
 
 _CYCLE = Order(False, Cause.HUNG, Reason("hung", "it hangs, with no job: cycling it"))
-_AHEAD = 1 << 40  # of any count of cycles
+_BEFORE_ANY_OFF_NODE = 1 << 40  # taken off a booting node's cycles
 
 
 class NodeIndex:
@@ -162,7 +162,7 @@ def _classes(
         # Beginning a boot must never make a node a worse choice, or claims would wander.
         cycles = host.cycles - 1 if isinstance(host.phase, phases.Booting) else host.cycles
         group = "" if host.order else group
-        return NodeClass(tier, total, True, group, watts, cycles - _AHEAD), when_empty
+        return NodeClass(tier, total, True, group, watts, cycles - _BEFORE_ANY_OFF_NODE), when_empty
     if not up:
         return NodeClass(tier, total, True, group, watts, host.cycles), when_empty
     if report.state is Seen.BUSY or report.free_slots <= SLACK / 2:

@@ -3,8 +3,12 @@
 The usual round is off -> booting -> on -> draining -> stopping -> off. The other phases are for
 what we did not intend. Disabled, quarantined and paused are wishes, and are kept apart.
 
-To add a phase: define it here, give it a step in `advance.STEPS`, and tell it from the other
-phases of its state in `records._phase`. A new state also needs its `MOVES`.
+To add a phase:
+1. Define it here, with the state that it shows as. A new state also needs its `MOVES`.
+2. Give it a step in `advance.STEPS`, and enter it from the phase before, with `HostTable.move`.
+3. In `records`, tell it from the other phases of its state, and list the fields that it keeps.
+4. Search for the phase beside it. `index` (what jobs may expect of the host), `plans`, `orders`
+   and `status.hosts` treat some phases specially.
 """
 
 from dataclasses import dataclass

@@ -26,7 +26,7 @@ def carry_out(table: HostTable, plan: Plan) -> None:
                 continue
             if cause is Cause.HUNG:
                 table.update(host, cycled=True, order=_BOOT_AGAIN)
-                table.setbacks += 1  # jobs can now count on it again
+                table.unplanned_moves += 1  # jobs can now count on it again
             table.update(host, requested_by=host.order.user if host.order else "")
             stopping.begin(table, host, cause, reason)
     for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:
@@ -37,7 +37,7 @@ def carry_out(table: HostTable, plan: Plan) -> None:
     advance(table)
 
 
-def stand_down(table: HostTable) -> None:
+def call_everything_off(table: HostTable) -> None:
     """For a dry run: call off whatever has not yet reached its power command."""
     for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:
         if host.nodes and isinstance(host.phase, Draining):
@@ -45,8 +45,8 @@ def stand_down(table: HostTable) -> None:
         elif host.nodes:
             booting.call_off(table, host)
     for order, hosts in table.view().orders.items():
-        if order.cause is Cause.ADMIN:
-            for host in table.select(hosts):
+        for host in table.select(hosts):
+            if order.cause is not Cause.HUNG and not any(n.report.wanted for n in host.nodes):
                 table.update(host, order=None)
     advance(table)
 

@@ -21,8 +21,8 @@ def read_begun(table: HostTable, manager: ManagerState) -> None:
 
 
 def read_ended(table: HostTable, manager: ManagerState) -> None:
-    while table.unjudged:
-        table.look_at(table.unjudged.popitem()[0])
+    while table.overdue:
+        table.look_at(table.overdue.popitem()[0])
     waiting = table.awaiting_read[manager.name]
     for node in list(waiting):
         table.look_at(node.host)

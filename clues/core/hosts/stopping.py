@@ -132,9 +132,9 @@ def await_off(table: HostTable, host: Host, phase: Stopping) -> None:
         phase = replace(phase, down_at=now if down else None)
         table.update(host, phase=phase)
     probes.watch_power(table, host)
-    table.changing.pop(host, None)
+    table.about_to_change.pop(host, None)
     if power is Power.UNREADABLE and not down and now < host.since + timeout:
-        table.changing[host] = None
+        table.about_to_change[host] = None
     if power is Power.OFF:
         enter_off(table, host, Reason("off", "its power reads off"))
     elif any(node.surely_up for node in host.nodes) and not host.node_seen_as(Seen.OFFLINE):

@@ -40,11 +40,11 @@ class HostTable:
         self.nodes: defaultdict[str, dict[str, Node]] = defaultdict(dict)  # by manager and name
         self.in_phase: defaultdict[type[Phase], Hosts] = defaultdict(dict)
         self.awaiting_read: defaultdict[str, dict[Node, None]] = defaultdict(dict)  # by manager
-        self.changing: Hosts = {}  # their managers are about to show it, so they are read often
-        self.unjudged: Hosts = {}  # overdue while a manager cannot be read
+        self.about_to_change: Hosts = {}  # so their managers are read often
+        self.overdue: Hosts = {}  # to be judged once their managers can be read
         self.last_booted: deque[Host] = deque(maxlen=256)  # the latest first
         self.strangers: set[str] = set()  # unknown senders of heartbeats
-        self.setbacks = 0  # counts the moves that no plan asked for
+        self.unplanned_moves = 0  # after one of these, the last plan is out of date
         # Of names that no manager lists. They hold if such a node appears.
         self.exclusions = {key: Exclusion(*e) for key, e in values.get("unlisted", {}).items()}
         self.pools = Pools(settings, values.get("boot_times", {}))
@@ -101,7 +101,7 @@ class HostTable:
         self._to_index[host] = self._to_save[host] = None
 
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
-        """Enter another state, and say why."""
+        """Enter another state, and say why. Within one state, `update` the phase."""
         before, after = host.state, phase.state
         assert after in MOVES[before], (before, after)
         shown = None if host.never_seen else before
@@ -109,11 +109,11 @@ class HostTable:
         user = host.requested_by if after in _SWITCHING else ""
         self.update(host, phase=phase, since=self.clock.now, reason=reason, requested_by=user)
         if after not in _SWITCHING:
-            self.setbacks += 1
+            self.unplanned_moves += 1
         for node in host.nodes:
             if node.tries:
                 self.update(node, tries=0, retry_at=-inf)
-        self.changing.pop(host, None)
+        self.about_to_change.pop(host, None)
         self.look_at(host)
 
     def note(self, host: Host, reason: Reason, warning: bool = False) -> None:
@@ -163,7 +163,7 @@ class HostTable:
         self.update(host, nodes=tuple(each for each in host.nodes if each is not node))
         if not host.nodes:
             self.update(host, phase=Unclear(never_seen=True))
-            self.changing.pop(host, None)
+            self.about_to_change.pop(host, None)
         self.look_at(host)
 
     def _insert(self, key: str, host: Host) -> None:
@@ -174,7 +174,8 @@ class HostTable:
 
     def _join_pools(self, host: Host) -> None:
         self.pools.leave(host.number)
-        for node in reversed(host.nodes):  # where one manager has several, the first decides
+        # Where one manager has several nodes on the host, the largest decides.
+        for node in sorted(host.nodes, key=lambda node: (node.report.total_slots, -node.position)):
             self.pools.join(host.number, node.manager, host.group, node.report)
 
     # When a host is looked at
@@ -221,7 +222,7 @@ class HostTable:
         self.reindex()
         index, managers, unsafe = self.index, self.managers.values(), 0
         if blocks.unsafe_reason(self.controls, managers, ()):
-            unsafe = -1
+            unsafe = bitsets.ALL
         for manager in managers:
             if manager.why_stale(self.clock.now):
                 nodes = self.node_view(manager.name)

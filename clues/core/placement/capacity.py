@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from clues.base import bitsets
-from clues.base.bitsets import NodeSet
+from clues.base.bitsets import ALL, NodeSet
 from clues.core.placement.budget import Budget
 from clues.core.placement.classes import NodeClass, NodeClasses, Resources, Tier, fits, left_after
 from clues.core.placement.parts import Choices, Parts, divisible, simplest
@@ -85,7 +85,7 @@ class FreeCapacity:
                 taken |= chosen
         return Placed(taken, 1, 0)
 
-    def place(self, shape: Shape, copies: int, choices: Choices, within: NodeSet = -1) -> Placed:
+    def place(self, shape: Shape, copies: int, choices: Choices, within: NodeSet = ALL) -> Placed:
         """Place as many of the jobs as fit in full."""
         parts = simplest(shape, choices)
         if not parts:
@@ -111,7 +111,7 @@ class FreeCapacity:
             for untried, specs in self._misfits.items()
         )
 
-    def hold(self, shape: Shape, choices: Choices, within: NodeSet = -1) -> NodeSet:
+    def hold(self, shape: Shape, choices: Choices, within: NodeSet = ALL) -> NodeSet:
         """The empty nodes that a job which does not fit yet could use. They are used up."""
         parts = simplest(shape, choices)
         with self._only_for(parts, self.empty_nodes() & within):
@@ -255,10 +255,10 @@ class _Trial:
         self.worst, self.watts = Tier.READY, 0.0
         self._roomiest, self._partly = roomiest, partly
         scatter = any(part.spec.scatter for part, _ in parts)
-        empty = capacity.empty_nodes() if any(part.spec.exclusive for part, _ in parts) else -1
+        empty = capacity.empty_nodes() if any(part.spec.exclusive for part, _ in parts) else ALL
         owned = 0
         for (vnodes, spec), allowed in parts:
-            allowed &= zone & (empty if spec.exclusive else -1) & (~self.nodes if scatter else -1)
+            allowed &= zone & (empty if spec.exclusive else ALL) & (~self.nodes if scatter else ALL)
             each = 1 if spec.exclusive else batch
             alone = scatter or (spec.exclusive and vnodes == 1)
             taken = self._fill_part(

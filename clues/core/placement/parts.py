@@ -14,7 +14,7 @@ class Choices(NamedTuple):
     """Where a shape may go."""
 
     parts: Sequence[NodeSet]  # the nodes that pass each part's tests
-    zones: Sequence[NodeSet] = (-1,)  # a job must stay inside one of these
+    zones: Sequence[NodeSet] = (bitsets.ALL,)  # a job must stay inside one of these
     one_node: bool = False  # and on a single node
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import inf
 
-from clues.base.bitsets import NodeSet, size, union
+from clues.base.bitsets import ALL, NodeSet, size, union
 from clues.core.fleet.plan import Boot, Cause, Order, Plan, Stop
 from clues.core.fleet.view import FleetView
 from clues.core.planning import limits
@@ -58,9 +58,9 @@ class _Draft:
             self._boot(hosts & self.view.hosts.bootable, inf, Cause.RETRY, reason)
         if controls.breaker_open and not self.view.hosts.booting:
             # The nodes that failed may be the only broken ones, so any other is tried too.
-            self._add_spares(-1, 1, PROBE)
+            self._add_spares(ALL, 1, PROBE)
         if controls.mode is Mode.ALL_ON:
-            self._add_spares(-1, size(self._free & self.view.hosts.off), ALL_ON)
+            self._add_spares(ALL, size(self._free & self.view.hosts.off), ALL_ON)
         for target in demand.targets:
             have = self.view.hosts.on | self.view.hosts.booting
             short = target.boot - size(have & target.counted(self._free))
@@ -138,7 +138,7 @@ class _Draft:
             for group, members in view.layout.groups:
                 found = limits.on_stops(self.view, group)
                 self._stop([hosts & members & ~view.unsafe], inf, found, order.cause, order.reason)
-        spares = view.hosts.on & self._free & view.layout.have_slots
+        spares = view.hosts.on & self._free
         if not spares:
             return
         # The hungriest go first, so that the spares are the cheapest.

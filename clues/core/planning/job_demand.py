@@ -33,9 +33,9 @@ from clues.model.settings import Mode
 DEPTH = 500
 # The shapes after so many claims wait for their turn until some of those jobs have started.
 MOST_CLAIMS = 2000
-# Between reads, a large queue is placed again no sooner than a second for so many comparisons
-# of a shape with a node class. That is about ten times what they take.
-PACE = 250_000
+# Between reads, placing a large queue is followed by a rest: a second for so many comparisons of
+# a shape with a node class. Placing then takes about a tenth of the engine's time at most.
+COMPARISONS_A_SECOND = 250_000
 LONGEST_PAUSE = 5.0
 
 READY = Reason("ready", "its room is ready")
@@ -63,7 +63,7 @@ class JobDemand:
         self._new: list[Request] = []
         self._worked: NodeSet = 0  # hosts, since the callers' habits were last reviewed
         self._stale = True  # the claims must be worked out afresh
-        self._outdated = False  # the same, but it can wait until `_rested_at`
+        self._stale_after_rest = False  # or that can wait until `_rested_at`
         self._rested_at = -inf
         self._place_at = inf  # when a begin time, a stall or a back-off next matters
         # Delayed requests are looked at again only at this time, or when the basis changes.
@@ -78,7 +78,7 @@ class JobDemand:
         if self.queue.changed:
             return self._clock.now
         wake = min(self._place_at, self.requests.sweep_at)
-        if self._outdated:
+        if self._stale_after_rest:
             wake = min(wake, self._rested_at)
         return min(wake, self._answer_at) if self.requests.waiting else wake
 
@@ -130,23 +130,23 @@ class JobDemand:
         self._worked |= view.hosts.busy
         if now >= requests.sweep_at:
             requests.sweep(now, self._controls.settings.policy.booking_time)
-            self._outdated = True
+            self._stale_after_rest = True
         if requests and now >= requests.review_at:
             requests.review(now, nodes.nodes_on(self._worked))
             self._worked, stale = view.hosts.busy, True
         if nodes.matcher.version != self._matcher_version:
             self._matcher_version, stale = nodes.matcher.version, True
         if nodes is not old and not stale and self._anything_to_place() and nodes != old:
-            self._outdated, stale = True, self.manager.read_at == now
-        if self._outdated and not stale:
-            # A new request that fits nowhere need not wait for the rest: a node may have come.
+            self._stale_after_rest, stale = True, self.manager.read_at == now
+        if self._stale_after_rest and not stale:
+            # A new request that finds no room cuts the rest short: a node may have come up.
             fits = (self._left.suits(r.shape, nodes.matcher.choices(r.shape)) for r in self._new)
             return now >= self._rested_at or not all(fits)
         return stale
 
     def place_all(self, view: FleetView, claimed_before: NodeSet, budget: Budget) -> None:
         """Place everything afresh: ready bookings, then the rest by age."""
-        self._stale = self._outdated = self.queue.changed = False
+        self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
         self._place_at, self._answer_at = inf, -inf
         if not self._anything_to_place():
@@ -175,7 +175,7 @@ class JobDemand:
                 self.queue.waits_for_boots(each, 0, 0, self._clock.now)
         # Each boot and shutdown changes a node class, and must not cost all this again.
         shapes = len(waiting) + len(requests.bookings)
-        pause = min(LONGEST_PAUSE, shapes * (len(classes) + 200) / PACE)
+        pause = min(LONGEST_PAUSE, shapes * (len(classes) + 200) / COMPARISONS_A_SECOND)
         self._rested_at = self._clock.now + pause if pause > 0.05 else -inf
 
     def place_new_requests(self) -> None:
@@ -274,7 +274,7 @@ class JobDemand:
     def _place_group(self, group: JobGroup, any_host_busy: bool) -> None:
         now = self._clock.now
         # Room beside other jobs has failed stalled jobs before, so they get whole nodes.
-        within = -1 if group.active else self._left.empty_nodes()
+        within = bitsets.ALL if group.active else self._left.empty_nodes()
         nodes, jobs, ready = self._claim(group.shape, group.claiming, group, within)
         if group.shape.whole_cluster and nodes and not nodes & ~self._nodes.ready:
             ready = 0 if any_host_busy else 1

@@ -9,7 +9,7 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from clues.base import bitsets
-from clues.base.bitsets import NodeSet, size
+from clues.base.bitsets import ALL, NodeSet, size
 from clues.core.fleet.controls import BREAKER_OPEN
 from clues.core.fleet.pools import Scope
 from clues.core.fleet.view import FleetView
@@ -70,9 +70,9 @@ def _max_booting(view: FleetView, scope: Scope, now: float) -> Limit:
     reason = Reason("max_booting", f"{scope.label} is held to max_booting = {pace}")
     if not pace.per_minute:
         return Limit(affected, pace.most - size(hosts.booting & scope.hosts), reason)
-    paid_at, batch_at = view.controls.boots_paid_at.get(scope.name, -inf), now - now % BATCH
-    owed = 0 if paid_at <= now else min(pace.most, (paid_at - batch_at) * pace.most / 60)
-    room = pace.most - ceil(owed - 1e-3) - size(hosts.preparing & scope.hosts)
+    used_until, batch_at = view.controls.rate_used_until.get(scope.name, -inf), now - now % BATCH
+    used = 0 if used_until <= now else min(pace.most, (used_until - batch_at) * pace.most / 60)
+    room = pace.most - ceil(used - 1e-3) - size(hosts.preparing & scope.hosts)
     return Limit(affected, room, reason, batch_at + BATCH)
 
 
@@ -96,7 +96,7 @@ def on_idle_stops(view: FleetView, demand: Demand, group: Group) -> Iterator[Lim
 
 def choose(candidates: Iterable[NodeSet], most: float, limits: Sequence[Limit]) -> NodeSet:
     """As many hosts as the limits allow: from the first sets first, then by number."""
-    rooms = [(-1, most), *((limit.hosts, limit.room) for limit in limits)]
+    rooms = [(ALL, most), *((limit.hosts, limit.room) for limit in limits)]
     chosen = 0
     for hosts in candidates:
         while hosts := hosts & ~chosen & ~bitsets.union(full for full, room in rooms if room < 1):
@@ -132,7 +132,7 @@ def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
 
 def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> Iterator[Limit]:
     """How many more of this group's hosts fit. The room is negative where a cap is exceeded."""
-    return _caps(view, group, using_caps(view, claimed, least), -1)
+    return _caps(view, group, using_caps(view, claimed, least), ALL)
 
 
 def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, Optional
 
-from clues.base.bitsets import NodeSet
+from clues.base.bitsets import ALL, NodeSet
 from clues.model.jobs import Job, JobState, Shape
 from clues.model.nodes import SLACK
 
@@ -107,7 +107,7 @@ class Requests:
 
     def open_to(self, caller: str) -> NodeSet:
         habit = self._habits.get(caller)
-        return ~habit.barred if habit else -1
+        return ~habit.barred if habit else ALL
 
     def note_claim(self, caller: str, nodes: NodeSet) -> None:
         habit = self._habits.setdefault(caller, _Habit())

@@ -1,5 +1,7 @@
 """The adaptive policy keeps on the nodes that the jobs can really use."""
 
+import json
+
 import pytest
 
 from clues.core.policy.adaptive.policy import MOST_NARROW_POOLS
@@ -46,8 +48,11 @@ def test_what_was_learned_of_such_nodes_is_used_again_after_a_restart():
     world = World(on="n[1-8]", policy="mode=adaptive")
     world["n8"].extra = "keywords=ib"
     waits(world.run(3600), spec="keywords=ib")
+    world.submit(slots=8, seconds=30, spec="keywords=ib")
+    world.run(12).values.update(json.loads(json.dumps(world.engine.checkpoint().values)))
     world.restart()
-    assert waits(world.run(1), jobs=4, spec="keywords=ib") == [0] * 4
+    world.run(108)
+    assert waits(world, jobs=4, spec="keywords=ib") == [0] * 4
 
 
 def test_jobs_with_ever_new_tests_do_not_fill_the_memory():
@@ -58,3 +63,11 @@ def test_jobs_with_ever_new_tests_do_not_fill_the_memory():
     kept = world.engine.checkpoint().values["adaptive"]["pools"]
     assert len(kept) < 2 * MOST_NARROW_POOLS
     assert any(name.endswith(f"speed>{number - 1}") for name in kept)
+
+
+def test_a_keyword_on_the_second_node_of_a_host_counts_too():
+    world = World(on="n[1-4],n4b", policy="mode=adaptive", more="[hosts]\nn4b = n4")
+    world["n4b"].extra = "keywords=ib"
+    world.run(5).submit(spec="keywords=ib", seconds=30)
+    pools = world.run(60).engine.checkpoint().values["adaptive"]["pools"]
+    assert any(name.endswith("keywords=ib") for name in pools)

@@ -1,21 +1,23 @@
 """Hands each job to the pool that is likely to run it, and keeps what the pools have learned."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from math import ceil
 from typing import Any, NamedTuple, Optional
 
 from clues.base.bitsets import NodeSet, size
+from clues.base.errors import InputError
 from clues.core.fleet.pools import Pool
-from clues.core.fleet.view import FleetView
+from clues.core.fleet.view import FleetView, NodeView
 from clues.core.placement.classes import fits
-from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.backlog import Work
 from clues.core.policy.adaptive.forecast import Forecast
 from clues.core.policy.interface import SpareTarget
 from clues.model.jobs import Job, JobChanges, JobState, NodeTest, Shape
 from clues.model.nodes import SLACK
 from clues.model.settings import Policy
+from clues.model.specs import parse_spec
 
 FORMAT = 1
 MOST_ABSENT_POOLS = 16  # whose learning is kept in case they come back
@@ -23,6 +25,8 @@ MOST_NARROW_POOLS = 32
 _SHAPES_CACHED = 4096
 _LONGEST_NAME = 64
 _LONGEST_WALLTIME = 1e9
+# What a damaged save raises. It can all be learned again.
+_DAMAGED = (ArithmeticError, AttributeError, InputError, LookupError, TypeError, ValueError)
 _LIVE = (JobState.QUEUED, JobState.BOOTING, JobState.RUNNING)
 
 # A pool, and tests that only some of its nodes pass. Those nodes form a narrow pool inside it.
@@ -41,11 +45,13 @@ class Adaptive:
     def __init__(self, settings: Policy, saved: Any) -> None:
         self._wait_weight = settings.wait_weight
         self._absent: dict[str, Any] = {}  # what was learned of pools that have not been seen yet
-        readable = isinstance(saved, dict) and saved.get("format") == FORMAT
-        if readable and isinstance(saved.get("pools"), dict):
-            self._absent.update(saved["pools"])
         self._forecasts: dict[str, Forecast] = {}
         self._narrow: dict[str, _Narrowing] = {}  # by name; the one last used comes last
+        with suppress(*_DAMAGED):
+            if saved["format"] == FORMAT:
+                self._absent = {name: saved["pools"][name] for name in saved["pools"]}
+                for name, pool, spec in saved.get("narrow", ()):
+                    self._narrow[str(name)] = str(pool), parse_spec(spec)[0].tests
         self._homes: defaultdict[str, dict[str, tuple[Forecast, float]]] = defaultdict(dict)
         self._job_changes = 0
         self._listing: set[str] = set()  # managers that are known to list jobs
@@ -54,7 +60,7 @@ class Adaptive:
         self._started: set[str] = set()
         # As the fleet was last shown.
         self._pools: dict[str, Pool] = {}  # the most frugal first
-        self._matchers: dict[str, Matcher] = {}
+        self._nodes: Mapping[str, NodeView] = {}
         self._options: dict[tuple[str, Shape], list[_Option]] = {}
         self._free: NodeSet = 0
         self._basis: object = None
@@ -74,9 +80,14 @@ class Adaptive:
         self._follow(view)
         self._free, warm = free, free & (view.hosts.on | view.hosts.booting)
         # Narrow pools come first, since the spares booted for them count for the wide ones too.
-        narrow = [self._narrowed(*each) for each in self._narrow.values() if each[0] in self._pools]
+        pools = [
+            (self._narrowed(self._pools[name], tests), self._pools[name])
+            for name, tests in self._narrow.values()
+            if name in self._pools
+        ]
+        pools += zip(view.layout.pools, view.layout.pools)
         targets = []
-        for pool in (*narrow, *view.layout.pools):
+        for pool, whole in pools:
             basis = self._job_changes, size(free & pool.hosts), view.controls.clock.offset
             forecast = self._forecasts.get(pool.name)
             if forecast is None:
@@ -87,7 +98,6 @@ class Adaptive:
                 if pool.manager.name not in self._listing:
                     forecast.infer_jobs(now)
                 # At a weight of 1, a job's wait costs as much as the whole pool's idling.
-                whole = self._pools[self._narrow[pool.name][0]] if pool in narrow else pool
                 forecast.work_out_target(self._wait_weight * size(whole.hosts), now)
             forecast.basis = basis
             targets.append(forecast.target_for(pool))
@@ -97,21 +107,22 @@ class Adaptive:
         basis = view.layout, [nodes.matcher.version for nodes in view.nodes.values()]
         if basis != self._basis:
             self._pools = {pool.name: pool for pool in sorted(view.layout.pools, key=_frugality)}
-            self._matchers = {manager: nodes.matcher for manager, nodes in view.nodes.items()}
-            self._basis, self._options = basis, {}
+            self._nodes, self._basis, self._options = view.nodes, basis, {}
 
-    def _narrowed(self, name: str, tests: tuple[NodeTest, ...]) -> Pool:
-        pool = self._pools[name]
+    def _passing(self, pool: Pool, test: NodeTest) -> NodeSet:
+        nodes = self._nodes[pool.manager.name]
+        return pool.hosts & nodes.hosts_of(nodes.matcher.passing(test))
+
+    def _narrowed(self, pool: Pool, tests: tuple[NodeTest, ...]) -> Pool:
         for test in tests:
-            passing = self._matchers[pool.manager.name].passing(test)
-            pool = pool._replace(name=f"{pool.name};{test.text}", hosts=pool.hosts & passing)
+            pool = pool._replace(name=f"{pool.name};{test.text}", hosts=self._passing(pool, test))
         return pool
 
     def _add(self, pool: Pool, now: float) -> Forecast:
         try:
             forecast = Forecast(pool, now, self._absent.pop(pool.name, {}))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            forecast = Forecast(pool, now, {})  # damaged; it can all be learned again
+        except _DAMAGED:
+            forecast = Forecast(pool, now, {})
         self._forecasts[pool.name] = forecast
         return forecast
 
@@ -126,7 +137,11 @@ class Adaptive:
     def save(self) -> dict[str, Any]:
         absent = dict(list(self._absent.items())[-MOST_ABSENT_POOLS:])
         present = {name: forecast.save() for name, forecast in self._forecasts.items()}
-        return {"format": FORMAT, "pools": {**absent, **present}}
+        narrow = [
+            [name, pool, ";".join(test.text for test in tests)]
+            for name, (pool, tests) in self._narrow.items()
+        ]
+        return {"format": FORMAT, "pools": {**absent, **present}, "narrow": narrow}
 
     def _note(self, manager: str, job: Job, now: float, learn: bool) -> None:
         home = self._homes[manager].get(job.id) or self._home_for(manager, job, now)
@@ -160,18 +175,20 @@ class Adaptive:
             self._narrow[pool.name] = narrowing
             if len(self._narrow) > MOST_NARROW_POOLS:
                 least_used = next(iter(self._narrow))
-                del self._narrow[least_used], self._forecasts[least_used]
+                del self._narrow[least_used]
+                self._forecasts.pop(least_used, None)
         return self._forecasts.get(pool.name) or self._add(pool, now), nodes
 
     def _options_for(self, manager: str, shape: Shape) -> Iterator[_Option]:
         """In each pool, the nodes that placement would allow for some part of the job."""
-        passing = self._matchers[manager].passing
         for pool in self._pools.values():
             if pool.manager.name != manager:
                 continue
             for _, spec in shape.parts:
-                tests = tuple(test for test in spec.tests if pool.hosts & ~passing(test))
-                allowed = self._narrowed(pool.name, tests)
+                tests = tuple(
+                    test for test in spec.tests if self._passing(pool, test) != pool.hosts
+                )
+                allowed = self._narrowed(pool, tests)
                 if allowed.hosts and fits(pool.resources, spec):
                     yield _Option(allowed, _nodes(shape, allowed), (pool.name, tests))
                     break
