@@ -231,3 +231,11 @@ def test_anothers_drain_holds_over_a_restart_while_that_manager_cannot_be_read()
     world.restart()
     world.submit()
     assert not world.run(100).did("boot")
+
+
+def test_an_old_reading_of_off_is_not_believed_of_a_node_that_has_come_up_since():
+    world = World(off="n1").run(30)
+    world.come_up(world["n1"])
+    world.run(30)["n1"].bmc = Power.UNKNOWN  # so no new reading puts the old one right
+    world.admin_drain("n1")
+    assert world.run(60).why("n1")["watts"] > 100

@@ -168,6 +168,8 @@ def enter_service(table: HostTable, host: Host, reason: Reason, warning: bool = 
     if host.name in table.controls.failed_boots:  # it has booted after all, if not by us
         close_breaker(table)
     table.update(host, idle_since=now, failures=0, back_offs=0, cycled=False, read_off=False)
+    if host.bmc.power is Power.OFF:  # that reading is out of date, or was false
+        table.update(host, bmc=host.bmc._replace(power=None))
     table.move(host, On(), reason, warning)
 
 
