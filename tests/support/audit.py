@@ -15,6 +15,8 @@ class Audited(World):
         self.exempt = set()  # may be switched all the same: ordered, or halfway there
         self.boots_sent = {}  # when, for each machine that has not come up since
         self.shown_on = set()  # machines whose power the daemon has every reason to count
+        self.read_as_on = set()  # falsely, at the last reading
+        self.drains_sent = set()
         super().__init__(*arguments, **options)
         self.shown_on.update(self.powered())
 
@@ -30,6 +32,10 @@ class Audited(World):
 
     def send(self, event):
         self.note_wish(event)
+        if isinstance(event, events.PowerRead):
+            self.read_as_on.difference_update(event.hosts)
+            if event.power is Power.ON:
+                self.read_as_on.update(name for name in event.hosts if not self[name].power)
         if isinstance(event, events.Switched) and event.on and event.error:
             self._lose_sight_of(event.hosts)
         elif isinstance(event, events.PowerRead) and event.power is not Power.ON:
@@ -42,6 +48,7 @@ class Audited(World):
         if lose_state:
             self.excluded, self.paused = set(), False
             self.exempt.update(name for name, each in self.machines.items() if _has_our_drain(each))
+            self.exempt |= self.drains_sent
             self._lose_sight_of(name for name, each in self.machines.items() if not each.alive)
         super().restart(lose_state)
 
@@ -63,8 +70,8 @@ class Audited(World):
         for name in action.hosts:
             self._check_wishes(name)
             machine = self[name]
-            if machine.power or machine.bmc or name in self._booting():
-                continue  # the command switches nothing on, or the daemon was misled
+            if machine.power or name in self._booting() or self._taken_for_on(machine):
+                continue  # the command switches nothing on, as far as the daemon can know
             self.boots_sent[name] = self.now
             self.shown_on.add(name)
             self._check_max_booting(*limits.max_booting)
@@ -84,7 +91,12 @@ class Audited(World):
         self.boots_sent.pop(machine.name, None)
         return super()._press_off(machine, force)
 
+    def _on_Drain(self, drain):
+        self.drains_sent.update(drain.nodes)
+        super()._on_Drain(drain)
+
     def _on_Resume(self, resume):
+        self.drains_sent.difference_update(resume.nodes)
         self.shown_on.update(name for name in resume.nodes if self[name].alive)
         super()._on_Resume(resume)
 
@@ -92,6 +104,10 @@ class Audited(World):
         if not machine.power and machine.name not in self.boots_sent:
             self.shown_on.discard(machine.name)  # someone has pressed its button
         super().power_up(machine)
+
+    def _taken_for_on(self, machine):
+        died_unseen = not self.read_back and machine.name in self.shown_on and not machine.killed
+        return machine.bmc or machine.name in self.read_as_on or died_unseen
 
     def _check_max_booting(self, most, per_minute):
         self.boot_times.append(self.now)

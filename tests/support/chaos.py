@@ -30,7 +30,7 @@ class Chaos(Audited):
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
         self.stormy = True
-        self.excused, self._left_out = set(), set()
+        self.excused, self.lied_about, self._left_out = set(), set(), set()
         managers = ("pbs", "sge")[: chance.choice((1, 1, 2))]
         polls = "".join(f"[manager {name}]\npoll_interval = 30s\n" for name in managers)
         super().__init__(
@@ -119,6 +119,7 @@ class Chaos(Audited):
         elif kind == "mute":
             machine.bmc = Power.UNKNOWN
         elif kind == "lie":
+            self.lied_about.add(machine.name)
             machine.bmc = self.random.choice((Power.ON, Power.OFF))
             self.later(self.random.uniform(5, 100), lambda: setattr(machine, "bmc", None))
         elif kind == "crash" and machine.alive:
@@ -194,7 +195,9 @@ class Chaos(Audited):
             self._mend(machine)
         self.run(450)
         self._repair()
-        for _ in range(30):
+        for attempt in range(30):
+            if attempt == 10:  # a BMC's lie can get a sound node quarantined, until an admin looks
+                self.ask(events.Exclude, sorted(self.lied_about), False)
             try:
                 return self.run(300)._check_settled()
             except Unsettled:
