@@ -45,16 +45,21 @@ def fits(resources: Resources, spec: Spec) -> int:
     count = (slots + (SLACK if spec.slots > 2 * SLACK else spec.slots / 2)) / spec.slots
     if count < 1:
         return 0
-    if spec.needs or spec.node_needs:
-        left = dict(amounts)
+    if spec.node_needs:
+        remaining = dict(amounts)
         for name, need in spec.node_needs:
-            left[name] = left.get(name, 0) - need
-            if left[name] < -SLACK:
+            remaining[name] = remaining.get(name, 0) - need
+            if remaining[name] < -SLACK:
                 return 0
-        for name, need in spec.needs:  # without `min`, this innermost loop is twice as quick
-            has = left.get(name, 0) + (SLACK if need > 2 * SLACK else need / 2)
-            if has < count * need:
-                count = has / need if has > 0 else 0
+        amounts = tuple(remaining.items())
+    for name, need in spec.needs:  # this innermost loop is much quicker with no `dict` or `min`
+        has = SLACK if need > 2 * SLACK else need / 2
+        for kind, left in amounts:
+            if kind == name:
+                has += left
+                break
+        if has < count * need:
+            count = has / need if has > 0 else 0
     return int(count)
 
 
