@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import NamedTuple
 
 from clues.base import bitsets
@@ -26,6 +27,7 @@ MOST_TRIALS = 1000
 # A job that fits in the gaps on busy nodes takes the best of so many kinds of gap, not of all.
 ENOUGH_GAPS = 16
 _MISFITS_KEPT = 64
+_IS_EMPTY = attrgetter("empty")
 
 
 class Placed(NamedTuple):
@@ -53,16 +55,16 @@ class FreeCapacity:
         self.classes = other.classes
         self.budget.left = other.budget.left
 
+    def _empty_classes(self) -> NodeClasses:
+        return {kind: self.classes[kind] for kind in filter(_IS_EMPTY, self.classes)}
+
     def empty_nodes(self) -> NodeSet:
-        return sum(nodes for kind, nodes in self.classes.items() if kind.empty)
+        return sum(self._empty_classes().values())
 
     def empty_part(self) -> FreeCapacity:
         """Only the empty nodes that the caps allow."""
-        classes = self.classes.items()
-        affords = self.budget.affords
-        return FreeCapacity(
-            {kind: n for kind, n in classes if kind.empty and affords(kind.group, 1)}, self.budget
-        )
+        empty, affords = self._empty_classes().items(), self.budget.affords
+        return FreeCapacity({kind: n for kind, n in empty if affords(kind.group, 1)}, self.budget)
 
     def suits(self, shape: Shape, choices: Choices) -> bool:
         """Whether any one vnode of the job fits."""
@@ -132,11 +134,11 @@ class FreeCapacity:
         specs = [part.spec for part, _ in parts]
         least = specs[0] if len(specs) == 1 else Spec(min((s.slots for s in specs), default=1))
         too_few = least.slots - SLACK
+        candidates = self._empty_classes() if least.exclusive else self.classes
         useful = {
             kind: nodes
-            for kind, members in self.classes.items()
+            for kind, members in candidates.items()
             if kind.resources.slots >= too_few
-            and (kind.empty or not least.exclusive)
             and (nodes := members & allowed)
             and fits(kind.resources, least)
             and (not kind.group or self.budget.affords(kind.group, 1))
