@@ -68,11 +68,11 @@ class FreeCapacity:
 
     def suits(self, shape: Shape, choices: Choices) -> bool:
         """Whether any one vnode of the job fits."""
-        return any(
-            nodes & allowed and fits(kind.resources, spec)
-            for (_, spec), allowed in zip(shape.parts, choices.parts)
-            for kind, nodes in self.classes.items()
-        )
+        for (_, spec), allowed in zip(shape.parts, choices.parts):
+            for kind, nodes in self.classes.items():
+                if nodes & allowed and fits(kind.resources, spec):
+                    return True
+        return False
 
     def take_all(self, within: NodeSet) -> Placed:
         """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
@@ -133,12 +133,13 @@ class FreeCapacity:
             allowed |= nodes & within
         specs = [part.spec for part, _ in parts]
         least = specs[0] if len(specs) == 1 else Spec(min((s.slots for s in specs), default=1))
-        too_few = least.slots - SLACK
+        too_few, lowest = least.slots - SLACK, bitsets.first(allowed, 1)
         candidates = self._empty_classes() if least.exclusive else self.classes
         useful = {
             kind: nodes
             for kind, members in candidates.items()
-            if kind.resources.slots >= too_few
+            if members >= lowest  # this is far cheaper than `&`, and like nodes are listed together
+            and kind.resources.slots >= too_few
             and (nodes := members & allowed)
             and fits(kind.resources, least)
             and (not kind.group or self.budget.affords(kind.group, 1))
@@ -334,9 +335,11 @@ class _Trial:
         """Nodes, and how many vnodes each can take."""
         offers = []
         gaps_wanted, too_few = max(ENOUGH_GAPS, vnodes), spec.slots - SLACK
+        lowest = bitsets.first(allowed, 1)
         for kind, members in self.capacity.classes.items():
-            nodes = members & allowed if kind.resources.slots >= too_few else 0
-            if nodes and (fit := fits(kind.resources, spec)):
+            if members < lowest or kind.resources.slots < too_few:
+                continue
+            if (nodes := members & allowed) and (fit := fits(kind.resources, spec)):
                 offers.append((kind, nodes, fit if fit < most_each else most_each))
                 if not (kind.tier or kind.empty) and fit * most_nodes >= vnodes:
                     gaps_wanted -= 1

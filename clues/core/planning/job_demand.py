@@ -87,8 +87,8 @@ class JobDemand:
 
     def _claims_at_all(self, group: JobGroup) -> bool:
         """A scheduler that sees sleeping nodes calls for them itself, but not ahead of time."""
-        ahead = group.reservation or group.not_before > self._clock.wall
-        return ahead or not self.manager.sleeping.picks_nodes
+        picks_nodes = self.manager.sleeping.picks_nodes
+        return not picks_nodes or group.reservation or group.not_before > self._clock.wall
 
     # What comes in
 
@@ -258,9 +258,8 @@ class JobDemand:
 
     def _has_stalled(self, group: JobGroup, stall_time: float) -> bool:
         """Only a read made after the time was up can show that the jobs still wait."""
-        if self.manager.failing(self._clock.now):
+        if group.ready_since is None or self.manager.failing(self._clock.now):
             group.ready_since = None
-        if group.ready_since is None:
             return False
         time_up = group.ready_since + stall_time
         if self._clock.now < time_up:
