@@ -49,7 +49,8 @@ _COMPARISONS = {
 
 def read_number(text: str) -> Optional[float]:
     """The decimal number that the text is, if any. `nan`, `inf` and `1_0` are words."""
-    return float(text) if _FLOAT.fullmatch(text) else None
+    whole = text.isdigit() and text.isascii()  # most are, and this test is the quicker
+    return float(text) if whole or _FLOAT.fullmatch(text) else None
 
 
 def list_items(text: str) -> list[str]:
