@@ -63,6 +63,8 @@ _clues() {
             "clues simulate --off-watts" | \
             "clues simulate --boot-time" | \
             "clues simulate --shutdown-time" | \
+            "clues simulate --max-booting" | \
+            "clues simulate --max-powering-off" | \
             "clues simulate --policy" | \
             "clues simulate --sleeping" | \
             "clues simulate --html" | \
@@ -114,10 +116,12 @@ _clues() {
         "clues simulate --off-watts") words="" takes= ;;
         "clues simulate --boot-time") words="" takes= ;;
         "clues simulate --shutdown-time") words="" takes= ;;
+        "clues simulate --max-booting") words="" takes= ;;
+        "clues simulate --max-powering-off") words="" takes= ;;
         "clues simulate --policy") words="fixed adaptive always-on" takes= ;;
         "clues simulate --sleeping") words="drained schedulable" takes= ;;
         "clues simulate --html") words="" takes=path ;;
-        "clues simulate") words="--help --nodes --cores --jobs --idle-time --spare-nodes --wait-weight --busy-watts --idle-watts --off-watts --boot-time --shutdown-time --policy --sleeping --compare --html --json --config" takes=path ;;
+        "clues simulate") words="--help --nodes --cores --jobs --idle-time --spare-nodes --wait-weight --busy-watts --idle-watts --off-watts --boot-time --shutdown-time --max-booting --max-powering-off --policy --sleeping --compare --html --json --config" takes=path ;;
         "clues user") words="add list password delete --help --config" takes= ;;
         "clues user add") words="--help --password-stdin --read-only --config" takes= ;;
         "clues user list") words="--help --json --config" takes= ;;

@@ -78,11 +78,11 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         ("idle-watts", "W", watts, "of one that idles or shuts down (default: 130.88)"),
         ("off-watts", "W", watts, "of one that is off (default: 3)"),
         ("boot-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 3m)"),
-        ("max-powering-off", "N", _within(int, 0, 100_000), "0 is no limit (default: 32)"),
         ("shutdown-time", "DURATION", _within(_duration, 0, _DAY), "of a node (default: 50s)"),
+        ("max-booting", "N|N/min", _pace, "nodes at once or a minute (default: 300/min; 0: all)"),
+        ("max-powering-off", "N", _within(int, 0, 100_000), "nodes at once (default: 32; 0: all)"),
     ):
         add(f"--{flag}", metavar=metavar, type=kind, help=text)
-    add("--max-booting", metavar="N|N/min", type=_pace, help="0 is no limit (default: 300/min)")
     add("--policy", choices=("fixed", "adaptive", "always-on"), help="(default: fixed)")
     add(
         "--sleeping",
