@@ -11,10 +11,12 @@ import os
 import socket
 import sys
 
+from clues import quick_config
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import ssl
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Sequence
 
 ADDRESS_FILE = "address"  # in the state folder, written by the daemon
 TIMEOUT = 0.5  # seconds that a stopped or hung daemon may cost a submission
@@ -127,13 +129,13 @@ def _new_job(manager: str, count: int, spec: str) -> bytes:
 
 
 def _send(request: bytes) -> socket.socket:
-    server = _server_section()
+    server = quick_config.sections()["server"]
     url = find_daemon(
         server.get("host", "127.0.0.1"),
         int(server.get("port", 8000)),
         bool(server.get("tls_cert")),
         server.get("server_names", "").replace(",", " ").split(),
-        server.get("state_dir", "/var/lib/clues"),
+        server["state_dir"],
     )
     scheme, _, rest = url.partition("://")
     address = rest.partition("/")[0]
@@ -148,24 +150,3 @@ def _send(request: bytes) -> socket.socket:
         call = context.wrap_socket(call, server_hostname=host)
     call.sendall(request)
     return call
-
-
-def _server_section() -> Mapping[str, str]:
-    path = os.environ.get("CLUES_CONFIG") or "/etc/clues/clues.conf"
-    try:
-        with open(path, encoding="utf-8", errors="surrogateescape") as file:
-            text = file.read()
-    except OSError:
-        return {}
-    keys, section = {}, ""
-    for line in text.lstrip("\ufeff").replace("\t", " ").splitlines():
-        line = line.partition(" ;")[0].partition(" #")[0].strip()
-        if line.startswith("["):
-            section = line.strip("[] ").lower()
-        elif section == "server":
-            key, _, value = line.partition("=" if "=" in line else ":")
-            keys[key.strip().lower()] = value.strip().strip("\"'")
-    for key in ("state_dir", "tls_cert", "tls_ca"):
-        if keys.get(key):
-            keys[key] = os.path.join(os.path.dirname(path), os.path.expanduser(keys[key]))
-    return keys

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import pwd
 import selectors
 import signal
 import subprocess
@@ -51,16 +52,17 @@ def run_program(
     *,
     check: bool = True,
     max_output: Optional[int] = MAX_OUTPUT,
+    user: Optional[pwd.struct_passwd] = None,
 ) -> Finished:
     """Run a program with no shell and no input, and with `env` added to our environment.
 
     Past a limit it is killed with its process group. What it leaves running after an exit of
     its own is left alone. With `max_output=None`, any amount may be printed and only the end is
-    kept. With `check`, a non-zero status is a ProgramError too.
+    kept. With `check`, a non-zero status is a ProgramError too. Only root can name a `user`.
     """
     scripts = filter(os.path.isabs, argv[1:] if argv[0] == sys.executable else ())
     name = os.path.basename(next(scripts, argv[0]))
-    child = _start(argv, env)
+    child = _start(argv, env, user)
     _running.add(child)
     try:
         done = _collect(child, name, timeout, max_output)
@@ -85,7 +87,9 @@ def kill_all() -> None:
 
 
 def _start(
-    argv: Sequence[Union[str, os.PathLike[str]]], env: Optional[Mapping[str, str]]
+    argv: Sequence[Union[str, os.PathLike[str]]],
+    env: Optional[Mapping[str, str]],
+    user: Optional[pwd.struct_passwd],
 ) -> subprocess.Popen[bytes]:
     try:
         return subprocess.Popen(
@@ -96,6 +100,9 @@ def _start(
             stderr=subprocess.PIPE,
             env={**os.environ, **env} if env else None,
             start_new_session=True,
+            user=user.pw_uid if user else None,
+            group=user.pw_gid if user else None,
+            extra_groups=os.getgrouplist(user.pw_name, user.pw_gid) if user else None,
         )
     except OSError as error:
         cause = error.strerror

@@ -11,7 +11,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         "init",
         help="find the cluster and write a first configuration",
         description="Find the resource manager and its nodes, and write a short configuration "
-        "with dry_run = on. Nothing is overwritten.",
+        "with dry_run = on. For Slurm, also write slurm-lines.conf, the lines that slurm.conf "
+        "needs. A configuration that exists is left as it is.",
     )
     parser.add_argument(
         "--manager",

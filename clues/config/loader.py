@@ -101,9 +101,9 @@ def _config(written: list[Section], path: Path) -> Config:
     def all_of(kind: str) -> list[Section]:
         return [section for section in written if section.kind == kind]
 
-    policy = sections["policy", ""]
+    policy, server = sections["policy", ""], build(sections["server", ""], ServerSettings)
     settings = Settings(
-        managers=tuple(build(each, Manager, name=each.name) for each in all_of("manager")),
+        managers=tuple(_manager(each, server) for each in all_of("manager")),
         policy=build(policy, Policy),
         limits=build(policy, Limits, **asdict(Settings.limits)),
         default_group=Group(rules=_rules(policy, sections), watts=build(policy, Watts)),
@@ -117,9 +117,16 @@ def _config(written: list[Section], path: Path) -> Config:
         each.name or settings.default_group.name: build(each, PowerSettings, inherits=policy)
         for each in (policy, *all_of("group"))
     }
-    server = build(sections["server", ""], ServerSettings)
     report = build(sections["report", ""], ReportSettings)
     return Config(path, server, settings, power, _hooks(sections["hooks", ""]), report)
+
+
+def _manager(section: Section, server: ServerSettings) -> Manager:
+    """Slurm's nodes stay schedulable by default, unless the site has a plugin of its own for it."""
+    our_slurm = section.name == "slurm" and not os.path.isdir(Path(server.plugin_dir, "slurm"))
+    default = "schedulable" if our_slurm else "drained"
+    manager: Manager = build(section, Manager, name=section.name, sleeping=default)
+    return manager
 
 
 def _rules(section: Section, sections: Sections) -> HostRules:

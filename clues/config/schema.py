@@ -52,7 +52,7 @@ _OWNERS: dict[str, tuple[Any, ...]] = {
 }
 KINDS = tuple(_OWNERS)
 _NAMED = {"manager": "slurm", "group": "gpu", "schedule": "office"}  # with an example of each
-_NOT_KEYS = ("name", "can_drain")
+_NOT_KEYS = ("name", "can_drain", "can_hide")
 
 
 @cache

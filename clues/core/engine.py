@@ -20,7 +20,7 @@ from clues.core.fleet.controls import Controls
 from clues.core.fleet.ideal import IdealFleet
 from clues.core.fleet.plan import Plan
 from clues.core.fleet.view import FleetView
-from clues.core.hosts import drains, orders, plans, probes, reports
+from clues.core.hosts import calls, drains, orders, plans, probes, reports, waiting_jobs
 from clues.core.hosts.advance import advance
 from clues.core.hosts.host import Host
 from clues.core.hosts.table import HostTable
@@ -31,8 +31,18 @@ from clues.core.planning.decide import decide
 from clues.core.planning.planner import Planner
 from clues.core.status.snapshot import Snapshot
 from clues.model import events
-from clues.model.actions import Action, Code, HostRecord, Read, Reason, Release, Save, Waited
-from clues.model.jobs import Shape
+from clues.model.actions import (
+    Action,
+    Code,
+    HoldJobs,
+    HostRecord,
+    Read,
+    Reason,
+    Release,
+    Save,
+    Waited,
+)
+from clues.model.jobs import Job, JobState, Shape
 from clues.model.settings import Settings
 
 CHECKPOINT_INTERVAL = 60.0  # between saves of what the policy has learned
@@ -43,7 +53,7 @@ _HOST_EVENTS: dict[type, Callable[[HostTable, Any], None]] = {
     events.PowerRead: probes.power_read,
     events.ReadyRead: probes.ready_read,
     events.Beat: reports.take_heartbeat,
-    events.Wake: orders.wake,
+    events.Wake: calls.wake,
     events.Exclude: orders.exclude,
     events.SetMode: orders.set_mode,
 }
@@ -64,6 +74,7 @@ class Engine:
         self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
         self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
         self._dry_run: Optional[IdealFleet] = None
+        self._unchecked = 0  # the hosts of the last `HoldJobs`
         self._configure(settings)
         self._saved_values = {**self._controls.save(), **self._hosts.save()}
         self._jobs_have_changed = False  # since the last checkpoint
@@ -83,6 +94,7 @@ class Engine:
         else:
             plans.carry_out(hosts, plan)
         hosts.reindex()
+        self._hold_jobs()
         for jobs in planner.jobs.values():
             if jobs.requests.waiting:
                 jobs.answer_callers()
@@ -91,9 +103,8 @@ class Engine:
         wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
         if self._jobs_have_changed:
             wakes.append(self._checkpoint_at)
-        if hosts.unplanned_moves != unplanned_moves or (
-            self._dry_run and (plan.boots or plan.stops)
-        ):
+        rehearsed = self._dry_run and (plan.boots or plan.stops)
+        if hosts.unplanned_moves != unplanned_moves or rehearsed:
             wakes.append(now)  # other hosts may have to take those ones' places
         self._next_wake = min(wakes)
         actions = self._outbox.flush()
@@ -134,6 +145,14 @@ class Engine:
                 would = Reason("dry_run", f"dry run: would {verb}: {reason.text}")
                 for host in self._hosts.select(hosts):
                     self._outbox.log(would, host.name)
+
+    def _hold_jobs(self) -> None:
+        unchecked = 0 if self._dry_run else self._hosts.index.sets().unchecked
+        if unchecked != self._unchecked:
+            self._unchecked = unchecked
+            nodes = (node for host in self._hosts.select(unchecked) for node in host.nodes)
+            names = [node.report.name for node in nodes if node.manager.sleeping.picks_nodes]
+            self._outbox.add(HoldJobs(names))
 
     def _poll(self, manager: ManagerState) -> float:
         """Start a read if one is due. Returns when the manager next needs attention."""
@@ -196,14 +215,29 @@ class Engine:
         elif isinstance(event, events.ReadFailed):
             manager.end_read(now, event.error or "failed", self._outbox, listed_nodes=False)
             reports.read_ended(self._hosts, manager)
+            calls.answer_wakes(self._hosts, manager)
         elif isinstance(event, events.Reading):
             manager.end_read(now, event.jobs_error, self._outbox, listed_nodes=True)
             reports.read_ended(self._hosts, manager)
             reports.take_reading(self._hosts, manager, event, first)
+            calls.answer_wakes(self._hosts, manager)
             changes = dict.fromkeys(event.ended_jobs) | {job.id: job for job in event.jobs}
+            if manager.sleeping.picks_nodes:
+                self._follow_waiting_jobs(manager.name, changes)
             self._planner.take_jobs(manager.name, changes, first)
             if changes:
                 self._jobs_have_changed = True
+
+    def _follow_waiting_jobs(self, manager: str, changes: dict[str, Optional[Job]]) -> None:
+        hosts, queue = self._hosts, self._planner.jobs[manager].queue
+        waiting = {job.id: job for job in queue.waiting_for_own_nodes()}
+        for job_id, job in changes.items():
+            if job_id in waiting:
+                if text := waiting_jobs.setback(hosts, manager, waiting[job_id], job):
+                    queue.note_setback(job_id, text)
+                    self._outbox.log(Reason("node_failed", f"job {job_id}: {text}"), warning=True)
+            elif job and waiting_jobs.needs_no_boot(hosts, manager, job):
+                changes[job_id] = job._replace(state=JobState.RUNNING)
 
     def _cap_on_boot(self, host: Host) -> Optional[Reason]:
         claimed = self._planner.demand.claimed
@@ -221,7 +255,8 @@ class Engine:
         for name in sorted(self._managers.keys() - {each.name for each in settings.managers}):
             reports.drop_manager(self._hosts, self._managers.pop(name).name)
         for each in settings.managers:
-            self._managers.setdefault(each.name, ManagerState(each)).configure(each)
+            self._managers.setdefault(each.name, ManagerState(each))
+            self._managers[each.name].configure(each, settings.policy.dry_run)
         self._hosts.configure()
         self._planner.configure(self._managers)
         self._dry_run = IdealFleet() if settings.policy.dry_run else None

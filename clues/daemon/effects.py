@@ -9,6 +9,7 @@ from functools import partial
 from typing import Union
 
 from clues.config import Config
+from clues.daemon.held_nodes import HeldNodesFile
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
@@ -20,17 +21,18 @@ from clues.model.actions import (
     CheckReady,
     Decision,
     Drain,
+    HoldJobs,
     PowerOff,
     PowerOn,
     Read,
     Resume,
+    SetVisibility,
 )
 from clues.model.events import Event, PowerRead, ReadFailed, ReadyRead, ScriptDone, Switched
 from clues.model.nodes import Power
 from clues.power import Driver, PowerError
 from clues.process import run_program
 
-READY_TIME_LIMIT = 60  # seconds
 _NODES_PER_SCRIPT = 4000  # their names must fit on a command line
 
 _PowerResult = Union[Switched, PowerRead]
@@ -38,6 +40,7 @@ _PowerResult = Union[Switched, PowerRead]
 
 class Effects:
     loop: Loop
+    held_nodes: HeldNodesFile
 
     def __init__(
         self, config: Callable[[], Config], drivers: Callable[[str], Driver], log: Log
@@ -53,7 +56,7 @@ class Effects:
         self._scripts = WorkerPool(64, log.explain)
         self._reads = WorkerPool(64, log.explain)
         self._power_checks = WorkerPool(128, log.explain)
-        self._ready_checks = WorkerPool(64, log.explain)
+        self._ready_checks = WorkerPool(256, log.explain)
         self._commands = (self._boots, self._shutdowns, self._scripts, self._hooks.pool)
         self._pools = (*self._commands, self._reads, self._power_checks, self._ready_checks)
         self._lock = threading.Lock()
@@ -78,12 +81,12 @@ class Effects:
         elif isinstance(action, Read):
             self._reads.submit(partial(self._read, self.sources[action.manager]))
         elif isinstance(action, (Drain, Resume)):
-            # A reload may have removed the manager while this waited for the disk.
-            if source := self.sources.get(action.manager):
-                verb, nodes = "drain" if isinstance(action, Drain) else "resume", action.nodes
-                for first in range(0, len(nodes), _NODES_PER_SCRIPT):
-                    some = nodes[first : first + _NODES_PER_SCRIPT]
-                    self._scripts.submit(partial(self._run_script, source, verb, some))
+            verb = "drain" if isinstance(action, Drain) else "resume"
+            self._start_scripts(action.manager, verb, action.nodes)
+        elif isinstance(action, SetVisibility):
+            self._start_scripts(action.manager, action.visibility.value, action.nodes)
+        elif isinstance(action, HoldJobs):
+            self.held_nodes.replace(action.nodes)
         elif isinstance(action, PowerOn):
             _for_each(action.hosts, self._boots, partial(self._switch, True, False))
         elif isinstance(action, PowerOff):
@@ -92,6 +95,13 @@ class Effects:
             _for_each(action.hosts, self._power_checks, self._check_power)
         elif isinstance(action, CheckReady):
             _for_each(action.hosts, self._ready_checks, self._check_ready)
+
+    def _start_scripts(self, manager: str, verb: str, nodes: Sequence[str]) -> None:
+        # A reload may have removed the manager while this waited for the disk.
+        if source := self.sources.get(manager):
+            for first in range(0, len(nodes), _NODES_PER_SCRIPT):
+                some = nodes[first : first + _NODES_PER_SCRIPT]
+                self._scripts.submit(partial(self._run_script, source, verb, some))
 
     def _read(self, source: ManagerSource) -> None:
         try:
@@ -134,8 +144,9 @@ class Effects:
 
     def _check_ready(self, host: str) -> None:
         try:
-            if program := self._config().settings.group_of(host).rules.ready_check:
-                run_program([program, host], READY_TIME_LIMIT, max_output=None)
+            rules = self._config().settings.group_of(host).rules
+            if rules.ready_check:
+                run_program([rules.ready_check, host], rules.boot_timeout, max_output=None)
             self.loop.post(ReadyRead(host))
         except Exception as error:
             self.loop.post(ReadyRead(host, self._log.explain(error)))

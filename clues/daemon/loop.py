@@ -29,6 +29,7 @@ from clues.model.actions import (
     Reply,
     Resume,
     Save,
+    SetVisibility,
     Waited,
 )
 from clues.model.events import ClockSet, DiskChanged, Event, Reconfigured, Switched, Tick
@@ -39,7 +40,7 @@ _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 
 # These actions start only once the state is on disk. Reply is among them, so that a change that was
 # confirmed to an admin survives a crash.
-_AFTER_SAVE = (Drain, Resume, PowerOn, PowerOff, Reply)
+_AFTER_SAVE = (Drain, Resume, SetVisibility, PowerOn, PowerOff, Reply)
 
 T = TypeVar("T")
 PowerProgress = Union[Switched, Decision]

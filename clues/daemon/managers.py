@@ -25,7 +25,7 @@ SAVED_AS = "loaded_managers"
 
 
 class Managers:
-    config: Config  # as written, with those loaded on demand added and `can_drain` filled in
+    config: Config  # as written, with those loaded on demand, and what each plugin can do
 
     def __init__(
         self, effects: Effects, plugins: Optional[Callable[[Manager], Plugin]], log: Log
@@ -112,7 +112,10 @@ class Managers:
             sources[name] = self._sources.get(name) or ManagerSource(name, plugin)
             sources[name].plugin = plugin
         self._written, self._on_demand = written, extra
-        filled = tuple(replace(m, can_drain=plugins[m.name].can_drain) for m in managers.values())
+        filled = tuple(
+            replace(managers[name], can_drain=plugin.can_drain, can_hide=plugin.can_hide)
+            for name, plugin in plugins.items()
+        )
         return replace(written, settings=replace(written.settings, managers=filled)), sources
 
     def _plugin(self, manager: Manager, server: ServerSettings) -> Plugin:

@@ -21,8 +21,11 @@ class Plugin(Protocol):
     @property
     def can_drain(self) -> bool: ...
 
+    @property
+    def can_hide(self) -> bool: ...
+
     def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
-        """The output of nodeinfo, jobinfo, drain or resume. Raises CluesError, and ends in time."""
+        """The output of one of its scripts. Raises CluesError, and ends in time."""
 
 
 class ScriptPlugin:
@@ -31,7 +34,7 @@ class ScriptPlugin:
         self._state_dir = server.state_dir
         self._found = find_plugin(manager.name, server.plugin_dir)
         self._verbs = {verb for verb in ("jobinfo", "drain", "resume") if self._found.command(verb)}
-        self.can_drain = self._found.can_drain
+        self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
 
     def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
         command = self._found.command(verb)
@@ -62,7 +65,7 @@ class ManagerSource:
             if self._loaded:
                 hooks.run("MONITORED", self.name)
         self._loaded = True
-        reading = Reading(self.name, nodes, missing)
+        reading = Reading(self.name, nodes, missing, not_set_up=self._reader.not_set_up)
         try:
             jobs, ended, more = self._reader.jobs(self.plugin.run("jobinfo"))
             reading = replace(reading, jobs=jobs, ended_jobs=ended)

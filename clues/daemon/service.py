@@ -22,6 +22,7 @@ from clues.daemon.calls import Dispatcher
 from clues.daemon.clock import SteadyClock
 from clues.daemon.effects import Effects
 from clues.daemon.handler import HttpServer
+from clues.daemon.held_nodes import HeldNodesFile
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log, to_standard_error
 from clues.daemon.loop import Loop
@@ -126,6 +127,9 @@ class Daemon:
             self.auth = Auth(lambda: self.config.server, tokens, self.log)
             undo.callback(self.auth.close)
             self._make_loop()
+            self._effects.held_nodes = HeldNodesFile(server.state_dir, self.lag, self.log)
+            self._effects.held_nodes.start()
+            undo.callback(self._effects.held_nodes.close)
             methods = Methods(self)
             dispatcher = Dispatcher([*methods.public(), *self._extra_methods(methods)], self.log)
             dry_run = " in a dry run" if config.settings.policy.dry_run else ""

@@ -27,7 +27,9 @@ class StateFolder:
         self._unwritten: dict[str, tuple[str, int]] = {}
         try:
             # Others may enter, since hooks read the address. Each secret has a mode of its own.
-            self._path.mkdir(mode=0o711, parents=True, exist_ok=True)
+            if not self._path.is_dir():
+                self._path.mkdir(mode=0o711, parents=True, exist_ok=True)
+                self._path.chmod(0o711)  # whatever our umask
             # The lock is on the folder itself, which needs no room on the disk.
             self._lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:

@@ -16,6 +16,7 @@ from typing import Optional
 
 from clues.base.errors import CluesError, InputError
 from clues.base.nodelist import MAX_NAME_LENGTH
+from clues.managers.plugin_io import NOT_SET_UP
 from clues.model.expressions import read_number
 from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
 from clues.model.nodes import SLACK, Amounts, NodeReport, Seen
@@ -38,7 +39,8 @@ _PAGE = 2**16  # characters
 _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
-_FLAGS = ("drained", "off_when_idle", "wanted")
+_FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "preempts")
+
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
@@ -146,11 +148,16 @@ class Reader:
         self._nodes = _Listing(f"{manager}.nodeinfo", _node_name, "NAME;STATE[;KEY=VALUE]...")
         self._jobs = _Listing(f"{manager}.jobinfo", _job_id, _JOB_LINE)
         self._slots: dict[str, tuple[float, float]] = {}  # total and free, as last given
+        self.not_set_up = ""  # as nodeinfo last said
 
     def nodes(self, text: str) -> tuple[list[NodeReport], list[str], list[str]]:
         if not any(map(_node_name, _lines(text))):
             sample = f"; its output begins {text.strip()[:80]!r}" if text.strip() else ""
             raise CluesError(f"nodeinfo listed no node{sample}")
+        self.not_set_up = ""
+        if text.startswith(NOT_SET_UP):
+            line, _, text = text.partition("\n")
+            self.not_set_up = line.removeprefix(NOT_SET_UP).strip()[:1000] or "see its manual"
         changed, missing = self._nodes.update(text)
         for name in missing:
             self._slots.pop(name, None)
@@ -191,7 +198,7 @@ class Reader:
         attributes = _attributes(fields, faults)
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
-        started = attributes.pop("started", "")
+        started, kept_on_by = attributes.pop("started", ""), attributes.pop("kept_on_by", "")
         total, free = _resources(attributes, faults)
         return NodeReport(
             name,
@@ -202,6 +209,7 @@ class Reader:
             free,
             attributes if "hostname" in attributes else _shared_attributes(attributes),
             started=started,
+            kept_on_by=intern(kept_on_by),
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,
         )

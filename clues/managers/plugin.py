@@ -12,6 +12,7 @@ from typing import Optional, Union
 
 import clues
 from clues.base.errors import InputError
+from clues.model.actions import Visibility
 from clues.model.settings import Manager
 
 # A caller of `new_job` chooses the name, so it must not lead out of the plugin folder.
@@ -25,7 +26,7 @@ class PluginFolder:
     shipped: bool
 
     def command(self, verb: str) -> Optional[list[str]]:
-        """The command for nodeinfo, jobinfo, drain or resume, if the plugin has that script."""
+        """The command for a verb such as nodeinfo or drain, if the plugin has that script."""
         script = self.folder / f"{self.name}.{verb}"
         if not os.path.lexists(script):
             return None
@@ -35,6 +36,10 @@ class PluginFolder:
     @property
     def can_drain(self) -> bool:
         return bool(self.command("drain") and self.command("resume"))
+
+    @property
+    def can_hide(self) -> bool:
+        return all(self.command(each.value) for each in Visibility)
 
     def environment(self, manager: Manager, state_dir: Union[str, Path]) -> dict[str, str]:
         """The whole environment of a script. `state_dir` is the daemon's."""

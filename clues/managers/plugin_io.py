@@ -13,6 +13,8 @@ from clues.base.errors import CluesError
 
 # Written into a manager to show that a drain is ours.
 MARK = "clues: power saving"
+# No name begins with a dash, so a first line of nodeinfo that begins so is about the manager.
+NOT_SET_UP = "-not_set_up;"
 
 _UNSAFE = re.compile(r"[;\x00-\x1f\x7f]")
 

@@ -7,7 +7,7 @@ Every action that names an answer gets exactly one for each node or host, within
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any, NamedTuple, Optional, Union
 
 from clues.model.nodes import State
@@ -36,6 +36,32 @@ class Drain:
 @dataclass(frozen=True)
 class Resume:
     manager: str
+    nodes: Sequence[str]
+
+
+class Visibility(str, Enum):
+    """What a scheduler that sees sleeping nodes is told of one. The values name its scripts."""
+
+    SHOW = "show"
+    HIDE = "hide"  # from new jobs only
+    REQUEUE = "requeue"  # hide it, and requeue those of the jobs waiting for it that allow this
+    CANCEL = "cancel"  # the same, and cancel the others
+
+
+@dataclass(frozen=True)
+class SetVisibility:
+    manager: str
+    nodes: Sequence[str]
+    visibility: Visibility
+
+
+@dataclass(frozen=True)
+class HoldJobs:
+    """No job may start on these nodes, which have yet to pass their ready check.
+
+    The list replaces the last one.
+    """
+
     nodes: Sequence[str]
 
 
@@ -117,8 +143,8 @@ class Release:
 
 
 class Outcome(NamedTuple):
-    """Refusals have the codes unknown_node, wrong_state, has_work, excluded_in_file, dry_run
-    and cannot_power_off."""
+    """Refusals have the codes unknown_node, wrong_state, has_work, excluded_in_file, dry_run,
+    cannot_power_off, not_called and stale."""
 
     node: str
     done: bool
@@ -136,6 +162,8 @@ Action = Union[
     Read,
     Drain,
     Resume,
+    SetVisibility,
+    HoldJobs,
     PowerOn,
     PowerOff,
     CheckPower,

@@ -31,6 +31,7 @@ class Reading:
     jobs: Sequence[Job] = ()
     ended_jobs: Sequence[str] = ()
     jobs_error: str = ""  # the nodes were read, but the jobs were not
+    not_set_up: str = ""  # what the manager lacks for `sleeping = schedulable`
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class ReadFailed:
 
 @dataclass(frozen=True)
 class ScriptDone:
-    """Answers `Drain` and `Resume`."""
+    """Answers `Drain`, `Resume` and `SetVisibility`."""
 
     manager: str
     nodes: Sequence[str]
@@ -110,7 +111,7 @@ class Announce:
 
 @dataclass(frozen=True)
 class Wake:
-    """A manager with `sleeping = schedulable` calls for nodes. Gets a `Reply`."""
+    """Someone says that a manager has called for nodes. Gets a `Reply` once that has been read."""
 
     ticket: int
     manager: str

@@ -58,6 +58,7 @@ class JobFacts(NamedTuple):
     user: str = ""
     walltime: float = 0.0  # seconds; 0 is unknown
     copies: int = 1  # job_count: tasks of an array that could run at once
+    nodes: tuple[str, ...] = ()  # job_nodes: those that it has been given, while it waits for them
 
 
 class Part(NamedTuple):

@@ -36,6 +36,11 @@ class NodeReport(NamedTuple):
     off_when_idle: bool = True
     wanted: bool = False  # a manager that sees sleeping nodes has called for this one
     problem: str = ""  # why the state is UNKNOWN
+    kept_on_by: str = ""  # the manager's setting that lies behind `off_when_idle=n`
+    # The rest are given only by a manager that sees sleeping nodes.
+    hidden: bool = False  # by our `hide` script
+    unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs
+    preempts: bool = False  # for want of this node, a job could preempt another
 
 
 class Power(str, Enum):

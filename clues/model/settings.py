@@ -30,8 +30,9 @@ class Manager:
     name: str
     poll_interval: Seconds = 10
     command_timeout: Seconds = 60
-    sleeping: Literal["drained", "schedulable"] = "drained"
+    sleeping: Literal["drained", "schedulable"] = "drained"  # for Slurm, see `config.loader`
     can_drain: bool = True  # not a key: whether the plugin has drain and resume scripts
+    can_hide: bool = False  # nor this: whether it has hide, show, requeue and cancel
 
 
 class Pace(NamedTuple):

@@ -23,6 +23,7 @@ from clues.daemon.log import Log
 from clues.daemon.plugins import ScriptPlugin
 from clues.daemon.service import Daemon
 from clues.daemon.state_folder import StateFolder
+from clues.managers.plugin_io import NOT_SET_UP
 from clues.model.nodes import NodeReport
 from clues.model.settings import Group, Manager, Settings
 from clues.setup.findings import Finding, error, ok, warning
@@ -73,7 +74,8 @@ class _OneNode(ScriptPlugin):
             return ""
         lines = super().run(verb, nodes).removeprefix("\ufeff").split("\n")
         wanted = self._key(self._node)
-        return "\n".join(x for x in lines if self._key(x.partition(";")[0].strip()) == wanted)
+        own = [x for x in lines if self._key(x.partition(";")[0].strip()) == wanted]
+        return "\n".join([*(x for x in lines[:1] if x.startswith(NOT_SET_UP)), *own])
 
 
 def _private_daemon(

@@ -6,16 +6,24 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Optional
 
+from clues.base.durations import format_duration
 from clues.base.errors import CluesError
 from clues.base.nodelist import fold
 from clues.base.text import counted
-from clues.config import DEFAULT_PATH, ConfigError, find, parse
+from clues.config import DEFAULT_PATH, Config, ConfigError, find, load, parse
 from clues.config.server import ServerSettings
 from clues.managers.plugin import find_plugin
+from clues.managers.slurm.power_saving import LINES_FILE
+from clues.managers.slurm.site import SlurmSite
 from clues.model.nodes import NodeReport
-from clues.model.settings import Manager, Settings, Watts
+from clues.model.settings import HostRules, Manager, Settings, Watts
+from clues.setup.new_files import make_folder, write
+from clues.setup.slurm_lines import write_lines
+from clues.setup.slurm_takeover import Takeover, find_takeover, write_scripts
 from clues.setup.survey import survey, this_machine
 
 # A manager is asked only where its own command is installed.
@@ -40,7 +48,7 @@ bin_dir = bin
 _POLICY = f"""
 [policy]
 dry_run = on               ; log each decision and touch nothing; off goes live
-idle_time = 15m            ; a node that is empty this long goes off
+idle_time = {{idle_time:14}} ; a node that is empty this long goes off
 spare_nodes = 0            ; idle nodes kept on, so that small jobs start at once
 ; What a node draws. These are typical figures: reports are right only with your own.
 busy_watts = {Watts.busy_watts:g}
@@ -49,7 +57,7 @@ off_watts = {Watts.off_watts:g}
 ; script runs your `bootnode NODE` and `poweroff NODE` from bin_dir.
 ; For BMCs, choose ipmi or redfish and fill in the next three lines. wol needs a mac_table.
 power = script
-;bmc = {{node}}-bmc
+;bmc = {{{{node}}}}-bmc
 ;bmc_user = admin
 ;bmc_password_file = bmc-password
 """
@@ -63,7 +71,8 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
     If `named` lists managers, those are used and no others are looked for.
     """
     if os.path.lexists(path):
-        raise CluesError(f"{path} exists and is left as it is. Check it with `clues doctor`")
+        yield from _complete(path)
+        return
     found, failures = _find_managers(path.parent / "plugins", named)
     yield from (f"{name} does not answer: {cause}" for name, cause in failures.items())
     for name, nodes in found.items():
@@ -75,39 +84,83 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
             "or name the manager with --manager"
         )
     found = {**dict.fromkeys(named, ()), **found}
-    own = this_machine(Settings(), (node.name for nodes in found.values() for node in nodes))
-    text = _compose(path, found)
-    if own:
+    our_slurm = "slurm" in found and find_plugin("slurm", path.parent / "plugins").shipped
+    slurm = _ask_slurm() if our_slurm else None
+    takeover = find_takeover(slurm, [node.name for node in found["slurm"]]) if slurm else None
+    own = this_machine(Settings(), (node.name for nodes in found.values() for node in nodes))[:1]
+    excluded = [*own, *(takeover.never_suspended if takeover else ())]
+    text = _compose(path, found, takeover)
+    if excluded:
         text = text.replace("[policy]\n", f"[policy]\nexcluded_nodes_file = {_EXCLUDED}\n")
+    with _writing(path):
+        make_folder(path.parent / "bin")
+        if excluded and not os.path.lexists(path.parent / _EXCLUDED):
+            write(path.parent / _EXCLUDED, f"# Never switched by clues.\n{fold(excluded)}\n")
+            if own:
+                yield f"{own[0]} is this machine, so it is listed in {path.parent / _EXCLUDED}"
+        config = parse(text, path)
+        write(path, text)
+        yield f"Wrote {path}, with dry_run = on."
+        if takeover:
+            yield "It takes over from Slurm's own power saving, whose exclusions go on holding."
+            yield from write_scripts(takeover, path.parent / "bin")
+        if _lacks_slurm_lines(config):
+            yield from write_lines(config, slurm)
+    yield from _next_steps(path, our_slurm, knows_power=bool(takeover))
+
+
+def _complete(path: Path) -> Iterator[str]:
+    """A configuration that exists is left as it is. Only Slurm's lines may still be missing."""
     try:
-        (path.parent / "bin").mkdir(parents=True, exist_ok=True)
-        if own and not os.path.lexists(path.parent / _EXCLUDED):
-            _create(path.parent / _EXCLUDED, f"# Never switched by clues.\n{own[0]}\n")
-            yield f"{own[0]} is this machine, so it is listed in {path.parent / _EXCLUDED}"
-        parse(text, path)
-        _create(path, text)
+        config = load(path)
+    except ConfigError:
+        config = None
+    if not (config and _lacks_slurm_lines(config)):
+        raise CluesError(f"{path} exists and is left as it is. Check it with `clues doctor`")
+    yield f"{path} exists and is left as it is."
+    with _writing(path.parent / LINES_FILE):
+        yield from write_lines(config, _ask_slurm())
+    yield "Put them there, and run `scontrol reconfigure`."
+
+
+def _lacks_slurm_lines(config: Config) -> bool:
+    modes = {manager.name: manager.sleeping for manager in config.settings.managers}
+    written = os.path.lexists(config.path.parent / LINES_FILE)
+    return modes.get("slurm") == "schedulable" and not written
+
+
+def _ask_slurm() -> Optional[SlurmSite]:
+    site = SlurmSite()
+    with suppress(CluesError):
+        if site.settings and site.partitions is not None:
+            return site
+    return None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise CluesError(
-            f"cannot write {path}: {error.strerror}. Run as root, or choose a place with -c FILE"
+            f"cannot write {error.filename or path}: {error.strerror}. "
+            "Run as root, or choose a place with -c FILE"
         ) from None
     except ConfigError as error:
         raise CluesError(f"nothing was written: {error}") from None
+
+
+def _next_steps(path: Path, slurm: bool, knows_power: bool) -> Iterator[str]:
     option = f" -c {shlex.quote(str(path))}" if path != find(None) else ""
-    yield f"Wrote {path}, with dry_run = on."
     yield ""
-    yield "Next, say under [policy] how nodes are switched, and then:"
+    yield "Next:" if knows_power else "Next, say under [policy] how nodes are switched, and then:"
     yield f"  clues doctor{option}    # checks the set-up"
     yield f"  clues serve{option}     # logs what it would do"
-
-
-def _create(path: Path, text: str) -> None:
-    file = path.open("x", encoding="utf-8")
-    try:
-        with file:
-            file.write(text)
-    except OSError:
-        path.unlink()  # half a file would block the next try
-        raise
+    if slurm:
+        yield (
+            f"To go live, put the lines of {LINES_FILE} into slurm.conf, run "
+            "`scontrol reconfigure`, and set dry_run = off."
+        )
 
 
 def _find_managers(plugin_dir: Path, named: Sequence[str]) -> tuple[Found, dict[str, str]]:
@@ -132,7 +185,7 @@ def _listed(nodes: Sequence[NodeReport]) -> str:
     return names if len(names) < 200 else f"{names[:200]}..."
 
 
-def _compose(path: Path, found: Found) -> str:
+def _compose(path: Path, found: Found, takeover: Optional[Takeover]) -> str:
     text = _HEAD.format(
         state_dir=ServerSettings.state_dir if path == DEFAULT_PATH else "clues-state"
     )
@@ -140,12 +193,37 @@ def _compose(path: Path, found: Found) -> str:
         if nodes:
             text += f"\n; {counted(len(nodes), 'node')}: {_listed(nodes)}"
         text += f"\n[manager {name}]\n"
-    text += _POLICY
-    kinds = _kinds(next(iter(found.values())))
-    if 1 < len(kinds) <= _MOST_GROUPS:
+    idle_time = takeover.idle_time if takeover else HostRules.idle_time
+    text += _POLICY.format(idle_time=_exactly(idle_time))
+    if takeover and takeover.timeouts:
+        text += "; From Slurm's ResumeTimeout and SuspendTimeout.\n"
+        text += "".join(f"{key} = {_exactly(time)}\n" for key, time in takeover.timeouts.items())
+    groups = _groups(next(iter(found.values())), takeover.other_idle_times if takeover else {})
+    if groups:
         text += "\n; A group for each kind of node. Each may have its own watts, times and power.\n"
-        text += "\n".join(f"[group {kind}]\nnodes = {fold(kinds[kind])}\n" for kind in kinds)
-    return text
+    return text + "\n".join(groups)
+
+
+def _exactly(seconds: float) -> str:
+    """`format_duration` drops the seconds of a time of over an hour."""
+    return format_duration(seconds) if seconds < 3600 or not seconds % 3600 else f"{seconds:.0f}s"
+
+
+def _groups(nodes: Sequence[NodeReport], idle_times: Mapping[str, int]) -> list[str]:
+    kinds = _kinds(nodes)
+    if not 1 < len(kinds) <= _MOST_GROUPS:
+        kinds = {
+            "nodes": [name for names in kinds.values() for name in names if name in idle_times]
+        }
+    sections = []
+    for kind, names in kinds.items():
+        for time in dict.fromkeys(map(idle_times.get, names)):
+            members = f"nodes = {fold(name for name in names if idle_times.get(name) == time)}\n"
+            if time is None:
+                sections.append(f"[group {kind}]\n{members}")
+            else:
+                sections.append(f"[group {kind}-{time}s]\n{members}idle_time = {_exactly(time)}\n")
+    return sections
 
 
 def _kinds(nodes: Sequence[NodeReport]) -> dict[str, list[str]]:

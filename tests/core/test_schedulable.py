@@ -8,15 +8,7 @@ import pytest
 from clues.model import events
 from clues.model.nodes import Power
 from clues.model.settings import Mode
-from tests.support.sleeping import Phase, Restless, Sleeping
-
-
-def asleep(nodes, policy="", **traits):
-    """Nodes that were off before the first start, and have been put to sleep since."""
-    world = Sleeping(off=nodes, policy=policy, **traits).run(130)
-    assert all(world.phase(name) is Phase.POWERED_DOWN for name in world.machines)
-    world.log.clear()
-    return world
+from tests.support.sleeping import Phase, Restless, Sleeping, asleep
 
 
 def until(world, verb):
@@ -50,20 +42,64 @@ def test_a_queued_job_claims_nothing():
 
 
 @pytest.mark.parametrize("hook_works", [True, False])
-@pytest.mark.parametrize(
-    "obstacle", ["pause", "exclusion", "max_nodes=1", "max_watts=210", "max_booting=1", "rest"]
-)
-def test_calls_are_obeyed_whatever_would_bar_a_boot_of_our_own(obstacle, hook_works):
-    limit = obstacle if "=" in obstacle else "min_off_time=1h"
+@pytest.mark.parametrize("obstacle", ["pause", "max_booting=1", "min_off_time=1h"])
+def test_calls_are_obeyed_whatever_would_delay_a_boot_of_our_own(obstacle, hook_works):
+    limit = obstacle if "=" in obstacle else ""
     world = Sleeping(on="n[1-3]", policy=f"idle_time=1s;{limit}", hook_works=hook_works).run(200)
     assert not world.powered()
     if obstacle == "pause":
         world.ask(events.SetMode, Mode.PAUSED)
-    elif obstacle == "exclusion":
-        world.ask(events.Exclude, list(world.machines), True)
     task = world.submit(vnodes=3)
     assert world.run(11).did("boot") == ["n1", "n2", "n3"]
     assert served(world.run(61), task)
+
+
+def test_a_job_that_got_a_node_just_before_it_was_disabled_keeps_it():
+    world = asleep("n1")
+    world.ask(events.Exclude, ["n1"], True)
+    task = world.submit()
+    assert served(world.run(70), task)
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_only_a_call_that_slurm_shows_is_obeyed(readable):
+    world = asleep("n[1-2]")
+    world.read_errors["slurm"] = "" if readable else "it is cut off"
+    world.send(events.Wake(-1, "slurm", ["n1", "n2", "stranger"]))
+    codes = [(each.done, each.reason.code) for each in world.run(300).answers[-1]]
+    assert codes == [(False, "not_called" if readable else "stale")] * 2 + [(False, "unknown_node")]
+    assert not world.powered()
+
+
+@pytest.mark.parametrize(("read_back", "sleeps_after"), [(True, 25), (False, 125)])
+def test_a_node_can_be_given_jobs_again_as_soon_as_its_power_reads_off(read_back, sleeps_after):
+    world = until(Sleeping(on="n1", read_back=read_back), "poweroff")
+    assert world.run(sleeps_after - 10).phase("n1") is Phase.POWERING_DOWN
+    assert world.run(10).phase("n1") is Phase.POWERED_DOWN
+
+
+def test_where_a_job_could_preempt_another_a_node_is_within_its_reach_during_the_shutdown():
+    world = until(Sleeping(on="n1", preempts=True), "poweroff")
+    task = world.run(2).submit()
+    assert task.state == "B" and served(world.run(100), task)
+
+
+def test_a_job_that_waits_only_for_its_prolog_is_not_said_to_wait_for_a_boot():
+    world = Sleeping(on="n1").run(5)
+    world.held = {"n1"}
+    task = world.submit()
+    world.run(30).held.clear()
+    world.schedule()
+    assert served(world.run(30), task) and not world.waits
+
+
+def test_a_reservations_nodes_are_up_for_its_start_and_sleep_again_if_unused():
+    world = asleep("n[1-3]", "idle_time=1m")
+    spec = f"job_count=2;job_exclusive=y;job_reservation=y;job_not_before={world.now + 1000}"
+    world.jobinfo = lambda manager: f"slurm;reservation:r;Q;1;False;0;{spec}"
+    assert not world.run(600).powered()
+    assert world.run(400).powered() == ["n1", "n2"] and world.phase("n2") is Phase.AWAKE
+    assert not world.run(200).powered() and len(world.run(9000).did("boot")) == 2
 
 
 def test_a_dry_run_refuses_a_call_so_that_the_hook_boots_the_node():
@@ -167,14 +203,6 @@ def test_a_node_left_running_in_its_sleep_goes_off_although_our_state_is_lost():
     assert served(world.run(100), task)
 
 
-def test_a_failed_boot_command_is_tried_again_before_slurm_gives_up():
-    world = asleep("n[1-2]")
-    world["n1"].boot_error = "no route"
-    task = world.submit()
-    world.run(10)["n1"].boot_error = ""
-    assert served(world.run(100), task) and world.did("boot") == ["n1", "n1"]
-
-
 def test_a_node_that_never_boots_is_quarantined_and_its_job_runs_elsewhere():
     world = asleep("n[1-2]", "boot_timeout=100s", resume_timeout=200)
     world["n1"].boot_time = math.inf
@@ -187,7 +215,7 @@ def test_a_node_that_never_boots_is_quarantined_and_its_job_runs_elsewhere():
 def test_a_call_for_a_node_whose_bmc_is_silent_is_tried_again_with_pauses():
     world = asleep("n1")
     world["n1"].bmc = Power.UNKNOWN
-    task = world.submit()
+    task = world.submit(requeueable=False)
     assert 2 <= len(world.run(120).did("boot")) <= 6
     world["n1"].bmc = None
     assert served(world.run(400), task)

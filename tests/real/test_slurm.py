@@ -1,5 +1,6 @@
 """The daemon over a real Slurm. Each scenario has a cluster of its own."""
 
+import json
 import os
 import random
 import shutil
@@ -13,7 +14,7 @@ import pytest
 
 from clues.managers.plugin_io import MARK
 from tests.support.scripts import write_script
-from tests.support.side_by_side import side_by_side
+from tests.support.side_by_side import case, side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
@@ -156,8 +157,8 @@ def blocked_before_slurm_says_so():
         assert rig.switched("on") == ["n8"]
 
 
-def suspended_job():
-    with cluster() as rig:
+def suspended_job(sleeping):
+    with cluster(sleeping=sleeping) as rig:
         job = rig.sbatch("-w", "n2", script="while [ ! -e go ]; do sleep 1; done")
         rig.wait(lambda: rig.attempt("scontrol", "suspend", job).returncode == 0)
         rig.serve()
@@ -182,8 +183,13 @@ def reservations_and_begin_times(sleeping):
         timed = rig.sbatch("-w", "n5", "-b", "now+15")
         rig.wait_done(outsider, timed, rig.sbatch("--reservation=soon", "-N2"))
         assert set(rig.switched("on")) == {"n1", "n2", "n4", "n5"}
-        rig.wait(lambda: rig.powered() == {"n1", "n2"})
-        assert not {"n1", "n2"} & set(rig.switched("off"))
+        if sleeping == "drained":
+            rig.wait(lambda: rig.powered() == {"n1", "n2"})
+            assert not {"n1", "n2"} & set(rig.switched("off"))
+        else:  # Slurm calls for them when the reservation's jobs come
+            rig.wait_all_off()
+            rig.wait_done(rig.sbatch("--reservation=soon"))
+            assert len(rig.switched("on")) == 1
 
 
 def admin_drains(sleeping):
@@ -271,64 +277,52 @@ def submit_hook(hook, setting):
         assert rig.state(hung) == rig.state(stopped) == "PENDING"
 
 
-def resume_without_the_daemon():
-    with cluster(sleeping="schedulable") as rig:
-        rig.serve()
-        rig.wait_all_off()
-        rig.daemon.send_signal(signal.SIGSTOP)
-        jobs = [rig.sbatch("-w", "n1")]
-        rig.wait(lambda: rig.powered() == {"n1"})
-        rig.stop_daemon(signal.SIGKILL)
-        jobs.append(rig.sbatch("-w", "n2"))
-        rig.wait_done(*jobs)
-        # As if the daemon had died between its drain and its power command.
-        rig.wait(lambda: rig.node("n2")[0] == "idle")
-        rig.plugin("drain", "n2")
-        rig.wait_done(rig.sbatch("-w", "n2"))
-        assert (rig.switched("on"), rig.switched("off")) == (["n1", "n2", "n2"], ["n2"])
-        assert "program exit status" not in rig.log("slurmctld")
-
-
-def resume_program_spares_work():
-    with cluster(sleeping="schedulable") as rig:
-        rig.serve()
-        rig.wait_all_off()
-        until_go = "while [ ! -e go ]; do sleep 1; done"
-        running = rig.sbatch("-w", "n[1-2]", script=until_go)
-        rig.wait(lambda: rig.state(running) == "RUNNING")
-        rig.forget_switches()
-        # The daemon answers for n1 and n2, so only the node that it does not know is left over.
-        rig.run(rig.dir / "ResumeProgram", "n[1-2],stranger")
-        assert (rig.switched("on"), rig.switched("off")) == (["stranger"], [])
-        rig.daemon.send_signal(signal.SIGSTOP)
-        rig.run(rig.dir / "ResumeProgram", "n[1-2]")
-        rig.stop_daemon(signal.SIGKILL)
-        rig.run(rig.dir / "ResumeProgram", "n[1-2]")
-        assert not rig.switched("off")
-        rig.run("touch", "go")
-        rig.wait_done(running)
-
-
-def resume_program_lets_a_late_daemon_boot():
-    with cluster(sleeping="schedulable", boot_time=12) as rig:
-        rig.serve()
-        rig.wait_all_off()
-        job = rig.sbatch("-w", "n1")
-        rig.wait(lambda: rig.switched("on"))
-        rig.daemon.send_signal(signal.SIGSTOP)
-        rig.run(rig.dir / "ResumeProgram", "n1")
-        rig.wait_done(job)
-        assert (rig.switched("on"), rig.switched("off")) == (["n1"], [])
-
-
-def node_in_no_partition():
-    with cluster() as rig:
+def node_in_no_partition(sleeping):
+    with cluster(sleeping=sleeping) as rig:
         rig.run("scontrol", "update", "partitionname=big", "nodes=n[5-7]")
         rig.serve(policy="idle_time = 1s\nspare_nodes = 1")
         rig.wait(lambda: len(rig.switched("off")) == 6)
         rig.wait_done(rig.sbatch("-N2"))
         rig.wait(lambda: len(rig.powered()) == 2)
         assert "n8" in rig.powered() and "n8" not in rig.switched("off")
+
+
+def slurms_exclusions(sleeping):
+    with cluster("SuspendExcNodes=n[3-4]:1,n2", "SuspendExcParts=big", sleeping=sleeping) as rig:
+        rig.serve()
+        rig.wait(lambda: len(rig.switched("off")) == 2)
+        time.sleep(QUIET)
+        assert sorted(rig.switched("off")) == ["n1", "n4"]
+        assert "SuspendExcParts" in rig.clues("why", "n7")
+        if rig.release < "23.02":
+            return
+        create = ("scontrol", "create", "reservation", "duration=60", "users=root", "start=now")
+        rig.run(*create, "nodes=n5")
+        rig.wait(lambda: "reserved" in rig.node("n5")[0])
+        rig.reconfigure(
+            *("NodeSet=gpus Nodes=n[7-8]", "SuspendExcNodes=gpus", "SuspendExcParts"),
+            "SuspendExcStates=reserved",
+        )
+        rig.wait(lambda: len(rig.powered()) <= 3)
+        time.sleep(QUIET + 30)  # past the time for which a new reservation's nodes are kept anyway
+        assert rig.powered() == {"n5", "n7", "n8"}
+
+
+def started_at_the_bmc_under_an_admins_drain(sleeping):
+    def watts():
+        return json.loads(rig.clues("why", "--json", "n1"))[0]["watts"]
+
+    with cluster(sleeping=sleeping) as rig:
+        rig.serve()
+        rig.wait(lambda: rig.status()["counts"]["off"] == len(NODES))
+        rig.update("n1", "state=drain", "reason=repair")
+        rig.wait(lambda: rig.status()["counts"]["offline"] == 1)
+        time.sleep(QUIET)
+        assert watts() == 3
+        rig.run(rig.dir / "bin/bootnode", "n1")
+        rig.wait(lambda: watts() > 100)
+        time.sleep(QUIET)
+        assert "drain" in rig.node("n1")[0] and rig.powered() == {"n1"}
 
 
 def installed(source):
@@ -340,9 +334,11 @@ def installed(source):
             rig.run(programs / "pip", "wheel", package, **offline)
             (package,) = (rig.dir / "work").glob("clues-*.whl")
         rig.run(programs / "pip", "install", package, **offline)
-        for program in rig.dir.glob("venv/lib/*/site-packages/clues/share/plugins/slurm/*Program"):
-            write_script(rig.dir / program.name, f'CLUES_CONFIG={rig.config} exec {program} "$@"')
-        assert str(REPO) not in "".join(path.read_text() for path in rig.dir.glob("*Program"))
+        if source == "git":  # the installed copy writes Slurm's programs anew
+            rig.configure()
+            (rig.dir / "slurm-lines.conf").unlink()
+            rig.run(programs / "clues", "init")
+            assert str(REPO) not in "".join(path.read_text() for path in rig.dir.glob("slurm/*"))
         rig.serve(program=[programs / "clues"])
         rig.wait_all_off()
         expect_boots(rig, "-p big --gres=gpu:1", (1, GPU))
@@ -384,22 +380,11 @@ def wide_job_among_small_ones(sleeping):
         rig.wait_done()
 
 
-def case(function, *arguments, full=False, **options):
-    name = "-".join(
-        [function.__name__, *(a for a in map(str, arguments) if a.isidentifier() or a.isdigit())]
-    )
-    marks = [pytest.mark.full] if full else []
-    return pytest.param(partial(function, *arguments, **options), id=name, marks=marks)
-
-
 ADAPTIVE = "mode = adaptive\nboot_timeout = 40s"  # the first guess at a boot's length follows it
 SCENARIOS = [  # the longest first
     case(random_jobs, 200, "schedulable", settings=[BRISK]),
     case(random_jobs, 200, "drained"),
     *(case(shapes, SHAPES[start::3]) for start in range(3)),
-    case(resume_without_the_daemon),
-    case(resume_program_spares_work),
-    case(resume_program_lets_a_late_daemon_boot),
     case(random_jobs, 60, policy=ADAPTIVE),
     case(main_job),
     case(installed, "git"),
@@ -410,13 +395,19 @@ SCENARIOS = [  # the longest first
     case(off_before_the_first_install, "drained"),
     case(off_before_the_first_install, "schedulable"),
     case(reservations_and_begin_times, "drained"),
-    case(reservations_and_begin_times, "schedulable", full=True),
+    case(reservations_and_begin_times, "schedulable"),
     case(admin_drains, "drained"),
     case(admin_drains, "schedulable", full=True),
-    case(node_in_no_partition),
+    case(node_in_no_partition, "drained"),
+    case(node_in_no_partition, "schedulable", full=True),
+    case(slurms_exclusions, "drained"),
+    case(slurms_exclusions, "schedulable"),
+    case(started_at_the_bmc_under_an_admins_drain, "drained", full=True),
+    case(started_at_the_bmc_under_an_admins_drain, "schedulable"),
     case(blocked_jobs),
     case(blocked_before_slurm_says_so),
-    case(suspended_job),
+    case(suspended_job, "drained"),
+    case(suspended_job, "schedulable"),
     case(submit_hook, "job_submit", "JobSubmitPlugins"),
     case(submit_hook, "cli_filter", "CliFilterPlugins"),
     case(return_to_service, 1, full=True),

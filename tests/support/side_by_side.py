@@ -1,8 +1,16 @@
 """Running scenarios that mostly wait at the same time, while each still reports as its own test."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
+
+
+def case(function, *arguments, full=False, **options):
+    """A scenario, named after the function and its plainer arguments."""
+    plain = (each for each in map(str, arguments) if each.isidentifier() or each.isdigit())
+    name, marks = "-".join([function.__name__, *plain]), [pytest.mark.full] if full else []
+    return pytest.param(partial(function, *arguments, **options), id=name, marks=marks)
 
 
 def side_by_side(workers):

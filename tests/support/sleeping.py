@@ -11,6 +11,7 @@ from enum import Enum, auto
 
 from clues.core.status import views
 from clues.model import events
+from clues.model.actions import Visibility
 from clues.model.settings import Mode
 from tests.support.world import FaultyListing, Violation, World
 
@@ -35,6 +36,9 @@ GONE = (Phase.POWERED_DOWN, Phase.POWERING_UP)
 class SlurmListing(FaultyListing):
     phase = Phase.AWAKE
     changes = 0  # of phase; each voids the timeout of the last
+    hidden = False
+    withdrawn = False  # NoResp: it gets no new job, although one still waits for it
+    given_up = False  # DOWN after ResumeTimeout, even if its slurmd starts later
 
 
 class Sleeping(World):
@@ -43,13 +47,31 @@ class Sleeping(World):
     resume_timeout = 900
     hook_works = True  # whether ResumeProgram reaches the daemon
     sleeping_section = SECTION
+    preempts = False
 
     def __init__(self, on="", off="", policy="", more="", managers=(SLURM,), **traits):
-        self.requeued, self.calls = [], []
-        super().__init__(on, off, policy, self.sleeping_section + more, managers, **traits)
+        self.requeued, self.cancelled, self.calls = [], [], []
+        self.held = set()  # the nodes for which the prolog holds jobs
+        self.most_powered = 0
+        self._wakes = {}  # the machine of each ticket that ResumeProgram waits for
+        super().__init__(on, off, policy, more, managers, **traits)
 
-    def reload(self, policy="", more=""):
-        super().reload(policy, self.sleeping_section + more)
+    def parse(self, policy, more):
+        found = super().parse(policy, self.sleeping_section + more)
+        managers = (replace(each, can_hide=each.name == SLURM) for each in found.managers)
+        return replace(found, managers=tuple(managers))
+
+    def submit(self, *size, requeueable=True, **more):
+        task = super().submit(*size, **more)
+        task.requeueable = requeueable
+        return task
+
+    def power_up(self, machine):
+        super().power_up(machine)
+        self.most_powered = max(self.most_powered, len(self.powered()))
+
+    def hidden(self):
+        return [name for name, each in self.machines.items() if each.listings[SLURM].hidden]
 
     def phase(self, name):
         return self[name].listings[SLURM].phase
@@ -82,25 +104,44 @@ class Sleeping(World):
             self.later(self.delay(), lambda: self._resume_program(machine))
 
     def _resume_program(self, machine):
-        if not self.ask(events.Wake, SLURM, [machine.name])[0].done:
+        ticket = self.serial()
+        self._wakes[ticket] = machine
+        self.later(5, lambda: self._boot_without_the_daemon(self._wakes.pop(ticket, None)))
+        self.send(events.Wake(ticket, SLURM, [machine.name]))
+
+    def _on_Reply(self, reply):
+        super()._on_Reply(reply)
+        machine = self._wakes.pop(reply.ticket, None)
+        if machine and not reply.outcomes[0].done:
+            self._boot_without_the_daemon(machine)
+
+    def _boot_without_the_daemon(self, machine):
+        if machine and self.phase(machine.name) is Phase.POWERING_UP:
             self._press_on(machine)
 
     def _give_up(self, machine):
-        """ResumeTimeout: the node is DOWN, and its jobs are requeued."""
-        machine.listings[SLURM].up = False
+        """ResumeTimeout: the node is DOWN, our drain is gone, and its jobs are requeued."""
+        listing = machine.listings[SLURM]
+        listing.up, listing.hidden, listing.given_up = False, False, True
         self._enter(machine, Phase.AWAKE)
+        self._move_jobs(machine, cancel=True)
+
+    def _move_jobs(self, machine, cancel):
         for task in list(machine.jobs.values()):
-            if task.state == "B":
-                task.state = "Q"
-                self.requeued.append(task.id)
+            if task.state == "B" and (task.requeueable or cancel):
                 for each in self.machines.values():
                     each.jobs.pop(task.id, None)
+                task.state = "Q"
+                if task.requeueable:
+                    self.requeued.append(task.id)
+                else:
+                    self.cancelled.append(self.tasks.pop(task.id).id)
         self.schedule()
 
     def register(self, machine):
         """slurmd has started."""
         listing = machine.listings[SLURM]
-        listing.up, listing.started = True, f"t{self.now}"
+        listing.up, listing.started, listing.withdrawn = True, f"t{self.now}", False
         if listing.phase is Phase.POWERING_UP:
             self._enter(machine, Phase.AWAKE)
         self.schedule()
@@ -120,6 +161,8 @@ class Sleeping(World):
         for machine in self.machines.values():
             if self.phase(machine.name) is Phase.POWER_DOWN and self._empty(machine):
                 self._enter(machine, Phase.POWERING_DOWN, self.suspend_timeout, self._suspended)
+                listing = machine.listings[SLURM]
+                listing.hidden = listing.withdrawn = listing.given_up = False
                 self.later(self.delay(), lambda: self.send(events.Poke(SLURM)))
         awake_first = sorted(self.machines.values(), key=lambda m: self.phase(m.name).value)
         for task in self.tasks.values():
@@ -127,7 +170,8 @@ class Sleeping(World):
                 self._allocate(task, chosen)
             if task.state == "B":
                 given = [m for m in awake_first if task.id in m.jobs]
-                if task.manager != SLURM or not any(self.phase(m.name) in GONE for m in given):
+                waits = any(self.phase(m.name) in GONE or m.name in self.held for m in given)
+                if task.manager != SLURM or not waits:
                     self.start(task, given)
 
     def takes(self, machine, task):
@@ -136,7 +180,8 @@ class Sleeping(World):
             return super().takes(machine, task)
         usable = listing.phase in GONE or (listing.phase is Phase.AWAKE and listing.up)
         fits = machine.free(SLURM)[0] >= task.slots
-        return usable and fits and not (listing.drain or task.blocked)
+        closed = listing.drain or listing.hidden or listing.withdrawn or listing.given_up
+        return usable and fits and not (closed or task.blocked) and self.suits(machine, task)
 
     def _allocate(self, task, machines):
         task.state = "B"
@@ -156,21 +201,78 @@ class Sleeping(World):
             if drained:
                 self._drain(self[name])
             elif self.phase(name) in ASLEEP:
+                self[name].listings[SLURM].hidden &= self.phase(name) is Phase.POWERED_DOWN
                 self._call(self[name])
 
     def _drain(self, machine):
         if self._empty(machine):
             self.power_down(machine)
 
+    def _on_HoldJobs(self, action):
+        self.held = set(action.nodes)
+        self.later(0, self.schedule)
+
+    def _on_SetVisibility(self, action):
+        verb, error = action.visibility, self.script_error()
+        self.log += [(self.now, verb.value, name) for name in action.nodes]
+
+        def effect():
+            for name in () if error else action.nodes:
+                if not self.drain_of(name, SLURM):
+                    (self._show if verb is Visibility.SHOW else self._hide)(self[name], verb)
+            self.schedule()
+            return lambda: events.ScriptDone(action.manager, action.nodes, error)
+
+        self._work(effect)
+
+    def _show(self, machine, verb):
+        listing = machine.listings[SLURM]
+        if listing.phase is Phase.POWERING_DOWN and not listing.hidden:
+            self._enter(machine, Phase.POWERED_DOWN)
+        elif listing.hidden and listing.phase is Phase.AWAKE and not listing.up:
+            self.power_down(machine)
+        listing.hidden = listing.withdrawn = listing.given_up = False
+
+    def _hide(self, machine, verb):
+        listing = machine.listings[SLURM]
+        if verb is not Visibility.HIDE:
+            listing.withdrawn = True
+            self._move_jobs(machine, cancel=verb is Visibility.CANCEL)
+        if self._empty(machine) or listing.phase not in GONE:
+            listing.hidden = True
+
     def node_line(self, machine, manager):
         if manager != SLURM:
             return super().node_line(machine, manager)
-        listing, phase = replace(machine.listings[SLURM]), self.phase(machine.name)
-        listing.up &= phase not in GONE
+        real = machine.listings[SLURM]
+        listing, phase = replace(real), real.phase
+        listing.up &= phase not in GONE and (real.hidden or not real.given_up)
         if phase in ASLEEP and not listing.drain:
             listing.drain = "ours"
         line = super().node_line(replace(machine, listings={SLURM: listing}), SLURM)
-        return f"{line};wanted=y" if phase is Phase.POWERING_UP and not listing.drain else line
+        flags = {
+            "wanted": phase is Phase.POWERING_UP,
+            "hidden": real.hidden,
+            "unoffered": phase is Phase.POWERING_DOWN and not real.hidden,
+            "preempts": self.preempts,
+        }
+        shown = [f"{name}=y" for name, is_set in flags.items() if is_set and not real.drain]
+        return ";".join([line, *shown])
+
+    def jobinfo(self, manager):
+        def line(task):
+            given = ",".join(name for name, each in self.machines.items() if task.id in each.jobs)
+            return f"{task.line()};job_nodes={given}" if task.state == "B" else task.line()
+
+        return "\n".join(line(task) for task in self.tasks.values() if task.manager == manager)
+
+
+def asleep(nodes, policy="", **traits):
+    """Nodes that were off before the first start, and have been put to sleep since."""
+    world = Sleeping(off=nodes, policy=policy, **traits).run(130)
+    assert all(world.phase(name) is Phase.POWERED_DOWN for name in world.machines)
+    world.log.clear()
+    return world
 
 
 class Restless(Sleeping):
@@ -183,7 +285,7 @@ class Restless(Sleeping):
         "idle_time=1s",
         "idle_time=30s;max_booting=1;max_powering_off=1",
         "idle_time=20s;spare_nodes=1;min_off_time=5m",
-        "idle_time=10s;max_nodes=2",
+        "idle_time=10s;max_nodes=3",
         "idle_time=10s;force_off=on;cycle_hung=on",
         "mode=adaptive;idle_time=1m",
     )

@@ -18,7 +18,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+from clues.config import load
+from clues.setup.slurm_lines import write_lines
 from tests.support.scripts import write_script
 
 SCRIPT = Path(__file__).with_suffix(".sh")
@@ -47,6 +50,8 @@ class Rig:
     `sleeping` is the daemon's mode, or "slurm" for Slurm's power saving with no daemon.
     A boot takes up to a second more than `boot_time`, unless it is `exact`.
     """
+
+    cli = (sys.executable, REPO / "bin/clues")
 
     def __init__(
         self, *settings, nodes=NODES, sleeping="drained", boot_time=0, exact=False, files=()
@@ -159,6 +164,35 @@ class Rig:
         self.wait(lambda: all(state not in UNFINISHED for state, _ in chosen().values()), seconds)
         assert set(chosen().values()) == {("COMPLETED", 0)}, chosen()
 
+    @property
+    def release(self):
+        return self.run("scontrol", "--version").split()[-1]
+
+    def hidden(self):
+        return {node for node in NODES if "drain" in self.node(node)[0]}
+
+    def nodes_of(self, job):
+        return self.run("squeue", "-h", "-t", "all", "-j", job, "-o", "%N").strip()
+
+    def wait_all_asleep(self):
+        """Off, and within the reach of jobs unless they are hidden."""
+        listing = ("sinfo", "-hN", "-O", "StateComplete:")
+        self.wait(lambda: all("powered_down" in each for each in self.run(*listing).split()))
+        self.wait(lambda: not self.powered())
+        self.forget_switches()
+
+    def slurm_lines(self, folder=None):
+        lines = ((folder or self.dir) / "slurm-lines.conf").read_text().splitlines()
+        return [line for line in lines if not line.startswith("#")]
+
+    def reconfigure(self, *lines):
+        """Put these in slurm.conf, in the place of lines with the same keys."""
+        conf, keys = self.dir / "slurm.conf", {line.partition("=")[0] for line in lines}
+        kept = [old for old in conf.read_text().splitlines() if old.partition("=")[0] not in keys]
+        conf.write_text("\n".join([*kept, *(line for line in lines if "=" in line), ""]))
+        self.run("scontrol", "reconfigure")
+        self.wait(lambda: self.attempt("sinfo").returncode == 0)
+
     def stop_controller(self):
         pid = int((self.dir / "run/slurmctld.pid").read_text())
         os.kill(pid, signal.SIGTERM)
@@ -192,14 +226,16 @@ class Rig:
     # The daemon
 
     def configure(self, policy="idle_time = 1s", manager="poll_interval = 1s", more=""):
+        if self.sleeping == "drained":  # the other mode is the default
+            manager += "\nsleeping = drained"
         self.config.write_text(
             f"[server]\nstate_dir = {self.dir}/clues\nplugin_dir = {self.dir}/plugins\n"
             f"bin_dir = {self.dir}/bin\n"
-            f"[manager slurm]\nsleeping = {self.sleeping}\n{manager}\n"
+            f"[manager slurm]\n{manager}\n"
             f"[policy]\n{policy}\n{more}\n"
         )
 
-    def serve(self, program=(sys.executable, REPO / "bin/clues"), **sections):
+    def serve(self, program=cli, **sections):
         """Start the daemon, on port 8000 of the namespace, and wait until it answers."""
         if sections or not self.config.exists():
             self.configure(**sections)
@@ -216,7 +252,7 @@ class Rig:
         self.daemon = None
 
     def clues(self, *argv):
-        return self.run(sys.executable, REPO / "bin/clues", *argv)
+        return self.run(*self.cli, *argv)
 
     def status(self):
         return json.loads(self.clues("status", "--json"))
@@ -252,17 +288,17 @@ class Rig:
     def _power_saving(self):
         if self.sleeping == "drained":
             return []
+        timeouts = ["SuspendTimeout=4", "ResumeTimeout=120"]
+        if self.sleeping == "schedulable":
+            self.configure()
+            slurm_conf = {"SLURM_CONF": self.env["SLURM_CONF"]}
+            site = SimpleNamespace(settings=slurm_conf, partitions={})  # it is not up yet
+            list(write_lines(load(self.config), site))
+            self.config.unlink()
+            return [*self.slurm_lines(), *timeouts]
         for name, script in (("SuspendProgram", "poweroff"), ("ResumeProgram", "bootnode")):
-            program = REPO / "plugins/slurm" / name
-            body = f'CLUES_CONFIG={self.config} exec {sys.executable} {program} "$@"'
-            if self.sleeping == "slurm":
-                names = f'$({shutil.which("scontrol")} show hostnames "$1")'
-                body = f"for node in {names}; do {self.dir}/bin/{script} $node; done"
+            names = f'$({shutil.which("scontrol")} show hostnames "$1")'
+            body = f"for node in {names}; do {self.dir}/bin/{script} $node; done"
             write_script(self.dir / name, body)
-        return [
-            "SuspendProgram={dir}/SuspendProgram",
-            "ResumeProgram={dir}/ResumeProgram",
-            "SuspendTime=31536000",
-            "SuspendTimeout=4",
-            "ResumeTimeout=120",
-        ]
+        programs = ["SuspendProgram={dir}/SuspendProgram", "ResumeProgram={dir}/ResumeProgram"]
+        return [*programs, "SuspendTime=31536000", *timeouts]

@@ -78,8 +78,8 @@ class World(PretendCluster):
     def __init__(self, on="", off="", policy="", more="", managers=("pbs",), start=START, **traits):
         super().__init__(start)
         self.__dict__.update(traits)
-        self.settings = settings(policy, more, managers)
         self.managers = managers
+        self.settings = self.parse(policy, more)
         self.read_errors = {}  # by manager; "hang" never answers
         self.disk_error = ""
         self.records, self.values = {}, {}
@@ -135,8 +135,11 @@ class World(PretendCluster):
         self.engine = Engine(self.settings, self.now, list(self.records.values()), self.values)
         self.later(0, lambda: self.send(events.DiskChanged(self.disk_error)))
 
+    def parse(self, policy, more):
+        return settings(policy, more, self.managers)
+
     def reload(self, policy="", more=""):
-        self.settings = settings(policy, more, self.managers)
+        self.settings = self.parse(policy, more)
         self.send(events.Reconfigured(self.settings))
 
     def send(self, event):
@@ -207,7 +210,8 @@ class World(PretendCluster):
                 if error:
                     return events.ReadFailed(manager, error)
                 self._read_began[manager] = began
-                return events.Reading(manager, *reader.nodes(nodes)[:2], *reader.jobs(jobs)[:2])
+                changes = *reader.nodes(nodes)[:2], *reader.jobs(jobs)[:2]
+                return events.Reading(manager, *changes, not_set_up=reader.not_set_up)
 
             return answer
 
@@ -329,8 +333,9 @@ class World(PretendCluster):
         return task
 
     def takes(self, machine, task):
-        if task.blocked or not super().takes(machine, task):
-            return False
+        return not task.blocked and super().takes(machine, task) and self.suits(machine, task)
+
+    def suits(self, machine, task):
         attributes = dict(each.split("=") for each in machine.extra.split(";") if each)
         return all(test.passes(attributes) for test in parse_spec(task.spec)[0].tests)
 

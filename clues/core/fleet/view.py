@@ -35,6 +35,12 @@ class HostSets(NamedTuple):
     ordered_on: NodeSet = 0
     called: NodeSet = 0  # ordered on by the scheduler
     called_spares: NodeSet = 0  # the same, with no job: Slurm calls for the spares that we boot
+    hideable: NodeSet = 0  # its scheduler sees it asleep, and it can be hidden from that safely
+    preempting: NodeSet = 0  # the same, but a job that missed it could preempt another
+    over_cap: NodeSet = 0  # hidden, or being hidden, since a cap has no room for it
+    exposed: NodeSet = 0  # its scheduler could have it booted at any time: `fitness.may_be_called`
+    unchecked: NodeSet = 0  # jobs must wait for its ready check: `fitness.is_unchecked`
+    to_restore: NodeSet = 0  # off, under a manager whose nodes must all be on for now
 
     def free(self, claimed: NodeSet) -> NodeSet:
         """The hosts that a new job could be given, whatever their power."""
@@ -51,6 +57,7 @@ class NodeView(NamedTuple):
     classes_when_empty: NodeClasses  # as they would be if no job ran
     ready: NodeSet  # a job could start on these at once
     second_nodes: Mapping[int, int] = {}  # and the numbers of their hosts
+    visible_asleep: NodeSet = 0  # off, and the scheduler can give them to a job
 
     def when_empty(self, budget: Budget) -> EmptyCluster:
         return EmptyCluster(self.classes_when_empty, self.matcher, self.matcher.version, budget)

@@ -6,7 +6,19 @@ from math import inf
 from typing import Any
 
 from clues.core.fleet.plan import Cause
-from clues.core.hosts import blocks, booting, drains, orders, phases, probes, records, stopping
+from clues.core.hosts import (
+    blocks,
+    booting,
+    calls,
+    drains,
+    fitness,
+    hiding,
+    orders,
+    phases,
+    probes,
+    records,
+    stopping,
+)
 from clues.core.hosts.host import Host, Node, Restart
 from clues.core.hosts.phases import BmcLost, Down, Draining, Failed, Offline, Phase, Unclear
 from clues.core.hosts.table import HostTable
@@ -27,6 +39,7 @@ def advance(table: HostTable) -> None:
             STEPS[type(host.phase)](table, host, host.phase)
         if host.order:
             orders.drop_if_moot(table, host, host.order)
+        hiding.follow(table, host)
 
 
 def _take_stock(table: HostTable, host: Host) -> None:
@@ -44,8 +57,8 @@ def _take_stock(table: HostTable, host: Host) -> None:
         elif node.down:
             # Some plugins give every down node no free slots, so only known work counts.
             busy = busy or (host.busy and node.has_work and not report.wanted)
-            if report.wanted and node.manager.sleeping.picks_nodes:
-                orders.take_call(table, host)
+            if node.called_for:
+                calls.obey(table, host)
     if busy != host.busy:
         table.update(host, busy=busy, idle_since=now)
     if host.exclusion and host.exclusion.until:
@@ -80,7 +93,8 @@ def _leave_to_its_admin(table: HostTable, host: Host, foreign: Node) -> bool:
         return False
     if host.state is not State.OFFLINE:
         _let_go(table, host, Offline, stopping.drained_by_another(foreign))
-    if host.bmc.power is None or host.powered == (host.bmc.power is Power.OFF):
+    # Its admin may switch it on at any time, and it is a saving only for as long as it is off.
+    if host.bmc.power in (None, Power.OFF) or not host.powered:
         probes.follow_power(table, host)
     for node in host.nodes:  # the other managers get their node back
         if node.drained_by_us and node.surely_up and not host.never_seen:
@@ -140,7 +154,7 @@ def _on(table: HostTable, host: Host, phase: Phase) -> None:
 
 def _finish_shutdown(table: HostTable, host: Host, cause: Cause, reason: Reason) -> bool:
     """Its manager has let go of it, so there is nothing to plan. Returns whether it was begun."""
-    if table.controls.dry_run:
+    if table.controls.dry_run or any(node.manager.keeps_all_on for node in host.nodes):
         return False
     stopping.begin(table, host, cause, reason)
     return True
@@ -161,10 +175,17 @@ def _off(table: HostTable, host: Host, phase: Phase) -> None:
         if host.bmc.power is None or any(node.up and not node.surely_up for node in host.nodes):
             probes.watch_power(table, host)
         for node in host.nodes:
-            overlooked = node.manager.sleeping.overlooks(node.report, node.drained_by_us)
-            wanted_asleep = host.bootable and not host.order and node.manager.can_drain
-            if overlooked and wanted_asleep and node.report_is_fresh:
+            if _must_be_put_to_sleep(host, node):
                 drains.keep_trying(table, node, drain=True)
+
+
+def _must_be_put_to_sleep(host: Host, node: Node) -> bool:
+    """Its scheduler takes it for dead, and would never call for it."""
+    if not node.manager.sleeping.overlooks(node.report, node.drained_by_us):
+        return False
+    if node.surely_up or node.report.hidden or fitness.is_to_be_hidden(host, node):
+        return False
+    return host.bootable and not host.order and node.manager.can_drain and node.report_is_fresh
 
 
 def _failed(table: HostTable, host: Host, phase: Phase) -> None:
@@ -180,6 +201,9 @@ def _down(table: HostTable, host: Host, phase: Down) -> None:
     """It gets as long as a boot may take, since someone may be rebooting it."""
     if booting.take_back_if_up(table, host):
         return
+    if host.ready.error and any(node.surely_up for node in host.nodes):
+        stopping.not_ready(table, host)
+        booting.note_failing_check(table, host)
     if phase.to_cycle:
         table.update(host, phase=replace(phase, to_cycle=False))
     probes.follow_power(table, host)
@@ -244,6 +268,9 @@ def _bmc_lost(table: HostTable, host: Host, phase: Phase) -> None:
     if host.bmc.power in (Power.UNKNOWN, None):
         probes.watch_power(table, host)
         table.look_again(host, host.retry_at)
+        # It may be only the reading that fails, so after each back-off a job may try the boot.
+        if table.clock.now >= host.retry_at and not any(node.has_work for node in host.nodes):
+            table.update(host, fault="")
     else:
         _down_or_off(table, host, Reason("power_read", "its BMC answers again"))
 

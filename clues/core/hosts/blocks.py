@@ -24,6 +24,8 @@ def unsafe_reason(
         why = manager.why_stale(controls.clock.now)
         if why and (manager.read_at is None or manager in own):
             return Reason("stale", f"not powered off while {why}")
+        if manager.keeps_all_on and manager in own:
+            return manager.set_up_warning
     return None
 
 
@@ -38,7 +40,8 @@ def host_block(host: Host) -> Optional[Reason]:
         return Reason("quarantined", host.quarantine)
     for node in host.nodes:
         if not node.report.off_when_idle:
-            return Reason("keep_on", "its manager wants it kept on (off_when_idle=n)")
+            cause = node.report.kept_on_by or "off_when_idle=n"
+            return Reason("keep_on", f"its manager wants it kept on ({cause})")
     if not any(node.report.total_slots for node in host.nodes):
         return Reason("keep_on", "it offers no slots, so it is taken to serve another purpose")
     return None

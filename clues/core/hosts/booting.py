@@ -19,6 +19,9 @@ FIRST_BACK_OFF = 30.0  # or boot_timeout, if that is shorter; it doubles with ea
 LONGEST_BACK_OFF = 5  # doublings
 # No supported manager, as shipped, takes longer than this to notice a dead node.
 NOTICE = 960.0
+# A ready check often fails at first, while mounts and the like come up. Jobs that were given the
+# node wait so long for it to pass, and at least twice as long as boots have been taking.
+READY_PATIENCE = 60.0
 
 _RETURNS = {
     State.BOOTING: Reason("booted", "it has booted"),
@@ -30,7 +33,7 @@ _RETURNS = {
 def begin(table: HostTable, host: Host, cause: Cause, reason: Reason) -> None:
     if isinstance(host.phase, Down):
         await_any_restart(table, host)
-    table.update(host, ready=host.ready._replace(passed=False, error=""))
+    table.update(host, ready=host.ready._replace(passed=False, error="", failing_since=inf))
     table.move(host, PreparingBoot(cause), reason)
     if not host.called:
         for node in host.nodes:
@@ -79,6 +82,7 @@ def _unwanted(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
 
 
 def call_off(table: HostTable, host: Host, why: str = "") -> None:
+    table.update(host, fault="")
     table.move(host, Off(), Reason("dropped", f"its boot was called off{why}"))
 
 
@@ -87,7 +91,10 @@ def _tell_manager(table: HostTable, node: Node) -> None:
     if node.report.wanted or not (node.manager.can_drain and drains.nothing_pending(table, node)):
         return
     if not (node.drained_by_us or node.tries):
-        drains.run_script(table, node, drain=True)
+        # A hidden node has our mark already. One that is up, and only fails its ready check, would
+        # be lost to a scheduler that takes a drained node back only after a reboot.
+        if not (node.report.hidden or (node.surely_up and node.manager.sleeping.drain_is_final)):
+            drains.run_script(table, node, drain=True)
     elif node.suspended and not (node.tries and node.undraining):
         drains.run_script(table, node, drain=False)
 
@@ -98,6 +105,7 @@ def command_ended(table: HostTable, host: Host, event: Switched) -> None:
     elif isinstance(host.phase, Booting):
         table.update(host, powered=False)
         if event.unreachable:
+            table.update(host, fault=f"the boot command failed: {event.error}")
             lose_bmc(table, host, event.error)
         else:
             _fail(table, host, f"the boot command failed: {event.error}")
@@ -111,7 +119,10 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
         _fail(table, host, "its power came on and fell back to off")
     elif now < phase.sent_at + timeout:
         probes.watch_power(table, host)
-        soonest = phase.sent_at + table.pools.measured_boot_time(host.number) / 2
+        usual = table.pools.measured_boot_time(host.number)
+        soonest = phase.sent_at + usual / 2
+        if now >= phase.sent_at + 2 * usual:
+            note_failing_check(table, host)
         table.look_again(host, phase.sent_at + timeout)
         table.look_again(host, soonest)
         if now >= soonest:
@@ -120,7 +131,14 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
         cause = f"it did not come up within {format_duration(timeout)}"
         if host.ready.error:
             cause = f"its ready check did not pass in time: {host.ready.error}"
+        elif host.ready.asking:
+            cause = f"its ready check had not ended {format_duration(timeout)} after the boot began"
         _fail(table, host, cause)
+
+
+def note_failing_check(table: HostTable, host: Host) -> None:
+    if table.clock.now >= host.ready.failing_since + READY_PATIENCE:
+        table.update(host, fault=f"its ready check fails: {host.ready.error}")
 
 
 def wait_for_managers(table: HostTable, host: Host) -> bool:
@@ -168,6 +186,7 @@ def enter_service(table: HostTable, host: Host, reason: Reason, warning: bool = 
     if host.name in table.controls.failed_boots:  # it has booted after all, if not by us
         close_breaker(table)
     table.update(host, idle_since=now, failures=0, back_offs=0, cycled=False, read_off=False)
+    table.update(host, fault="")
     if host.bmc.power is Power.OFF:  # that reading is out of date, or was false
         table.update(host, bmc=host.bmc._replace(power=None))
     table.move(host, On(), reason, warning)
@@ -190,6 +209,7 @@ def _fail(table: HostTable, host: Host, cause: str, its_fault: bool = True) -> N
     else:  # the manager may recover at any moment, so the back-off stays short
         table.update(host, back_offs=min(host.back_offs, 2))
     _back_off(table, host)
+    table.update(host, fault=cause)
     if host.failures >= QUARANTINE_AT and not controls.breaker_open:
         reason = quarantine(table, host, cause)
     table.move(host, Failed(), reason, warning=True)

@@ -1,6 +1,6 @@
 """Our drain in a manager: setting it, lifting it, and reading again after either."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 from clues.core.hosts.host import UNDRAIN_TRIES, Node
@@ -15,10 +15,21 @@ def _script(nodes: Sequence[str], manager: str, drain: bool) -> Action:
     return Drain(manager, nodes) if drain else Resume(manager, nodes)
 
 
-def run_script(table: HostTable, node: Node, drain: bool) -> None:
-    table.outbox.batch(node.report.name, _script, node.manager.name, drain)
+def pause(tries: int) -> float:
+    """Before a script that has had no effect so many times is run again."""
+    return min(LONGEST_PAUSE, 2.0 ** min(tries, 10))
+
+
+def start_script(table: HostTable, node: Node, action: Callable[..., Action], verb: object) -> None:
+    """Until it has ended and the manager has been read, the node's report is not trusted."""
+    table.outbox.batch(node.report.name, action, node.manager.name, verb)
     table.awaiting_read[node.manager.name].pop(node, None)
-    table.update(node, fresh_from=inf, undraining=not drain, tries=node.tries + 1)
+    table.update(node, fresh_from=inf)
+
+
+def run_script(table: HostTable, node: Node, drain: bool) -> None:
+    start_script(table, node, _script, drain)
+    table.update(node, undraining=not drain, tries=node.tries + 1)
     if drain:  # even a drain that fails may have taken effect
         table.update(node, drained_by_us=True)
 
@@ -56,7 +67,7 @@ def keep_trying(table: HostTable, node: Node, drain: bool) -> bool:
         would = "drain it" if drain else "lift our drain"
         table.note(node.host, Reason("dry_run", f"dry run: would {would}"))
     else:
-        table.update(node, retry_at=now + min(LONGEST_PAUSE, 2 ** min(node.tries, 10)))
+        table.update(node, retry_at=now + pause(node.tries))
         run_script(table, node, drain)
         return True
     return False

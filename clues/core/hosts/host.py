@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Optional
 from clues.core.fleet.plan import Cause, Order
 from clues.core.hosts.phases import BmcLost, Failed, Off, Phase, Unclear
 from clues.core.managers.state import ManagerState
-from clues.model.actions import Reason
+from clues.model.actions import Reason, Visibility
 from clues.model.nodes import SLACK, NodeReport, Power, Seen, State
 from clues.model.settings import Group
 
@@ -36,6 +36,14 @@ class Restart(NamedTuple):
     up_since: Optional[float] = None  # since when it has been shown up, without proof
 
 
+class Hiding(NamedTuple):
+    """What we last told a scheduler that sees sleeping nodes of this one."""
+
+    told: Optional[Visibility] = None
+    tries: int = 0
+    retry_at: float = -inf
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     manager: ManagerState
@@ -50,6 +58,8 @@ class Node:
     script_error: str = ""
     tries: int = 0  # of the script that the host's present state calls for
     retry_at: float = -inf
+    hiding: Hiding = field(default=Hiding())
+    awaited_since: Optional[float] = None  # since when jobs have waited for it to be in service
 
     @property
     def up(self) -> bool:
@@ -76,6 +86,12 @@ class Node:
     @property
     def suspended(self) -> bool:
         return self.manager.sleeping.has_suspended(self.report, self.drained_by_us)
+
+    @property
+    def called_for(self) -> bool:
+        """A hidden node may still show the call of a job that has since been moved off it."""
+        report = self.report
+        return report.wanted and self.manager.sleeping.picks_nodes and not report.hidden
 
     @property
     def surely_up(self) -> bool:
@@ -127,6 +143,7 @@ class ReadyCheck(NamedTuple):
     error: str = ""
     asking: bool = False
     ask_at: float = -inf
+    failing_since: float = inf
 
 
 class Heartbeat(NamedTuple):
@@ -163,6 +180,8 @@ class Host:
     back_offs: int = 0  # since it was last on, whoever was at fault
     retry_at: float = -inf
     quarantine: str = ""
+    fault: str = ""  # why no job should wait for it: its boot or its ready check is going wrong
+    over_cap: bool = False  # a cap has no room for it, so it is hidden from its scheduler
     cycled: bool = False  # power-cycled since it was last on
     hold: Optional[Hold] = None
 

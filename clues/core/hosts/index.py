@@ -7,7 +7,7 @@ from typing import Optional
 from clues.base.bitsets import Grouping
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.view import HostSets, NodeView
-from clues.core.hosts import blocks, phases
+from clues.core.hosts import blocks, fitness, phases
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
 from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
@@ -27,6 +27,7 @@ class NodeIndex:
         self._classes: Grouping[NodeClass] = Grouping()
         self._classes_when_empty: Grouping[NodeClass] = Grouping()
         self._ready: Grouping[bool] = Grouping()
+        self.visible_asleep: Grouping[bool] = Grouping()
 
     def put(self, position: int, now: Optional[NodeClass], when_empty: Optional[NodeClass]) -> None:
         self._classes.put(position, now)
@@ -36,7 +37,8 @@ class NodeIndex:
     def view(self) -> NodeView:
         classes, when_empty = self._classes.sets, self._classes_when_empty.sets
         ready = self._ready.sets.get(True, 0)
-        return NodeView(self.matcher, classes, when_empty, ready, self.second_nodes)
+        asleep = self.visible_asleep.sets.get(True, 0)
+        return NodeView(self.matcher, classes, when_empty, ready, self.second_nodes, asleep)
 
 
 class HostIndex:
@@ -83,6 +85,12 @@ class HostIndex:
             ordered_on=order is not None and order.on,
             called=host.called,
             called_spares=host.called and not any(node.has_work for node in host.nodes),
+            hideable=any(n.manager.hides and not n.report.preempts for n in host.nodes),
+            preempting=any(n.manager.hides and n.report.preempts for n in host.nodes),
+            over_cap=host.over_cap,
+            exposed=any(fitness.may_be_called(host, node) for node in host.nodes),
+            unchecked=any(fitness.is_unchecked(host, node) for node in host.nodes),
+            to_restore=state is State.OFF and any(_is_to_be_restored(n) for n in host.nodes),
         )
         due = isinstance(host.phase, phases.Failed) and host.failures and bootable and not resting
         self._memberships.put(number, memberships if host.nodes else None)
@@ -94,11 +102,21 @@ class HostIndex:
         changes = [host.boots_from if resting else inf, block.until if block else inf]
         changes.append(blocks.silent_from(host) if idle and not block else inf)
         for node in host.nodes:
-            tier = _tier(host, node, now)
-            self.nodes[node.manager.name].put(node.position, *_classes(host, node, tier, pinned))
+            tier, nodes = _tier(host, node, now), self.nodes[node.manager.name]
+            nodes.put(node.position, *_classes(host, node, tier, pinned))
+            if node.manager.hides:
+                withheld = node.report.hidden or node.report.unoffered
+                visible = state is State.OFF and node.suspended and not withheld
+                nodes.visible_asleep.put(node.position, visible)
             if tier is Tier.BOOTING and state is State.ON:
                 changes.append(host.since + host.group.rules.boot_timeout)
         return min(changes)
+
+
+def _is_to_be_restored(node: Node) -> bool:
+    """We switched it off, and its manager is not set up to call for it."""
+    host = node.host
+    return node.manager.keeps_all_on and (node.drained_by_us or host.off_at > host.powered_at)
 
 
 def _order_to_begin(host: Host) -> Optional[Order]:
@@ -165,7 +183,7 @@ def _classes(
         return NodeClass(tier, total, True, group, watts, cycles - _BEFORE_ANY_OFF_NODE), when_empty
     if not up:
         return NodeClass(tier, total, True, group, watts, host.cycles), when_empty
-    if report.state is Seen.BUSY or report.free_slots <= SLACK / 2:
+    if report.state is Seen.BUSY or report.free_slots <= SLACK / 2 or host.over_cap:
         return None, when_empty
     left = Resources(report.free_slots, report.free)
     return NodeClass(tier, left, not node.has_work, "" if host.busy else group), when_empty

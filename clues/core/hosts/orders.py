@@ -1,4 +1,4 @@
-"""What admins and schedulers ask of single hosts. A refusal changes nothing."""
+"""What admins ask of single hosts. A refusal changes nothing."""
 
 from collections.abc import Callable, Sequence
 from math import inf
@@ -9,16 +9,15 @@ from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
 from clues.core.hosts import blocks, booting, stopping
 from clues.core.hosts.host import Exclusion, Host
-from clues.core.hosts.phases import BmcLost, Draining, Failed, Offline, On, Unclear
+from clues.core.hosts.phases import Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Outcome, Reason, Reply
-from clues.model.events import Exclude, SetMode, Switch, Wake
+from clues.model.events import Exclude, SetMode, Switch
 from clues.model.nodes import Power, State
 from clues.model.settings import Mode
 
 UNKNOWN = Reason("unknown_node", "no manager lists this node")
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
-CALL = Order(True, Cause.CALLED, Reason("called", "the scheduler has called for it"))
 MODES = {
     Mode.RUNNING: Reason("resumed", "resumed: nodes are switched on and off as needed"),
     Mode.PAUSED: Reason("paused", "paused: nothing is switched on or off by itself"),
@@ -28,7 +27,7 @@ MODES = {
 Verdict = tuple[bool, Reason]
 
 
-def _answer_each(
+def answer_each(
     table: HostTable, ticket: int, names: Sequence[str], act: Callable[[Host], Verdict]
 ) -> None:
     outcomes = []
@@ -82,7 +81,7 @@ def _forgive(table: HostTable, host: Host) -> None:
         if node.missing:
             table.remove_node(node)
     table.update(host, failures=0, off_failures=0, back_offs=0, retry_at=-inf, quarantine="")
-    table.update(host, hold=None, beat=host.beat._replace(heard=None, work=False))
+    table.update(host, fault="", hold=None, beat=host.beat._replace(heard=None, work=False))
     if host.state in (State.FAILED, State.DOWN) and host.bmc.power is Power.ON:
         stopping.believe_up(table, host)  # its BMC may have lied about a shutdown
 
@@ -107,7 +106,7 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
         table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user))
         return True, Reason("accepted", f"powering {word}")
 
-    _answer_each(table, event.ticket, event.nodes, order)
+    answer_each(table, event.ticket, event.nodes, order)
 
 
 def _wrong_state(host: Host) -> Reason:
@@ -150,29 +149,3 @@ def _stays_off(host: Host) -> Optional[Reason]:
     if host.excluded or host.quarantine:
         return blocks.host_block(host)
     return host.reason if host.state in (State.OFFLINE, State.DOWN, State.UNKNOWN) else None
-
-
-def wake(table: HostTable, event: Wake) -> None:
-    manager = table.managers.get(event.manager)
-
-    def call(host: Host) -> Verdict:
-        if not any(n.manager is manager and n.manager.sleeping.picks_nodes for n in host.nodes):
-            return False, Reason("wrong_state", "its manager does not ask for sleeping nodes")
-        if table.controls.dry_run:
-            return False, Reason("dry_run", "dry run: nothing is booted")
-        take_call(table, host)
-        return True, CALL.reason
-
-    if manager:
-        manager.poke(table.clock.now)
-    _answer_each(table, event.ticket, event.nodes, call)
-
-
-def take_call(table: HostTable, host: Host) -> None:
-    """Obey a scheduler that has given the host to a job: a refusal would requeue that job."""
-    if isinstance(host.phase, On) and not any(node.report.wanted for node in host.nodes):
-        return
-    if isinstance(host.phase, (Failed, BmcLost)) and table.clock.now < host.retry_at:
-        table.look_again(host, host.retry_at)
-    elif not host.called:
-        table.update(host, order=CALL)

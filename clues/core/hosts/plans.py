@@ -29,6 +29,10 @@ def carry_out(table: HostTable, plan: Plan) -> None:
                 table.unplanned_moves += 1  # jobs can now count on it again
             table.update(host, requested_by=host.order.user if host.order else "")
             stopping.begin(table, host, cause, reason)
+    for host in table.select(plan.over_cap ^ table.index.sets().over_cap):
+        table.update(host, over_cap=not host.over_cap)
+        table.unplanned_moves += 1  # what queued jobs claim depends on whether any is hidden
+        table.look_at(host)
     for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:
         if host.nodes and isinstance(host.phase, PreparingBoot):
             booting.last_look(table, host, host.phase, bool(plan.claimed >> host.number & 1))

@@ -1,5 +1,6 @@
 """Power commands, and what BMCs and ready checks answer."""
 
+from math import inf
 from typing import Any
 
 from clues.core.hosts import drains
@@ -92,5 +93,7 @@ def ready_read(table: HostTable, event: ReadyRead) -> None:
     if host := table.find(event.host):
         passed = not event.error and any(node.surely_up for node in host.nodes)
         pause = min(5 if host.state is State.BOOTING else SLOW_CHECKS, _pause(table, host))
-        table.update(host, ready=ReadyCheck(passed, event.error, ask_at=table.clock.now + pause))
+        now = table.clock.now
+        failing_since = min(now, host.ready.failing_since) if event.error else inf
+        table.update(host, ready=ReadyCheck(passed, event.error, False, now + pause, failing_since))
         table.look_at(host)

@@ -12,7 +12,7 @@ from clues.model.actions import HostRecord, Reason
 from clues.model.nodes import State
 from clues.model.settings import Group
 
-_PLAIN = ("cycles", "read_off", "failures", "off_failures", "quarantine", "cycled")
+_PLAIN = ("cycles", "read_off", "failures", "off_failures", "quarantine", "cycled", "fault")
 _TIMES = ("since", "off_at", "powered_at", "retry_at")
 _PHASE_FIELDS = ("cause", "cancellable", "forced", "command_error", "unconfirmed")
 _CAUSES_BY_CODE = {"job": Cause.JOB, "request": Cause.JOB, "unfinished": Cause.UNFINISHED}

@@ -1,7 +1,9 @@
 """What reads of a manager, and heartbeats, change in what we know of hosts."""
 
-from clues.core.hosts import drains, records
-from clues.core.hosts.host import Heartbeat, Node, Restart
+from math import inf
+
+from clues.core.hosts import calls, drains, records
+from clues.core.hosts.host import Heartbeat, Host, Node, Restart
 from clues.core.hosts.phases import Draining, Stopping
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
@@ -32,6 +34,9 @@ def read_ended(table: HostTable, manager: ManagerState) -> None:
 
 def take_reading(table: HostTable, manager: ManagerState, reading: Reading, first: bool) -> None:
     nodes = table.nodes[manager.name]
+    if manager.note_set_up(reading.not_set_up, table.outbox):
+        for node in nodes.values():
+            table.look_at(node.host)
     for report in reading.nodes:
         _take(table, manager, report)
     missing = [name for name in reading.missing_nodes if name in nodes]
@@ -50,7 +55,14 @@ def _take(
         problem = report.problem or "its state is unknown"
         report = node.report._replace(state=Seen.UNKNOWN, problem=problem)
     if report is not node.report:
+        _notice_start(table, node.host, report, node.report.started)
         table.take_report(node, report, missing)
+
+
+def _notice_start(table: HostTable, host: Host, report: NodeReport, old_start: str) -> None:
+    """Someone else's drain hides whether a node is up, but a new start shows that it has power."""
+    if report.state is Seen.OFFLINE and report.started not in ("", old_start) and not host.powered:
+        table.update(host, powered=True, bmc=host.bmc._replace(power=None, ask_at=-inf))
 
 
 def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
@@ -63,6 +75,8 @@ def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
         table.update(host, unlisted=unlisted)
         awaited, old_start, seen_down = saved
         restart = Restart(old_start, seen_down) if awaited else None
+        if old_start:
+            _notice_start(table, host, report, old_start)
     elif was_off or node.down:
         restart = Restart(report.started if was_off or report.drained else "", node.down)
     if restart and restart.old_start and stopping:
@@ -70,14 +84,17 @@ def _add(table: HostTable, manager: ManagerState, report: NodeReport) -> Node:
         restart = restart._replace(start_unsure=in_time)
     if restart:
         table.update(node, awaiting_restart=restart)
+    if report.hidden:  # it stays so until a plan finds room for it
+        table.update(host, over_cap=True)
     if isinstance(host.phase, Draining):
         drains.read_again(table, node)
     return node
 
 
 def drop_manager(table: HostTable, name: str) -> None:
+    calls.refuse_wakes(table, name)
     for node in list(table.nodes[name].values()):
-        if node.drained_by_us:
+        if node.drained_by_us or node.report.hidden:
             text = f"{name} is no longer configured, and our drain still stands in it"
             table.outbox.log(Reason("abandoned", text), node.host.name, warning=True)
         table.remove_node(node)

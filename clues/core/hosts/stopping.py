@@ -1,6 +1,7 @@
 """From on to off: drain, read again, send the command only if it is empty, and wait for proof."""
 
 from dataclasses import replace
+from math import inf
 from typing import Optional
 
 from clues.base.durations import format_duration
@@ -68,6 +69,9 @@ def _cancel_reason(
         return Reason("job_arrived", "a job reached it first")
     if host.cycled and any(node.surely_up for node in host.nodes):
         return Reason("up", "it has recovered")
+    for node in host.nodes:
+        if node.manager.keeps_all_on:
+            return node.manager.set_up_warning
     if not cancellable:
         return automatic_block(table, host) if host.cycled else None
     if down := host.node_seen_as(Seen.DOWN):
@@ -214,9 +218,12 @@ def believe_up(table: HostTable, host: Host) -> None:
 
 
 def not_ready(table: HostTable, host: Host) -> None:
-    table.update(host, powered=True)
     reason = Reason("not_ready", f"it is up, but its ready check fails: {host.ready.error}")
-    table.move(host, Down(host.sent_at), reason, warning=True)
+    table.update(host, powered=True)
+    if isinstance(host.phase, Down):
+        table.note(host, reason, warning=True)
+    else:
+        table.move(host, Down(host.sent_at), reason, warning=True)
 
 
 def enter_off(table: HostTable, host: Host, reason: Reason) -> None:
@@ -224,7 +231,8 @@ def enter_off(table: HostTable, host: Host, reason: Reason) -> None:
     if isinstance(host.phase, Stopping):
         table.update(host, off_failures=0, hold=None, off_at=table.clock.now)
     beat, ready = host.beat._replace(heard=None, work=False), host.ready._replace(passed=False)
-    table.update(host, powered=False, busy=False, beat=beat, ready=ready)
+    ready = ready._replace(failing_since=inf)
+    table.update(host, powered=False, busy=False, beat=beat, ready=ready, fault="")
     table.move(host, Off(), reason)
 
 

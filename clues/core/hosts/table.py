@@ -19,6 +19,7 @@ from clues.core.hosts.phases import MOVES, Phase, Unclear
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.model.actions import Decision, HostRecord, Reason
+from clues.model.events import Wake
 from clues.model.nodes import NodeReport, State
 
 Hosts = dict[Host, None]  # a set that keeps its order, so that a replay is exact
@@ -40,6 +41,8 @@ class HostTable:
         self.nodes: defaultdict[str, dict[str, Node]] = defaultdict(dict)  # by manager and name
         self.in_phase: defaultdict[type[Phase], Hosts] = defaultdict(dict)
         self.awaiting_read: defaultdict[str, dict[Node, None]] = defaultdict(dict)  # by manager
+        # By manager: each unanswered `Wake`, after the number of the first read that can answer it.
+        self.wakes: defaultdict[str, deque[tuple[int, Wake]]] = defaultdict(deque)
         self.about_to_change: Hosts = {}  # so their managers are read often
         self.overdue: Hosts = {}  # to be judged once their managers can be read
         self.last_booted: deque[Host] = deque(maxlen=256)  # the latest first
@@ -224,7 +227,7 @@ class HostTable:
         if blocks.unsafe_reason(self.controls, managers, ()):
             unsafe = bitsets.ALL
         for manager in managers:
-            if manager.why_stale(self.clock.now):
+            if manager.why_stale(self.clock.now) or manager.keeps_all_on:
                 nodes = self.node_view(manager.name)
                 unsafe |= nodes.hosts_of(nodes.matcher.listed())
         return FleetView(

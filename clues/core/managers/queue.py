@@ -10,6 +10,7 @@ QUEUED = JobState.QUEUED
 # A lapsed claim is tried again after this many stall times, doubling up to LONGEST_BACK_OFF.
 BACK_OFF = 10
 LONGEST_BACK_OFF = 80
+SETBACKS_KEPT = 2000
 
 
 class JobGroup:
@@ -31,6 +32,7 @@ class JobGroup:
         self.retry_at = inf
         self.ready_since: Optional[float] = None  # since when `to_start` jobs have had ready nodes
         self.to_start = 0
+        self.shut_out_since: Optional[float] = None  # since when the nodes that are on do not suit
         self.booting: dict[str, float] = {}  # jobs that wait for a boot, and since when
 
     @property
@@ -69,7 +71,7 @@ class JobGroup:
                 self.ready_since = None
 
     def back_off(self, now: float, stall_time: float, stall_count: int) -> None:
-        self.allowance, self.ready_since = 0, None
+        self.allowance, self.ready_since, self.shut_out_since = 0, None, None
         self.retry_at = now + stall_time * min(
             LONGEST_BACK_OFF, BACK_OFF << min(8, stall_count - 1)
         )
@@ -83,7 +85,17 @@ class Queue:
         self.stall_count: dict[str, int] = {}  # how often nodes were held for a job in vain
         self.boot_wait: dict[str, float] = {}  # seconds that a job has waited for boots so far
         self._booting_since: dict[str, float] = {}
+        # Why jobs lost nodes that they had been given. `why` tells it after a job has gone, too.
+        self.setbacks: dict[str, str] = {}
         self.changed = False
+
+    def waiting_for_own_nodes(self) -> list[Job]:
+        return [self.jobs[job_id] for job_id in self._booting_since]
+
+    def note_setback(self, job_id: str, text: str) -> None:
+        self.setbacks[job_id] = text
+        if len(self.setbacks) > SETBACKS_KEPT:
+            del self.setbacks[next(iter(self.setbacks))]
 
     def group_of(self, job_id: str) -> Optional[JobGroup]:
         job = self.jobs.get(job_id)
@@ -109,6 +121,7 @@ class Queue:
                 self._join(group, job, now, stall_time)
             if state is not JobState.RUNNING:
                 return 0
+            self.setbacks.pop(job_id, None)
         else:
             self.jobs.pop(job_id, None)
         self.stall_count.pop(job_id, None)

@@ -3,7 +3,7 @@
 from math import inf
 from typing import Optional
 
-from clues.core.managers.sleeping import SLEEPING
+from clues.core.managers.sleeping import SLEEPING, Sleeping
 from clues.core.outbox import Outbox
 from clues.model.actions import Reason
 from clues.model.settings import Manager
@@ -18,6 +18,7 @@ AFTER_POKE = 0.3
 class ManagerState:
     def __init__(self, settings: Manager) -> None:
         self.name = settings.name
+        self.not_set_up = ""  # what it lacks for `sleeping = schedulable`, by its last read
         self.configure(settings)
         # Reads are numbered, so that a node can wait for one that has not begun yet.
         self.reads_begun = self.last_good_read = 0
@@ -28,9 +29,37 @@ class ManagerState:
         self._ended_at = self._poked_at = -inf
         self._took = 0.0
 
-    def configure(self, settings: Manager) -> None:
+    def configure(self, settings: Manager, dry_run: bool = False) -> None:
         self.poll_interval, self.can_drain = settings.poll_interval, settings.can_drain
-        self.sleeping = SLEEPING[settings.sleeping]
+        self._settings, self._dry_run = settings, dry_run
+        self._choose_sleeping()
+
+    def _choose_sleeping(self) -> None:
+        """Until the manager is set up, its nodes are all kept on, or booted as drained ones are.
+
+        A dry run shows what will happen once it is.
+        """
+        self.keeps_all_on = bool(self.not_set_up) and not self._dry_run
+        mode = "drained" if self.keeps_all_on else self._settings.sleeping
+        self.sleeping: Sleeping = SLEEPING[mode]
+        self.hides = self._settings.can_hide and self.sleeping.picks_nodes
+
+    def note_set_up(self, lacking: str, outbox: Outbox) -> bool:
+        """Returns whether that has changed."""
+        if lacking == self.not_set_up:
+            return False
+        self.not_set_up = lacking
+        self._choose_sleeping()
+        if lacking:
+            outbox.log(self.set_up_warning, warning=True)
+        else:
+            outbox.log(Reason("set_up", f"{self.name} is now set up for sleeping nodes"))
+        return True
+
+    @property
+    def set_up_warning(self) -> Reason:
+        text = f"no node of {self.name} is powered off until it is set up: {self.not_set_up}"
+        return Reason("not_set_up", text)
 
     @property
     def no_drain_warning(self) -> str:

@@ -6,7 +6,7 @@ from math import inf
 from clues.base.bitsets import ALL, NodeSet, size, union
 from clues.core.fleet.plan import Boot, Cause, Order, Plan, Stop
 from clues.core.fleet.view import FleetView
-from clues.core.planning import limits
+from clues.core.planning import limits, visibility
 from clues.core.planning.demand import Demand
 from clues.core.planning.limits import CapUsage, Limit
 from clues.core.policy.interface import SpareTarget
@@ -14,6 +14,7 @@ from clues.model.actions import Reason
 from clues.model.settings import Group, Mode
 
 ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
+RESTORE = Reason("restore", "its manager is not set up for sleeping nodes, so it is brought back")
 RETRY = Reason("retry", "trying again after a failed boot")
 PROBE = Reason("probe", "testing whether boots work again")
 
@@ -24,7 +25,8 @@ def decide(view: FleetView, demand: Demand, now: float) -> Plan:
     if view.complete:
         draft.choose_boots()
     draft.choose_stops()
-    return Plan(draft.boots, draft.stops, demand.claimed, draft.again_at)
+    over_cap = visibility.over_cap(draft.view, demand)
+    return Plan(draft.boots, draft.stops, demand.claimed, draft.again_at, over_cap)
 
 
 class _Draft:
@@ -50,7 +52,7 @@ class _Draft:
         for claim in demand.claims:
             if not waiting:
                 break
-            if claim.hosts & waiting:
+            if claim.boots and claim.hosts & waiting:
                 self._boot(claim.hosts & waiting, inf, Cause.JOB, claim.reason)
                 waiting &= ~(claim.hosts | self._blocked)
         for _, hosts in sorted(view.retries.items()):
@@ -59,6 +61,8 @@ class _Draft:
         if controls.breaker_open and not self.view.hosts.booting:
             # The nodes that failed may be the only broken ones, so any other is tried too.
             self._add_spares(ALL, 1, PROBE)
+        if view.hosts.to_restore:
+            self._boot(view.hosts.to_restore & self.view.hosts.bootable, inf, Cause.SPARE, RESTORE)
         if controls.mode is Mode.ALL_ON:
             self._add_spares(ALL, size(self._free & self.view.hosts.off), ALL_ON)
         for target in demand.targets:

@@ -14,6 +14,8 @@ class Claim(NamedTuple):
     hosts: NodeSet
     placed: Placed
     group: Optional[JobGroup]  # announced jobs have none
+    boots: bool = True  # otherwise its scheduler is shown the hosts, and calls for them itself
+    takes_turn: bool = False  # busy hosts are closed to new jobs, to make room under a cap
 
     @property
     def reason(self) -> Reason:

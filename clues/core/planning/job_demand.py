@@ -19,7 +19,7 @@ from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
-from clues.core.planning import limits
+from clues.core.planning import limits, visibility
 from clues.core.planning.demand import Claim
 from clues.core.planning.limits import CapUsage
 from clues.core.planning.requests import Request, Requests
@@ -37,6 +37,7 @@ MOST_CLAIMS = 2000
 # a shape with a node class. Placing then takes about a tenth of the engine's time at most.
 COMPARISONS_A_SECOND = 250_000
 LONGEST_PAUSE = 5.0
+TURN_DEPTH = 50  # only the oldest shapes can take a turn under a cap
 
 READY = Reason("ready", "its room is ready")
 NO_HELP = Reason("no_help", "booting cannot help it")
@@ -58,6 +59,7 @@ class JobDemand:
         self._claimed: NodeSet = 0  # nodes
         self._nodes = NodeView(Matcher(), {}, {}, 0)  # as they were last shown
         self._matcher_version = 0
+        self.sees_all = False  # its scheduler calls for nodes, and no cap hides any from it
         self._left = FreeCapacity({}, Budget())  # by the claims
         self._empty_left: Optional[FreeCapacity] = None  # its empty nodes, until the next claim
         self._new: list[Request] = []
@@ -86,9 +88,17 @@ class JobDemand:
         return bool(self.requests) or any(map(self._claims_at_all, self.queue.groups.values()))
 
     def _claims_at_all(self, group: JobGroup) -> bool:
+        return self._boots_for(group) or not (self.sees_all or group.reservation)
+
+    def _boots_for(self, group: JobGroup) -> bool:
         """A scheduler that sees sleeping nodes calls for them itself, but not ahead of time."""
-        picks_nodes = self.manager.sleeping.picks_nodes
-        return not picks_nodes or group.reservation or group.not_before > self._clock.wall
+        return not self.manager.sleeping.picks_nodes or self._clock.wall < self._boots_until(group)
+
+    def _boots_until(self, group: JobGroup) -> float:
+        """A reservation's nodes are up for its start, and sleep again if they are not used."""
+        settings = self._controls.settings
+        unused_for = max(settings.default_group.rules.idle_time, settings.policy.booking_time)
+        return group.not_before + (unused_for if group.reservation else 0)
 
     # What comes in
 
@@ -128,6 +138,12 @@ class JobDemand:
         old, self._nodes = self._nodes, view.nodes[self.manager.name]
         nodes, stale = self._nodes, self._stale or self.queue.changed or now >= self._place_at
         self._worked |= view.hosts.busy
+        hidden = (
+            view.hosts.over_cap and nodes.nodes_on(view.hosts.over_cap) & nodes.matcher.listed()
+        )
+        sees_all = self.manager.sleeping.picks_nodes and not hidden
+        if sees_all != self.sees_all:
+            self.sees_all, stale = sees_all, True
         if now >= requests.sweep_at:
             requests.sweep(now, self._controls.settings.policy.booking_time)
             self._stale_after_rest = True
@@ -165,9 +181,14 @@ class JobDemand:
         ]
         waiting += [(each.made_at + self._clock.offset, each) for each in requests.waiting]
         waiting.sort(key=itemgetter(0))
+        turn = self._whose_turn([each for _, each in waiting[:TURN_DEPTH]], view)
+        if turn:
+            self._take_turn(turn, view)
         for depth, (_, each) in enumerate(waiting):
             if isinstance(each, Request):
                 self._place_request(each)
+            elif each is turn:
+                continue
             elif depth < DEPTH or self._matters(each.shape):
                 self._place_group(each, bool(view.hosts.busy & view.hosts.on & ~view.hosts.pinned))
             elif each.booting or each.ready_since is not None:
@@ -216,11 +237,47 @@ class JobDemand:
                 held = self._left.hold(shape, choices, within)
                 placed = placed._replace(nodes=placed.nodes | held)
         if placed.nodes & ~self._claimed or (placed.nodes and group):
-            self.claims.append(Claim(self._nodes.hosts_of(placed.nodes), placed, group))
-            self._claimed |= placed.nodes
-            self.claimed_hosts |= self.claims[-1].hosts
-            self._empty_left = None
+            self._add_claim(placed, group)
         return placed
+
+    def _add_claim(self, placed: Placed, group: Optional[JobGroup], turn: bool = False) -> None:
+        boots = group is None or self._boots_for(group)
+        self.claims.append(Claim(self._nodes.hosts_of(placed.nodes), placed, group, boots, turn))
+        self._claimed |= placed.nodes
+        self.claimed_hosts |= self.claims[-1].hosts
+        self._empty_left = None
+
+    def _whose_turn(
+        self, waiting: list[Union[JobGroup, Request]], view: FleetView
+    ) -> Optional[JobGroup]:
+        """The jobs that a cap has shut out for longest, once that is `stall_time`."""
+        name, now, shut_out = self.manager.name, self._clock.now, []
+        for group in waiting:
+            if isinstance(group, Request) or self._boots_for(group):
+                continue
+            if visibility.fits_on_powered(view, name, group.shape):
+                group.shut_out_since = None
+            elif self._empty_cluster.could_run(group.shape):
+                group.shut_out_since = min(now, group.shut_out_since or now)
+                shut_out.append((group.shut_out_since, group))
+        if not shut_out:
+            return None
+        since, group = min(shut_out, key=itemgetter(0))
+        due = since + self._controls.settings.policy.stall_time
+        self._place_again(due)
+        return group if now >= due else None
+
+    def _take_turn(self, group: JobGroup, view: FleetView) -> None:
+        """Place it before all others, and past busy hosts if that is not enough."""
+        if self._left.copy().place(group.shape, 1, self._nodes.matcher.choices(group.shape)).jobs:
+            self._place_group(group, any_host_busy=False)
+            return
+        placed = visibility.place_turn(view, self.manager.name, group.shape)
+        group.ready_since = None
+        self._add_claim(placed, group, turn=True)
+        for each, members in view.layout.groups:
+            to_power = self.claims[-1].hosts & members & ~view.hosts.busy
+            self._left.budget.spend(each.name, bitsets.size(to_power))
 
     def _place_request(self, request: Request) -> None:
         within = self.requests.open_to(request.caller)
@@ -237,6 +294,7 @@ class JobDemand:
             begins = group.not_before - self._clock.offset
             self._place_again(begins + 1e-3)
             self._place_again(begins - boot_lead)
+            self._place_again(self._boots_until(group) - self._clock.offset + 1e-3)
             if now < begins - boot_lead:
                 return False
         if self._has_stalled(group, stall_time):
@@ -277,6 +335,8 @@ class JobDemand:
         nodes, jobs, ready = self._claim(group.shape, group.claiming, group, within)
         if group.shape.whole_cluster and nodes and not nodes & ~self._nodes.ready:
             ready = 0 if any_host_busy else 1
+        if not nodes & ~(self._nodes.ready | self._nodes.visible_asleep):
+            ready = ready if self._boots_for(group) else jobs  # the scheduler has all that it needs
         begun = not group.reservation and group.not_before <= self._clock.wall
         if not (ready and begun):
             group.ready_since = None

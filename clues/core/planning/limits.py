@@ -58,6 +58,9 @@ def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Ite
             yield _max_booting(view, scope, now)
     if view.layout.capped:
         yield from caps_on_boots(view, group)
+        if hosts.exposed:  # the scheduler may boot those at any moment, so their room is taken
+            committed = hosts.powered | hosts.booting | hosts.exposed
+            yield from caps_beside(view, group, committed, ~committed & ~hosts.called)
         # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
         for cap in caps(view, claimed, group, CapUsage.RECLAIMABLE):
             yield cap._replace(hosts=cap.hosts & automatic & ~hosts.powered & ~claimed)
@@ -132,13 +135,13 @@ def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
 
 def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> Iterator[Limit]:
     """How many more of this group's hosts fit. The room is negative where a cap is exceeded."""
-    return _caps(view, group, using_caps(view, claimed, least), ALL)
+    return caps_beside(view, group, using_caps(view, claimed, least))
 
 
 def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:
     """A host that is shutting down still draws power, so a boot may have to wait for it."""
     hosts = view.hosts
-    return _caps(view, group, hosts.powered | hosts.booting, ~hosts.powered & ~hosts.called)
+    return caps_beside(view, group, hosts.powered | hosts.booting, ~hosts.powered & ~hosts.called)
 
 
 def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
@@ -150,7 +153,10 @@ def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
     return Budget({scope.name: _left(view, scope, using) for scope in scopes}, watts)
 
 
-def _caps(view: FleetView, group: Group, using: NodeSet, affected: NodeSet) -> Iterator[Limit]:
+def caps_beside(
+    view: FleetView, group: Group, using: NodeSet, affected: NodeSet = ALL
+) -> Iterator[Limit]:
+    """How many of the `affected` hosts of this group fit beside those `using` the caps."""
     affected &= next(hosts for each, hosts in view.layout.groups if each.name == group.name)
     for scope in _scopes_of(view, group):
         nodes, watts = _left(view, scope, using)

@@ -66,13 +66,25 @@ def _off(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
     if wanted and (limit := boot_limit(snapshot, host)):
         reason = Reason(limit.reason.code, f"{wanted.text}, but {limit.reason.text}")
         return Outlook(reason, "boots", host.boots_from)
+    if host.over_cap:
+        return Outlook(_hidden(snapshot, host), "is shown again when there is room")
     return Outlook(Reason("not_needed", "no job needs it"), "boots when a job needs it")
+
+
+def _hidden(snapshot: Snapshot, host: Host) -> Reason:
+    view = snapshot.view
+    using = view.hosts.powered | view.hosts.exposed | snapshot.planner.demand.claimed
+    cap = min(limits.caps_beside(view, host.group, using), key=lambda cap: cap.room, default=None)
+    cause = cap.reason.text if cap else "a cap was in force when this dry run began"
+    return Reason("cap", f"hidden from its scheduler, since {cause}")
 
 
 def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
     view, demand, now = snapshot.view, snapshot.planner.demand, snapshot.table.clock.now
     if any(node.drained_by_us and node.tries > UNDRAIN_TRIES for node in host.nodes):
         return Outlook(host.reason)
+    if host.over_cap and host.busy:
+        return Outlook(_hidden(snapshot, host), "makes way for another node when its work ends")
     if (host.busy or claim) and not blocks.host_block(host):
         if claim and not host.busy:
             return Outlook(Reason("claimed", f"claimed: {claim.text}"))

@@ -6,6 +6,7 @@ from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.base.durations import format_duration
 from clues.core.fleet.view import NodeView
+from clues.core.hosts import fitness
 from clues.core.managers.queue import JobGroup
 from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed
@@ -33,6 +34,8 @@ def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, 
     if stand_in := jobs.requests.standing_in.get(job.id):
         return progress(snapshot, jobs, stand_in.nodes, True), stand_in.nodes
     group = jobs.queue.group_of(job.id)
+    if job.state is JobState.BOOTING and job.facts.nodes:
+        return _awaited_nodes(snapshot, jobs, job)
     if group is None:
         return _JOB_STATES[job.state], 0
     ahead = 0
@@ -46,6 +49,23 @@ def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, 
         if nodes := _share(view, placed, group, ahead, job.facts.copies):
             return progress(snapshot, jobs, nodes, ahead < placed.jobs), nodes
     return why_unplaced(snapshot, jobs, group, stalled=job.id in group.stalled), 0
+
+
+def _awaited_nodes(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, NodeSet]:
+    nodes = list(filter(None, map(snapshot.table.nodes[jobs.manager.name].get, job.facts.nodes)))
+    reason = _JOB_STATES[job.state]
+    for node in nodes:
+        check_error = node.host.ready.error and f"its ready check fails: {node.host.ready.error}"
+        if cause := fitness.fault(node.host, node) or check_error:
+            timeout = format_duration(node.host.group.rules.boot_timeout)
+            text = f"it waits for {node.report.name}, for {timeout} at most, but {cause}"
+            reason = Reason("node_failing", text)
+    return reason, bitsets.of(node.position for node in nodes)
+
+
+def why_gone(manager: str, setback: str) -> Reason:
+    text = f"it left the queue without starting, after {setback}"
+    return Reason("node_failed", f"{text}; {manager} then cancels a job that cannot be requeued")
 
 
 def _share(view: NodeView, placed: Placed, group: JobGroup, ahead: int, copies: int) -> NodeSet:
@@ -66,7 +86,7 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
         return Reason("impossible", f"nothing is booted for it: {_unmet(nodes, group.shape)}")
     if group.not_before > clock.wall:
         return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
-    if jobs.manager.sleeping.picks_nodes:
+    if jobs.sees_all or (jobs.manager.sleeping.picks_nodes and group.reservation):
         return Reason("scheduler", f"{jobs.manager.name} asks for sleeping nodes itself")
     if stalled and not group.allowance:
         wait = format_duration(max(1, round(group.retry_at - clock.now)))
@@ -81,6 +101,10 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
 def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool) -> Reason:
     hosts = snapshot.table.select(nodes & ~snapshot.view.nodes[jobs.manager.name].ready)
     if hosts and all(host.bootable for host in hosts):
+        visible = snapshot.view.nodes[jobs.manager.name].visible_asleep
+        if in_full and all(visible >> host.number & 1 for host in hosts):
+            text = f"the caps have room for its nodes, and {jobs.manager.name} can call for them"
+            return Reason("scheduler", text)
         if snapshot.view.controls.dry_run:
             return Reason("dry_run", "its nodes are not booting: this is a dry run")
         if limit := boot_limit(snapshot, hosts[0]):

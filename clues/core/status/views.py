@@ -5,13 +5,16 @@ from math import inf
 from typing import Any, NamedTuple, Optional
 
 from clues.base import bitsets
+from clues.base.nodelist import fold
 from clues.core.fleet.controls import BREAKER_OPEN
 from clues.core.hosts.host import Host, Node
+from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
-from clues.core.status.jobs import job_outlook, progress, why_unplaced
+from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
+from clues.model.jobs import JobState
 from clues.model.nodes import NodeReport, State
 
 Json = dict[str, Any]
@@ -81,22 +84,28 @@ def why(snapshot: Snapshot, subject: str) -> list[Json]:
         row = _host(snapshot, host, _claims(snapshot).get(host.number))
         found.append({"kind": "node", **row, "managers": [_node(node) for node in host.nodes]})
     for manager, jobs in snapshot.planner.jobs.items():
-        if job := jobs.job(subject):
+        job, setback = jobs.job(subject), jobs.queue.setbacks.get(subject)
+        if job:
             reason, nodes = job_outlook(snapshot, jobs, job)
-            view = snapshot.view.nodes[manager]
-            booting = nodes & view.nodes_on(snapshot.view.hosts.booting)
-            found.append(
-                {
-                    "kind": "job",
-                    "name": job.id,
-                    "manager": manager,
-                    "state": job.state.value,
-                    "code": reason.code,
-                    "reason": reason.text,
-                    "nodes": view.matcher.names(nodes),
-                    "booting": view.matcher.names(booting),
-                }
-            )
+            if setback:
+                reason = reason._replace(text=f"{reason.text}; earlier, {setback}")
+        elif setback:
+            reason, nodes = why_gone(manager, setback), 0
+        else:
+            continue
+        view = snapshot.view.nodes[manager]
+        found.append(
+            {
+                "kind": "job",
+                "name": subject,
+                "manager": manager,
+                "state": (job.state if job else JobState.OTHER).value,
+                "code": reason.code,
+                "reason": reason.text,
+                "nodes": view.matcher.names(nodes),
+                "booting": view.matcher.names(nodes & view.nodes_on(snapshot.view.hosts.booting)),
+            }
+        )
     return found
 
 
@@ -137,6 +146,7 @@ def _node(node: Node) -> Json:
         "state": node.report.state.value,
         "drained": node.report.drained,
         "marked": node.drained_by_us,
+        "hidden": node.report.hidden,
         "free_slots": node.report.free_slots,
         "total_slots": node.report.total_slots,
     }
@@ -179,3 +189,23 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
     for manager in snapshot.table.managers.values():
         if not manager.can_drain:
             yield manager.no_drain_warning
+        if manager.not_set_up:
+            yield manager.set_up_warning.text
+    if snapshot.view.layout.capped:
+        yield from dict.fromkeys(_caps_that_cannot_bind(snapshot))
+
+
+def _caps_that_cannot_bind(snapshot: Snapshot) -> Iterator[str]:
+    view = snapshot.view
+    for group, members in view.layout.groups:
+        free_to_call = members & view.hosts.preempting
+        caps = limits.caps_beside(view, group, view.hosts.powered | view.hosts.booting)
+        at_worst = limits.caps_beside(view, group, view.hosts.powered | view.hosts.preempting)
+        for cap, worst in zip(caps, at_worst):
+            if free_to_call and worst.room < 0:
+                names = fold(host.name for host in snapshot.table.select(view.hosts.preempting))
+                missed = "is missed" if cap.room < 0 else "may be missed"
+                yield (
+                    f"{cap.reason.text}, but that target {missed}: {names} are not hidden from "
+                    "the scheduler, which would then preempt jobs"
+                )

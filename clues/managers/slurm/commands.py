@@ -14,6 +14,7 @@ CELL = "\x1f"
 _FILTERS = ("SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML")
 _EMPTY = frozenset({"", "(null)", "N/A", "None", "Unknown"})
 _PAIR = re.compile(r"(?<!\S)(\w+)=(\S*)")
+_SETTING = re.compile(r"^(\S+) += (.*)$", re.MULTILINE)
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 
 
@@ -32,6 +33,12 @@ def squeue(columns: Sequence[str], *options: str) -> list[str]:
     if rest.strip():
         raise plugin_io.CommandError(f"squeue printed something unexpected: {rest[:80]!r}")
     return rows
+
+
+def show_config() -> dict[str, str]:
+    """Slurm's settings, with nothing for those that are not set."""
+    found = _SETTING.findall(slurm("scontrol", "show", "config"))
+    return {key: given(value.strip()) for key, value in reversed(found)}
 
 
 def show(entity: str) -> list[dict[str, str]]:
@@ -53,6 +60,11 @@ def given(value: str) -> str:
 def integer(value: str) -> int:
     """0 for words such as Unknown and UNLIMITED."""
     return int(value) if value.isdecimal() else 0
+
+
+def in_seconds(value: str) -> int:
+    """Of a setting such as `600 sec`; 0 for INFINITE and the like."""
+    return integer(value.partition(" ")[0])
 
 
 def duration(value: str) -> int:

@@ -12,10 +12,12 @@ from functools import cached_property
 from typing import NamedTuple, Optional
 
 from clues.base.nodelist import expand, fold
+from clues.managers.memory import remembered
 from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
-from clues.managers.slurm.nodes import PARTITION_KEYWORD
+from clues.managers.slurm.nodes import NOTES, PARTITION_KEYWORD
+from clues.managers.slurm.power_saving import power_saving
 from clues.managers.slurm.shapes import Size, SlurmPart, SlurmRequest, parts_of
 from clues.managers.slurm.site import SlurmSite
 
@@ -35,6 +37,8 @@ _LIMIT = re.compile(r"QOS(Grp|Max|Min|Resource)|Assoc|Max\w+Per(Account|Acct)|Ac
 _ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|Wall|TimeLimit")
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
+_LONGEST_NODE_LIST = 20_000  # a spec has a limit, and can do without
+_SOON = 1200  # seconds; no begin time that is further off boots a node
 
 
 class _Translated(NamedTuple):
@@ -54,9 +58,16 @@ _UNREADABLE = _Translated("H", [("1;False", "")])
 
 
 def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
-    queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"))
+    site = SlurmSite()
+    with remembered(NOTES) as notes:
+        any_hidden = bool(notes.get("hidden"))
+    # Where Slurm sees every node it chooses for itself, and we need only a job's rough shape.
+    we_choose = any_hidden or not power_saving(site).schedulable
+    queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"), site, we_choose)
     yield from queue.job_lines()
     yield from queue.reservation_lines()
+    with remembered(NOTES) as notes:
+        notes.update(suspended=queue.nodes_of_suspended_jobs(), queued=queue.wants_nodes)
 
 
 def pending_state(reason: str) -> str:
@@ -72,22 +83,28 @@ def array_size(tasks: str) -> tuple[int, int]:
 
 
 class _SlurmQueue:
-    def __init__(self, rows: Sequence[str]) -> None:
+    def __init__(self, rows: Sequence[str], site: SlurmSite, we_choose: bool) -> None:
         own = len(_OWN_COLUMNS)
         self._rows = [cells for row in rows if len(cells := row.split(CELL, own)) > own]
-        self._site = SlurmSite()
+        self._site, self._we_choose = site, we_choose
+        self.wants_nodes = False  # whether any of the job lines so far does
+
+    def nodes_of_suspended_jobs(self) -> list[str]:
+        lists = {row[-2] for row in self._rows if row[-1].startswith((f"S{CELL}", f"ST{CELL}"))}
+        return sorted({name for names in lists for name in expand(given(names))})
 
     def job_lines(self) -> Iterator[str]:
         kinds: dict[tuple[str, str, int, bool], _Translated] = {}
         excluded = self._excluded_nodes()
-        for job, leader, array, tasks, submitted, eligible, started, after, _, asked in self._rows:
+        for row in self._rows:
+            job, leader, array, tasks, submitted, eligible, started, after, nodes, asked = row
             begin = self._begin(eligible, started, asked)
             mixed = leader.isdecimal() and leader != "0"
             key = asked, excluded.get(job, ""), begin, mixed
             kind = kinds.get(key)
             if kind is None:
                 kind = kinds[key] = self._kind(job, *key)
-            state, count = kind.state, ""
+            state, more = kind.state, ""
             # Until the scheduler's first pass, a job's reason may say only that it lacks nodes.
             if state in "QL" and (given(after) or (kind.barred and self._is_new(submitted))):
                 state = "H"
@@ -96,11 +113,15 @@ class _SlurmQueue:
                 if not copies:
                     state = "H"
                 elif copies > 1:
-                    count = f";job_count={copies}"
+                    more = f";job_count={copies}"
+            if state == "Q":
+                self.wants_nodes = True
+            elif state == "B" and given(nodes) and len(nodes) < _LONGEST_NODE_LIST:
+                more = f";job_nodes={nodes}"
             name = leader if mixed else job
             stamp = started if state in "RB" and started.isdecimal() else submitted
             for size, spec in kind.lines:
-                yield f"slurm;{name};{state};{size};{stamp}{spec}{count}"
+                yield f"slurm;{name};{state};{size};{stamp}{spec}{more}"
 
     def reservation_lines(self) -> Iterator[str]:
         """Lines for reservations. Each node is asked for alone, so a broken one blocks no other."""
@@ -128,13 +149,17 @@ class _SlurmQueue:
 
     def _excluded_nodes(self) -> dict[str, str]:
         """Older releases show `--exclude` only in the other kind of format."""
-        pending = any(row[-1].startswith("PD") for row in self._rows)
-        if not pending or self._site.release >= "24.11":
+        pending = (row for row in self._rows if row[-1].startswith("PD"))
+        if self._site.release >= "24.11" or not any(map(self._may_boot_nodes, pending)):
             return {}
         output = slurm(
             "squeue", "--all", "--noheader", "--states=PENDING", "--sort=i", "-o", "%A|%x"
         )
         return dict(_EXCLUDED.findall(output))
+
+    def _may_boot_nodes(self, row: Sequence[str]) -> bool:
+        eligible = integer(row[_OWN_COLUMNS.index("EligibleTime")])
+        return self._we_choose or self._site.now < eligible < self._site.now + _SOON
 
     def _copies(self, array: str, tasks: str, licences: str) -> int:
         """How many tasks of this row could start now."""
@@ -183,7 +208,9 @@ class _SlurmQueue:
                 fields["hostname"] = fold(allowed)
             fields.update(job_avoid=fold(avoided), job_not_before=begin or None)
             if size.stretches:
-                most_nodes = site.most_nodes(job, integer(request.NumNodes))
+                most_nodes = integer(request.NumNodes)
+                if self._we_choose or begin:
+                    most_nodes = site.most_nodes(job, most_nodes)
             if len(partitions) > 1 and size.vnodes > 1 and not size.constraint.one_of:
                 fields["job_same_keyword"] = [PARTITION_KEYWORD + name for name in partitions]
         fields.update(job_user=request.UserName, job_walltime=seconds or None)

@@ -1,130 +1,44 @@
-"""nodeinfo: what Slurm's node states mean to us."""
+"""nodeinfo."""
 
 from __future__ import annotations
 
-import os
-import re
 import time
-from collections.abc import Collection, Iterator, Sequence
-from typing import Optional
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, Optional
 
 from clues.base.nodelist import expand
-from clues.managers.plugin_io import MARK, node_line
-from clues.managers.slurm.commands import CELL, given, integer, pairs, slurm, squeue
+from clues.managers.memory import remembered
+from clues.managers.plugin_io import NOT_SET_UP, node_line
+from clues.managers.slurm.commands import CELL, given, slurm, squeue
+from clues.managers.slurm.exclusions import kept_on
+from clues.managers.slurm.node import SlurmNode
+from clues.managers.slurm.power_saving import Asleep, power_saving
+from clues.managers.slurm.preemption import preempting_nodes
 from clues.managers.slurm.resources import generic
+from clues.managers.slurm.site import SlurmSite
 
 PARTITION_KEYWORD = "partition:"
-
-_BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
-_ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
-_WITHHELD = {"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED", "EXTERNAL"}
-_UNDERSTOOD = {
-    *_BASES,
-    *_ASLEEP,
-    *("POWER_DOWN", "POWER_UP", "POWERING_UP", "DRAIN", "NOT_RESPONDING", "COMPLETING"),
-    *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "MAINTENANCE", "RESERVED"),
-    *("PLANNED", "BLOCKED", "PERFCTRS"),
-}
-_SILENCE = ("Not responding", "ResumeTimeout reached")
-_REBOOT = "Node unexpectedly rebooted"
-# A resumed node answers a ping within this many seconds, even if pings to off nodes delay it.
-_PING_TIME = 30
-
-_FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
-_REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)
+# What the scripts tell each other, in `remembered(NOTES)`:
+#   hidden      the nodes that bear our reason for hiding
+#   suspended   the nodes of suspended jobs, as jobinfo last saw them
+#   queued      whether any job then wanted nodes
+#   drained     set by drain, so that the next nodeinfo looks at the queue for itself
+#   shown_at    when sleeping nodes were last offered to jobs afresh
+NOTES = "notes"
+_OFFER_LIFE = 60  # seconds
 
 
-def schedulable() -> bool:
-    return os.environ.get("CLUES_SLEEPING") == "schedulable"
-
-
-class SlurmNode:
-    def __init__(self, name: str, record: str) -> None:
-        self.name = name
-        self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
-        self.flags = set(self.field("State").split("+"))
-        self.started = given(self.field("SlurmdStartTime"))
-        self.has_comment = " Comment=" in record
-        reason = _REASON.search(record)
-        self.reason = reason[1] if reason else ""
-        self.reason_time = integer(reason[2] or "") if reason else 0
-
-    def field(self, key: str) -> str:
-        return self.fields.get(key, "")
-
-    def number(self, key: str) -> int:
-        return integer(self.field(key))
-
-    @property
-    def drained_by_us(self) -> bool:
-        """Whether it is drained or down with our reason. Slurm may add ` : Not responding`."""
-        return bool(self.flags & {"DRAIN", "DOWN"}) and self.reason.partition(" : ")[0] == MARK
-
-    @property
-    def closed_by_others(self) -> bool:
-        """Whether someone else has taken it out of service."""
-        if self.flags & _WITHHELD:
-            return True
-        if self.drained_by_us or not self.flags & {"DRAIN", "DOWN"}:
-            return False
-        # Slurm holds a node that rebooted by itself for an admin to look at.
-        gone = self.reason.startswith(_REBOOT) and "NOT_RESPONDING" in self.flags
-        return "DRAIN" in self.flags or not (gone or self.reason.startswith(_SILENCE))
-
-    @property
-    def asleep(self) -> bool:
-        """Whether Slurm has powered it down and would still give it jobs."""
-        return bool(self.flags & _ASLEEP) and "DOWN" not in self.flags
-
-    @property
-    def drained(self) -> bool:
-        """Whether `drain` has nothing left to do."""
-        if self.closed_by_others:
-            return False
-        if not schedulable():
-            return self.drained_by_us
-        # An off node with our mark dates from the other mode, and Slurm would never call for it.
-        return self.state != "down" if self.drained_by_us else self.asleep
-
-    @property
-    def occupied(self) -> bool:
-        return bool(self.number("CPUAlloc") or self.flags & {"MIXED", "ALLOCATED", "COMPLETING"})
-
-    @property
-    def state(self) -> str:
-        """The state for nodeinfo, except that a node that is up is `free` even if it is full."""
-        if self.closed_by_others:
-            return "offline"
-        if self.flags - _UNDERSTOOD or not self.flags & _BASES:
-            return "unknown"
-        if self.flags & {"POWERED_DOWN", "POWERING_UP"}:
-            return "down"
-        if self.asleep and not schedulable():
-            return "down"
-        if "NOT_RESPONDING" in self.flags and not self._just_resumed:
-            return "down"
-        if "DOWN" in self.flags and not self.drained_by_us:
-            return "down"
-        if not self.started or "UNKNOWN" in self.flags:  # as all are when slurmctld restarts
-            return "down" if self.drained_by_us or self.asleep else "unknown"
-        # With ReturnToService below 2, a node that we booted stays DOWN until it is resumed.
-        return "free"
-
-    @property
-    def _just_resumed(self) -> bool:
-        """Whether NOT_RESPONDING is only the result of a recent resume.
-
-        A resume clears the boot time, and sets that flag until the node answers a ping.
-        """
-        if given(self.field("BootTime")) or self.flags & {"DOWN", "DRAIN", *_ASLEEP}:
-            return False
-        return self.occupied or time.time() - self.number("LastBusyTime") < _PING_TIME
-
-
-def read_nodes(names: Optional[Collection[str]] = None) -> list[SlurmNode]:
+def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[SlurmNode]:
+    with remembered(NOTES) as notes:
+        were_hidden = set(notes.get("hidden", ()))
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
-    return [SlurmNode(name, rest) for name, _, rest in records if names is None or name in names]
+    wanted = None if names is None else set(names)
+    return [
+        SlurmNode(name, rest, mode, were_hidden)
+        for name, _, rest in records
+        if wanted is None or name in wanted
+    ]
 
 
 def nodes_with_jobs() -> set[str]:
@@ -140,18 +54,58 @@ def awaited_and_empty(names: Collection[str]) -> set[str]:
     lists = {nodes for state, nodes in cells if state != "CONFIGURING"}
     in_use = {name for nodes in lists for name in expand(given(nodes))}
     # The nodes are read last: no job can start on one until Slurm has cleared this flag.
-    return {node.name for node in read_nodes(set(names)) if "POWERING_UP" in node.flags} - in_use
+    nodes = read_nodes(Asleep.SCHEDULABLE, names)
+    return {node.name for node in nodes if "POWERING_UP" in node.flags} - in_use
 
 
 def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
-    nodes = [node for node in read_nodes() if "State" in node.fields]
-    in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
-    return (_line(node, node.occupied or node.name in in_use) for node in nodes)
+    site = SlurmSite()
+    saving = power_saving(site)
+    nodes = [node for node in read_nodes(saving.asleep) if "State" in node.fields]
+    with remembered(NOTES) as notes:
+        notes["hidden"] = [node.name for node in nodes if node.hidden]
+        just_drained = notes.pop("drained", False)
+    # Loading the queue is what costs slurmctld most, so jobinfo's last look at it is used where a
+    # mistake can only begin a shutdown: `drain` looks again, and so does the read after it.
+    if saving.schedulable and "suspended" in notes and not just_drained:
+        in_use = set(notes["suspended"])
+    else:
+        in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
+    excluded = kept_on(site, nodes)
+    preempting = preempting_nodes(site) if saving.schedulable else set()
+    if saving.not_set_up:
+        yield NOT_SET_UP + saving.not_set_up
+    for node in nodes:
+        more = _staying_on(node, excluded.get(node.name, ""))
+        if saving.schedulable and not node.closed_by_others:
+            more.update(_sleeping(node, notes), preempts=node.name in preempting)
+        yield _line(node, node.occupied or node.name in in_use, more)
 
 
-def _line(node: SlurmNode, has_job: bool) -> str:
-    partitions = list(filter(None, node.field("Partitions").split(",")))
+def _staying_on(node: SlurmNode, excluded_by: str) -> dict[str, object]:
     # A node in no partition, such as a login node, takes no job and serves some other purpose.
+    if not node.field("Partitions"):
+        excluded_by = "it is in no partition"
+    elif "MAINTENANCE" in node.flags:
+        excluded_by = "it is under maintenance"
+    return {"off_when_idle": "n", "kept_on_by": excluded_by} if excluded_by else {}
+
+
+def _sleeping(node: SlurmNode, notes: Mapping[str, Any]) -> dict[str, object]:
+    # When it is reconfigured, 26.05 makes sleeping nodes UNKNOWN and stops offering them to jobs.
+    # 22.05 does the same to those that are NOT_RESPONDING, as a resume leaves them, and shows no
+    # sign of it. So while jobs wait, those are offered afresh now and then.
+    due = notes.get("queued") and abs(time.time() - notes.get("shown_at", 0)) > _OFFER_LIFE
+    lapsed = node.flags & {"POWERING_DOWN", "UNKNOWN"} or (due and "NOT_RESPONDING" in node.flags)
+    return {
+        "wanted": "POWERING_UP" in node.flags,
+        "hidden": node.hidden,
+        "unoffered": node.sleeps_in_sight and bool(lapsed),
+    }
+
+
+def _line(node: SlurmNode, has_job: bool, more: Mapping[str, object]) -> str:
+    partitions = list(filter(None, node.field("Partitions").split(",")))
     total = (node.number("CPUEfctv") or node.number("CPUTot")) if partitions else 0
     allocated = node.number("CPUAlloc")
     if has_job:
@@ -160,27 +114,23 @@ def _line(node: SlurmNode, has_job: bool) -> str:
     if given(node.field("Owner")):  # held by a job with --exclusive=user
         free = 0
     threads = node.number("ThreadsPerCore") or 1
-    features = filter(None, given(node.field("AvailableFeatures")).split(","))
-    state, uses_power_save = node.state, schedulable()
+    memory = node.number("RealMemory") - node.number("MemSpecLimit")
     fields: dict[str, object] = {
         "total_slots": total,
         "free_slots": free,
         "queues": partitions,
-        "keywords": [*features, *(PARTITION_KEYWORD + name for name in partitions)],
+        "keywords": [*node.features, *(PARTITION_KEYWORD + name for name in partitions)],
         "total_cores": max(1, total // threads),
         "free_cores": -(-free // threads),
-        "total_mem": node.number("RealMemory") - node.number("MemSpecLimit"),
-        "free_mem": node.number("RealMemory")
-        - node.number("MemSpecLimit")
-        - node.number("AllocMem"),
+        "total_mem": memory,
+        "free_mem": memory - node.number("AllocMem"),
         "tmp_disk": node.number("TmpDisk") or None,
         "started": node.started,
         "drained": node.drained,
-        "wanted": uses_power_save and not node.closed_by_others and "POWERING_UP" in node.flags,
-        "off_when_idle": "n" if "MAINTENANCE" in node.flags or not partitions else None,
+        **more,
     }
     used = generic(node.field("GresUsed"))
     for name, amount in generic(node.field("Gres")).items():
         fields[f"total_{name}"], fields[f"free_{name}"] = amount, amount - used[name]
-    full = not free and (total or has_job)
+    state, full = node.state, not free and (total or has_job)
     return node_line(node.name, "busy" if state == "free" and full else state, fields)

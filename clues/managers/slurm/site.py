@@ -12,11 +12,19 @@ from typing import NamedTuple
 from clues.base.nodelist import expand
 from clues.managers.allowance import Allowance
 from clues.managers.plugin_io import CommandError
-from clues.managers.slurm.commands import duration, given, integer, show, slurm
+from clues.managers.slurm.commands import (
+    duration,
+    given,
+    in_seconds,
+    integer,
+    show,
+    show_config,
+    slurm,
+)
 
 _MAX_LOOKUPS = 24  # of single jobs, in one poll
+_NO_LIMIT = 65534  # how Slurm shows some timeouts that are not set
 
-_SETTING = re.compile(r"^(\w+) += (\S+)", re.MULTILINE)
 _NODE_RANGE = re.compile(r"^ +NumNodes=\d+(?:-(\d+))? NumCPUs=", re.MULTILINE)
 _LICENCE = re.compile(r"([^:*=]+)(?:[:*=](\d+))?")
 
@@ -36,18 +44,24 @@ class SlurmSite:
         self._lookups = 0
 
     @cached_property
-    def _settings(self) -> dict[str, str]:
-        return dict(_SETTING.findall(slurm("scontrol", "show", "config")))
+    def settings(self) -> dict[str, str]:
+        return show_config()
 
     @property
     def release(self) -> str:
-        return self._settings.get("SLURM_VERSION", "")
+        return self.settings.get("SLURM_VERSION", "")
+
+    @property
+    def prolog_timeout(self) -> float:
+        """After this Slurm kills a PrologSlurmctld, and fails its job."""
+        shown = self.settings.get("PrologTimeout") or self.settings.get("PrologEpilogTimeout", "")
+        return in_seconds(shown) if 0 < in_seconds(shown) < _NO_LIMIT else math.inf
 
     @property
     def consumables(self) -> str:
         """SelectTypeParameters, with WHOLE added if jobs never share a node."""
-        linear = ",WHOLE" if self._settings.get("SelectType", "").endswith("linear") else ""
-        return self._settings.get("SelectTypeParameters", "").upper() + linear
+        linear = ",WHOLE" if self.settings.get("SelectType", "").endswith("linear") else ""
+        return self.settings.get("SelectTypeParameters", "").upper() + linear
 
     @cached_property
     def reservations(self) -> list[SlurmReservation]:
@@ -75,11 +89,14 @@ class SlurmSite:
 
     def open_partitions(self, names: Sequence[str], nodes: int, seconds: int) -> list[str]:
         """Those of a job's partitions that could start it."""
-        return [name for name in names if _admits(self._partitions.get(name, {}), nodes, seconds)]
+        return [name for name in names if _admits(self.partitions.get(name, {}), nodes, seconds)]
 
     @cached_property
-    def _partitions(self) -> dict[str, dict[str, str]]:
+    def partitions(self) -> dict[str, dict[str, str]]:
         return {record.get("PartitionName", ""): record for record in show("partition")}
+
+    def nodes_of(self, partition: str) -> set[str]:
+        return set(expand(given(self.partitions.get(partition, {}).get("Nodes", ""))))
 
     def most_nodes(self, job: str, estimate: int) -> int:
         """The upper end of `--nodes`, or 0. squeue prints `-N1 -n8` just as it does `-n8`."""

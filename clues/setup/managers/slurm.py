@@ -8,24 +8,34 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from clues import share_dir
-from clues.base.durations import format_duration
-from clues.managers.slurm.commands import given, integer
+from clues.managers.slurm.commands import in_seconds
+from clues.managers.slurm.power_saving import partition_timers
+from clues.managers.slurm.site import SlurmSite
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.managers.site import ManagerSite, text_of
+from clues.setup.managers.slurm_sleeping import NEVER, check_schedulable
 
 _HOOKS = {"JobSubmitPlugins": "job_submit.lua", "CliFilterPlugins": "cli_filter.lua"}
-_NEVER = 30 * 86400  # a SuspendTime this long leaves the decisions to us
-_YEAR = "SuspendTime=31536000"
 
 
 def check(site: ManagerSite) -> Iterator[Finding]:
-    shown = re.findall(r"^(\w+) += (\S+)", site.ask("scontrol", "show", "config"), re.MULTILINE)
-    settings = {key: given(value) for key, value in shown}
+    slurm = SlurmSite()
+    settings = slurm.settings
     conf = Path(settings.get("SLURM_CONF") or "/etc/slurm/slurm.conf")
     mend = "run clues as root or SlurmUser, or give its user AdminLevel=Administrator"
     yield site.right_to_drain(_may_drain(site, settings), mend)
-    yield from _check_hooks(site, settings, conf.parent)
-    faults = list(_check_power_saving(site, settings, conf))
+    # Not every release shows a partition's own timer.
+    written = re.findall(r"(?im)^\s*PartitionName=[^#\n]*\bSuspendTime=(\d+)", text_of(conf))
+    timers = [in_seconds(settings.get("SuspendTime", "")), *map(int, written)]
+    shortest = min(filter(None, [*timers, *partition_timers(slurm).values()]), default=0)
+    if site.manager.sleeping == "schedulable":  # Slurm then tells us of jobs without a hook
+        faults = list(check_schedulable(site, slurm, shortest))
+    else:
+        yield from _check_hooks(site, settings, conf.parent)
+        faults = list(_check_drained(settings, shortest, conf))
+    if settings.get("SlurmdTimeout", "").partition(" ")[0] == "0":
+        text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"
+        faults.append(warning("manager", text, f"remove SlurmdTimeout from {conf}"))
     yield from faults or [ok("manager", "none of Slurm's settings fights clues")]
 
 
@@ -59,42 +69,8 @@ def _check_hooks(site: ManagerSite, settings: Mapping[str, str], folder: Path) -
     )
 
 
-def _check_power_saving(
-    site: ManagerSite, settings: Mapping[str, str], conf: Path
-) -> Iterator[Finding]:
-    # Not every release shows a partition's own timer.
-    own_timers = re.findall(r"(?im)^\s*PartitionName=[^#\n]*\bSuspendTime=(\d+)", text_of(conf))
-    timers = [int(t) for t in (settings.get("SuspendTime", ""), *own_timers) if t.isdecimal()]
-    if site.manager.sleeping == "schedulable":
-        yield from _check_schedulable(site, settings, timers)
-    elif timers and settings.get("SuspendProgram"):
-        text = f"Slurm's own power saving is on (SuspendTime={min(timers)}), and would fight clues"
-        mend = f"remove SuspendTime from {conf}, or set sleeping = schedulable in [manager slurm]"
-        if min(timers) < _NEVER:
-            yield error("manager", text, mend)
-        else:
-            yield warning("manager", text, mend)
-    if settings.get("SlurmdTimeout") == "0":
-        text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"
-        yield warning("manager", text, f"remove SlurmdTimeout from {conf}")
-
-
-def _check_schedulable(
-    site: ManagerSite, settings: Mapping[str, str], timers: list[int]
-) -> Iterator[Finding]:
-    for key in ("SuspendProgram", "ResumeProgram"):
-        program, mend = settings.get(key, ""), f"set {key}={site.plugin.folder / key}"
-        if not os.access(program, os.X_OK):
-            yield error("manager", f"sleeping = schedulable needs an executable {key}", mend)
-        elif "clues" not in text_of(Path(program)).lower():
-            yield warning("manager", f"{key} is {program}, which does not seem to call clues", mend)
-    if not timers:
-        yield error("manager", "sleeping = schedulable needs Slurm's power saving", f"set {_YEAR}")
-    elif min(timers) < _NEVER:
-        text = f"Slurm suspends nodes by itself (SuspendTime={min(timers)}), whatever clues decides"
-        yield error("manager", text, f"set {_YEAR}, in partitions too")
-    groups = (site.config.settings.default_group, *site.config.settings.groups)
-    boot = max(group.rules.boot_timeout for group in groups)
-    if integer(settings.get("ResumeTimeout", "")) < boot:
-        text = f"Slurm gives up on a boot before boot_timeout ({format_duration(boot)}) is over"
-        yield warning("manager", text, f"set ResumeTimeout={boot:.0f} or more")
+def _check_drained(settings: Mapping[str, str], timer: int, conf: Path) -> Iterator[Finding]:
+    if timer and settings.get("SuspendProgram"):
+        text = f"Slurm's own power saving is on (SuspendTime={timer}), and would fight clues"
+        mend = f"remove SuspendTime from {conf}, or sleeping = drained from [manager slurm]"
+        yield (error if timer < NEVER else warning)("manager", text, mend)

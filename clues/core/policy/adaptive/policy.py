@@ -148,7 +148,7 @@ class Adaptive:
         if home is None:
             return
         forecast, nodes = self._homes[manager][job.id] = home
-        user, walltime, copies = job.facts
+        user, walltime, copies, _ = job.facts
         start = None
         if job.state is JobState.BOOTING:
             start = now + forecast.pool.boot_time

@@ -1,0 +1,53 @@
+"""Which nodes a scheduler that sees sleeping ones must keep jobs off. `hiding` tells it."""
+
+from clues.core.hosts.host import Host, Node
+from clues.core.hosts.phases import Booting, Down, Offline, On, Unclear
+from clues.model.nodes import State
+
+
+def fault(host: Host, node: Node) -> str:
+    """Why a job that waits for this node had better go elsewhere."""
+    if isinstance(host.phase, Offline) and node.suspended:  # drained in its other manager
+        return host.reason.text
+    return host.fault
+
+
+def is_to_be_hidden(host: Host, node: Node) -> bool:
+    if host.over_cap or fault(host, node):
+        return True
+    if host.state is State.BOOTING:
+        # The scheduler accepts only a boot that it has asked for. If it has stopped waiting for
+        # this one, or never began to, our mark lets us put the node in service once it is up.
+        unawaited = isinstance(host.phase, Booting) and node.down and not node.suspended
+        return node.report.hidden or unawaited
+    if not node.suspended:
+        return isinstance(host.phase, Down) and node.surely_up and bool(host.ready.error)
+    # A node that its scheduler has asleep, but that has not gone off, cannot be booted for a job.
+    left_on = isinstance(host.phase, Down) or (isinstance(host.phase, On) and host.off_failures)
+    return bool(host.excluded or host.quarantine or left_on)
+
+
+def may_be_called(host: Host, node: Node) -> bool:
+    """Whether its scheduler could have it booted: now, or once our scripts have done their work."""
+    if not node.manager.hides or node.report.preempts:
+        return False
+    if not is_to_be_hidden(host, node):
+        return host.state in (State.OFF, State.STOPPING) and not (host.excluded or host.quarantine)
+    return node.suspended and not (node.report.hidden and node.report_is_fresh)
+
+
+def is_unchecked(host: Host, node: Node) -> bool:
+    """Whether a job that is given this node must wait for the ready check to pass."""
+    if not (node.manager.sleeping.picks_nodes and host.group.rules.ready_check):
+        return False
+    # We run no check on a host that we leave alone, so its jobs would wait in vain.
+    return bool(node.awaiting_restart) and not isinstance(host.phase, (On, Unclear))
+
+
+def why_it_failed_a_job(host: Host, node: Node) -> str:
+    """For a job that was waiting for this node, and has stopped waiting without starting."""
+    if cause := fault(host, node) or host.ready.error:
+        return cause
+    if host.state is State.BOOTING and node.down and not node.suspended | node.report.hidden:
+        return f"it did not come up before {node.manager.name}'s own time limit"
+    return ""

@@ -1,0 +1,117 @@
+"""How `max_nodes` and `max_watts` bind a scheduler that calls for sleeping nodes itself.
+
+It may call for every node that it sees, all at once. So it is shown only as many sleeping ones as
+the caps have room for, and those are chosen by what the queue needs.
+"""
+
+from collections.abc import Iterator
+from math import inf
+
+from clues.base.bitsets import ALL, NodeSet, size, union
+from clues.core.fleet.view import FleetView
+from clues.core.placement.budget import Budget
+from clues.core.placement.capacity import FreeCapacity, Placed
+from clues.core.placement.classes import Tier
+from clues.core.planning import limits
+from clues.core.planning.demand import Demand
+from clues.core.planning.limits import CapUsage
+from clues.model.jobs import Shape
+from clues.model.settings import Mode
+
+
+def over_cap(view: FleetView, demand: Demand) -> NodeSet:
+    """The hosts to hide."""
+    hosts = view.hosts
+    if not (view.layout.capped and hosts.hideable):
+        return 0
+    if not view.complete:
+        return hosts.over_cap
+    asleep = hosts.off & hosts.bootable | hosts.stopping & ~hosts.pinned
+    asleep &= hosts.hideable & ~hosts.called
+    asleep &= union(scope.hosts for scope in view.layout.scopes if scope.limits.capped)
+    chosen = _choose_visible(view, demand, asleep)
+    # A host is shown only once the one whose place it takes is known to be hidden and off.
+    committed = hosts.powered | hosts.booting | hosts.exposed
+    visible = chosen & committed
+    for wanted in (demand.claimed, ALL):
+        visible |= _affordable(view, chosen & wanted, committed | visible)
+    return asleep & ~visible | _to_close(view, demand)
+
+
+def _choose_visible(view: FleetView, demand: Demand, asleep: NodeSet) -> NodeSet:
+    hosts = view.hosts
+    taken = (hosts.powered | hosts.booting | hosts.exposed) & ~asleep
+    chosen = 0
+    for needed in (hosts.ordered_on, *(claim.hosts for claim in demand.claims)):
+        chosen |= _affordable(view, needed & asleep, taken | chosen)
+    # The rest get only what is not promised to a job, an admin or the retry of a failed boot.
+    taken |= demand.claimed | hosts.ordered_on
+    if view.controls.mode is not Mode.PAUSED:
+        taken |= union(view.retries.values())
+    for among, count in _wishes(view, demand):
+        short = count - size(among & (chosen | hosts.booting | hosts.on & ~hosts.busy))
+        for preferred in (hosts.exposed, ALL):  # each change costs the scheduler an update
+            more = _affordable(view, among & asleep & preferred, taken | chosen, short)
+            chosen, short = chosen | more, short - size(more)
+    return chosen
+
+
+def _wishes(view: FleetView, demand: Demand) -> Iterator[tuple[NodeSet, float]]:
+    """Sets of hosts, and how many of each should be within a new job's reach."""
+    for target in demand.targets:
+        yield target.hosts, target.boot
+    for pool in view.layout.pools:  # so that a job of any kind can start, with no help from us
+        yield pool.hosts, 1
+    yield ALL, inf
+
+
+def _affordable(view: FleetView, among: NodeSet, using: NodeSet, most: float = inf) -> NodeSet:
+    chosen = 0
+    for group, members in view.layout.groups:
+        if candidates := among & members & ~using:
+            caps = list(limits.caps_beside(view, group, using | chosen))
+            chosen |= limits.choose([candidates], most - size(chosen), caps)
+    return chosen
+
+
+# A steady stream of work keeps the hosts that are on busy, and leaves no room for a job that needs
+# others. After a while such a job takes its turn: enough of those hosts get no new work.
+
+
+def fits_on_powered(view: FleetView, manager: str, shape: Shape) -> bool:
+    """Whether the job needs no boot, and has only to wait for other jobs to end."""
+    nodes = view.nodes[manager]
+    powered = nodes.nodes_on(view.hosts.on | view.hosts.booting)
+    capacity = FreeCapacity(nodes.classes_when_empty, Budget())
+    return capacity.place(shape, 1, nodes.matcher.choices(shape), powered).jobs > 0
+
+
+def place_turn(view: FleetView, manager: str, shape: Shape) -> Placed:
+    """Where the job could run within the caps, if no other job did."""
+    nodes = view.nodes[manager]
+    powered = nodes.nodes_on(view.hosts.on | view.hosts.booting)
+    classes = {
+        kind._replace(tier=tier): members & among
+        for kind, members in nodes.classes_when_empty.items()
+        for tier, among in ((Tier.BOOTING, powered), (Tier.OFF, ~powered))
+        if members & among
+    }
+    capacity = FreeCapacity(classes, limits.budget(view, 0, CapUsage.PINNED))
+    return capacity.place(shape, 1, nodes.matcher.choices(shape))
+
+
+def _to_close(view: FleetView, demand: Demand) -> NodeSet:
+    hosts = view.hosts
+    turns = union(claim.hosts for claim in demand.claims if claim.takes_turn)
+    if not turns:
+        return 0
+    using = limits.using_caps(view, demand.claimed, CapUsage.RECLAIMABLE)
+    closable = hosts.on & hosts.hideable & ~(hosts.pinned | turns)
+    closed = 0
+    for preferred in (hosts.over_cap, ~hosts.busy, ALL):
+        for group, members in view.layout.groups:
+            if not view.controls.global_block(group):
+                caps = limits.caps_beside(view, group, using & ~closed)
+                excess = max((-cap.room for cap in caps), default=0)
+                closed |= limits.choose([closable & preferred & members & ~closed], excess, ())
+    return closed

@@ -1,0 +1,107 @@
+"""hide, show, requeue and cancel: which sleeping nodes Slurm may give to jobs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from clues.base.nodelist import expand
+from clues.managers.each import for_each
+from clues.managers.memory import remembered
+from clues.managers.slurm.commands import CELL, given, slurm, squeue
+from clues.managers.slurm.drains import power_down, read_again, undrain, update
+from clues.managers.slurm.node import HIDDEN, SlurmNode
+from clues.managers.slurm.nodes import NOTES, read_nodes
+from clues.managers.slurm.power_saving import Asleep
+
+
+def hide(names: Sequence[str]) -> None:
+    nodes = [node for node in _ours(names) if not node.hidden]
+    _drain(_withdraw([node for node in nodes if not (node.awaits_boot and node.occupied)]))
+
+
+def requeue(names: Sequence[str]) -> None:
+    _move_jobs(names, cancel_the_rest=False)
+
+
+def cancel(names: Sequence[str]) -> None:
+    _move_jobs(names, cancel_the_rest=True)
+
+
+def show(names: Sequence[str]) -> None:
+    nodes = _ours(names)
+    hidden = [node for node in nodes if node.hidden]
+    # Unlike a resume, this leaves a node that is still powering down to go on doing so.
+    resting = [n for n in hidden if "DOWN" not in n.flags and (n.asleep or n.awaits_boot)]
+    update(resting, "state=undrain")
+    others = [node for node in hidden if node not in resting]
+    undrain([node for node in others if node.state == "free" or node.asleep or node.awaits_boot])
+    power_down([n for n in others if n.state == "down" and not (n.asleep or n.awaits_boot)])
+    _offer([node for node in nodes if node.sleeps_in_sight])
+
+
+def _offer(nodes: Sequence[SlurmNode]) -> None:
+    """For sleeping nodes that Slurm gives no job: `nodes._sleeping` says how that comes about."""
+    update([node for node in nodes if "POWERING_DOWN" in node.flags], "state=resume")
+    # Only by way of DOWN does an UNKNOWN node become IDLE without its slurmd.
+    unknown = _withdraw([node for node in nodes if "UNKNOWN" in node.flags])
+    unknown = [node for node in unknown if node.sleeps_in_sight]
+    update(unknown, "state=down", f"reason={HIDDEN}")
+    update(unknown, "state=resume")
+    silent = [node for node in nodes if {"NOT_RESPONDING", "POWERED_DOWN", "IDLE"} <= node.flags]
+    if silent:
+        update(silent, "state=undrain")
+        with remembered(NOTES) as notes:
+            notes["shown_at"] = time.time()
+
+
+def _ours(names: Collection[str]) -> list[SlurmNode]:
+    nodes = read_nodes(Asleep.SCHEDULABLE, names)
+    return [node for node in nodes if node.state not in ("offline", "unknown")]
+
+
+def _withdraw(nodes: Sequence[SlurmNode]) -> list[SlurmNode]:
+    """Stop Slurm from giving the nodes that are not up to any more jobs, and read them again.
+
+    A drain would do that too, but kills a job that has been given the node a moment before.
+    """
+    not_up = [node for node in nodes if node.asleep or node.awaits_boot]
+    update(not_up, "state=noresp")
+    return read_again(nodes) if not_up else list(nodes)
+
+
+def _drain(nodes: Sequence[SlurmNode]) -> None:
+    safe = [n for n in nodes if not (n.closed_by_others or (n.awaits_boot and n.occupied))]
+    update(safe, "state=drain", f"reason={HIDDEN}")
+    with remembered(NOTES) as notes:
+        notes["hidden"] = sorted({*notes.get("hidden", ()), *(node.name for node in safe)})
+
+
+def _move_jobs(names: Sequence[str], cancel_the_rest: bool) -> None:
+    """Only jobs that have not started. The nodes are closed first, or the jobs would return."""
+    nodes = _withdraw(_ours(names))
+    _drain([node for node in nodes if not node.hidden])
+    failed = {node.name for node in nodes}
+    requeueable: dict[str, bool] = {}
+    columns = ["JobArrayID", "HetJobID", "BatchFlag", "Requeue", "NodeList"]
+    for row in squeue(columns, "--states=CONFIGURING"):
+        job, leader, batch, allowed, listed = row.split(CELL)
+        if failed.intersection(expand(given(listed))):
+            # The parts of a heterogeneous job go together.
+            name = leader if leader.isdecimal() and leader != "0" else job
+            requeueable[name] = batch != "0" and allowed != "0"
+    chosen = [job for job, allowed in requeueable.items() if allowed or cancel_the_rest]
+    try:
+        for_each(chosen, partial(_move, requeueable))
+    finally:
+        _drain([node for node in read_again(nodes) if not node.hidden])
+
+
+def _move(requeueable: dict[str, bool], job: str) -> None:
+    if requeueable[job]:
+        slurm("scontrol", "requeue", job)
+        # Slurm lets a requeued job wait two minutes for its steps to end, and this one had none.
+        slurm("scontrol", "update", f"jobid={job}", "starttime=now")
+    else:
+        slurm("scancel", job)

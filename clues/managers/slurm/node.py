@@ -1,0 +1,144 @@
+"""What Slurm's states of one node mean to us."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Container
+
+from clues.managers.plugin_io import MARK
+from clues.managers.slurm.commands import given, integer, pairs
+from clues.managers.slurm.power_saving import Asleep
+
+# The reason of a node that is kept from jobs although sleeping nodes are schedulable.
+HIDDEN = "clues: held back"
+
+_BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
+_ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
+_WITHHELD = {"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED", "EXTERNAL"}
+_UNDERSTOOD = {
+    *_BASES,
+    *_ASLEEP,
+    *("POWER_DOWN", "POWER_UP", "POWERING_UP", "DRAIN", "NOT_RESPONDING", "COMPLETING"),
+    *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "MAINTENANCE", "RESERVED"),
+    *("PLANNED", "BLOCKED", "PERFCTRS"),
+}
+_SILENCE = ("Not responding", "ResumeTimeout reached")
+_REBOOT = "Node unexpectedly rebooted"
+# A resumed node answers a ping within this many seconds, even if pings to off nodes delay it.
+_PING_TIME = 30
+
+_FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
+_REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)
+
+
+class SlurmNode:
+    """`were_hidden` names the nodes that had our reason for hiding when they were last read."""
+
+    def __init__(self, name: str, record: str, mode: Asleep, were_hidden: Container[str]) -> None:
+        self.name, self._mode = name, mode
+        self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
+        self.flags = set(self.field("State").split("+"))
+        self.started = given(self.field("SlurmdStartTime"))
+        self.has_comment = " Comment=" in record
+        reason = _REASON.search(record)
+        self.reason = reason[1] if reason else ""
+        self.reason_time = integer(reason[2] or "") if reason else 0
+        # Slurm may add to our reason, as in ` : Not responding`.
+        own = self.reason.partition(" : ")[0] if self.flags & {"DRAIN", "DOWN"} else ""
+        # It erases the reason of a sleeping node that boots, but leaves the drain.
+        erased = "DRAIN" in self.flags and self.reason in ("", _REBOOT)
+        self.marked = own == MARK
+        self.hidden = own == HIDDEN or (erased and name in were_hidden)
+
+    def field(self, key: str) -> str:
+        return self.fields.get(key, "")
+
+    def number(self, key: str) -> int:
+        return integer(self.field(key))
+
+    @property
+    def features(self) -> list[str]:
+        return list(filter(None, given(self.field("AvailableFeatures")).split(",")))
+
+    @property
+    def closed_by_us(self) -> bool:
+        return self.marked or self.hidden
+
+    @property
+    def closed_by_others(self) -> bool:
+        """Whether someone else has taken it out of service."""
+        if self.flags & _WITHHELD:
+            return True
+        if self.closed_by_us:
+            return False
+        if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
+            return True
+        if not self.flags & {"DRAIN", "DOWN"}:
+            return False
+        # Slurm holds a node that rebooted by itself for an admin to look at.
+        gone = self.reason.startswith(_REBOOT) and "NOT_RESPONDING" in self.flags
+        return "DRAIN" in self.flags or not (gone or self.reason.startswith(_SILENCE))
+
+    @property
+    def asleep(self) -> bool:
+        """Whether Slurm has powered it down, and has not given it up for dead."""
+        return bool(self.flags & _ASLEEP) and ("DOWN" not in self.flags or self.hidden)
+
+    @property
+    def leaving(self) -> bool:
+        """Whether it takes no new job, as it is on its way to being switched off."""
+        return self.closed_by_us or bool(self.flags & {"POWER_DOWN", *_ASLEEP})
+
+    @property
+    def awaits_boot(self) -> bool:
+        """Whether draining it would requeue or kill the jobs that it has been given."""
+        return bool(self.flags & {"POWERED_DOWN", "POWERING_UP"})
+
+    @property
+    def drained(self) -> bool:
+        """Whether `drain` has nothing left to do."""
+        if self.closed_by_others:
+            return False
+        if self._mode is not Asleep.SCHEDULABLE:
+            return self.closed_by_us
+        # An off node with our mark dates from the other mode, and Slurm would never call for it.
+        return self.state != "down" if self.marked else self.asleep
+
+    @property
+    def occupied(self) -> bool:
+        return bool(self.number("CPUAlloc") or self.flags & {"MIXED", "ALLOCATED", "COMPLETING"})
+
+    @property
+    def state(self) -> str:
+        """The state for nodeinfo, except that a node that is up is `free` even if it is full."""
+        if self.closed_by_others:
+            return "offline"
+        if self.flags - _UNDERSTOOD or not self.flags & _BASES:
+            return "unknown"
+        if self.awaits_boot or (self.asleep and self._mode is not Asleep.SCHEDULABLE):
+            return "down"
+        # Slurm pings no node that is powering down, so there the flag says nothing of its slurmd.
+        if "NOT_RESPONDING" in self.flags and not (self._just_resumed or self.asleep):
+            return "down"
+        if "DOWN" in self.flags and not self.closed_by_us:
+            return "down"
+        if not self.started or "UNKNOWN" in self.flags:  # as all are when slurmctld restarts
+            return "down" if self.closed_by_us or self.asleep else "unknown"
+        # With ReturnToService below 2, a node that we booted stays DOWN until it is resumed.
+        return "free"
+
+    @property
+    def sleeps_in_sight(self) -> bool:
+        """Whether it is asleep and free, so that Slurm ought to offer it to jobs."""
+        return self.asleep and not (self.occupied or self.flags & {"DRAIN", "DOWN"})
+
+    @property
+    def _just_resumed(self) -> bool:
+        """Whether NOT_RESPONDING is only the result of a recent resume.
+
+        A resume clears the boot time, and sets that flag until the node answers a ping.
+        """
+        if given(self.field("BootTime")) or self.flags & {"DOWN", "DRAIN", *_ASLEEP}:
+            return False
+        return self.occupied or time.time() - self.number("LastBusyTime") < _PING_TIME

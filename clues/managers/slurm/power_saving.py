@@ -1,0 +1,96 @@
+"""Whether slurm.conf is set up for `sleeping = schedulable`, and whose power saving it runs."""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from clues.managers.slurm.commands import in_seconds
+from clues.managers.slurm.site import SlurmSite
+
+LINES_FILE = "slurm-lines.conf"
+PROGRAMS = ("SuspendProgram", "ResumeProgram")
+_SIGN_OF_OURS = re.compile(rb"from clues\.|plugins/slurm/|CLUES_CONFIG|/ResumeProgram[\"']? +\"?\$")
+_ADVICE = (
+    f"Put the lines of {LINES_FILE}, which `clues init` writes beside clues.conf, into slurm.conf, "
+    "and run `scontrol reconfigure`. If you cannot, set sleeping = drained"
+)
+
+
+class Asleep(Enum):
+    """What it means that Slurm has a node powered down."""
+
+    DRAINED = auto()  # only that it is off: we choose what to boot
+    SCHEDULABLE = auto()  # that we have put it to sleep, and Slurm will call us for it
+    NOT_OURS = auto()  # that the site's own programs have it in their care
+
+
+class PowerSaving(NamedTuple):
+    asleep: Asleep
+    not_set_up: str = ""  # what to add, in a sentence
+
+    @property
+    def schedulable(self) -> bool:
+        return self.asleep is Asleep.SCHEDULABLE
+
+
+def power_saving(site: SlurmSite) -> PowerSaving:
+    """For a script of the plugin, which is told the daemon's mode."""
+    if os.environ.get("CLUES_SLEEPING") != "schedulable":
+        return PowerSaving(Asleep.DRAINED)
+    return judge(site)
+
+
+def judge(site: SlurmSite) -> PowerSaving:
+    settings = site.settings
+    missing = [key for key in PROGRAMS if not settings.get(key)]
+    if not (in_seconds(settings.get("SuspendTime", "")) or partition_timers(site)):
+        missing.append("SuspendTime")
+    if missing:
+        return PowerSaving(Asleep.DRAINED, f"slurm.conf has no {', '.join(missing)}. {_ADVICE}")
+    for key in PROGRAMS:
+        if controller_is_here(site) and not os.path.isfile(settings[key]):
+            return PowerSaving(Asleep.DRAINED, f"its {key}, {settings[key]}, is missing. {_ADVICE}")
+    if not is_ours(settings["ResumeProgram"]):
+        text = f"its ResumeProgram, {settings['ResumeProgram']}, does not call clues. {_ADVICE}"
+        return PowerSaving(Asleep.NOT_OURS, text)
+    return PowerSaving(Asleep.SCHEDULABLE)
+
+
+def partition_timers(site: SlurmSite) -> dict[str, int]:
+    """The partitions that have a SuspendTime of their own, other than INFINITE."""
+    timers = {name: each.get("SuspendTime", "") for name, each in site.partitions.items()}
+    return {name: int(timer) for name, timer in timers.items() if timer.isdecimal()}
+
+
+def prologs(site: SlurmSite) -> list[str]:
+    """Newer releases take several."""
+    settings = sorted(site.settings.items())
+    return [v for key, v in settings if v and key.partition("[")[0] == "PrologSlurmctld"]
+
+
+def slurm_user(site: SlurmSite) -> str:
+    return site.settings.get("SlurmUser", "").partition("(")[0]
+
+
+def controller_is_here(site: SlurmSite) -> bool:
+    hosts = (value for key, value in site.settings.items() if key.startswith("SlurmctldHost"))
+    names = {host.partition("(")[0].partition(".")[0] for host in hosts}
+    return bool(names & {socket.gethostname().partition(".")[0], "localhost"})
+
+
+def is_ours(program: str) -> bool:
+    """Whether it is one of our programs, or a wrapper that names one.
+
+    One that cannot be read from here is judged by its name.
+    """
+    try:
+        with open(program, "rb") as file:
+            text = file.read(2**16)
+    except OSError:
+        return Path(program).name in (*PROGRAMS, "PrologSlurmctld")
+    return bool(_SIGN_OF_OURS.search(text))
