@@ -15,7 +15,8 @@ from clues.daemon.methods import Methods
 from clues.daemon.service import Daemon
 from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
-from clues.managers.plugin_io import MARK
+from clues.managers.plugin_io import MARK, NOT_SET_UP
+from clues.managers.slurm.node import HIDDEN
 from clues.model.jobs import JobFacts, JobState, Spec
 from clues.model.nodes import NodeReport, Seen, State
 from clues.model.settings import Manager, Mode
@@ -117,7 +118,7 @@ JSON = {
     },
     "why n1": {
         "": f"kind managers {NODE}",
-        "/managers": "manager node state drained marked free_slots total_slots",
+        "/managers": "manager node state drained marked hidden free_slots total_slots",
     },
     "why 1": {"": "kind name manager state code reason nodes booting"},
     "history": {"": "time nodes before after code reason user warning"},
@@ -247,14 +248,16 @@ def test_states_modes_and_the_mark_left_in_managers():
     assert {mode.value for mode in Mode} == {"running", "paused", "all-on"}
     assert {state.value for state in Seen} == {"free", "busy", "down", "offline", "unknown"}
     assert {state.value for state in JobState} == set("QLBRH")
-    assert MARK == "clues: power saving"
+    assert (MARK, HIDDEN) == ("clues: power saving", "clues: held back")
+    assert NOT_SET_UP == "-not_set_up;"
 
 
 def test_a_plugins_scripts_and_variables(tmp_path):
-    verbs = ("nodeinfo", "jobinfo", "drain", "resume")
+    verbs = ("nodeinfo", "jobinfo", "drain", "resume", "hide", "show", "requeue", "cancel")
     scripts = [str(write_script(tmp_path / "own" / f"own.{verb}", "true")) for verb in verbs]
     plugin = find_plugin("own", tmp_path)
     assert [plugin.command(verb) for verb in verbs] == [[script] for script in scripts]
+    assert plugin.can_drain and plugin.can_hide
     environment = plugin.environment(Manager("own"), tmp_path)
     assert environment["CLUES_SLEEPING"] == "drained"
     assert environment["CLUES_STATE_DIR"] == str(tmp_path / "plugins/own")
@@ -263,7 +266,8 @@ def test_a_plugins_scripts_and_variables(tmp_path):
 def test_the_fields_of_a_node_line():
     line = (
         "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
-        "drained=y;started=a;off_when_idle=n;wanted=y"
+        "drained=y;started=a;off_when_idle=n;wanted=y;"
+        "kept_on_by=a rule;hidden=y;unoffered=y;preempts=y"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -278,16 +282,20 @@ def test_the_fields_of_a_node_line():
             started="a",
             off_when_idle=False,
             wanted=True,
+            kept_on_by="a rule",
+            hidden=True,
+            unoffered=True,
+            preempts=True,
         )
     ]
 
 
 def test_the_fields_of_a_job_line():
-    line = "own;7;Q;2;True;1700000000;job_user=ana;job_walltime=60;job_count=3"
+    line = "own;7;Q;2;True;1700000000;job_user=ana;job_walltime=60;job_count=3;job_nodes=n[1-2]"
     (job,), _, _ = Reader("own").jobs(line)
     assert (job.id, job.state, job.time) == ("7", JobState.QUEUED, 1700000000)
     assert job.shape == (((2, Spec()),), True)
-    assert job.facts == JobFacts(user="ana", walltime=60, copies=3)
+    assert job.facts == JobFacts(user="ana", walltime=60, copies=3, nodes=("n1", "n2"))
 
 
 @pytest.mark.parametrize(

@@ -231,13 +231,18 @@ class Engine:
     def _follow_waiting_jobs(self, manager: str, changes: dict[str, Optional[Job]]) -> None:
         hosts, queue = self._hosts, self._planner.jobs[manager].queue
         waiting = {job.id: job for job in queue.waiting_for_own_nodes()}
+        # Nodes are read before jobs, so what failed a job may show only in the next read.
+        earlier, queue.just_lost_nodes = queue.just_lost_nodes, []
         for job_id, job in changes.items():
             if job_id in waiting:
-                if text := waiting_jobs.setback(hosts, manager, waiting[job_id], job):
-                    queue.note_setback(job_id, text)
-                    self._outbox.log(Reason("node_failed", f"job {job_id}: {text}"), warning=True)
+                if waiting_jobs.has_lost_its_nodes(waiting[job_id], job):
+                    queue.just_lost_nodes.append(waiting[job_id])
             elif job and waiting_jobs.needs_no_boot(hosts, manager, job):
                 changes[job_id] = job._replace(state=JobState.RUNNING)
+        for job in (*earlier, *queue.just_lost_nodes):
+            text = waiting_jobs.setback(hosts, manager, job)
+            if text and queue.note_setback(job.id, text):
+                self._outbox.log(Reason("node_failed", f"job {job.id}: {text}"), warning=True)
 
     def _cap_on_boot(self, host: Host) -> Optional[Reason]:
         claimed = self._planner.demand.claimed

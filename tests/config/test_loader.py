@@ -237,3 +237,13 @@ def test_max_booting_is_a_count_or_a_rate(text, meaning):
 def test_any_other_max_booting_is_refused(text):
     with pytest.raises(ConfigError, match=r"max_booting.*300/min"):
         parse(f"[policy]\nmax_booting = {text}")
+
+
+def test_slurm_alone_is_schedulable_by_default_and_only_with_the_shipped_plugin(tmp_path):
+    def modes():
+        text = f"[server]\nplugin_dir = {tmp_path}\n[manager slurm]\n[manager openpbs]\n"
+        return [manager.sleeping for manager in parse(text).settings.managers]
+
+    assert modes() == ["schedulable", "drained"]
+    (tmp_path / "slurm").mkdir()
+    assert modes() == ["drained", "drained"]

@@ -1,4 +1,4 @@
-"""`sleeping = schedulable`: a node that fails its boot or its check takes no job, and holds none up."""
+"""`sleeping = schedulable`: a node that fails its boot or its check takes no job."""
 
 import math
 

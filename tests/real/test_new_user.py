@@ -1,7 +1,6 @@
 """From an install to a report, as a new admin goes, and `init` and `doctor` on other managers."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -51,16 +50,8 @@ def test_install_init_doctor_dry_run_live_why_report(installed):
         said = clues("doctor", status=1)
         assert f"{rig.dir}/bin/bootnode is missing" in said
         shutil.copytree(scripts, rig.dir / "bin", dirs_exist_ok=True)
-        hook, place, prologue = re.search(r"copy (\S+) to (\S+), .* to (\S+),", said).groups()
-        shutil.copy(hook, place)
-        edit(rig.dir / "job_submit.lua", "/etc/clues/bin/prologue", prologue)
-        edit(rig.dir / "slurm.conf", "GresTypes", "JobSubmitPlugins=lua\nGresTypes")
-        rig.run("scontrol", "reconfigure")
-        said = clues("doctor", "--cycle", "n2")
-        assert "0 errors, 0 warnings" in said
-        assert "n2: booted in" in said
-        assert (rig.switched("off"), rig.switched("on")) == (["n2"], ["n2"])
-        rig.forget_switches()
+        assert "no node is powered off until Slurm is set up" in said
+        assert "SuspendTime=31536000" in said
 
         edit(rig.config, "idle_time = 15m", "idle_time = 3s")
         rig.serve(program=[installed])
@@ -68,7 +59,16 @@ def test_install_init_doctor_dry_run_live_why_report(installed):
         assert "dry run" in clues("status").lower()
         assert "dry run" in clues("why", "n1").lower()
         assert (rig.switched("off"), rig.node("n1")[0]) == ([], "idle")
+        rig.stop_daemon()
 
+        rig.reconfigure(*rig.slurm_lines())
+        said = clues("doctor", "--cycle", "n2")
+        assert "0 errors, 0 warnings" in said
+        assert "n2: booted in" in said
+        assert (rig.switched("off"), rig.switched("on")) == (["n2"], ["n2"])
+        rig.forget_switches()
+
+        rig.serve(program=[installed])
         edit(rig.config, "dry_run = on", "dry_run = off")
         clues("reload")
         rig.wait(lambda: rig.status()["counts"]["off"] == 8)
@@ -79,7 +79,7 @@ def test_install_init_doctor_dry_run_live_why_report(installed):
         assert node in ("n7", "n8")
         rig.wait(lambda: rig.state(job) == "RUNNING")
         rig.wait(lambda: "busy" in clues("why", node))
-        assert f"job {job} needs it" in clues("history", node)
+        assert "the scheduler has called for it" in clues("history", node)
         assert "no job needs it" in clues("why", "n1")
         assert job in clues("heartbeat", "--once", "--node", node).split()[6:]
         rig.run("sh", "-c", "echo >gate")

@@ -4,7 +4,9 @@ import pytest
 
 from clues.cli.main import main
 from clues.config import load
+from tests.support import slurm_replay
 from tests.support.scripts import write_script
+from tests.support.slurm_records import cluster, record
 
 
 @pytest.fixture
@@ -64,3 +66,20 @@ def test_with_no_manager_that_answers_it_says_why_and_can_be_told_one(init, tmp_
     assert not (tmp_path / "clues.conf").exists()
     assert init("--manager", "slurm")[0] == 0
     assert load(tmp_path / "clues.conf").settings.managers[0].name == "slurm"
+
+
+def test_the_idle_times_of_a_slurm_that_saves_power_in_some_partitions_carry_over(init, tmp_path):
+    own = {"SuspendProgram": "/bin/false", "ResumeProgram": "/bin/true", "SuspendTime": "INFINITE"}
+    own.update(SuspendTimeout="30 sec", ResumeTimeout="1800 sec", SlurmUser="slurm(64030)")
+    partitions = (
+        "PartitionName=a Nodes=n[1-3] SuspendTime=300\nPartitionName=b Nodes=n3 SuspendTime=3661\n"
+    )
+    nodes = (record(f"n{number}", "IDLE") for number in range(1, 5))
+    (tmp_path / "path").mkdir()
+    slurm_replay.install(cluster(*nodes, partitions=partitions, **own), tmp_path / "path")
+    assert "take SuspendTime out of the lines of these partitions: a, b" in init()[1]
+    settings = load(tmp_path / "clues.conf").settings
+    assert [settings.group_of(node).rules.idle_time for node in ("n1", "n3")] == [300, 3661]
+    assert settings.excluded == ("n4",) and settings.default_group.rules.boot_timeout == 1800
+    assert "-u slurm -- /bin/true" in (tmp_path / "bin/bootnode").read_text()
+    assert init()[0] == 1

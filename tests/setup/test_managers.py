@@ -42,7 +42,7 @@ def slurm(check, tmp_path):
         "SuspendTime": "INFINITE",
     }
 
-    def run(keys="", **changes):
+    def run(keys="sleeping = drained", **changes):
         shown = "\n".join(f"{key:23} = {value}" for key, value in {**usual, **changes}.items())
         return check("slurm", keys, scontrol=shown, sacctmgr=changes.get("Level", "None"))
 
@@ -72,14 +72,22 @@ def test_slurms_own_timer_fights_us_even_in_one_partition(slurm, tmp_path):
     assert slurm(SuspendProgram="/x") == fight
 
 
-def test_schedulable_needs_slurms_power_saving_without_its_timer(slurm, tmp_path):
-    mode = "sleeping = schedulable"
-    shipped = find_plugin("slurm", tmp_path).folder
-    right = {key: shipped / key for key in ("SuspendProgram", "ResumeProgram")}
-    right.update(SuspendTime="31536000 sec", ResumeTimeout="900 sec")
-    assert slurm(mode, **right) == []
-    assert [line.split()[0] for line in slurm(mode)] == ["error", "error", "error", "warning"]
-    assert "by itself" in slurm(mode, **{**right, "SuspendTime": "600 sec"})[0]
+def test_by_default_slurm_needs_our_programs_and_a_sites_own_times_draw_only_warnings(slurm):
+    shipped = find_plugin("slurm", "/absent").folder
+    right = {key: shipped / key for key in ("SuspendProgram", "ResumeProgram", "PrologSlurmctld")}
+    right.update(SuspendTime="31536000 sec", ResumeTimeout="900 sec", JobSubmitPlugins="(null)")
+
+    def levels(keys="", **changes):
+        return [line.split()[0] for line in slurm(keys, **{**right, **changes})]
+
+    assert levels() == []
+    assert "has no SuspendProgram, ResumeProgram, SuspendTime" in slurm("")[0]
+    assert levels(ResumeProgram="/bin/true") == ["error"]
+    own_times = {"SuspendTime": "600 sec", "ResumeTimeout": "60 sec", "SuspendTimeout": "900 sec"}
+    assert levels(**own_times) == ["warning"] * 3
+    checked = "[policy]\nready_check = /bin/true"
+    assert levels(PrologSlurmctld="/bin/true") == ["warning"]
+    assert levels(checked, PrologSlurmctld="/bin/true") == ["error"]
 
 
 def test_openpbs(check):

@@ -278,7 +278,8 @@ def asleep(nodes, policy="", **traits):
 class Restless(Sleeping):
     """Random jobs, admins, restarts and faults, and then peace.
 
-    Every machine boots if it is asked to in time, so no job may be requeued.
+    Every machine boots if it is asked to in time, so no job may be requeued. The one exception
+    is a boot that is sent during a shutdown that neither our records nor the BMC could tell of.
     """
 
     POLICIES = (
@@ -292,7 +293,7 @@ class Restless(Sleeping):
 
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
-        self.stormy = True
+        self.stormy, self.state_was_lost, self.excused = True, False, set()
         super().__init__(
             on="n[1-2]",
             off="n[3-4]",
@@ -308,6 +309,15 @@ class Restless(Sleeping):
 
     def delay(self):
         return self.random.uniform(0.2, 2)
+
+    def restart(self, lose_state=False):
+        self.state_was_lost |= lose_state
+        super().restart(lose_state)
+
+    def power_up(self, machine):
+        if machine.power and self.state_was_lost and not self.read_back:
+            self.excused.update(machine.jobs)
+        super().power_up(machine)
 
     def _unlucky(self):
         return "it broke" if self.stormy and self.random.random() < 0.04 else ""
@@ -357,8 +367,8 @@ class Restless(Sleeping):
         self.ask(events.Exclude, list(self.machines), False)
         for _ in range(12):
             amiss = self.run(300)._amiss()
-            if self.requeued:
-                raise Violation(f"{self.requeued[0]} was requeued")
+            if requeued := sorted(set(self.requeued) - self.excused):
+                raise Violation(f"{requeued[0]} was requeued")
             if not amiss:
                 return self
         raise Violation(amiss)

@@ -235,16 +235,16 @@ class Rig:
             f"[policy]\n{policy}\n{more}\n"
         )
 
-    def serve(self, program=cli, **sections):
-        """Start the daemon, on port 8000 of the namespace, and wait until it answers."""
+    def serve(self, program=(), **sections):
+        """Start the daemon, inside the namespace, and wait until it listens."""
         if sections or not self.config.exists():
             self.configure(**sections)
         with open(self.dir / "log/clues.log", "ab") as log:
-            argv = self.command(*program, "serve", "-c", self.config)
+            argv = self.command(*(program or self.cli), "serve", "-c", self.config)
             self.daemon = subprocess.Popen(
                 argv, env=self.env, cwd=self.dir, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
-        self.wait(lambda: ":8000 " in self.run("ss", "-ltnH"))
+        self.wait(lambda: f"pid={self.daemon.pid}," in self.run("ss", "-ltnpH"))
 
     def stop_daemon(self, how=signal.SIGTERM):
         self.daemon.send_signal(how)

@@ -22,10 +22,12 @@ def needs_no_boot(table: HostTable, manager: str, job: Job) -> bool:
     return bool(nodes) and all(n.host.state is State.ON and not n.suspended for n in nodes)
 
 
-def setback(table: HostTable, manager: str, old: Job, new: Optional[Job]) -> str:
+def has_lost_its_nodes(old: Job, new: Optional[Job]) -> bool:
+    return not new or not (new.state is JobState.RUNNING or new.facts.nodes == old.facts.nodes)
+
+
+def setback(table: HostTable, manager: str, old: Job) -> str:
     """Why the job lost the nodes that it was waiting for, if one of them was at fault."""
-    if new and (new.state is JobState.RUNNING or new.facts.nodes == old.facts.nodes):
-        return ""
     for node in _nodes(table, manager, old):
         if cause := fitness.why_it_failed_a_job(node.host, node):
             return f"{node.report.name} failed it: {cause}"

@@ -87,15 +87,20 @@ class Queue:
         self._booting_since: dict[str, float] = {}
         # Why jobs lost nodes that they had been given. `why` tells it after a job has gone, too.
         self.setbacks: dict[str, str] = {}
+        self.just_lost_nodes: list[Job] = []  # in the last read
         self.changed = False
 
     def waiting_for_own_nodes(self) -> list[Job]:
         return [self.jobs[job_id] for job_id in self._booting_since]
 
-    def note_setback(self, job_id: str, text: str) -> None:
+    def note_setback(self, job_id: str, text: str) -> bool:
+        """Returns whether this is news."""
+        if self.setbacks.get(job_id) == text:
+            return False
         self.setbacks[job_id] = text
         if len(self.setbacks) > SETBACKS_KEPT:
             del self.setbacks[next(iter(self.setbacks))]
+        return True
 
     def group_of(self, job_id: str) -> Optional[JobGroup]:
         job = self.jobs.get(job_id)

@@ -1,40 +1,14 @@
-import time
-
 import pytest
 
-from clues.managers.lines import Reader
 from clues.managers.plugin_io import MARK
 from clues.managers.slurm.drains import drain, resume
-from clues.managers.slurm.nodes import nodeinfo
+from clues.managers.slurm.node import HIDDEN
+from tests.support.slurm_records import SET_UP, cluster, meaning, read, record
 from tests.support.slurm_replay import load
 
 
-def record(name, state, reason="", uptime=900, more="", partitions="Partitions=batch"):
-    now = int(time.time())
-    started = "None" if uptime is None else now - uptime
-    why = f"   Reason={reason} [root@{now - 60}]\n" if reason else ""
-    return (
-        f"NodeName={name} Arch=x86_64\n   {more} CPUAlloc=0 CPUTot=8\n\n   State={state}\n"
-        f"   {partitions}\n   BootTime={started} SlurmdStartTime={started}\n{why}\n"
-    )
-
-
-def cluster(*records):
-    return {"node": "".join(records), "columns": "NodeList", "rows": []}
-
-
-def read():
-    nodes, _, complaints = Reader("slurm").nodes("\n".join(nodeinfo()))
-    assert not complaints
-    return {node.name: node for node in nodes}
-
-
-def meaning(node):
-    return node.state.value + " drained" * node.drained + " wanted" * node.wanted
-
-
-def check(replay, cases):
-    replay(cluster(*(record(f"n{n}", *case) for n, case in enumerate(cases))))
+def check(replay, cases, **settings):
+    replay(cluster(*(record(f"n{n}", *case) for n, case in enumerate(cases)), **settings))
     assert dict(zip(cases, map(meaning, read().values()))) == cases
 
 
@@ -59,6 +33,7 @@ def test_states(replay):
         ("IDLE+NOT_RESPONDING",): "down",
         ("IDLE+CLOUD+POWERED_DOWN",): "down",
         ("IDLE+DRAIN", MARK): "free drained",
+        ("IDLE+DRAIN", HIDDEN): "free drained",
         ("DOWN+DRAIN", MARK): "free drained",
         ("DOWN+DRAIN", MARK, None): "down drained",
         ("UNKNOWN+DRAIN", MARK, None): "down drained",
@@ -83,14 +58,19 @@ def test_states_when_sleeping_nodes_stay_schedulable(replay, monkeypatch):
     monkeypatch.setenv("CLUES_SLEEPING", "schedulable")
     cases = {
         ("IDLE+POWER_DOWN",): "free",  # it can still be given a job
-        ("IDLE+POWERING_DOWN",): "free drained",
+        ("IDLE+POWERING_DOWN",): "free drained unoffered",
+        ("IDLE+DRAIN+NOT_RESPONDING+POWERING_DOWN", HIDDEN): "free drained hidden",
+        ("UNKNOWN+POWERED_DOWN",): "down drained unoffered",
+        ("IDLE+DRAIN", HIDDEN): "free hidden",
+        ("DOWN+POWERED_DOWN", f"{HIDDEN} : ResumeTimeout reached"): "down drained hidden",
+        ("IDLE+DRAIN",): "offline",
         ("IDLE+POWERED_DOWN",): "down drained",
         ("MIXED+NOT_RESPONDING+POWERING_UP",): "down wanted",
         ("DOWN+POWERED_DOWN+NOT_RESPONDING", "ResumeTimeout reached"): "down",
         ("DOWN+DRAIN+NOT_RESPONDING", MARK): "down",
         ("IDLE+DRAIN+POWERED_DOWN", "repair"): "offline",
     }
-    check(replay, cases)
+    check(replay, cases, **SET_UP)
 
 
 def test_any_job_shows(replay):
