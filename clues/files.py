@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Optional
 
 from clues.base.errors import InputError
 
@@ -25,12 +26,16 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def replace_text(path: Path, text: str, mode: int = 0o666) -> None:
-    """Whole or not at all. The file never has a wider mode than `mode`."""
+def replace_text(path: Path, text: str, mode: Optional[int] = None) -> None:
+    """Whole or not at all. A `mode` holds whatever the umask, and is never exceeded."""
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with open(
+            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode or 0o666), "wb"
+        ) as file:
+            if mode:
+                os.fchmod(file.fileno(), mode)
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 
-HELD_NODES_FILE = "held-nodes"  # in the state folder: those that have yet to pass their ready check
-HELD_NODES_LIFE = 15.0  # seconds; the daemon renews it more often than this
+PROLOG_FILE = "not-in-service"  # in the state folder: `daemon.prolog_file` writes it
+PROLOG_FILE_LIFE = 15.0  # seconds; the daemon renews it more often than this
 
 
 def sections() -> dict[str, dict[str, str]]:

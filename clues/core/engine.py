@@ -23,6 +23,7 @@ from clues.core.fleet.view import FleetView
 from clues.core.hosts import calls, drains, orders, plans, probes, reports, waiting_jobs
 from clues.core.hosts.advance import advance
 from clues.core.hosts.host import Host
+from clues.core.hosts.readiness import PrologBriefing
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
@@ -34,7 +35,6 @@ from clues.model import events
 from clues.model.actions import (
     Action,
     Code,
-    HoldJobs,
     HostRecord,
     Read,
     Reason,
@@ -74,7 +74,7 @@ class Engine:
         self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
         self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
         self._dry_run: Optional[IdealFleet] = None
-        self._unchecked = 0  # the hosts of the last `HoldJobs`
+        self._prolog = PrologBriefing()
         self._configure(settings)
         self._saved_values = {**self._controls.save(), **self._hosts.save()}
         self._jobs_have_changed = False  # since the last checkpoint
@@ -94,7 +94,7 @@ class Engine:
         else:
             plans.carry_out(hosts, plan)
         hosts.reindex()
-        self._hold_jobs()
+        self._prolog.bring_up_to_date(hosts)
         for jobs in planner.jobs.values():
             if jobs.requests.waiting:
                 jobs.answer_callers()
@@ -145,14 +145,6 @@ class Engine:
                 would = Reason("dry_run", f"dry run: would {verb}: {reason.text}")
                 for host in self._hosts.select(hosts):
                     self._outbox.log(would, host.name)
-
-    def _hold_jobs(self) -> None:
-        unchecked = 0 if self._dry_run else self._hosts.index.sets().unchecked
-        if unchecked != self._unchecked:
-            self._unchecked = unchecked
-            nodes = (node for host in self._hosts.select(unchecked) for node in host.nodes)
-            names = [node.report.name for node in nodes if node.manager.sleeping.picks_nodes]
-            self._outbox.add(HoldJobs(names))
 
     def _poll(self, manager: ManagerState) -> float:
         """Start a read if one is due. Returns when the manager next needs attention."""

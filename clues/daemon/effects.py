@@ -9,11 +9,11 @@ from functools import partial
 from typing import Union
 
 from clues.config import Config
-from clues.daemon.held_nodes import HeldNodesFile
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
 from clues.daemon.plugins import ManagerSource
+from clues.daemon.prolog_file import PrologFile
 from clues.daemon.workers import WorkerPool
 from clues.model.actions import (
     Action,
@@ -21,12 +21,12 @@ from clues.model.actions import (
     CheckReady,
     Decision,
     Drain,
-    HoldJobs,
     PowerOff,
     PowerOn,
     Read,
     Resume,
     SetVisibility,
+    TellProlog,
 )
 from clues.model.events import Event, PowerRead, ReadFailed, ReadyRead, ScriptDone, Switched
 from clues.model.nodes import Power
@@ -40,7 +40,7 @@ _PowerResult = Union[Switched, PowerRead]
 
 class Effects:
     loop: Loop
-    held_nodes: HeldNodesFile
+    prolog_file: PrologFile
 
     def __init__(
         self, config: Callable[[], Config], drivers: Callable[[str], Driver], log: Log
@@ -85,8 +85,8 @@ class Effects:
             self._start_scripts(action.manager, verb, action.nodes)
         elif isinstance(action, SetVisibility):
             self._start_scripts(action.manager, action.visibility.value, action.nodes)
-        elif isinstance(action, HoldJobs):
-            self.held_nodes.replace(action.nodes)
+        elif isinstance(action, TellProlog):
+            self.prolog_file.update(action.changes)
         elif isinstance(action, PowerOn):
             _for_each(action.hosts, self._boots, partial(self._switch, True, False))
         elif isinstance(action, PowerOff):

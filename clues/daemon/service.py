@@ -22,13 +22,13 @@ from clues.daemon.calls import Dispatcher
 from clues.daemon.clock import SteadyClock
 from clues.daemon.effects import Effects
 from clues.daemon.handler import HttpServer
-from clues.daemon.held_nodes import HeldNodesFile
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log, to_standard_error
 from clues.daemon.loop import Loop
 from clues.daemon.managers import SAVED_AS, Managers
 from clues.daemon.methods import Methods
 from clues.daemon.plugins import Plugin
+from clues.daemon.prolog_file import PrologFile
 from clues.daemon.state_folder import StateFolder
 from clues.daemon.systemd import SystemdNotifier
 from clues.daemon.writer import Writer
@@ -127,9 +127,9 @@ class Daemon:
             self.auth = Auth(lambda: self.config.server, tokens, self.log)
             undo.callback(self.auth.close)
             self._make_loop()
-            self._effects.held_nodes = HeldNodesFile(server.state_dir, self.lag, self.log)
-            self._effects.held_nodes.start()
-            undo.callback(self._effects.held_nodes.close)
+            self._effects.prolog_file = PrologFile(server.state_dir, self.lag, self.log)
+            self._effects.prolog_file.start()
+            undo.callback(self._effects.prolog_file.close)
             methods = Methods(self)
             dispatcher = Dispatcher([*methods.public(), *self._extra_methods(methods)], self.log)
             dry_run = " in a dry run" if config.settings.policy.dry_run else ""

@@ -55,14 +55,19 @@ class SetVisibility:
     visibility: Visibility
 
 
+class Readiness(Enum):
+    """What a scheduler's prolog is to do with a job that has been given a node."""
+
+    IN_SERVICE = "start it"
+    NOT_UP = "hold it while the scheduler waits for a boot"
+    UNCHECKED = "hold it, since the node has yet to pass its ready check"
+
+
 @dataclass(frozen=True)
-class HoldJobs:
-    """No job may start on these nodes, which have yet to pass their ready check.
+class TellProlog:
+    """Only what has changed, by node. One that has never been named is in service."""
 
-    The list replaces the last one.
-    """
-
-    nodes: Sequence[str]
+    changes: Mapping[str, Readiness]
 
 
 @dataclass(frozen=True)
@@ -163,7 +168,7 @@ Action = Union[
     Drain,
     Resume,
     SetVisibility,
-    HoldJobs,
+    TellProlog,
     PowerOn,
     PowerOff,
     CheckPower,

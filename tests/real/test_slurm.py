@@ -15,7 +15,7 @@ import pytest
 from clues.managers.plugin_io import MARK
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files
+from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files, release
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
 pytestmark = pytest.mark.real
@@ -294,7 +294,7 @@ def slurms_exclusions(sleeping):
         time.sleep(QUIET)
         assert sorted(rig.switched("off")) == ["n1", "n4"]
         assert "SuspendExcParts" in rig.clues("why", "n7")
-        if rig.release < "23.02":
+        if release() < "23.02":
             return
         create = ("scontrol", "create", "reservation", "duration=60", "users=root", "start=now")
         rig.run(*create, "nodes=n5")

@@ -20,7 +20,7 @@ import pytest
 
 from clues.base.nodelist import expand, fold
 from tests.support.side_by_side import side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, UNFINISHED, Rig
+from tests.support.slurm import AVAILABLE, NEEDS, UNFINISHED, Rig, release
 from tests.support.slurm_sites import Site
 
 pytestmark = pytest.mark.real
@@ -222,15 +222,6 @@ def play_asleep(rig, models):
     return current.jobs
 
 
-def wait_until_asleep(rig):
-    def powered_down():
-        states = rig.run("sinfo", "-ahN", "-O", "StateComplete:").split()
-        return all("powered_down" in state for state in states)
-
-    rig.wait(lambda: not rig.powered() and powered_down())
-    rig.forget_switches()
-
-
 def faults_of(models, jobs, boots):
     # Slurm has other reasons to differ once some nodes are awake, so a fault says which it was.
     found = "found all nodes asleep"
@@ -258,7 +249,8 @@ def describe(models, jobs, boots):
 
 def compare(seed):
     """The faults, and an account from which they can be repeated by hand."""
-    site = Site(seed)
+    # Before 23.02 Slurm gives every sleeping node the same Weight, whatever program wakes them.
+    site = Site(seed, weights=release() >= "23.02")
     faults, account = [], [str(site)]
     with Rig(*site.settings, sleeping="schedulable", files=site.files()) as rig:
         answers = [play_always_on(rig, turns) for turns in site.rounds]
@@ -266,7 +258,7 @@ def compare(seed):
         rig.serve(policy=POLICY, manager="poll_interval = 3s")  # to save CPU time
         started = 0
         for models in answers:
-            wait_until_asleep(rig)
+            rig.wait_all_asleep()
             jobs = play_asleep(rig, models)
             boots = rig.switched("on")
             started += sum(bool(job.nodes) for job in jobs)

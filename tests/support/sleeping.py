@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from clues.core.status import views
 from clues.model import events
-from clues.model.actions import Visibility
+from clues.model.actions import Readiness, Visibility
 from clues.model.settings import Mode
 from tests.support.world import FaultyListing, Violation, World
 
@@ -60,6 +60,10 @@ class Sleeping(World):
         found = super().parse(policy, self.sleeping_section + more)
         managers = (replace(each, can_hide=each.name == SLURM) for each in found.managers)
         return replace(found, managers=tuple(managers))
+
+    def restart(self, lose_state=False):
+        super().restart(lose_state)
+        self._first_briefing = True  # it replaces the last daemon's
 
     def submit(self, *size, requeueable=True, **more):
         task = super().submit(*size, **more)
@@ -208,8 +212,10 @@ class Sleeping(World):
         if self._empty(machine):
             self.power_down(machine)
 
-    def _on_HoldJobs(self, action):
-        self.held = set(action.nodes)
+    def _on_TellProlog(self, action):
+        self.held = set() if self._first_briefing else self.held - action.changes.keys()
+        self._first_briefing = False
+        self.held |= {name for name, told in action.changes.items() if told is Readiness.UNCHECKED}
         self.later(0, self.schedule)
 
     def _on_SetVisibility(self, action):

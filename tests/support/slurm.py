@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -36,6 +37,12 @@ UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
 # `slurmd -b` claims no uptime. If it registers twice, with the clock's next second between but not
 # its uptime's, Slurm sees a second reboot and requeues the job. No real node starts that fast.
 _UNTIL_A_WHOLE_SECOND = "sleep $(date +%N | awk '{print 1 - $1 / 1e9}');"
+
+
+@cache
+def release():
+    """Of the Slurm in PATH."""
+    return subprocess.check_output(["slurmctld", "-V"], text=True).split()[-1]
 
 
 def hook_files(hook):
@@ -142,8 +149,9 @@ class Rig:
 
     def node(self, name):
         """Its state and reason, such as ("idle+drain", "repair")."""
-        row = self.run("sinfo", "-hN", "-n", name, "-O", "StateComplete:|,Reason:")
-        return tuple(row.splitlines()[0].split("|", 1))
+        # Asked of one node alone, 22.05 can go on showing the CPUs of a job that has ended.
+        rows = self.run("sinfo", "-ahN", "-O", "NodeList:|,StateComplete:|,Reason:").splitlines()
+        return next(tuple(row.split("|", 2)[1:]) for row in rows if row.startswith(f"{name}|"))
 
     def jobs(self):
         """Every job, ended ones too: {id: (state, times requeued)}."""
@@ -164,10 +172,6 @@ class Rig:
         self.wait(lambda: all(state not in UNFINISHED for state, _ in chosen().values()), seconds)
         assert set(chosen().values()) == {("COMPLETED", 0)}, chosen()
 
-    @property
-    def release(self):
-        return self.run("scontrol", "--version").split()[-1]
-
     def hidden(self):
         return {node for node in NODES if "drain" in self.node(node)[0]}
 
@@ -176,7 +180,7 @@ class Rig:
 
     def wait_all_asleep(self):
         """Off, and within the reach of jobs unless they are hidden."""
-        listing = ("sinfo", "-hN", "-O", "StateComplete:")
+        listing = ("sinfo", "-ahN", "-O", "StateComplete:")
         self.wait(lambda: all("powered_down" in each for each in self.run(*listing).split()))
         self.wait(lambda: not self.powered())
         self.forget_switches()

@@ -80,8 +80,8 @@ class Site:
     the next turn of its round comes.
     """
 
-    def __init__(self, seed):
-        self._chance = random.Random(seed)
+    def __init__(self, seed, weights=True):
+        self._chance, self._weights = random.Random(seed), weights
         self.stock_timers = seed % 10 == 0  # they make a seed twice as slow
         self.preemption = self._pick(None, None, "CANCEL", "REQUEUE", "SUSPEND,GANG")
         self.kinds = self._kinds()
@@ -136,7 +136,7 @@ class Site:
                 # Some sites count a core as one CPU, however many threads it has.
                 cpus=sockets * cores * self._pick(threads, threads, 1),
                 memory=self._pick(8000, 32000, 64000),
-                weight=self._pick(1, 10, 100) if weighted else 1,
+                weight=self._pick(1, 10, 100) if weighted and self._weights else 1,
                 gpus=gpus,
                 gpu_type=self._pick("a100", "v100"),
                 shards=gpus * self._pick(0, 4),

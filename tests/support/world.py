@@ -186,6 +186,9 @@ class World(PretendCluster):
         for host in decision.hosts or [""]:
             self.story.append((self.now, host, *decision.reason, decision.before, decision.after))
 
+    def _on_TellProlog(self, action):
+        """Only a `Sleeping` world has one."""
+
     def _on_Waited(self, waited):
         self.waits.append(waited)
 

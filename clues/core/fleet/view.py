@@ -39,6 +39,7 @@ class HostSets(NamedTuple):
     preempting: NodeSet = 0  # the same, but a job that missed it could preempt another
     over_cap: NodeSet = 0  # hidden, or being hidden, since a cap has no room for it
     exposed: NodeSet = 0  # its scheduler could have it booted at any time: `fitness.may_be_called`
+    awaitable: NodeSet = 0  # a job that is given it may have to wait: `fitness.may_be_awaited`
     unchecked: NodeSet = 0  # jobs must wait for its ready check: `fitness.is_unchecked`
     to_restore: NodeSet = 0  # off, under a manager whose nodes must all be on for now
 

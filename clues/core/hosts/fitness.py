@@ -36,6 +36,12 @@ def may_be_called(host: Host, node: Node) -> bool:
     return node.suspended and not (node.report.hidden and node.report_is_fresh)
 
 
+def may_be_awaited(host: Host, node: Node) -> bool:
+    """Whether its scheduler could give it to a job that cannot start on it at once."""
+    in_service = isinstance(host.phase, On) and not node.suspended
+    return node.manager.sleeping.picks_nodes and not in_service
+
+
 def is_unchecked(host: Host, node: Node) -> bool:
     """Whether a job that is given this node must wait for the ready check to pass."""
     if not (node.manager.sleeping.picks_nodes and host.group.rules.ready_check):

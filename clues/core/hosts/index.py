@@ -89,6 +89,7 @@ class HostIndex:
             preempting=any(n.manager.hides and n.report.preempts for n in host.nodes),
             over_cap=host.over_cap,
             exposed=any(fitness.may_be_called(host, node) for node in host.nodes),
+            awaitable=any(fitness.may_be_awaited(host, node) for node in host.nodes),
             unchecked=any(fitness.is_unchecked(host, node) for node in host.nodes),
             to_restore=state is State.OFF and any(_is_to_be_restored(n) for n in host.nodes),
         )

@@ -7,7 +7,6 @@ from clues.core.hosts import fitness
 from clues.core.hosts.host import Node
 from clues.core.hosts.table import HostTable
 from clues.model.jobs import Job, JobState
-from clues.model.nodes import State
 
 
 def _nodes(table: HostTable, manager: str, job: Job) -> Iterator[Node]:
@@ -19,7 +18,7 @@ def needs_no_boot(table: HostTable, manager: str, job: Job) -> bool:
     if job.state is not JobState.BOOTING:
         return False
     nodes = list(_nodes(table, manager, job))
-    return bool(nodes) and all(n.host.state is State.ON and not n.suspended for n in nodes)
+    return bool(nodes) and not any(fitness.may_be_awaited(node.host, node) for node in nodes)
 
 
 def has_lost_its_nodes(old: Job, new: Optional[Job]) -> bool:

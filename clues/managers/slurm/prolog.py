@@ -3,7 +3,8 @@
 Slurm starts a job as soon as this ends; without it, a job whose nodes have booted waits for a tick
 that comes every 30 s. It never fails a job: the daemon moves those whose node will not come up.
 
-It runs for every job, so the way out for one whose nodes are up imports next to nothing.
+It runs for every job, so the way out for one whose nodes are up imports next to nothing, and while
+the daemon runs it asks slurmctld nothing.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import os
 import time
 
 from clues import quick_config
+from clues.base.nodelist import expand
 
 # Printed if the job has been requeued meanwhile, so that a wrapper can skip the site's own prolog.
 GONE = "gone"
@@ -29,12 +31,13 @@ def main() -> None:
 
 def hold_ups(nodes: str, state_dir: str) -> tuple[bool, bool]:
     """Whether any of the nodes has yet to boot, and whether any has yet to pass its check."""
-    booting, names = False, set()
-    for record in _show_nodes(nodes).split("NodeName=")[1:]:
-        names.add(record.partition(" ")[0])
-        state = record.partition(" State=")[2].partition(" ")[0]
-        booting = booting or "POWERED_DOWN" in state or "POWERING_UP" in state
-    return booting, not names.isdisjoint(_held_nodes(state_dir))
+    listed = _not_in_service(state_dir)
+    not_up, unchecked = (not each.isdisjoint(expand(nodes)) for each in listed or (set(), set()))
+    if listed and not (not_up or unchecked):
+        return False, False
+    # Slurm knows of the end of a boot before the daemon does.
+    states = (text.partition(" ")[0] for text in _show_nodes(nodes).split(" State=")[1:])
+    return any("POWERED_DOWN" in state or "POWERING_UP" in state for state in states), unchecked
 
 
 def _show_nodes(nodes: str) -> str:
@@ -51,10 +54,12 @@ def _show_nodes(nodes: str) -> str:
     return text
 
 
-def _held_nodes(state_dir: str) -> list[str]:
+def _not_in_service(state_dir: str) -> list[set[str]]:
+    """The daemon's two lists, or nothing if it has stopped renewing them."""
     try:
-        with open(os.path.join(state_dir, quick_config.HELD_NODES_FILE), encoding="utf-8") as file:
+        with open(os.path.join(state_dir, quick_config.PROLOG_FILE), encoding="utf-8") as file:
             age = time.time() - os.fstat(file.fileno()).st_mtime
-            return file.read().split() if abs(age) < quick_config.HELD_NODES_LIFE else []
+            lists = [set(line.split()) for line in file]
     except OSError:
         return []
+    return lists if abs(age) < quick_config.PROLOG_FILE_LIFE else []

@@ -32,7 +32,10 @@ def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]]) -> bool:
     with socket.socket(socket.AF_UNIX) as held_place:
         place, was_booting, job_seen_at = _take_place(held_place), False, 0.0
         while True:
+            asked_at = time.monotonic()
             (booting, unchecked), waited = hold_ups(), time.monotonic() - began
+            # On a large cluster one look is costly, since scontrol loads every node.
+            pause = max(min(_SLOWEST, waited / 40), _QUICKEST, 5 * (time.monotonic() - asked_at))
             if was_booting and not booting:
                 notify.poke("slurm")  # so that it begins the ready check, and sees the job start
             left = (for_check if unchecked else for_boot) - waited
@@ -47,7 +50,7 @@ def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]]) -> bool:
                     _come_back_later(min(left, _CROWDED_PAUSE))
                 return True  # Slurm starts it at its next tick
             was_booting = booting
-            time.sleep(min(left, min(_SLOWEST, max(_QUICKEST, waited / 40)) + place / 32))
+            time.sleep(min(left, pause * (1 + place / 16)))
 
 
 def _time_limits() -> tuple[float, float]:

@@ -10,7 +10,7 @@ import pytest
 
 from clues.managers.plugin import shipped_plugins
 from clues.managers.slurm.waiting import PLACES
-from clues.quick_config import HELD_NODES_FILE
+from clues.quick_config import PROLOG_FILE
 from tests.support.network import can_isolate
 from tests.support.scripts import eventually, write_script
 
@@ -20,7 +20,7 @@ PROLOG = [sys.executable, "-I", "-S", shipped_plugins() / "slurm/PrologSlurmctld
 class Site:
     def __init__(self, folder):
         self.folder = folder
-        self.held = folder / "state" / HELD_NODES_FILE
+        self.held = folder / "state" / PROLOG_FILE
         self.held.parent.mkdir()
         self.set(node="MIXED", job="CONFIGURING", config="", asked="")
         self.configure("")
@@ -60,29 +60,30 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
-def test_a_job_whose_nodes_are_up_costs_one_question_and_no_slow_import(site):
-    site.held.write_text("n10\n")
+def test_a_job_whose_nodes_are_up_costs_one_question_at_most_and_no_slow_import(site):
+    assert ends(site.start()) and (site.folder / "asked").read_text() == "\n"
+    site.held.write_text("n10\nn11\n")
     assert ends(site.start()) and (site.folder / "asked").read_text() == "\n"
     code = "import clues.managers.slurm.prolog, sys; print(*sys.modules)"
     command = [sys.executable, "-S", "-c", code]
     loaded = subprocess.check_output(command, cwd=shipped_plugins().parent, text=True).split()
-    assert not {"re", "socket", "subprocess", "pathlib", "typing"} & set(loaded)
+    assert not {"socket", "subprocess", "pathlib", "typing"} & set(loaded)
 
 
 def test_it_waits_for_the_boot_and_then_for_the_check(site):
     site.set(node="MIXED+POWERING_UP")
-    site.held.write_text("n1\n")
+    site.held.write_text("\nn1\n")
     prolog = site.waiting()
     site.set(node="MIXED", asked="")
     eventually(lambda: site.held.touch() or len((site.folder / "asked").read_text()) > 3)
     assert prolog.poll() is None
-    site.held.write_text("")
+    site.set(**{f"state/{PROLOG_FILE}": "n2\nn3\n"})
     assert ends(prolog)
 
 
 @pytest.mark.parametrize("age", [20, -20])
 def test_a_list_that_the_daemon_has_stopped_renewing_holds_no_job(site, age):
-    site.held.write_text("n1\n")
+    site.held.write_text("\nn1\n")
     prolog, stale = site.waiting(), site.held.stat().st_mtime - age * 10
     os.utime(site.held, (stale, stale))
     assert ends(prolog)
@@ -125,7 +126,7 @@ def test_in_a_crowd_it_leaves_a_boot_to_slurms_tick_and_waits_for_a_check_as_a_s
     in_a_crowd = (shutil.which("unshare"), "-n", sys.executable, "-c", crowd)
     site.set(node="MIXED+POWERING_UP")
     assert ends(site.start(*in_a_crowd))
-    site.held.write_text("n1\n")
+    site.held.write_text("\nn1\n")
     prolog = site.start(*in_a_crowd)
     eventually(lambda: site.held.touch() or Path(f"/proc/{prolog.pid}/comm").read_text() == "sh\n")
     site.held.unlink()
