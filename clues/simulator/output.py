@@ -181,7 +181,9 @@ def _configuration(study: Study) -> list[str]:
     if scenario.policy == "always-on":
         return []
     lines = ["[policy]", *(f"{key} = {value}" for key, value in scenario.keys.items())]
-    return [*lines, "", "[manager slurm]", "sleeping = schedulable"] if study.schedulable else lines
+    if study.schedulable:
+        return [*lines, "", "[manager slurm]", "sleeping = schedulable"]
+    return [*lines, "; With Slurm, also put sleeping = drained in [manager slurm]."]
 
 
 def _trade_off(study: Study) -> page.Markup:

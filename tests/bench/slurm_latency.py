@@ -2,7 +2,8 @@
 
     python3 -m tests.bench.slurm_latency [--trials 20] [--boot-time 2]
 
-Needs root and Slurm. The sides run at once, each on clusters of its own.
+Needs root and Slurm. The sides run at once, each on clusters of its own. A second table gives what
+our PrologSlurmctld adds to a job whose nodes are up.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig, hook_files
 SLURM_TICK = 30  # seconds; Slurm's periodic work makes back-to-back trials fall in step with it
 SIDES = {
     "Slurm's own power saving": "slurm",
-    "clues, sleeping = schedulable": "schedulable",
+    "clues": "schedulable",
     "clues, sleeping = drained": "drained",
 }
 
@@ -35,9 +36,10 @@ def measure(side, trials, boot_time):
 def trial(rig):
     if rig.sleeping == "slurm":
         rig.update(",".join(rig.powered()), "state=power_down")
-    rig.wait_all_off()
-    if rig.sleeping != "drained":
-        rig.wait(lambda: rig.run("sinfo", "-hN", "-o", "%N %t").count("~") >= len(NODES) + 2)
+    if rig.sleeping == "drained":
+        rig.wait_all_off()
+    else:
+        rig.wait_all_asleep()
     time.sleep(random.uniform(0, SLURM_TICK))
     stamp = rig.dir / "work/started"
     stamp.unlink(missing_ok=True)
@@ -46,6 +48,34 @@ def trial(rig):
     rig.wait(stamp.exists)
     rig.wait_done(job)
     return float(stamp.read_text()) - submitted
+
+
+def prolog_times(rig, program, runs=200):
+    """Milliseconds for each run, as timed inside the namespace."""
+    code = (
+        "import subprocess, sys, time\n"
+        f"for _ in range({runs}):\n"
+        "    began = time.perf_counter()\n"
+        "    subprocess.run(sys.argv[1:], env={'SLURM_JOB_NODELIST': 'n[1-2]'}, check=True)\n"
+        "    print(1000 * (time.perf_counter() - began))\n"
+    )
+    return sorted(map(float, rig.run(sys.executable, "-c", code, program).split()))
+
+
+def print_prolog_cost():
+    print("\n| Prolog | Median | 99th percentile |\n|---|---|---|")
+
+    def row(label, times):
+        late = times[len(times) * 99 // 100 - 1]
+        print(f"| {label} | {statistics.median(times):.0f} ms | {late:.0f} ms |", flush=True)
+
+    with Rig(sleeping="schedulable") as rig:
+        ours = rig.dir / "slurm/PrologSlurmctld"
+        row("`/bin/true`", prolog_times(rig, "/bin/true"))
+        row("ours, with no daemon", prolog_times(rig, ours))
+        rig.serve(policy="idle_time = 1h", manager="")
+        rig.wait(lambda: rig.status()["counts"]["on"] == len(NODES))
+        row("ours", prolog_times(rig, ours))
 
 
 def main():
@@ -67,6 +97,7 @@ def main():
             times = [seconds for future in futures for seconds in future.result()]
             figures = (f"{pick(times):.1f} s" for pick in (statistics.median, min, max))
             print(f"| {side} | {len(times)} | {' | '.join(figures)} |", flush=True)
+    print_prolog_cost()
 
 
 if __name__ == "__main__":

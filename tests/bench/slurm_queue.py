@@ -1,6 +1,6 @@
 """The Slurm plugin on a long queue, against the Slurm commands that it runs.
 
-    python3 -m tests.bench.slurm_queue [--jobs 100000] [--shapes 300]
+    python3 -m tests.bench.slurm_queue [--jobs 100000] [--shapes 300] [--sleeping drained]
 
 Needs root and Slurm. The jobs are real, and wait in a real slurmctld whose nodes are drained.
 """
@@ -54,6 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, default=100_000)
     parser.add_argument("--shapes", type=int, default=300)
+    parser.add_argument("--sleeping", choices=("schedulable", "drained"), default="schedulable")
     args = parser.parse_args()
     if not AVAILABLE:
         sys.exit(f"needs {NEEDS}")
@@ -62,9 +63,12 @@ def main():
         f"MaxArraySize={ARRAY + 2}",
         "MessageTimeout=100",
     )
-    with Rig(*limits, "SchedulerType=sched/builtin", "SchedulerParameters=defer") as rig:
-        rig.plugin("drain", *NODES)
+    quiet_scheduler = ("SchedulerType=sched/builtin", "SchedulerParameters=defer")
+    with Rig(*limits, *quiet_scheduler, sleeping=args.sleeping) as rig:
+        rig.update(",".join(NODES), "state=drain", "reason=benchmark")
         fill(rig, args.jobs, args.shapes)
+        rig.env.update(CLUES_SLEEPING=args.sleeping, CLUES_STATE_DIR=str(rig.dir))
+        rig.plugin("jobinfo")  # as the poll before would have
         print("| Script | Lines | Plugin | Its commands | Ratio |\n|---|---|---|---|---|")
         for verb in ("nodeinfo", "jobinfo"):
             script = REPO / f"plugins/slurm/slurm.{verb}"

@@ -24,6 +24,7 @@ class JobGroup:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.not_before = max((spec.not_before for _, spec in shape.parts), default=0.0)
+        self.is_near = False  # whether `not_before` has come close enough for boots
         self.reservation = any(spec.reservation for _, spec in shape.parts)
         self.active: dict[str, Job] = {}
         self.stalled: dict[str, Job] = {}

@@ -295,7 +295,9 @@ class JobDemand:
             self._place_again(begins + 1e-3)
             self._place_again(begins - boot_lead)
             self._place_again(self._boots_until(group) - self._clock.offset + 1e-3)
-            if now < begins - boot_lead:
+            # The first measured boot shortens the lead, and must not send its node back to sleep.
+            group.is_near = group.is_near or now >= begins - boot_lead
+            if not group.is_near:
                 return False
         if self._has_stalled(group, stall_time):
             self.queue.stall(group, now, stall_time)
