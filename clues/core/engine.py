@@ -42,7 +42,7 @@ from clues.model.actions import (
     Save,
     Waited,
 )
-from clues.model.jobs import Job, JobState, Shape
+from clues.model.jobs import Shape
 from clues.model.settings import Settings
 
 CHECKPOINT_INTERVAL = 60.0  # between saves of what the policy has learned
@@ -215,26 +215,11 @@ class Engine:
             calls.answer_wakes(self._hosts, manager)
             changes = dict.fromkeys(event.ended_jobs) | {job.id: job for job in event.jobs}
             if manager.sleeping.picks_nodes:
-                self._follow_waiting_jobs(manager.name, changes)
+                queue = self._planner.jobs[manager.name].queue
+                waiting_jobs.follow(self._hosts, manager.name, queue, changes)
             self._planner.take_jobs(manager.name, changes, first)
             if changes:
                 self._jobs_have_changed = True
-
-    def _follow_waiting_jobs(self, manager: str, changes: dict[str, Optional[Job]]) -> None:
-        hosts, queue = self._hosts, self._planner.jobs[manager].queue
-        waiting = {job.id: job for job in queue.waiting_for_own_nodes()}
-        # Nodes are read before jobs, so what failed a job may show only in the next read.
-        earlier, queue.just_lost_nodes = queue.just_lost_nodes, []
-        for job_id, job in changes.items():
-            if job_id in waiting:
-                if waiting_jobs.has_lost_its_nodes(waiting[job_id], job):
-                    queue.just_lost_nodes.append(waiting[job_id])
-            elif job and waiting_jobs.needs_no_boot(hosts, manager, job):
-                changes[job_id] = job._replace(state=JobState.RUNNING)
-        for job in (*earlier, *queue.just_lost_nodes):
-            text = waiting_jobs.setback(hosts, manager, job)
-            if text and queue.note_setback(job.id, text):
-                self._outbox.log(Reason("node_failed", f"job {job.id}: {text}"), warning=True)
 
     def _cap_on_boot(self, host: Host) -> Optional[Reason]:
         claimed = self._planner.demand.claimed

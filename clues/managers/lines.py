@@ -199,6 +199,7 @@ class Reader:
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
         started, kept_on_by = attributes.pop("started", ""), attributes.pop("kept_on_by", "")
+        shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
         total, free = _resources(attributes, faults)
         return NodeReport(
             name,
@@ -209,6 +210,7 @@ class Reader:
             free,
             attributes if "hostname" in attributes else _shared_attributes(attributes),
             started=started,
+            shutdown_time=shutdown_time,
             kept_on_by=intern(kept_on_by),
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,

@@ -41,6 +41,7 @@ class NodeReport(NamedTuple):
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs
     preempts: bool = False  # for want of this node, a job could preempt another
+    shutdown_time: float = 0  # that the manager allows before it takes a sleeping node to be off
 
 
 class Power(str, Enum):

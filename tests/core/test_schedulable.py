@@ -78,10 +78,12 @@ def test_a_node_can_be_given_jobs_again_as_soon_as_its_power_reads_off(read_back
     assert world.run(10).phase("n1") is Phase.POWERED_DOWN
 
 
-def test_where_a_job_could_preempt_another_a_node_is_within_its_reach_during_the_shutdown():
-    world = until(Sleeping(on="n1", preempts=True), "poweroff")
-    task = world.run(2).submit()
-    assert task.state == "B" and served(world.run(100), task)
+@pytest.mark.parametrize("read_back", [True, False])
+def test_where_a_job_could_preempt_another_it_can_have_a_node_that_is_shutting_down(read_back):
+    world = Sleeping(on="n1", preempts=True, read_back=read_back)
+    world["n1"].stop_time = 100
+    task = until(world, "poweroff").run(2).submit()
+    assert task.state == "B" and served(world.run(220), task)
 
 
 def test_a_job_that_waits_only_for_its_prolog_is_not_said_to_wait_for_a_boot():

@@ -263,7 +263,7 @@ class Sleeping(World):
             "preempts": self.preempts,
         }
         shown = [f"{name}=y" for name, is_set in flags.items() if is_set and not real.drain]
-        return ";".join([line, *shown])
+        return ";".join([line, *shown, *[f"shutdown_time={self.suspend_timeout}"] * self.preempts])
 
     def jobinfo(self, manager):
         def line(task):
@@ -308,6 +308,7 @@ class Restless(Sleeping):
             read_back=chance.random() < 0.7,
             notice_time=chance.choice((15, 300)),
             suspend_timeout=chance.choice((30, 120)),
+            preempts=seed % 4 == 3,
         )
         for machine in self.machines.values():
             machine.boot_time = 20

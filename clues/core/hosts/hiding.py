@@ -60,7 +60,8 @@ def _may_be_given_jobs(host: Host, node: Node) -> bool:
     """Whether a call for it could be met, although its scheduler has yet to offer it to jobs."""
     if isinstance(host.phase, Stopping):
         # A job that finds the node missing would preempt another. Given the node, it only waits.
-        return node.report.preempts and host.bmc.power is Power.ON and not host.phase.command_error
+        going = host.bmc.power in (Power.ON, Power.UNREADABLE) and not host.phase.command_error
+        return node.report.preempts and going
     return isinstance(host.phase, Off) and (node.down or host.bmc.power is Power.OFF)
 
 

@@ -147,7 +147,9 @@ def await_off(table: HostTable, host: Host, phase: Stopping) -> None:
         elif host.ready.error:
             not_ready(table, host)
     elif power is Power.UNREADABLE and phase.down_at is not None:
-        settled_at = phase.down_at + min(SETTLING, timeout / 4)
+        # A node that we have offered to jobs again is shown down before its manager's time is up.
+        allowed = max(node.report.shutdown_time for node in host.nodes)
+        settled_at = max(phase.down_at, phase.sent_at + allowed) + min(SETTLING, timeout / 4)
         table.look_again(host, settled_at)
         if now >= settled_at:
             enter_off(table, host, Reason("off", "reported down after the power-off"))

@@ -19,7 +19,7 @@ from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
-from clues.core.planning import limits, visibility
+from clues.core.planning import limits, turns
 from clues.core.planning.demand import Claim
 from clues.core.planning.limits import CapUsage
 from clues.core.planning.requests import Request, Requests
@@ -181,7 +181,10 @@ class JobDemand:
         ]
         waiting += [(each.made_at + self._clock.offset, each) for each in requests.waiting]
         waiting.sort(key=itemgetter(0))
-        turn = self._whose_turn([each for _, each in waiting[:TURN_DEPTH]], view)
+        oldest = (each for _, each in waiting[:TURN_DEPTH] if isinstance(each, JobGroup))
+        shown_for = [group for group in oldest if not self._boots_for(group)]
+        turn, turn_at = turns.next_turn(view, self.manager.name, shown_for, self._empty_cluster)
+        self._place_again(turn_at)
         if turn:
             self._take_turn(turn, view)
         for depth, (_, each) in enumerate(waiting):
@@ -247,32 +250,12 @@ class JobDemand:
         self.claimed_hosts |= self.claims[-1].hosts
         self._empty_left = None
 
-    def _whose_turn(
-        self, waiting: list[Union[JobGroup, Request]], view: FleetView
-    ) -> Optional[JobGroup]:
-        """The jobs that a cap has shut out for longest, once that is `stall_time`."""
-        name, now, shut_out = self.manager.name, self._clock.now, []
-        for group in waiting:
-            if isinstance(group, Request) or self._boots_for(group):
-                continue
-            if visibility.fits_on_powered(view, name, group.shape):
-                group.shut_out_since = None
-            elif self._empty_cluster.could_run(group.shape):
-                group.shut_out_since = min(now, group.shut_out_since or now)
-                shut_out.append((group.shut_out_since, group))
-        if not shut_out:
-            return None
-        since, group = min(shut_out, key=itemgetter(0))
-        due = since + self._controls.settings.policy.stall_time
-        self._place_again(due)
-        return group if now >= due else None
-
     def _take_turn(self, group: JobGroup, view: FleetView) -> None:
         """Place it before all others, and past busy hosts if that is not enough."""
         if self._left.copy().place(group.shape, 1, self._nodes.matcher.choices(group.shape)).jobs:
             self._place_group(group, any_host_busy=False)
             return
-        placed = visibility.place_turn(view, self.manager.name, group.shape)
+        placed = turns.place_turn(view, self.manager.name, group.shape)
         group.ready_since = None
         self._add_claim(placed, group, turn=True)
         for each, members in view.layout.groups:

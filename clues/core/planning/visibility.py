@@ -9,13 +9,8 @@ from math import inf
 
 from clues.base.bitsets import ALL, NodeSet, size, union
 from clues.core.fleet.view import FleetView
-from clues.core.placement.budget import Budget
-from clues.core.placement.capacity import FreeCapacity, Placed
-from clues.core.placement.classes import Tier
-from clues.core.planning import limits
+from clues.core.planning import limits, turns
 from clues.core.planning.demand import Demand
-from clues.core.planning.limits import CapUsage
-from clues.model.jobs import Shape
 from clues.model.settings import Mode
 
 
@@ -35,7 +30,7 @@ def over_cap(view: FleetView, demand: Demand) -> NodeSet:
     visible = chosen & committed
     for wanted in (demand.claimed, ALL):
         visible |= _affordable(view, chosen & wanted, committed | visible)
-    return asleep & ~visible | _to_close(view, demand)
+    return asleep & ~visible | turns.to_close(view, demand)
 
 
 def _choose_visible(view: FleetView, demand: Demand, asleep: NodeSet) -> NodeSet:
@@ -72,46 +67,3 @@ def _affordable(view: FleetView, among: NodeSet, using: NodeSet, most: float = i
             caps = list(limits.caps_beside(view, group, using | chosen))
             chosen |= limits.choose([candidates], most - size(chosen), caps)
     return chosen
-
-
-# A steady stream of work keeps the hosts that are on busy, and leaves no room for a job that needs
-# others. After a while such a job takes its turn: enough of those hosts get no new work.
-
-
-def fits_on_powered(view: FleetView, manager: str, shape: Shape) -> bool:
-    """Whether the job needs no boot, and has only to wait for other jobs to end."""
-    nodes = view.nodes[manager]
-    powered = nodes.nodes_on(view.hosts.on | view.hosts.booting)
-    capacity = FreeCapacity(nodes.classes_when_empty, Budget())
-    return capacity.place(shape, 1, nodes.matcher.choices(shape), powered).jobs > 0
-
-
-def place_turn(view: FleetView, manager: str, shape: Shape) -> Placed:
-    """Where the job could run within the caps, if no other job did."""
-    nodes = view.nodes[manager]
-    powered = nodes.nodes_on(view.hosts.on | view.hosts.booting)
-    classes = {
-        kind._replace(tier=tier): members & among
-        for kind, members in nodes.classes_when_empty.items()
-        for tier, among in ((Tier.BOOTING, powered), (Tier.OFF, ~powered))
-        if members & among
-    }
-    capacity = FreeCapacity(classes, limits.budget(view, 0, CapUsage.PINNED))
-    return capacity.place(shape, 1, nodes.matcher.choices(shape))
-
-
-def _to_close(view: FleetView, demand: Demand) -> NodeSet:
-    hosts = view.hosts
-    turns = union(claim.hosts for claim in demand.claims if claim.takes_turn)
-    if not turns:
-        return 0
-    using = limits.using_caps(view, demand.claimed, CapUsage.RECLAIMABLE)
-    closable = hosts.on & hosts.hideable & ~(hosts.pinned | turns)
-    closed = 0
-    for preferred in (hosts.over_cap, ~hosts.busy, ALL):
-        for group, members in view.layout.groups:
-            if not view.controls.global_block(group):
-                caps = limits.caps_beside(view, group, using & ~closed)
-                excess = max((-cap.room for cap in caps), default=0)
-                closed |= limits.choose([closable & preferred & members & ~closed], excess, ())
-    return closed

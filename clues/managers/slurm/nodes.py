@@ -78,7 +78,9 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     for node in nodes:
         more = _staying_on(node, excluded.get(node.name, ""))
         if saving.schedulable and not node.closed_by_others:
-            more.update(_sleeping(node, notes), preempts=node.name in preempting)
+            more.update(_sleeping(node, notes))
+            if node.name in preempting:
+                more.update(preempts=True, shutdown_time=site.suspend_timeout)
         yield _line(node, node.occupied or node.name in in_use, more)
 
 

@@ -51,6 +51,12 @@ class SlurmSite:
     def release(self) -> str:
         return self.settings.get("SLURM_VERSION", "")
 
+    @cached_property
+    def suspend_timeout(self) -> int:
+        """The longest, of the cluster's and the partitions' own."""
+        records = (self.settings, *self.partitions.values())
+        return max(in_seconds(record.get("SuspendTimeout", "")) for record in records)
+
     @property
     def prolog_timeout(self) -> float:
         """After this Slurm kills a PrologSlurmctld, and fails its job."""
