@@ -267,7 +267,7 @@ def test_the_fields_of_a_node_line():
     line = (
         "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
         "drained=y;started=a;off_when_idle=n;wanted=y;"
-        "kept_on_by=a rule;hidden=y;unoffered=y;preempts=y;shutdown_time=9"
+        "held_by=a rule;hidden=y;unoffered=y;preempts=y;shutdown_time=9"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -282,7 +282,7 @@ def test_the_fields_of_a_node_line():
             started="a",
             off_when_idle=False,
             wanted=True,
-            kept_on_by="a rule",
+            held_by="a rule",
             hidden=True,
             unoffered=True,
             preempts=True,

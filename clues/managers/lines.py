@@ -198,7 +198,7 @@ class Reader:
         attributes = _attributes(fields, faults)
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
-        started, kept_on_by = attributes.pop("started", ""), attributes.pop("kept_on_by", "")
+        started, held_by = attributes.pop("started", ""), attributes.pop("held_by", "")
         shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
         total, free = _resources(attributes, faults)
         return NodeReport(
@@ -211,7 +211,7 @@ class Reader:
             attributes if "hostname" in attributes else _shared_attributes(attributes),
             started=started,
             shutdown_time=shutdown_time,
-            kept_on_by=intern(kept_on_by),
+            held_by=intern(held_by),
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,
         )

@@ -36,7 +36,7 @@ class NodeReport(NamedTuple):
     off_when_idle: bool = True
     wanted: bool = False  # a manager that sees sleeping nodes has called for this one
     problem: str = ""  # why the state is UNKNOWN
-    kept_on_by: str = ""  # the manager's setting that lies behind `off_when_idle=n`
+    held_by: str = ""  # what lies behind `offline` or `off_when_idle=n`
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs

@@ -17,7 +17,7 @@ from clues.base.text import counted
 from clues.config import DEFAULT_PATH, Config, ConfigError, find, load, parse
 from clues.config.server import ServerSettings
 from clues.managers.plugin import find_plugin
-from clues.managers.slurm.power_saving import LINES_FILE
+from clues.managers.slurm.power_saving import APPLY, LINES_FILE
 from clues.managers.slurm.site import SlurmSite
 from clues.model.nodes import NodeReport
 from clues.model.settings import HostRules, Manager, Settings, Watts
@@ -120,7 +120,7 @@ def _complete(path: Path) -> Iterator[str]:
     yield f"{path} exists and is left as it is."
     with _writing(path.parent / LINES_FILE):
         yield from write_lines(config, _ask_slurm())
-    yield "Put them there, and run `scontrol reconfigure`."
+    yield f"Put them there, {APPLY}."
 
 
 def _lacks_slurm_lines(config: Config) -> bool:
@@ -158,8 +158,8 @@ def _next_steps(path: Path, slurm: bool, knows_power: bool) -> Iterator[str]:
     yield f"  clues serve{option}     # logs what it would do"
     if slurm:
         yield (
-            f"To go live, put the lines of {LINES_FILE} into slurm.conf, run "
-            "`scontrol reconfigure`, and set dry_run = off."
+            f"To go live, put the lines of {LINES_FILE} into slurm.conf, {APPLY}. "
+            "Then set dry_run = off."
         )
 
 

@@ -13,7 +13,7 @@ from typing import Optional
 from clues import share_dir
 from clues.config import Config
 from clues.managers.slurm.commands import in_seconds
-from clues.managers.slurm.power_saving import LINES_FILE, is_ours, partition_timers, prologs
+from clues.managers.slurm.power_saving import APPLY, LINES_FILE, is_ours, partition_timers, prologs
 from clues.managers.slurm.prolog import GONE
 from clues.managers.slurm.site import SlurmSite
 from clues.setup.new_files import make_folder, write
@@ -22,10 +22,11 @@ A_YEAR = 365 * 86400
 SLURMS_DEFAULTS = {"SuspendTimeout": 30, "ResumeTimeout": 60}
 _SHUTDOWN = 120  # seconds that a shutdown is taken to last, where the power cannot be read
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-_SITE_PROLOG = "site-prolog"
+SITE_PROLOG = "site-prolog"
 
 _LINES = """\
-# For slurm.conf, in the place of any lines with the same keys. Then run `scontrol reconfigure`.
+# For slurm.conf, in the place of any lines with the same keys.
+# Then {apply}.
 SuspendProgram={SuspendProgram}
 ResumeProgram={ResumeProgram}
 PrologSlurmctld={PrologSlurmctld}
@@ -75,17 +76,17 @@ def write_lines(config: Config, site: Optional[SlurmSite]) -> Iterator[str]:
     if path := settings.get("SLURM_CONF"):
         slurm_conf = f"SLURM_CONF=${{SLURM_CONF:-{shlex.quote(path)}}} "
     own = [program for program in prologs(site) if not is_ours(program)] if site else []
-    if own and not os.path.lexists(folder / _SITE_PROLOG):
-        write(folder / _SITE_PROLOG, _site_prolog(own, slurm_conf), 0o755)
-        yield f"{folder / _SITE_PROLOG} goes on running your PrologSlurmctld, {', '.join(own)}"
-    values: dict[str, object] = {"year": A_YEAR, **_timeouts(config, settings)}
+    if own and not os.path.lexists(folder / SITE_PROLOG):
+        write(folder / SITE_PROLOG, _site_prolog(own, slurm_conf), 0o755)
+        yield f"{folder / SITE_PROLOG} goes on running your PrologSlurmctld, {', '.join(own)}"
+    values: dict[str, object] = {"year": A_YEAR, "apply": APPLY, **_timeouts(config, settings)}
     for name in ("SuspendProgram", "ResumeProgram", "PrologSlurmctld"):
         write(folder / name, _program(name, config.path, slurm_conf), 0o755, replace=True)
         values[name] = f'"{folder / name}"' if " " in str(folder) else folder / name
     write(lines, _LINES.format(**values))
     yield f"Wrote {lines}, with the lines that slurm.conf needs."
     if site is None:
-        yield f"If slurm.conf has a PrologSlurmctld already, call it from {folder / _SITE_PROLOG}"
+        yield f"If slurm.conf has a PrologSlurmctld already, call it from {folder / SITE_PROLOG}"
     elif timers := partition_timers(site):
         yield f"Also take SuspendTime out of the lines of these partitions: {', '.join(timers)}"
 
@@ -116,7 +117,7 @@ def _program(name: str, config: Path, slurm_conf: str) -> str:
     )
     if name != "PrologSlurmctld":
         return text + 'clues "$@"\n'
-    site_prolog = shlex.quote(str(config.parent / "slurm" / _SITE_PROLOG))
+    site_prolog = shlex.quote(str(config.parent / "slurm" / SITE_PROLOG))
     return text + _PROLOG_END.format(gone=GONE, site_prolog=site_prolog)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from clues.core.status import views
 from clues.model import events
-from tests.support.sleeping import Sleeping, asleep
+from clues.model.nodes import Power
+from tests.support.sleeping import Phase, Sleeping, asleep
 
 GPU = "keywords=gpu"
 
@@ -84,6 +85,28 @@ def test_a_job_that_something_unseen_blocks_does_not_keep_the_room():
     world.submit(spec=GPU, blocked=True)
     task = world.run(20).submit(slots=8)
     assert world.run(300).powered() == ["n1"] and task.started_at
+
+
+def test_a_wrong_guess_corrects_itself():
+    world = with_gpus("n[1-9]", ["n5", "n6", "n7", "n8", "n9"], "max_nodes=2")
+    suits = world.suits  # it needs what the plugin does not show: these two nodes
+    world.suits = lambda machine, task: suits(machine, task) and machine.name in ("n8", "n9")
+    task = world.submit(vnodes=2)
+    assert "shown in turn" in world.run(200).why(task.id)["reason"]
+    assert world.run(500).did("boot") == ["n8", "n9"] and task.started_at
+
+
+def test_the_cap_holds_while_no_power_can_be_read():
+    class Unread(Sleeping):
+        def _on_CheckPower(self, action):
+            self._work(lambda: lambda: events.PowerRead(action.hosts, Power.UNKNOWN, "no answer"))
+
+    world = Unread(off="n[1-6]", policy="max_nodes=2")
+    for machine in world.machines.values():
+        world._enter(machine, Phase.POWERED_DOWN)
+    world.run(200)
+    tasks = [world.submit(slots=8, seconds=100) for _ in range(6)]
+    assert world.run(900).most_powered == 2 and all(task.started_at for task in tasks)
 
 
 def test_spares_and_an_admins_boot_keep_within_the_cap():

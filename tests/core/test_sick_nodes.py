@@ -6,6 +6,7 @@ import pytest
 
 from clues.model import events
 from clues.model.nodes import Power
+from clues.model.settings import Mode
 from tests.support.sleeping import Phase, Sleeping, asleep
 
 CHECKED = "ready_check=/check;boot_timeout=5m"
@@ -94,6 +95,14 @@ def test_such_a_job_starts_if_a_later_try_works(how):
     assert runs_on(world.run(200), task) == ["n1"] and not world.hidden()
 
 
+def test_why_names_the_nodes_that_are_hidden_from_a_job():
+    world = asleep("n1")
+    world.ask(events.SetMode, Mode.PAUSED)
+    break_boot(world["n1"], "command")
+    task = world.submit()
+    assert "explains: n1, and clues is paused" in world.run(100).why(task.id)["reason"]
+
+
 def test_a_job_that_its_user_cancels_is_not_blamed_on_its_node():
     world = asleep("n1")
     task = world.submit()
@@ -127,6 +136,7 @@ def test_a_disabled_node_is_hidden_only_while_it_is_off():
     world.ask(events.Exclude, ["n1", "n2"], True)
     task = world.run(5).submit(vnodes=2)
     assert world.run(300).hidden() == ["n2"] and not world.did("boot")
+    assert "disabled" in world.why(task.id)["reason"]
     world.ask(events.Exclude, ["n2"], False)
     assert runs_on(world.run(70), task) == ["n1", "n2"]
 

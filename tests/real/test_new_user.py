@@ -61,7 +61,7 @@ def test_install_init_doctor_dry_run_live_why_report(installed):
         assert (rig.switched("off"), rig.node("n1")[0]) == ([], "idle")
         rig.stop_daemon()
 
-        rig.reconfigure(*rig.slurm_lines())
+        rig.paste()
         said = clues("doctor", "--cycle", "n2")
         assert "0 errors, 0 warnings" in said
         assert "n2: booted in" in said

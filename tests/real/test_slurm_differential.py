@@ -29,6 +29,7 @@ outcome = side_by_side(workers=8)
 CI_SEEDS = (1, 2, 3)
 ALL_SEEDS = range(1, 201)
 PATIENCE = 90  # seconds: more than a boot and the slowest of Slurm's stock timers together
+NEXT_PASS = 8  # seconds in which a job that has been passed over once is looked at again
 # A job says where it runs, and then lasts for as long as the test holds the lock on `gate`.
 SCRIPT = "echo $SLURM_JOB_NODELIST >started-$SLURM_JOB_ID; exec flock -s gate true"
 # Nodes are booted up to half of boot_timeout ahead of a job's begin time. A requeued job may begin
@@ -90,12 +91,12 @@ class Round:
     def __exit__(self, kind, error, trace):
         self.gate.close()
 
-    def play(self, request):
-        """Submit it, and wait until it runs or Slurm has said why not."""
+    def play(self, request, patience=0):
+        """Submit it, and wait until it runs, or `patience` is up and Slurm has said why not."""
         victims = self.victims(self.queue())
         job = self.submit(request)
         if job.id:
-            self.wait_for_verdict(job, victims)
+            self.wait_for_verdict(job, victims, patience)
             if not job.queued:
                 self.wait_for_starts([job])
         return job
@@ -120,14 +121,16 @@ class Round:
     def victims(self, queue):
         return {job.id for job in self.jobs if job.id and queue[job.id].harmed}
 
-    def wait_for_verdict(self, job, earlier_victims):
-        """A job that has preempted others is pending too, but only until they have left."""
+    def wait_for_verdict(self, job, earlier_victims, patience):
+        """A job that has preempted others is pending too, but as a rule only until they leave."""
+        began = time.monotonic()
 
         def judged():
             queue = self.queue()
             row = queue[job.id]
             preempting = self.victims(queue) != earlier_victims
-            if row.state != "PENDING" or (row.reason != "None" and not preempting):
+            waited_out = time.monotonic() - began >= (PATIENCE / 2 if preempting else patience)
+            if row.state != "PENDING" or (row.reason != "None" and waited_out):
                 return row
             return None
 
@@ -216,24 +219,25 @@ def play_asleep(rig, models):
         for model in models:
             if not model.nodes:
                 current.submit(model.request)
-            elif (job := current.play(model.request)).queued:
+            elif (job := current.play(model.request, NEXT_PASS)).queued:
                 still_due.append(job)
         current.finish(still_due)
     return current.jobs
 
 
 def faults_of(models, jobs, boots):
-    # Slurm has other reasons to differ once some nodes are awake, so a fault says which it was.
-    found = "found all nodes asleep"
+    awake = set()
     for model, job in zip(models, jobs):
+        found = "found some nodes awake" if awake else "found all nodes asleep"
         if model.nodes and not job.nodes:
             yield f"did not start: {job.request} ({found})"
-        if model.nodes and len(job.nodes) > len(model.nodes):
+        # Slurm would rather spread a job over nodes that are awake than wake another, so only
+        # those that it wakes are counted. For the first job of a round that is all of them.
+        if model.nodes and len(job.nodes - awake) > len(model.nodes):
             yield f"ran on more nodes: {job.request} ({found})"
         if job.harm and not model.harm:
             yield f"{job.harm}: {job.request}"
-        if job.nodes:
-            found = "found some nodes awake"
+        awake |= job.nodes
     used = {node for model in models for node in model.nodes}
     if len(boots) > len(used):
         yield f"more boots than the {len(used)} nodes that always-on used"

@@ -13,7 +13,7 @@ import pytest
 from clues.config import load
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, Rig
+from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, Rig, release
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
 pytestmark = pytest.mark.real
@@ -56,7 +56,7 @@ def an_upgrade_from_drained_nodes():
         before = rig.config.read_text()
         rig.clues("init")
         assert rig.config.read_text() == before
-        rig.reconfigure(*rig.slurm_lines())
+        rig.paste()
         rig.wait_all_asleep()
         rig.wait_done(rig.sbatch("-N2"))
         assert not rig.status()["warnings"]
@@ -125,8 +125,11 @@ def an_unprivileged_slurm_user(accounting):
             shutil.copytree(REPO / folder, rig.dir / "checkout" / folder)
         rig.cli = (sys.executable, rig.dir / "checkout/bin/clues")
         serve_power_requests(rig)
+        time.sleep(1)  # Slurm gives the time of its start in whole seconds
         rig.run("sh", "-c", 'umask 077; exec "$@" init', "sh", *rig.cli)
         rig.reconfigure(*rig.slurm_lines())
+        assert ("only after a restart" in rig.clues("doctor")) == (release() < "23.11")
+        rig.paste()
 
         # These edits come after the programs were written.
         check = write_script(rig.dir / "check", f"sleep 3; touch {rig.dir}/work/passed-$1")
@@ -139,6 +142,7 @@ def an_unprivileged_slurm_user(accounting):
         go_live(rig)
         rig.wait_all_asleep()
         rig.wait_done(rig.sbatch("-w", "n5", script="test -e passed-n5"))
+        assert "prolog_running_decr: Configuration" in rig.log("slurmctld")
 
         if accounting:
             rig.wait_all_asleep()

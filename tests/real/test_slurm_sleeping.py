@@ -232,16 +232,33 @@ def sleeping_nodes_outlast_the_controller():
         rig.wait_done(rig.sbatch("-w", "n3"))
 
 
-def a_hidden_node_that_is_started_by_hand_returns_to_service():
+def nodes_that_are_started_by_hand():
     with cluster() as rig:
         rig.serve()
         rig.wait_all_asleep()
-        rig.clues("disable", "n[1-2]")
+        rig.clues("disable", "n[2-3]")
         rig.wait(lambda: len(rig.hidden()) == 2)
         rig.run(rig.dir / "bin/bootnode", "n1")
         rig.clues("poweron", "n2")
+        rig.wait(lambda: "n1: off -> on" in rig.log())
         rig.wait_done(rig.sbatch("-w", "n[1-2]"))
-        assert sorted(rig.switched("on")) == ["n1", "n2"]
+        # The boot may erase this reason, which must not make the drain look like ours.
+        rig.stop_daemon()
+        rig.update("n3", "state=drain", "reason=bad DIMM")
+        rig.run(rig.dir / "bin/bootnode", "n3")
+        rig.wait(lambda: "power" not in rig.node("n3")[0])
+        rig.serve()
+        time.sleep(QUIET)
+        assert rig.hidden() == {"n3"} and why(rig, "n3")["state"] == "offline"
+
+
+def a_wrong_guess_under_a_cap():
+    with cluster() as rig:
+        rig.serve(policy="idle_time = 1s\nmax_nodes = 2\nstall_time = 10s")
+        rig.wait_all_asleep()
+        rig.wait(lambda: len(rig.hidden()) == 6)
+        rig.wait_done(rig.sbatch("-p", "big", "-N2", "-n4", "--ntasks-per-gpu=2"), seconds=200)
+        assert sorted(rig.switched("on")) == ["n7", "n8"]
 
 
 def a_poll_loads_the_queue_once():
@@ -267,6 +284,7 @@ SCENARIOS = [  # the longest first
     case(a_job_moves_off_a_sick_node, "check"),
     case(a_job_moves_off_a_sick_node, "boot"),
     case(a_slow_check_holds_jobs_back),
+    case(a_wrong_guess_under_a_cap),
     case(caps),
     case(resume_without_the_daemon),
     case(resume_program_spares_work),
@@ -279,7 +297,7 @@ SCENARIOS = [  # the longest first
     case(only_slurms_own_calls_are_obeyed),
     case(a_cap_gets_no_job_preempted),
     case(the_prolog_starts_jobs),
-    case(a_hidden_node_that_is_started_by_hand_returns_to_service),
+    case(nodes_that_are_started_by_hand),
     case(a_poll_loads_the_queue_once),
 ]
 

@@ -197,6 +197,12 @@ class Rig:
         self.run("scontrol", "reconfigure")
         self.wait(lambda: self.attempt("sinfo").returncode == 0)
 
+    def paste(self, *lines):
+        """As the manual says to apply our lines."""
+        self.reconfigure(*(lines or self.slurm_lines()))
+        self.stop_controller()
+        self.start_controller()
+
     def stop_controller(self):
         pid = int((self.dir / "run/slurmctld.pid").read_text())
         os.kill(pid, signal.SIGTERM)
@@ -300,9 +306,10 @@ class Rig:
             list(write_lines(load(self.config), site))
             self.config.unlink()
             return [*self.slurm_lines(), *timeouts]
+        detach = f"{shutil.which('setsid')} -w"  # newer releases end a program's process group
         for name, script in (("SuspendProgram", "poweroff"), ("ResumeProgram", "bootnode")):
             names = f'$({shutil.which("scontrol")} show hostnames "$1")'
-            body = f"for node in {names}; do {self.dir}/bin/{script} $node; done"
+            body = f"for node in {names}; do {detach} {self.dir}/bin/{script} $node; done"
             write_script(self.dir / name, body)
         programs = ["SuspendProgram={dir}/SuspendProgram", "ResumeProgram={dir}/ResumeProgram"]
         return [*programs, "SuspendTime=31536000", *timeouts]

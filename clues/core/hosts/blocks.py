@@ -40,7 +40,7 @@ def host_block(host: Host) -> Optional[Reason]:
         return Reason("quarantined", host.quarantine)
     for node in host.nodes:
         if not node.report.off_when_idle:
-            cause = node.report.kept_on_by or "off_when_idle=n"
+            cause = node.report.held_by or "off_when_idle=n"
             return Reason("keep_on", f"its manager wants it kept on ({cause})")
     if not any(node.report.total_slots for node in host.nodes):
         return Reason("keep_on", "it offers no slots, so it is taken to serve another purpose")

@@ -1,4 +1,8 @@
-"""Which nodes a scheduler that sees sleeping ones must keep jobs off. `hiding` tells it."""
+"""Which nodes a scheduler that sees sleeping ones must keep jobs off. `hiding` tells it.
+
+A node is *hidden* when we have closed it to new jobs. The scheduler *calls* for a sleeping node
+that it has given to a job. A sleeping node that is not hidden is *exposed* to such a call.
+"""
 
 from clues.core.hosts.host import Host, Node
 from clues.core.hosts.phases import Booting, Down, Offline, On, Unclear
@@ -24,15 +28,22 @@ def is_to_be_hidden(host: Host, node: Node) -> bool:
         return isinstance(host.phase, Down) and node.surely_up and bool(host.ready.error)
     # A node that its scheduler has asleep, but that has not gone off, cannot be booted for a job.
     left_on = isinstance(host.phase, Down) or (isinstance(host.phase, On) and host.off_failures)
-    return bool(host.excluded or host.quarantine or left_on)
+    left_alone = isinstance(host.phase, Unclear) and not host.never_seen  # for its other manager
+    return bool(host.excluded or host.quarantine or left_on or left_alone)
 
 
-def may_be_called(host: Host, node: Node) -> bool:
+def is_fit_to_sleep_in_sight(host: Host) -> bool:
+    """Whether it is off or going off, and nothing but a cap could be a cause to hide it."""
+    going_off = host.state is State.STOPPING and not (host.excluded or host.quarantine)
+    return (host.bootable or going_off) and not host.fault
+
+
+def is_exposed(host: Host, node: Node) -> bool:
     """Whether its scheduler could have it booted: now, or once our scripts have done their work."""
     if not node.manager.hides or node.report.preempts:
         return False
     if not is_to_be_hidden(host, node):
-        return host.state in (State.OFF, State.STOPPING) and not (host.excluded or host.quarantine)
+        return is_fit_to_sleep_in_sight(host)
     return node.suspended and not (node.report.hidden and node.report_is_fresh)
 
 
@@ -54,6 +65,7 @@ def why_it_failed_a_job(host: Host, node: Node) -> str:
     """For a job that was waiting for this node, and has stopped waiting without starting."""
     if cause := fault(host, node) or host.ready.error:
         return cause
-    if host.state is State.BOOTING and node.down and not node.suspended | node.report.hidden:
+    still_awaited = node.suspended or node.report.hidden
+    if host.state is State.BOOTING and node.down and not still_awaited:
         return f"it did not come up before {node.manager.name}'s own time limit"
     return ""

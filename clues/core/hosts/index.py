@@ -86,9 +86,10 @@ class HostIndex:
             called=host.called,
             called_spares=host.called and not any(node.has_work for node in host.nodes),
             hideable=any(n.manager.hides and not n.report.preempts for n in host.nodes),
+            fit_to_show=fitness.is_fit_to_sleep_in_sight(host),
             preempting=any(n.manager.hides and n.report.preempts for n in host.nodes),
             over_cap=host.over_cap,
-            exposed=any(fitness.may_be_called(host, node) for node in host.nodes),
+            exposed=any(fitness.is_exposed(host, node) for node in host.nodes),
             awaitable=any(fitness.may_be_awaited(host, node) for node in host.nodes),
             unchecked=any(fitness.is_unchecked(host, node) for node in host.nodes),
             to_restore=state is State.OFF and any(_is_to_be_restored(n) for n in host.nodes),
@@ -107,7 +108,7 @@ class HostIndex:
             nodes.put(node.position, *_classes(host, node, tier, pinned))
             if node.manager.hides:
                 withheld = node.report.hidden or node.report.unoffered
-                visible = state is State.OFF and node.suspended and not withheld
+                visible = bootable and node.suspended and not withheld
                 nodes.visible_asleep.put(node.position, visible)
             if tier is Tier.BOOTING and state is State.ON:
                 changes.append(host.since + host.group.rules.boot_timeout)

@@ -239,4 +239,6 @@ def enter_off(table: HostTable, host: Host, reason: Reason) -> None:
 
 
 def drained_by_another(node: Node) -> Reason:
+    if node.report.held_by:
+        return Reason("offline", f"{node.manager.name} holds it: {node.report.held_by}")
     return Reason("offline", f"someone else has drained it in {node.manager.name}")

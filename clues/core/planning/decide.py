@@ -26,6 +26,8 @@ def decide(view: FleetView, demand: Demand, now: float) -> Plan:
         draft.choose_boots()
     draft.choose_stops()
     over_cap = visibility.over_cap(draft.view, demand)
+    if demand.guessed_wrong:
+        draft.again_at = min(draft.again_at, visibility.next_guess_at(now))
     return Plan(draft.boots, draft.stops, demand.claimed, draft.again_at, over_cap)
 
 

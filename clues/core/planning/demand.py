@@ -47,3 +47,5 @@ class Demand(NamedTuple):
     claimed: NodeSet = 0  # all their hosts
     pools: Sequence[SpareTarget] = ()
     targets: Sequence[Target] = ()
+    # Those that might suit jobs which did not start on the hosts that a cap let us show for them.
+    guessed_wrong: NodeSet = 0

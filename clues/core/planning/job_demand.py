@@ -56,6 +56,7 @@ class JobDemand:
         self.requests = Requests(self._clock.now)
         self.claims: list[Claim] = []  # in order of service
         self.claimed_hosts: NodeSet = 0
+        self.guessed_wrong: NodeSet = 0  # as in `Demand`
         self._claimed: NodeSet = 0  # nodes
         self._nodes = NodeView(Matcher(), {}, {}, 0)  # as they were last shown
         self._matcher_version = 0
@@ -164,7 +165,7 @@ class JobDemand:
         """Place everything afresh: ready bookings, then the rest by age."""
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
-        self._place_at, self._answer_at = inf, -inf
+        self._place_at, self._answer_at, self.guessed_wrong = inf, -inf, 0
         if not self._anything_to_place():
             return
         classes, requests = self._nodes.classes, self.requests
@@ -296,6 +297,9 @@ class JobDemand:
                 group.allowance = 1
         if group.claiming and self._claims_at_all(group):
             return True
+        if self._claims_at_all(group) and not self._boots_for(group):
+            suitable = bitsets.union(self._nodes.matcher.choices(group.shape).parts)
+            self.guessed_wrong |= self._nodes.hosts_of(suitable)
         self.queue.waits_for_boots(group, 0, 0, now)
         return False
 

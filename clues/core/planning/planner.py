@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from clues.base.bitsets import NodeSet
+from clues.base.bitsets import NodeSet, union
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.view import FleetView
 from clues.core.managers.state import ManagerState
@@ -67,7 +67,8 @@ class Planner:
             if spares_only:
                 hosts &= view.layout.have_slots
             targets.append(Target(hosts, nodes, nodes, why, spares_only))
-        self.demand = Demand(claims, claimed, pools, targets)
+        guessed_wrong = union(jobs.guessed_wrong for jobs in self.jobs.values())
+        self.demand = Demand(claims, claimed, pools, targets, guessed_wrong)
         return self.demand
 
     def _place(self, view: FleetView) -> tuple[list[Claim], NodeSet]:

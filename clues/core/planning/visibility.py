@@ -7,11 +7,13 @@ the caps have room for, and those are chosen by what the queue needs.
 from collections.abc import Iterator
 from math import inf
 
-from clues.base.bitsets import ALL, NodeSet, size, union
+from clues.base.bitsets import ALL, NodeSet, first, size, union
 from clues.core.fleet.view import FleetView
 from clues.core.planning import limits, turns
 from clues.core.planning.demand import Demand
 from clues.model.settings import Mode
+
+GUESS_TIME = 40.0  # seconds: longer than Slurm's backfill takes to come round
 
 
 def over_cap(view: FleetView, demand: Demand) -> NodeSet:
@@ -21,8 +23,7 @@ def over_cap(view: FleetView, demand: Demand) -> NodeSet:
         return 0
     if not view.complete:
         return hosts.over_cap
-    asleep = hosts.off & hosts.bootable | hosts.stopping & ~hosts.pinned
-    asleep &= hosts.hideable & ~hosts.called
+    asleep = hosts.fit_to_show & hosts.hideable & ~hosts.called
     asleep &= union(scope.hosts for scope in view.layout.scopes if scope.limits.capped)
     chosen = _choose_visible(view, demand, asleep)
     # A host is shown only once the one whose place it takes is known to be hidden and off.
@@ -43,12 +44,29 @@ def _choose_visible(view: FleetView, demand: Demand, asleep: NodeSet) -> NodeSet
     taken |= demand.claimed | hosts.ordered_on
     if view.controls.mode is not Mode.PAUSED:
         taken |= union(view.retries.values())
+    for among in _other_guesses(view, demand.guessed_wrong & asleep, size(hosts.exposed)):
+        chosen |= _affordable(view, among, taken | chosen)
     for among, count in _wishes(view, demand):
         short = count - size(among & (chosen | hosts.booting | hosts.on & ~hosts.busy))
         for preferred in (hosts.exposed, ALL):  # each change costs the scheduler an update
             more = _affordable(view, among & asleep & preferred, taken | chosen, short)
             chosen, short = chosen | more, short - size(more)
     return chosen
+
+
+def _other_guesses(view: FleetView, hosts: NodeSet, room: int) -> Iterator[NodeSet]:
+    """For jobs that did not start on the nodes that we showed. Showing costs no boot, and the
+    scheduler knows best, so each pool that they might use gets all the room in turn, and on its
+    next turn another part of it does."""
+    pools = [pool.hosts & hosts for pool in view.layout.pools if pool.hosts & hosts]
+    if pools:
+        laps, index = divmod(int(view.controls.clock.now // GUESS_TIME), len(pools))
+        yield pools[index] & ~first(pools[index], laps * max(1, room) % size(pools[index]))
+        yield from (*pools[index:], *pools[:index])
+
+
+def next_guess_at(now: float) -> float:
+    return (now // GUESS_TIME + 1) * GUESS_TIME
 
 
 def _wishes(view: FleetView, demand: Demand) -> Iterator[tuple[NodeSet, float]]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.base.durations import format_duration
+from clues.base.nodelist import fold
 from clues.core.fleet.view import NodeView
 from clues.core.hosts import fitness
 from clues.core.managers.queue import JobGroup
@@ -16,6 +17,7 @@ from clues.core.status.hosts import boot_limit
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import Job, JobState, Part, Shape, Spec
+from clues.model.settings import Mode
 
 _JOB_STATES = {
     JobState.RUNNING: Reason("running", "it is running"),
@@ -87,7 +89,11 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
     if group.not_before > clock.wall:
         return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
     if jobs.sees_all or (jobs.manager.sleeping.picks_nodes and group.reservation):
-        return Reason("scheduler", f"{jobs.manager.name} asks for sleeping nodes itself")
+        text = f"{jobs.manager.name} asks for sleeping nodes itself"
+        return Reason("scheduler", text + _out_of_reach(snapshot, nodes, group.shape))
+    if stalled and not group.allowance and jobs.manager.sleeping.picks_nodes:
+        text = "a cap hides some nodes, and those shown did not start it; others are shown in turn"
+        return Reason("claim_lapsed", text)
     if stalled and not group.allowance:
         wait = format_duration(max(1, round(group.retry_at - clock.now)))
         text = f"it left ready nodes unused, so something else blocks it; next try in {wait}"
@@ -96,6 +102,20 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
         return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
     capped = ", or over a cap" if view.layout.capped else ""
     return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
+
+
+def _out_of_reach(snapshot: Snapshot, view: NodeView, shape: Shape) -> str:
+    """The nodes that suit a job, and that its scheduler cannot give it for now."""
+    suitable = bitsets.union(view.matcher.choices(shape).parts) & view.matcher.listed()
+    in_reach = view.ready | view.visible_asleep | view.nodes_on(snapshot.view.hosts.busy)
+    reports = [view.matcher.reports[each] for each in bitsets.members(suitable & ~in_reach)]
+    text = ""
+    if hidden := fold(report.name for report in reports if report.hidden):
+        paused = ", and clues is paused" if snapshot.view.controls.mode is Mode.PAUSED else ""
+        text += f"; hidden from it, as `clues why` explains: {hidden}{paused}"
+    if leaving := fold(report.name for report in reports if report.unoffered):
+        text += f"; still shutting down: {leaving}"
+    return text
 
 
 def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool) -> Reason:

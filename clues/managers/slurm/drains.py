@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from clues.base.nodelist import fold
 from clues.managers.memory import remembered
@@ -96,10 +96,28 @@ def _power_up(nodes: Sequence[SlurmNode]) -> None:
     asleep = [node for node in nodes if node.asleep]
     # The engine boots only what is off, so the rest of SuspendTimeout need not be waited for.
     update([node for node in asleep if "POWERING_DOWN" in node.flags], "state=resume")
-    update(asleep, "state=power_up")
-    # Slurm ignores a boot that began before it asked for one.
-    _, awaited = _wait_until_cleared(asleep, "POWERED_DOWN", _POWER_SAVE_PASS)
-    update([node for node in awaited if node.hidden and not node.reason], f"reason={HIDDEN}")
+    with _keeping_hidden([node.name for node in asleep if node.hidden]):
+        update(asleep, "state=power_up")
+        # Slurm ignores a boot that began before it asked for one.
+        _wait_until_cleared(asleep, "POWERED_DOWN", _POWER_SAVE_PASS)
+
+
+@contextmanager
+def _keeping_hidden(names: Sequence[str]) -> Iterator[None]:
+    """22.05 erases a node's reason when it calls for the node. This puts ours back."""
+    if not names:
+        yield
+        return
+    with remembered(NOTES) as notes:
+        notes["woken"] = [time.time(), sorted({*notes.get("woken", (0, ()))[1], *names})]
+    try:
+        yield
+        nodes = read_nodes(Asleep.SCHEDULABLE, names)
+        update([node for node in nodes if node.hidden and not node.reason], f"reason={HIDDEN}")
+    finally:
+        with remembered(NOTES) as notes:
+            noted_at, woken = notes.get("woken", (0, ()))
+            notes["woken"] = [noted_at, sorted({*woken} - {*names})]
 
 
 def _wait_until_cleared(

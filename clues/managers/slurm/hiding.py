@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
-from functools import partial
+from typing import NamedTuple
 
 from clues.base.nodelist import expand
 from clues.managers.each import for_each
 from clues.managers.memory import remembered
-from clues.managers.slurm.commands import CELL, given, slurm, squeue
+from clues.managers.slurm.commands import CELL, given, integer, slurm, squeue
 from clues.managers.slurm.drains import power_down, read_again, undrain, update
 from clues.managers.slurm.node import HIDDEN, SlurmNode
 from clues.managers.slurm.nodes import NOTES, read_nodes
 from clues.managers.slurm.power_saving import Asleep
+
+_QUICK_MOVES = 3
+
+
+class _WaitingJob(NamedTuple):
+    requeueable: bool
+    restarts: int
 
 
 def hide(names: Sequence[str]) -> None:
@@ -74,8 +81,6 @@ def _withdraw(nodes: Sequence[SlurmNode]) -> list[SlurmNode]:
 def _drain(nodes: Sequence[SlurmNode]) -> None:
     safe = [n for n in nodes if not (n.closed_by_others or (n.awaits_boot and n.occupied))]
     update(safe, "state=drain", f"reason={HIDDEN}")
-    with remembered(NOTES) as notes:
-        notes["hidden"] = sorted({*notes.get("hidden", ()), *(node.name for node in safe)})
 
 
 def _move_jobs(names: Sequence[str], cancel_the_rest: bool) -> None:
@@ -83,25 +88,27 @@ def _move_jobs(names: Sequence[str], cancel_the_rest: bool) -> None:
     nodes = _withdraw(_ours(names))
     _drain([node for node in nodes if not node.hidden])
     failed = {node.name for node in nodes}
-    requeueable: dict[str, bool] = {}
-    columns = ["JobArrayID", "HetJobID", "BatchFlag", "Requeue", "NodeList"]
+    waiting: dict[str, _WaitingJob] = {}
+    columns = ["JobArrayID", "HetJobID", "BatchFlag", "Requeue", "RestartCnt", "NodeList"]
     for row in squeue(columns, "--states=CONFIGURING"):
-        job, leader, batch, allowed, listed = row.split(CELL)
+        job, leader, batch, allowed, restarts, listed = row.split(CELL)
         if failed.intersection(expand(given(listed))):
             # The parts of a heterogeneous job go together.
             name = leader if leader.isdecimal() and leader != "0" else job
-            requeueable[name] = batch != "0" and allowed != "0"
-    chosen = [job for job, allowed in requeueable.items() if allowed or cancel_the_rest]
+            waiting[name] = _WaitingJob(batch != "0" and allowed != "0", integer(restarts))
+    chosen = [name for name, job in waiting.items() if job.requeueable or cancel_the_rest]
     try:
-        for_each(chosen, partial(_move, requeueable))
+        for_each(chosen, lambda name: _move(name, waiting[name]))
     finally:
         _drain([node for node in read_again(nodes) if not node.hidden])
 
 
-def _move(requeueable: dict[str, bool], job: str) -> None:
-    if requeueable[job]:
-        slurm("scontrol", "requeue", job)
-        # Slurm lets a requeued job wait two minutes for its steps to end, and this one had none.
-        slurm("scontrol", "update", f"jobid={job}", "starttime=now")
-    else:
-        slurm("scancel", job)
+def _move(name: str, job: _WaitingJob) -> None:
+    if not job.requeueable:
+        slurm("scancel", name)
+        return
+    slurm("scontrol", "requeue", name)
+    # Slurm lets a requeued job wait two minutes for its steps to end, and this one had none. But if
+    # node after node fails it, the cause is not the nodes, and that pause is welcome.
+    if job.restarts < _QUICK_MOVES:
+        slurm("scontrol", "update", f"jobid={name}", "starttime=now")

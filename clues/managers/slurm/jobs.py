@@ -60,7 +60,7 @@ _UNREADABLE = _Translated("H", [("1;False", "")])
 def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
     site = SlurmSite()
     with remembered(NOTES) as notes:
-        any_hidden = bool(notes.get("hidden"))
+        any_hidden = bool(notes.get("any_hidden"))
     # Where Slurm sees every node it chooses for itself, and we need only a job's rough shape.
     we_choose = any_hidden or not power_saving(site).schedulable
     queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"), site, we_choose)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Container
+from typing import NamedTuple
 
 from clues.managers.plugin_io import MARK
 from clues.managers.slurm.commands import given, integer, pairs
@@ -32,10 +33,15 @@ _FREE_TEXT = re.compile(r"\s(?:Reason|Comment|Extra)=")
 _REASON = re.compile(r"\sReason=(.*?)(?: \[[^\s@\]]+@(\S+)\].*)?$", re.MULTILINE)
 
 
-class SlurmNode:
-    """`were_hidden` names the nodes that had our reason for hiding when they were last read."""
+class Recent(NamedTuple):
+    """What was true of nodes so lately that no admin can have closed and booted them since."""
 
-    def __init__(self, name: str, record: str, mode: Asleep, were_hidden: Container[str]) -> None:
+    asleep: Container[str] = ()  # and open to jobs
+    woken_hidden: Container[str] = ()  # by our own `resume`
+
+
+class SlurmNode:
+    def __init__(self, name: str, record: str, mode: Asleep, recent: Recent) -> None:
         self.name, self._mode = name, mode
         self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
         self.flags = set(self.field("State").split("+"))
@@ -46,10 +52,15 @@ class SlurmNode:
         self.reason_time = integer(reason[2] or "") if reason else 0
         # Slurm may add to our reason, as in ` : Not responding`.
         own = self.reason.partition(" : ")[0] if self.flags & {"DRAIN", "DOWN"} else ""
-        # It erases the reason of a sleeping node that boots, but leaves the drain.
-        erased = "DRAIN" in self.flags and self.reason in ("", _REBOOT)
+        # It erases the reason of a sleeping node that boots, ours or an admin's, and leaves the
+        # drain. So as a rule such a drain is not taken for ours.
+        erased = "DRAIN" in self.flags and not self.reason and name in recent.woken_hidden
+        # It also holds a sleeping node that is started by hand, although that can have lost no job.
+        self.started_asleep = (
+            self.reason == _REBOOT and "DRAIN" not in self.flags and name in recent.asleep
+        )
         self.marked = own == MARK
-        self.hidden = own == HIDDEN or (erased and name in were_hidden)
+        self.hidden = own == HIDDEN or erased or self.started_asleep
 
     def field(self, key: str) -> str:
         return self.fields.get(key, "")
@@ -79,6 +90,18 @@ class SlurmNode:
         # Slurm holds a node that rebooted by itself for an admin to look at.
         gone = self.reason.startswith(_REBOOT) and "NOT_RESPONDING" in self.flags
         return "DRAIN" in self.flags or not (gone or self.reason.startswith(_SILENCE))
+
+    @property
+    def held_by(self) -> str:
+        """Where it is Slurm, and no admin's own reason, that keeps it from us."""
+        remedy = "a resume with `scontrol update` returns it to service"
+        if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
+            return "its own power saving is in charge"
+        if self.reason.startswith(_REBOOT):
+            return f"it was started without Slurm's asking, and {remedy}"
+        if "DRAIN" in self.flags and not self.reason:
+            return f"a boot has erased the reason of its drain, and {remedy}"
+        return ""
 
     @property
     def asleep(self) -> bool:

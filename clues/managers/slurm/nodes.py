@@ -11,7 +11,7 @@ from clues.managers.memory import remembered
 from clues.managers.plugin_io import NOT_SET_UP, node_line
 from clues.managers.slurm.commands import CELL, given, slurm, squeue
 from clues.managers.slurm.exclusions import kept_on
-from clues.managers.slurm.node import SlurmNode
+from clues.managers.slurm.node import Recent, SlurmNode
 from clues.managers.slurm.power_saving import Asleep, power_saving
 from clues.managers.slurm.preemption import preempting_nodes
 from clues.managers.slurm.resources import generic
@@ -19,26 +19,34 @@ from clues.managers.slurm.site import SlurmSite
 
 PARTITION_KEYWORD = "partition:"
 # What the scripts tell each other, in `remembered(NOTES)`:
-#   hidden      the nodes that bear our reason for hiding
+#   any_hidden  whether some node is hidden
+#   asleep      the time, and the nodes that were then asleep and open to jobs
+#   woken       the time, and the hidden nodes that resume was then waking
 #   suspended   the nodes of suspended jobs, as jobinfo last saw them
 #   queued      whether any job then wanted nodes
 #   drained     set by drain, so that the next nodeinfo looks at the queue for itself
 #   shown_at    when sleeping nodes were last offered to jobs afresh
 NOTES = "notes"
 _OFFER_LIFE = 60  # seconds
+_RECENT = 60  # seconds
 
 
 def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[SlurmNode]:
     with remembered(NOTES) as notes:
-        were_hidden = set(notes.get("hidden", ()))
+        recent = Recent(_if_recent(notes, "asleep"), _if_recent(notes, "woken"))
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
     wanted = None if names is None else set(names)
     return [
-        SlurmNode(name, rest, mode, were_hidden)
+        SlurmNode(name, rest, mode, recent)
         for name, _, rest in records
         if wanted is None or name in wanted
     ]
+
+
+def _if_recent(notes: Mapping[str, Any], key: str) -> set[str]:
+    noted_at, names = notes.get(key, (0, ()))
+    return set(names) if abs(time.time() - noted_at) < _RECENT else set()
 
 
 def nodes_with_jobs() -> set[str]:
@@ -63,7 +71,11 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     saving = power_saving(site)
     nodes = [node for node in read_nodes(saving.asleep) if "State" in node.fields]
     with remembered(NOTES) as notes:
-        notes["hidden"] = [node.name for node in nodes if node.hidden]
+        notes["any_hidden"] = any(node.hidden for node in nodes)
+        # The time is rounded down, so that the notes are not written anew at every poll.
+        asleep = [node.name for node in nodes if node.sleeps_in_sight or node.started_asleep]
+        noted_at = time.time() // (_RECENT / 3) * (_RECENT / 3)
+        notes["asleep"] = [noted_at, asleep] if asleep and saving.schedulable else [0, []]
         just_drained = notes.pop("drained", False)
     # Loading the queue is what costs slurmctld most, so jobinfo's last look at it is used where a
     # mistake can only begin a shutdown: `drain` looks again, and so does the read after it.
@@ -77,7 +89,9 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         yield NOT_SET_UP + saving.not_set_up
     for node in nodes:
         more = _staying_on(node, excluded.get(node.name, ""))
-        if saving.schedulable and not node.closed_by_others:
+        if node.closed_by_others:
+            more["held_by"] = node.held_by
+        elif saving.schedulable:
             more.update(_sleeping(node, notes))
             if node.name in preempting:
                 more.update(preempts=True, shutdown_time=site.suspend_timeout)
@@ -90,7 +104,7 @@ def _staying_on(node: SlurmNode, excluded_by: str) -> dict[str, object]:
         excluded_by = "it is in no partition"
     elif "MAINTENANCE" in node.flags:
         excluded_by = "it is under maintenance"
-    return {"off_when_idle": "n", "kept_on_by": excluded_by} if excluded_by else {}
+    return {"off_when_idle": "n", "held_by": excluded_by} if excluded_by else {}
 
 
 def _sleeping(node: SlurmNode, notes: Mapping[str, Any]) -> dict[str, object]:

@@ -14,10 +14,13 @@ from clues.managers.slurm.site import SlurmSite
 
 LINES_FILE = "slurm-lines.conf"
 PROGRAMS = ("SuspendProgram", "ResumeProgram")
+# Before 23.11, slurmctld looks for a PrologSlurmctld only when it starts.
+APPLY = "restart slurmctld and run `scontrol reconfigure`"
+# Found in a shipped program, or in a wrapper that names one, our configuration or a link to it.
 _SIGN_OF_OURS = re.compile(rb"from clues\.|plugins/slurm/|CLUES_CONFIG|/ResumeProgram[\"']? +\"?\$")
 _ADVICE = (
     f"Put the lines of {LINES_FILE}, which `clues init` writes beside clues.conf, into slurm.conf, "
-    "and run `scontrol reconfigure`. If you cannot, set sleeping = drained"
+    f"{APPLY}. If you cannot, set sleeping = drained"
 )
 
 

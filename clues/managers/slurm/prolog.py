@@ -20,24 +20,31 @@ GONE = "gone"
 
 
 def main() -> None:
-    nodes = os.environ.get("SLURM_JOB_NODELIST", "")
-    state_dir = quick_config.sections()["server"]["state_dir"]
-    if nodes and any(hold_ups(nodes, state_dir)):
+    nodes = JobNodes(os.environ.get("SLURM_JOB_NODELIST", ""))
+    if nodes.names and any(nodes.hold_ups()):
         from clues.managers.slurm.waiting import wait
 
-        if not wait(os.environ.get("SLURM_JOB_ID", ""), lambda: hold_ups(nodes, state_dir)):
+        if not wait(os.environ.get("SLURM_JOB_ID", ""), nodes.hold_ups, nodes.as_listed):
             print(GONE)
 
 
-def hold_ups(nodes: str, state_dir: str) -> tuple[bool, bool]:
-    """Whether any of the nodes has yet to boot, and whether any has yet to pass its check."""
-    listed = _not_in_service(state_dir)
-    not_up, unchecked = (not each.isdisjoint(expand(nodes)) for each in listed or (set(), set()))
-    if listed and not (not_up or unchecked):
-        return False, False
-    # Slurm knows of the end of a boot before the daemon does.
-    states = (text.partition(" ")[0] for text in _show_nodes(nodes).split(" State=")[1:])
-    return any("POWERED_DOWN" in state or "POWERING_UP" in state for state in states), unchecked
+class JobNodes:
+    def __init__(self, listed: str) -> None:
+        self._listed, self.names = listed, expand(listed)
+        self._state_dir = quick_config.sections()["server"]["state_dir"]
+
+    def as_listed(self) -> list[bool]:
+        """Whether the daemon has any of them as not up, and as unchecked. Empty if it is silent."""
+        return [not each.isdisjoint(self.names) for each in _not_in_service(self._state_dir)]
+
+    def hold_ups(self) -> tuple[bool, bool]:
+        """Whether any has yet to boot, and whether any has yet to pass its check."""
+        not_up, unchecked = self.as_listed() or (True, False)
+        if not (not_up or unchecked):
+            return False, False
+        # Slurm knows of the end of a boot before the daemon does.
+        states = (text.partition(" ")[0] for text in _show_nodes(self._listed).split(" State=")[1:])
+        return any("POWERED_DOWN" in each or "POWERING_UP" in each for each in states), unchecked
 
 
 def _show_nodes(nodes: str) -> str:

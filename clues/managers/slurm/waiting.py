@@ -17,22 +17,24 @@ from clues.managers.slurm.commands import CELL, squeue
 from clues.managers.slurm.site import SlurmSite
 from clues.model.settings import HostRules
 
-# An array can put thousands of jobs on booting nodes at once. Only so many wait here at a time,
-# each asking less often than the one before.
+# An array can put thousands of jobs on booting nodes at once. Only so many wait here at a time.
+# Each asks Slurm less often than the one before, and in between watches the daemon's file.
 PLACES = 128
-_QUICKEST, _SLOWEST = 0.15, 2.0  # seconds between looks
+_QUICKEST, _SLOWEST = 0.15, 2.0  # seconds between the questions of the first
+_LONGEST_SILENCE = 15.0
+_FILE_PAUSE = 0.25
 _CROWDED_PAUSE = 20
 _BEGAN = "CLUES_PROLOG_BEGAN"
 
 
-def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]]) -> bool:
-    """Returns whether the job still has its nodes. `hold_ups` is that of `prolog`."""
+def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]], listed: Callable[[], object]) -> bool:
+    """Returns whether the job still has its nodes. The two functions are `prolog.JobNodes`'s."""
     began = float(os.environ.setdefault(_BEGAN, str(time.monotonic())))
     for_boot, for_check = _time_limits()
     with socket.socket(socket.AF_UNIX) as held_place:
         place, was_booting, job_seen_at = _take_place(held_place), False, 0.0
         while True:
-            asked_at = time.monotonic()
+            before, asked_at = listed(), time.monotonic()
             (booting, unchecked), waited = hold_ups(), time.monotonic() - began
             # On a large cluster one look is costly, since scontrol loads every node.
             pause = max(min(_SLOWEST, waited / 40), _QUICKEST, 5 * (time.monotonic() - asked_at))
@@ -41,7 +43,7 @@ def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]]) -> bool:
             left = (for_check if unchecked else for_boot) - waited
             if not (booting or unchecked) or left <= 0:
                 return True
-            if waited > job_seen_at + 1:
+            if waited > job_seen_at + 2:
                 if _has_lost_its_nodes(job):
                     return False
                 job_seen_at = waited
@@ -50,7 +52,9 @@ def wait(job: str, hold_ups: Callable[[], tuple[bool, bool]]) -> bool:
                     _come_back_later(min(left, _CROWDED_PAUSE))
                 return True  # Slurm starts it at its next tick
             was_booting = booting
-            time.sleep(min(left, pause * (1 + place / 16)))
+            ask_at = time.monotonic() + min(left, _LONGEST_SILENCE, pause * (1 + place))
+            while (rest := ask_at - time.monotonic()) > 0 and listed() == before:
+                time.sleep(min(rest, _FILE_PAUSE))
 
 
 def _time_limits() -> tuple[float, float]:

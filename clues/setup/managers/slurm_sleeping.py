@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import pwd
 from collections.abc import Iterator
+from pathlib import Path
 
 from clues.base.durations import format_duration
 from clues.base.errors import CluesError
 from clues.managers.slurm import power_saving
-from clues.managers.slurm.commands import in_seconds
+from clues.managers.slurm.commands import in_seconds, integer
 from clues.managers.slurm.nodes import read_nodes
 from clues.managers.slurm.site import SlurmSite
 from clues.process import run_program
 from clues.setup.findings import Finding, error, warning
 from clues.setup.managers.site import ManagerSite, text_of
-from clues.setup.slurm_lines import A_YEAR
+from clues.setup.slurm_lines import A_YEAR, SITE_PROLOG
 
 NEVER = 30 * 86400  # a SuspendTime this long leaves the decisions to us
 
@@ -48,24 +49,32 @@ def _how_to_add(site: ManagerSite, key: str) -> str:
     path = site.config.path.parent / power_saving.LINES_FILE
     lines = [line for line in text_of(path).splitlines() if line[:1].isalpha()]
     if wanted := " ".join(line for line in lines if line.startswith(key)):
-        return f"put this, from {path}, into slurm.conf and run `scontrol reconfigure`: {wanted}"
+        return f"put this, from {path}, into slurm.conf, {power_saving.APPLY}: {wanted}"
     return f"run `clues init`, and put the lines of {path}, which it writes, into slurm.conf"
 
 
 def _check_prolog(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:
     checks = any(group.rules.ready_check for group in site.config.settings.all_groups)
-    if not any(map(power_saving.is_ours, power_saving.prologs(slurm))):
-        mend = _how_to_add(site, "PrologSlurmctld")
+    ours = list(filter(power_saving.is_ours, power_saving.prologs(slurm)))
+    if not ours or _awaits_restart(slurm, Path(ours[0])):
+        cause, mend = "without our PrologSlurmctld", _how_to_add(site, "PrologSlurmctld")
+        if ours:
+            cause = f"Slurm {slurm.release} runs a new PrologSlurmctld only after a restart"
+            cause, mend = f"{cause}; until then", "restart slurmctld"
         if checks:
-            yield error(
-                "manager", "without our PrologSlurmctld, no job waits for ready_check", mend
-            )
+            yield error("manager", f"{cause}, no job waits for ready_check", mend)
         else:
-            text = "without our PrologSlurmctld, a job starts up to 30s after its nodes have booted"
-            yield warning("manager", text, mend)
+            yield warning("manager", f"{cause}, a job starts up to 30s after its boot", mend)
     elif checks and not power_saving.controller_is_here(slurm):
         text = "jobs wait for ready_check only if slurmctld's machine sees this state_dir"
         yield warning("manager", text, "run clues beside slurmctld, or share the folder")
+
+
+def _awaits_restart(slurm: SlurmSite, prolog: Path) -> bool:
+    """Whether slurmctld began before our prolog was written, with none of the site's own."""
+    if slurm.release >= "23.11" or prolog.with_name(SITE_PROLOG).exists() or not prolog.exists():
+        return False
+    return 0 < integer(slurm.settings.get("BOOT_TIME", "")) < int(prolog.stat().st_mtime)
 
 
 def _check_timeouts(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:

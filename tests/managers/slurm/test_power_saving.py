@@ -124,15 +124,23 @@ def test_hiding_spares_a_node_that_a_job_waits_for_and_closes_the_others_before_
     assert updates() == ["nodename=n0 state=noresp", f"nodename=n[0,3] state=drain reason={HIDDEN}"]
 
 
-def test_a_hidden_node_stays_ours_when_slurm_erases_the_reason_but_not_after_an_admin(replay):
-    for reason, expected in (
-        (HIDDEN, "free hidden"),
-        ("", "free hidden"),
-        ("repair", "offline"),
-        ("", "offline"),
-    ):
+def test_a_drain_whose_reason_a_boot_has_erased_is_not_taken_for_ours(replay):
+    for reason, expected in ((HIDDEN, "free hidden"), ("", "offline")):
         replay(cluster(record("n1", "IDLE+DRAIN", reason), **SET_UP))
         assert meaning(read()["n1"]) == expected
+    assert "returns it to service" in read()["n1"].held_by
+
+
+@pytest.mark.parametrize(("age", "expected"), [(0, "free hidden"), (600, "offline")])
+def test_a_node_started_by_hand_is_ours_only_if_it_was_just_seen_asleep(replay, age, expected):
+    replay(cluster(record("n1", "IDLE+POWERED_DOWN"), record("n2", "IDLE"), **SET_UP))
+    read()
+    with remembered(NOTES) as notes:
+        notes["asleep"][0] -= age
+    replay(
+        cluster(*(record(n, "DOWN", "Node unexpectedly rebooted") for n in ("n1", "n2")), **SET_UP)
+    )
+    assert [meaning(node) for node in read().values()] == [expected, "offline"]
 
 
 def test_the_drain_and_the_read_after_it_look_at_the_queue_for_themselves(replay):
