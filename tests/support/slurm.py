@@ -202,6 +202,7 @@ class Rig:
         self.reconfigure(*(lines or self.slurm_lines()))
         self.stop_controller()
         self.start_controller()
+        self.wait(lambda: all("unknown" not in self.node(node)[0] for node in self.powered()))
 
     def stop_controller(self):
         pid = int((self.dir / "run/slurmctld.pid").read_text())

@@ -38,6 +38,7 @@ class Recent(NamedTuple):
 
     asleep: Container[str] = ()  # and open to jobs
     woken_hidden: Container[str] = ()  # by our own `resume`
+    given_up: Container[str] = ()  # hidden, and DOWN since Slurm had stopped waiting for our boot
 
 
 class SlurmNode:
@@ -54,7 +55,8 @@ class SlurmNode:
         own = self.reason.partition(" : ")[0] if self.flags & {"DRAIN", "DOWN"} else ""
         # It erases the reason of a sleeping node that boots, ours or an admin's, and leaves the
         # drain. So as a rule such a drain is not taken for ours.
-        erased = "DRAIN" in self.flags and not self.reason and name in recent.woken_hidden
+        our_boot = recent.woken_hidden if "POWERING_UP" in self.flags else recent.given_up
+        erased = "DRAIN" in self.flags and self.reason in ("", _REBOOT) and name in our_boot
         # It also holds a sleeping node that is started by hand, although that can have lost no job.
         self.started_asleep = (
             self.reason == _REBOOT and "DRAIN" not in self.flags and name in recent.asleep

@@ -21,6 +21,7 @@ PARTITION_KEYWORD = "partition:"
 # What the scripts tell each other, in `remembered(NOTES)`:
 #   any_hidden  whether some node is hidden
 #   asleep      the time, and the nodes that were then asleep and open to jobs
+#   given_up    the time, and the hidden nodes that were then DOWN
 #   woken       the time, and the hidden nodes that resume was then waking
 #   suspended   the nodes of suspended jobs, as jobinfo last saw them
 #   queued      whether any job then wanted nodes
@@ -33,7 +34,7 @@ _RECENT = 60  # seconds
 
 def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[SlurmNode]:
     with remembered(NOTES) as notes:
-        recent = Recent(_if_recent(notes, "asleep"), _if_recent(notes, "woken"))
+        recent = Recent(*(_if_recent(notes, key) for key in ("asleep", "woken", "given_up")))
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
     wanted = None if names is None else set(names)
@@ -73,9 +74,13 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     with remembered(NOTES) as notes:
         notes["any_hidden"] = any(node.hidden for node in nodes)
         # The time is rounded down, so that the notes are not written anew at every poll.
-        asleep = [node.name for node in nodes if node.sleeps_in_sight or node.started_asleep]
         noted_at = time.time() // (_RECENT / 3) * (_RECENT / 3)
-        notes["asleep"] = [noted_at, asleep] if asleep and saving.schedulable else [0, []]
+        lists = {
+            "asleep": [node.name for node in nodes if node.sleeps_in_sight or node.started_asleep],
+            "given_up": [node.name for node in nodes if node.hidden and "DOWN" in node.flags],
+        }
+        for key, names in lists.items():
+            notes[key] = [noted_at, names] if names and saving.schedulable else [0, []]
         just_drained = notes.pop("drained", False)
     # Loading the queue is what costs slurmctld most, so jobinfo's last look at it is used where a
     # mistake can only begin a shutdown: `drain` looks again, and so does the read after it.

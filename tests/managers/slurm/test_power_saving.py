@@ -131,6 +131,12 @@ def test_a_drain_whose_reason_a_boot_has_erased_is_not_taken_for_ours(replay):
     assert "returns it to service" in read()["n1"].held_by
 
 
+def test_but_it_is_where_slurm_had_given_up_on_a_boot_that_then_ended(replay):
+    for state, reason in (("DOWN+DRAIN+POWERED_DOWN", HIDDEN), ("DOWN+DRAIN", "")):
+        replay(cluster(record("n1", state, reason), **SET_UP))
+        assert read()["n1"].hidden
+
+
 @pytest.mark.parametrize(("age", "expected"), [(0, "free hidden"), (600, "offline")])
 def test_a_node_started_by_hand_is_ours_only_if_it_was_just_seen_asleep(replay, age, expected):
     replay(cluster(record("n1", "IDLE+POWERED_DOWN"), record("n2", "IDLE"), **SET_UP))
