@@ -56,7 +56,7 @@ def test_flags_win_over_the_configuration_and_its_largest_group(simulate, tmp_pa
     )
     found = simulate(*FEW, "-c", site, "--spare-nodes", 0, "--json")
     keys = ("idle_time", "busy_watts", "spare_nodes", "sleeping")
-    assert [found[key] for key in keys] == [300, 300, 0, "drained"]
+    assert [found[key] for key in keys] == [300, 300, 0, "schedulable"]
 
 
 def test_the_recommended_lines_load_and_give_the_figures_shown(simulate, tmp_path):
