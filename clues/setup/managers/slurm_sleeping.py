@@ -12,6 +12,7 @@ from clues.base.errors import CluesError
 from clues.managers.slurm import power_saving
 from clues.managers.slurm.commands import in_seconds, integer
 from clues.managers.slurm.nodes import read_nodes
+from clues.managers.slurm.preemption import preempting_nodes
 from clues.managers.slurm.site import SlurmSite
 from clues.process import run_program
 from clues.setup.findings import Finding, error, warning
@@ -32,8 +33,11 @@ def check_schedulable(site: ManagerSite, slurm: SlurmSite, timer: int) -> Iterat
         yield warning("manager", text, f"set SuspendTime={A_YEAR}, and none in a partition")
     yield from _check_prolog(site, slurm)
     yield from _check_timeouts(site, slurm)
-    if slurm.release < "23.02" and _has_weights():
-        text = f"Slurm {slurm.release} ignores the Weight of a sleeping node when it chooses"
+    if slurm.release < "23.02" and (_has_weights() or preempting_nodes(slurm)):
+        text = (
+            f"Slurm {slurm.release} ignores Weight in choosing among sleeping nodes, and now and "
+            "then its choice makes a job preempt another that it need not have"
+        )
         yield warning("manager", text, "upgrade to 23.02 or later")
     if power_saving.controller_is_here(slurm):
         yield from _check_as_slurm_user(site, slurm)
