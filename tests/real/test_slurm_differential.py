@@ -195,6 +195,8 @@ def play_always_on(rig, turns):
         for requests in turns:
             for request in requests:
                 job = current.play(request)
+                if not job.id and "DOWN" in rig.attempt("scontrol", "ping").stdout:
+                    pytest.skip(f"Slurm {release()} crashes, with every node on, at: {request}")
                 if job.queued and not barred(job):
                     current.withdraw(job)
                 if job.nodes:
