@@ -21,7 +21,7 @@ import pytest
 from clues.base.nodelist import expand, fold
 from tests.support.side_by_side import side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, UNFINISHED, Rig, release
-from tests.support.slurm_sites import Site
+from tests.support.slurm_sites import PLAINEST, Site
 
 pytestmark = pytest.mark.real
 outcome = side_by_side(workers=8)
@@ -194,7 +194,8 @@ def play_always_on(rig, turns):
     with Round(rig) as current:
         for requests in turns:
             for request in requests:
-                job = current.play(request)
+                # The plainest request is the last resort, and may be passed over once.
+                job = current.play(request, NEXT_PASS if request == PLAINEST else 0)
                 if not job.id and "DOWN" in rig.attempt("scontrol", "ping").stdout:
                     pytest.skip(f"Slurm {release()} crashes, with every node on, at: {request}")
                 if job.queued and not barred(job):

@@ -12,6 +12,7 @@ import random
 from dataclasses import dataclass
 
 NODE_COUNT = 8
+PLAINEST = "-n1 -t 10"
 REQUESTS_PER_TURN = 8
 BRISK = [
     "SchedulerParameters=batch_sched_delay=0,sched_interval=2,bf_interval=2",
@@ -204,7 +205,7 @@ class Site:
             urgent = [self._request("-p urgent") for _ in range(REQUESTS_PER_TURN)]
             turns = [[filler], urgent]
         else:
-            turns = [[*self._ordinary_turn(), "-n1 -t 10"], self._ordinary_turn()]
+            turns = [[*self._ordinary_turn(), PLAINEST], self._ordinary_turn()]
         if self._sometimes(0.3):
             turns.insert(1, self._ordinary_turn())
         return turns
