@@ -160,7 +160,9 @@ def blocked_before_slurm_says_so():
 def suspended_job(sleeping):
     with cluster(sleeping=sleeping) as rig:
         job = rig.sbatch("-w", "n2", script="while [ ! -e go ]; do sleep 1; done")
-        rig.wait(lambda: rig.attempt("scontrol", "suspend", job).returncode == 0)
+        # Slurm never launches a job that is suspended before its PrologSlurmctld has ended.
+        rig.wait(lambda: rig.state(job) == "RUNNING")
+        rig.run("scontrol", "suspend", job)
         rig.serve()
         rig.wait(lambda: len(rig.powered()) <= 1)
         time.sleep(QUIET)

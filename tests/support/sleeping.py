@@ -285,7 +285,8 @@ class Restless(Sleeping):
     """Random jobs, admins, restarts and faults, and then peace.
 
     Every machine boots if it is asked to in time, so no job may be requeued. The one exception
-    is a boot that is sent during a shutdown that neither our records nor the BMC could tell of.
+    is a boot that is sent to a machine which still has power, when neither our records nor a BMC
+    could tell of that. Such a machine may also be left running.
     """
 
     POLICIES = (
@@ -323,7 +324,7 @@ class Restless(Sleeping):
 
     def power_up(self, machine):
         if machine.power and self.state_was_lost and not self.read_back:
-            self.excused.update(machine.jobs)
+            self.excused.update([machine.name, *machine.jobs])
         super().power_up(machine)
 
     def _unlucky(self):
@@ -383,11 +384,14 @@ class Restless(Sleeping):
     def _amiss(self):
         if self.tasks:
             return f"{next(iter(self.tasks))} never ran"
+        left_running = 0
         for name, machine in self.machines.items():
             found = self.state(name), machine.power, self.phase(name)
-            if found not in (("on", True, Phase.AWAKE), ("off", False, Phase.POWERED_DOWN)):
+            if name in self.excused and found == ("off", True, Phase.POWERED_DOWN):
+                left_running += 1
+            elif found not in (("on", True, Phase.AWAKE), ("off", False, Phase.POWERED_DOWN)):
                 return f"{name} is stranded: {found} {self.why(name)}"
         fixed = self.settings.policy.mode == "fixed"
-        if fixed and len(self.powered()) != self.settings.limits.spare_nodes:
+        if fixed and len(self.powered()) - left_running != self.settings.limits.spare_nodes:
             return f"{self.powered()} are on"
         return ""
