@@ -2,6 +2,7 @@ import pytest
 
 from clues.managers.pbs.torque_nodes import UNKNOWN_MEMORY
 from clues.managers.plugin_io import MARK
+from clues.model.jobs import JobFacts
 from tests.support.pbs import shape, states, summary
 from tests.support.torque import made_up_jobs, made_up_nodes, replay, sample
 
@@ -33,7 +34,8 @@ def test_the_jobs_of_version_6_1(tmp_path):
     assert states(jobs) == "RRRQQQQ"
     assert shape(jobs["152"]) == "1x slots=2;job_scatter=y + 2x slots=3;job_scatter=y"
     assert {shape(jobs[f"166[{n}]"]) for n in (1, 2, 3)} == {"1x slots=4 + 8x slots=1"}
-    assert (jobs["150"].time, jobs["150"].facts) == (1562156357, ("centos", 3600, 1))
+    assert jobs["150"].time == 1562156357
+    assert jobs["150"].facts == JobFacts(user="centos", walltime=3600, copies=1)
 
 
 def test_the_jobs_of_a_university_site(tmp_path):
