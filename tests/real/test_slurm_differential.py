@@ -28,10 +28,6 @@ outcome = side_by_side(workers=8)
 
 CI_SEEDS = (1, 2, 3)
 ALL_SEEDS = range(1, 201)
-# Before 23.02, once some nodes of a kind are awake, Slurm prefers any other kind to the rest of
-# them, with no clues involved. On these sites that costs a node more, and on 92 it ends in a
-# preemption. They are expected to fail there, and must pass on later releases.
-SPOILED_BEFORE_23_02 = (18, 21, 90, 92, 99, 115, 193)
 PATIENCE = 90  # seconds: more than a boot and the slowest of Slurm's stock timers together
 NEXT_PASS = 8  # seconds in which a job that has been passed over once is looked at again
 # A job says where it runs, and then lasts for as long as the test holds the lock on `gate`.
@@ -303,6 +299,4 @@ def _slurm(require):
 def test_jobs_fare_no_worse_asleep(outcome, scenario):
     faults, account = outcome(scenario)
     print(account)  # pytest shows it on a failure, or with -rP
-    if faults and scenario.args[0] in SPOILED_BEFORE_23_02 and release() < "23.02":
-        pytest.xfail(f"Slurm {release()} orders sleeping nodes badly: {faults}")
     assert not faults, "\n".join(faults)

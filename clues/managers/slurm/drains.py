@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from clues.base.nodelist import fold
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import MARK, CommandError
+from clues.managers.slurm import node_order
 from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.node import HIDDEN, SlurmNode
 from clues.managers.slurm.nodes import NOTES, nodes_with_jobs, read_nodes
@@ -21,7 +22,8 @@ _POWER_SAVE_PASS = 12  # the longest that Slurm takes to act on a request, unles
 
 
 def drain(names: Sequence[str]) -> None:
-    saving = power_saving(SlurmSite())
+    site = SlurmSite()
+    saving = power_saving(site)
     nodes = [n for n in read_nodes(saving.asleep, names) if n.state not in ("offline", "unknown")]
     nodes = [node for node in nodes if not node.drained]
     if not saving.schedulable:
@@ -30,6 +32,7 @@ def drain(names: Sequence[str]) -> None:
         # they are put in Slurm's power-up state instead.
         _power_up([node for node in nodes if node.asleep])
         return
+    set_apart(site, nodes)
     in_use = nodes_with_jobs() if any(node.state == "free" for node in nodes) else set()
     try:
         power_down([node for node in nodes if not (node.occupied or node.name in in_use)])
@@ -73,6 +76,14 @@ def _just_booted(node: SlurmNode) -> bool:
 def _trigger_scheduling(nodes: Sequence[SlurmNode]) -> None:
     """Makes Slurm run a scheduling pass, by an update of one node that changes nothing."""
     update([node for node in nodes if not node.has_comment][:1], "comment=")
+
+
+def set_apart(site: SlurmSite, nodes: Sequence[SlurmNode]) -> bool:
+    """Mends the order in which Slurm takes these nodes while they sleep, if it needs mending."""
+    if faulty := node_order.is_faulty(site):
+        for part, change in node_order.splits(nodes):
+            update(part, change)
+    return faulty
 
 
 def power_down(nodes: Sequence[SlurmNode]) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from clues.base.durations import format_duration
 from clues.base.errors import CluesError
-from clues.managers.slurm import power_saving
+from clues.base.nodelist import fold
+from clues.managers.slurm import node_order, power_saving
 from clues.managers.slurm.commands import in_seconds, integer
 from clues.managers.slurm.nodes import read_nodes
-from clues.managers.slurm.preemption import preempting_nodes
 from clues.managers.slurm.site import SlurmSite
 from clues.process import run_program
 from clues.setup.findings import Finding, error, warning
@@ -33,19 +33,19 @@ def check_schedulable(site: ManagerSite, slurm: SlurmSite, timer: int) -> Iterat
         yield warning("manager", text, f"set SuspendTime={A_YEAR}, and none in a partition")
     yield from _check_prolog(site, slurm)
     yield from _check_timeouts(site, slurm)
-    if slurm.release < "23.02" and (_has_weights() or preempting_nodes(slurm)):
-        text = (
-            f"Slurm {slurm.release} ignores Weight in choosing among sleeping nodes, and now and "
-            "then its choice makes a job preempt another that it need not have"
-        )
-        yield warning("manager", text, "upgrade to 23.02 or later")
+    if node_order.is_faulty(slurm):
+        yield from _check_weights(slurm)
     if power_saving.controller_is_here(slurm):
         yield from _check_as_slurm_user(site, slurm)
 
 
-def _has_weights() -> bool:
+def _check_weights(slurm: SlurmSite) -> Iterator[Finding]:
     nodes = read_nodes(power_saving.Asleep.SCHEDULABLE)
-    return len({node.field("Weight") for node in nodes}) > 1
+    if len({node.field("Weight") for node in nodes}) > 1:
+        text = f"Slurm {slurm.release} ignores Weight in choosing among sleeping nodes"
+        if kept := fold(node_order.kept_on_for_weight(slurm, nodes)):
+            text += f", which could get a job preempted, so these stay on: {kept}"
+        yield warning("manager", text, "upgrade to 23.02 or later")
 
 
 def _how_to_add(site: ManagerSite, key: str) -> str:
