@@ -253,7 +253,17 @@ def test_states_modes_and_the_mark_left_in_managers():
 
 
 def test_a_plugins_scripts_and_variables(tmp_path):
-    verbs = ("nodeinfo", "jobinfo", "drain", "resume", "hide", "show", "requeue", "cancel")
+    verbs = (
+        "nodeinfo",
+        "jobinfo",
+        "drain",
+        "resume",
+        "hide",
+        "show",
+        "requeue",
+        "cancel",
+        "relaunch",
+    )
     scripts = [str(write_script(tmp_path / "own" / f"own.{verb}", "true")) for verb in verbs]
     plugin = find_plugin("own", tmp_path)
     assert [plugin.command(verb) for verb in verbs] == [[script] for script in scripts]
@@ -267,7 +277,7 @@ def test_the_fields_of_a_node_line():
     line = (
         "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
         "drained=y;started=a;off_when_idle=n;wanted=y;"
-        "held_by=a rule;hidden=y;unoffered=y;preempts=y;shutdown_time=9"
+        "held_by=a rule;hidden=y;unoffered=y;unlaunched=y;preempts=y;shutdown_time=9"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -285,6 +295,7 @@ def test_the_fields_of_a_node_line():
             held_by="a rule",
             hidden=True,
             unoffered=True,
+            unlaunched=True,
             preempts=True,
             shutdown_time=9,
         )

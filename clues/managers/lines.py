@@ -39,7 +39,7 @@ _PAGE = 2**16  # characters
 _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
-_FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "preempts")
+_FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "unlaunched", "preempts")
 
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
 _NO_SHAPE = Shape((Part(1, Spec()),))

@@ -39,7 +39,9 @@ class PluginFolder:
 
     @property
     def can_hide(self) -> bool:
-        return all(self.command(each.value) for each in Visibility)
+        return all(
+            self.command(each.value) for each in Visibility if each is not Visibility.RELAUNCH
+        )
 
     def environment(self, manager: Manager, state_dir: Union[str, Path]) -> dict[str, str]:
         """The whole environment of a script. `state_dir` is the daemon's."""

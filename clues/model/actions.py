@@ -46,6 +46,7 @@ class Visibility(str, Enum):
     HIDE = "hide"  # from new jobs only
     REQUEUE = "requeue"  # hide it, and requeue those of the jobs waiting for it that allow this
     CANCEL = "cancel"  # the same, and cancel the others
+    RELAUNCH = "relaunch"  # requeue those of its jobs that the scheduler will never launch
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class NodeReport(NamedTuple):
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs
+    unlaunched: bool = False  # a job has it that will never run until our `relaunch` script has
     preempts: bool = False  # for want of this node, a job could preempt another
     shutdown_time: float = 0  # that the manager allows before it takes a sleeping node to be off
 

@@ -160,7 +160,6 @@ def blocked_before_slurm_says_so():
 def suspended_job(sleeping):
     with cluster(sleeping=sleeping) as rig:
         job = rig.sbatch("-w", "n2", script="while [ ! -e go ]; do sleep 1; done")
-        # Slurm never launches a job that is suspended before its PrologSlurmctld has ended.
         rig.wait(lambda: rig.state(job) == "RUNNING")
         rig.run("scontrol", "suspend", job)
         rig.serve()

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig
+from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig, release
 
 pytestmark = pytest.mark.real
 outcome = side_by_side(workers=5)
@@ -25,6 +25,10 @@ def with_ready_check(rig, body, policy=""):
     check = write_script(rig.dir / "check", body)
     rig.serve(policy=f"idle_time = 1s\nready_check = {check}\n{policy}")
     rig.wait_all_asleep()
+
+
+def add_partition(rig, name, *rules):
+    rig.run("scontrol", "create", f"partitionname={name}", *rules)
 
 
 def why(rig, subject):
@@ -200,8 +204,7 @@ def caps():
 
 def a_cap_gets_no_job_preempted():
     with cluster("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL") as rig:
-        create = ("scontrol", "create", "partitionname=high", "nodes=n[1-4]", "prioritytier=9")
-        rig.run(*create)
+        add_partition(rig, "high", "nodes=n[1-4]", "prioritytier=9")
         rig.serve(policy="idle_time = 1s\nmax_nodes = 1")
         rig.wait_all_asleep()
         low = rig.sbatch("-w", "n1", "--exclusive", script=UNTIL_GO)
@@ -211,6 +214,91 @@ def a_cap_gets_no_job_preempted():
         assert "target is missed" in rig.clues("status")
         rig.run("touch", "go")
         rig.wait_done()
+
+
+def weights_get_no_job_preempted():
+    with cluster("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL") as rig:
+        add_partition(rig, "high", "nodes=n[1-2]", "prioritytier=9")
+        rig.update("n[1-2]", "weight=100")
+        rig.serve()
+        rig.wait(lambda: all("powered_down" in rig.node(n)[0] for n in ("n1", "n2", "n7", "n8")))
+        time.sleep(QUIET)
+        if release() < "23.02":
+            assert rig.powered() == {"n3", "n4", "n5", "n6"}
+            assert "Upgrade to 23.02" in rig.clues("why", "n3")
+        low = rig.sbatch("--exclusive", script=UNTIL_GO)
+        rig.wait(lambda: rig.state(low) == "RUNNING")
+        high = rig.sbatch("-p", "high", "-N2", "--exclusive", script=UNTIL_GO)
+        rig.wait(lambda: rig.state(high) == "RUNNING")
+        rig.run("touch", "go")
+        rig.wait_done()
+
+
+def a_reconfigure_leaves_the_order_of_sleeping_nodes():
+    with cluster("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL") as rig:
+        high = "PartitionName=high Nodes=n[1-6] PriorityTier=9"
+        with open(rig.dir / "slurm.conf", "a") as conf:
+            print(high, file=conf)
+        rig.reconfigure()
+        rig.serve()
+        rig.wait_all_asleep()
+        low = rig.sbatch("-w", "n1", "--exclusive", script=UNTIL_GO)
+        rig.wait(lambda: rig.state(low) == "RUNNING")
+        rig.reconfigure()
+        # With every node on, the job would go beside the first, and not to the next kind of node.
+        trial = ("sbatch", "--test-only", "-p", "high", "--exclusive", "--wrap=true")
+        rig.wait(lambda: "on nodes n2 " in rig.attempt(*trial).stderr)
+        rig.run("touch", "go")
+        rig.wait_done()
+
+
+def jobs_suspended_during_their_boot_run_once():
+    gang = (
+        "PreemptType=preempt/partition_prio",
+        "PreemptMode=SUSPEND,GANG",
+        "SchedulerTimeSlice=5",
+    )
+    with cluster(*gang, "SchedulerParameters=batch_sched_delay=0", boot_time=14) as rig:
+        add_partition(rig, "high", "nodes=n[1-3]", "prioritytier=9", "oversubscribe=FORCE:1")
+        add_partition(rig, "shared", "nodes=n7", "oversubscribe=FORCE:2")
+        rig.run("scontrol", "update", "partitionname=batch", "oversubscribe=FORCE:1")
+        rig.serve(policy="idle_time = 10s")
+        rig.wait_all_asleep()
+
+        def submit(name, *options, then="true"):
+            return rig.sbatch(*options, script=f"echo {name} >>ran; {then}")
+
+        def ran():
+            return sorted(rig.attempt("cat", "ran").stdout.split())
+
+        launched = submit("launched", "-w", "n3", "-n4", then=UNTIL_GO)
+        rig.wait(ran)
+        submit("plain", "-w", "n1", "-n4")
+        once = submit("once", "-w", "n2", "-n4", "--no-requeue", then=UNTIL_GO)
+        submit("task", "-p", "shared", "-n8", "--array=1-2")
+        rig.wait(lambda: len(rig.switched("on")) == 4)
+        submit("high", "-p", "high", "-N3", "-n12", then="sleep 2")
+        rig.wait(lambda: len(ran()) == 6)
+        assert "Requeue=0" in rig.run("scontrol", "show", "job", once)
+        rig.run("touch", "go")
+        rig.wait(lambda: {state for state, _ in rig.jobs().values()} == {"COMPLETED"})
+        assert ran() == ["high", "launched", "once", "plain", "task", "task"]
+        rig.wait_done(launched)  # it was suspended too, but after its launch
+        assert "would never have been launched" in rig.log()
+
+
+def a_job_that_an_admin_suspends_during_its_boot_runs_once_resumed():
+    with cluster(boot_time=4) as rig:
+        rig.serve()
+        rig.wait_all_asleep()
+        job = rig.sbatch(script="touch ran")
+        rig.wait(lambda: rig.switched("on"))
+        rig.run("scontrol", "suspend", job)
+        time.sleep(2 * QUIET)
+        assert rig.jobs() == {job: ("SUSPENDED", 0)}
+        rig.run("scontrol", "resume", job)
+        rig.wait(lambda: rig.state(job) == "COMPLETED")
+        assert (rig.dir / "work/ran").exists()
 
 
 def sleeping_nodes_outlast_the_controller():
@@ -296,6 +384,10 @@ SCENARIOS = [  # the longest first
     case(a_boot_outlasts_resume_timeout),
     case(only_slurms_own_calls_are_obeyed),
     case(a_cap_gets_no_job_preempted),
+    case(weights_get_no_job_preempted),
+    case(a_reconfigure_leaves_the_order_of_sleeping_nodes),
+    case(jobs_suspended_during_their_boot_run_once),
+    case(a_job_that_an_admin_suspends_during_its_boot_runs_once_resumed),
     case(the_prolog_starts_jobs),
     case(nodes_that_are_started_by_hand),
     case(a_poll_loads_the_queue_once),

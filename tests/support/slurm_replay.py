@@ -16,15 +16,17 @@ def load(release):
 
 def answer(capture, program, *arguments):
     if program == "scontrol":
-        if arguments[0] == "update":
-            capture.setdefault("updates", []).append(" ".join(arguments[1:]))
+        if arguments[0] in ("update", "requeue"):
+            capture.setdefault("updates", []).append(" ".join(arguments).removeprefix("update "))
             return ""
         return capture.get(" ".join(arguments[arguments.index("show") + 1 :]), "")
     if "-o" in arguments:
         return capture["excluded"]
     layout = [item.split(":") for item in arguments[arguments.index("-O") + 1].split(",")]
-    names = capture["columns"].split("\t")
-    jobs = (dict(zip(names, row.split("\t"))) for row in capture["rows"])
+    names, rows = capture["columns"].split("\t"), capture["rows"]
+    if "--steps" in arguments:
+        names, rows = ["JobID", "StepID"], capture.get("steps", [])
+    jobs = (dict(zip(names, row.split("\t"))) for row in rows)
     return "".join("".join(job[name] + end for name, end in layout) + "\n" for job in jobs)
 
 

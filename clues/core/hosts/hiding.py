@@ -15,7 +15,9 @@ WARN_AT = 4  # tries
 _SAID = {
     Visibility.REQUEUE: "jobs that wait for it are requeued, if they allow that",
     Visibility.CANCEL: "jobs that still wait for it are requeued, or else cancelled",
+    Visibility.RELAUNCH: "a job on it is requeued",
 }
+_UNLAUNCHED = "it was suspended before its script had begun, and would never have been launched"
 
 
 def follow(table: HostTable, host: Host) -> None:
@@ -29,6 +31,8 @@ def follow(table: HostTable, host: Host) -> None:
             continue
         if due := _what_to_tell(table, host, node):
             _tell(table, node, due)
+        elif node.report.unlaunched:
+            _tell(table, node, Visibility.RELAUNCH)
         elif node.hiding.tries:
             table.update(node, hiding=Hiding(node.hiding.told))
 
@@ -78,7 +82,8 @@ def _tell(table: HostTable, node: Node, visibility: Visibility) -> None:
         table.look_again(host, last.retry_at)
         return
     if visibility in _SAID and not last.tries:
-        text = f"{_SAID[visibility]}: {fitness.fault(host, node)}"
+        cause = _UNLAUNCHED if visibility is Visibility.RELAUNCH else fitness.fault(host, node)
+        text = f"{_SAID[visibility]}: {cause}"
         table.outbox.log(Reason(visibility.value, text), host.name, warning=True)
     if last.tries == WARN_AT and node.script_error:
         text = f"{node.manager.name}.{visibility.value} keeps failing: {node.script_error}"

@@ -10,10 +10,11 @@ from clues.base.nodelist import expand
 from clues.managers.each import for_each
 from clues.managers.memory import remembered
 from clues.managers.slurm.commands import CELL, given, integer, slurm, squeue
-from clues.managers.slurm.drains import power_down, read_again, undrain, update
+from clues.managers.slurm.drains import power_down, read_again, set_apart, undrain, update
 from clues.managers.slurm.node import HIDDEN, SlurmNode
 from clues.managers.slurm.nodes import NOTES, read_nodes
 from clues.managers.slurm.power_saving import Asleep
+from clues.managers.slurm.site import SlurmSite
 
 _QUICK_MOVES = 3
 
@@ -57,8 +58,8 @@ def _offer(nodes: Sequence[SlurmNode]) -> None:
     update(unknown, "state=down", f"reason={HIDDEN}")
     update(unknown, "state=resume")
     silent = [node for node in nodes if {"NOT_RESPONDING", "POWERED_DOWN", "IDLE"} <= node.flags]
-    if silent:
-        update(silent, "state=undrain")
+    update(silent, "state=undrain")
+    if nodes and (set_apart(SlurmSite(), nodes) or silent):
         with remembered(NOTES) as notes:
             notes["shown_at"] = time.time()
 
@@ -107,8 +108,14 @@ def _move(name: str, job: _WaitingJob) -> None:
     if not job.requeueable:
         slurm("scancel", name)
         return
+    requeue_job(name, job.restarts)
+
+
+def requeue_job(name: str, restarts: int) -> None:
+    """For a job that has not begun to run."""
     slurm("scontrol", "requeue", name)
     # Slurm lets a requeued job wait two minutes for its steps to end, and this one had none. But if
-    # node after node fails it, the cause is not the nodes, and that pause is welcome.
-    if job.restarts < _QUICK_MOVES:
-        slurm("scontrol", "update", f"jobid={name}", "starttime=now")
+    # node after node fails it, the cause is not the nodes, and that pause is welcome. A short one
+    # must stay: a node refuses a job whose last run it ended in the same second, and the job fails.
+    if restarts < _QUICK_MOVES:
+        slurm("scontrol", "update", f"jobid={name}", "starttime=now+3")

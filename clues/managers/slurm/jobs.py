@@ -15,6 +15,7 @@ from clues.base.nodelist import expand, fold
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
+from clues.managers.slurm import unlaunched
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.nodes import NOTES, PARTITION_KEYWORD
 from clues.managers.slurm.power_saving import power_saving
@@ -62,12 +63,21 @@ def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
     with remembered(NOTES) as notes:
         any_hidden = bool(notes.get("any_hidden"))
     # Where Slurm sees every node it chooses for itself, and we need only a job's rough shape.
-    we_choose = any_hidden or not power_saving(site).schedulable
-    queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"), site, we_choose)
+    schedulable = power_saving(site).schedulable
+    queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"), site, any_hidden or not schedulable)
     yield from queue.job_lines()
     yield from queue.reservation_lines()
+    suspended = queue.nodes_of_suspended_jobs()
+    # With GANG, Slurm suspends jobs by itself, and may resume them before the next poll.
+    suspends = (
+        suspended or notes.get("unlaunched") or "GANG" in site.settings.get("PreemptMode", "")
+    )
+    started = queue.started_jobs() if schedulable and suspends else set()
+    interactive = started.intersection(notes.get("interactive", ()))
+    found = unlaunched.survey(started - interactive)
     with remembered(NOTES) as notes:
-        notes.update(suspended=queue.nodes_of_suspended_jobs(), queued=queue.wants_nodes)
+        notes.update(suspended=suspended, queued=queue.wants_nodes, unlaunched=found.unlaunched)
+        notes["interactive"] = sorted([*interactive, *found.interactive])
 
 
 def pending_state(reason: str) -> str:
@@ -92,6 +102,11 @@ class _SlurmQueue:
     def nodes_of_suspended_jobs(self) -> list[str]:
         lists = {row[-2] for row in self._rows if row[-1].startswith((f"S{CELL}", f"ST{CELL}"))}
         return sorted({name for names in lists for name in expand(given(names))})
+
+    def started_jobs(self) -> set[str]:
+        """Of a heterogeneous job only the first part, which has the batch script."""
+        rows = (row for row in self._rows if row[-1].startswith((f"R{CELL}", f"S{CELL}")))
+        return {job for job, leader, *_ in rows if integer(leader) in (0, integer(job))}
 
     def job_lines(self) -> Iterator[str]:
         kinds: dict[tuple[str, str, int, bool], _Translated] = {}

@@ -9,6 +9,7 @@ from typing import Any, Optional
 from clues.base.nodelist import expand
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import NOT_SET_UP, node_line
+from clues.managers.slurm import node_order
 from clues.managers.slurm.commands import CELL, given, slurm, squeue
 from clues.managers.slurm.exclusions import kept_on
 from clues.managers.slurm.node import Recent, SlurmNode
@@ -24,6 +25,8 @@ PARTITION_KEYWORD = "partition:"
 #   given_up    the time, and the hidden nodes that were then DOWN
 #   woken       the time, and the hidden nodes that resume was then waking
 #   suspended   the nodes of suspended jobs, as jobinfo last saw them
+#   unlaunched  each job that Slurm will never launch, as an `unlaunched.Unlaunched`
+#   interactive the started jobs that are known to have no batch script
 #   queued      whether any job then wanted nodes
 #   drained     set by drain, so that the next nodeinfo looks at the queue for itself
 #   shown_at    when sleeping nodes were last offered to jobs afresh
@@ -89,7 +92,12 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     else:
         in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
     excluded = kept_on(site, nodes)
-    preempting = preempting_nodes(site) if saving.schedulable else set()
+    preempting, unlaunched = set(), set()
+    if saving.schedulable:
+        excluded = {**node_order.kept_on_for_weight(site, nodes), **excluded}
+        preempting, unlaunched = preempting_nodes(site), _one_node_of_each_unlaunched(notes, nodes)
+    # A faulty order can get a job preempted only while there is one.
+    reorder = node_order.is_faulty(site) and any(n.name in preempting for n in nodes if n.occupied)
     if saving.not_set_up:
         yield NOT_SET_UP + saving.not_set_up
     for node in nodes:
@@ -97,7 +105,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         if node.closed_by_others:
             more["held_by"] = node.held_by
         elif saving.schedulable:
-            more.update(_sleeping(node, notes))
+            more.update(_sleeping(node, notes, reorder), unlaunched=node.name in unlaunched)
             if node.name in preempting:
                 more.update(preempts=True, shutdown_time=site.suspend_timeout)
         yield _line(node, node.occupied or node.name in in_use, more)
@@ -112,12 +120,23 @@ def _staying_on(node: SlurmNode, excluded_by: str) -> dict[str, object]:
     return {"off_when_idle": "n", "held_by": excluded_by} if excluded_by else {}
 
 
-def _sleeping(node: SlurmNode, notes: Mapping[str, Any]) -> dict[str, object]:
+def _one_node_of_each_unlaunched(notes: Mapping[str, Any], nodes: Sequence[SlurmNode]) -> set[str]:
+    """One is enough to have `relaunch` run, and then no two runs of it race for a job."""
+    ours = {node.name for node in nodes if node.state not in ("offline", "unknown")}
+    # A job that is requeued before the boot has ended would only be suspended in the same way.
+    booting = {node.name for node in nodes if "POWERING_UP" in node.flags}
+    jobs = (expand(listed) for listed, *_, held in notes.get("unlaunched", {}).values() if not held)
+    return {min(ours.intersection(job), default="") for job in jobs if booting.isdisjoint(job)}
+
+
+def _sleeping(node: SlurmNode, notes: Mapping[str, Any], reorder: bool) -> dict[str, object]:
     # When it is reconfigured, 26.05 makes sleeping nodes UNKNOWN and stops offering them to jobs.
     # 22.05 does the same to those that are NOT_RESPONDING, as a resume leaves them, and shows no
     # sign of it. So while jobs wait, those are offered afresh now and then.
-    due = notes.get("queued") and abs(time.time() - notes.get("shown_at", 0)) > _OFFER_LIFE
-    lapsed = node.flags & {"POWERING_DOWN", "UNKNOWN"} or (due and "NOT_RESPONDING" in node.flags)
+    # A reconfigure undoes `node_order.splits` as silently.
+    in_doubt = reorder or (notes.get("queued") and "NOT_RESPONDING" in node.flags)
+    due = in_doubt and abs(time.time() - notes.get("shown_at", 0)) > _OFFER_LIFE
+    lapsed = node.flags & {"POWERING_DOWN", "UNKNOWN"} or due
     return {
         "wanted": "POWERING_UP" in node.flags,
         "hidden": node.hidden,

@@ -100,5 +100,5 @@ def _has_lost_its_nodes(job: str) -> bool:
         for row in squeue(["JobID", "State"], "--states=all", f"--jobs={job}"):
             listed, _, state = row.partition(CELL)
             if listed == job:
-                return state != "CONFIGURING"
+                return state not in ("CONFIGURING", "SUSPENDED", "RUNNING")
     return False
