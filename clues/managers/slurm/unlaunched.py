@@ -38,14 +38,14 @@ class Unlaunched(NamedTuple):
     held: bool  # suspended by an admin, so that it is left until they resume it
 
 
-class Survey(NamedTuple):
+class StartedJobs(NamedTuple):
     unlaunched: dict[str, Unlaunched]
     interactive: list[str]  # these have no batch script, and need not be asked about again
 
 
-def survey(started: Collection[str]) -> Survey:
+def survey(started: Collection[str]) -> StartedJobs:
     """Of jobs that were shown running or suspended before this call."""
-    found = Survey({}, [])
+    found = StartedJobs({}, [])
     # Slurm makes a job's batch step as it launches the script.
     steps = (row.split(CELL) for row in squeue(["JobID", "StepID"], "--steps")) if started else ()
     for job in sorted({*started} - {job for job, step in steps if step.endswith(".batch")}):
