@@ -258,6 +258,7 @@ def test_a_plugins_scripts_and_variables(tmp_path):
         "jobinfo",
         "drain",
         "resume",
+        "schedule",
         "hide",
         "show",
         "requeue",
@@ -277,7 +278,8 @@ def test_the_fields_of_a_node_line():
     line = (
         "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
         "drained=y;started=a;off_when_idle=n;wanted=y;"
-        "held_by=a rule;hidden=y;unoffered=y;unlaunched=y;preempts=y;shutdown_time=9"
+        "held_by=a rule;hidden=y;unoffered=y;unlaunched=y;preempts=y;shutdown_time=9;"
+        "needed_on=Preempt=on is set;boot_order=5"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -298,6 +300,8 @@ def test_the_fields_of_a_node_line():
             unlaunched=True,
             preempts=True,
             shutdown_time=9,
+            needed_on="Preempt=on is set",
+            boot_order=5,
         )
     ]
 

@@ -17,6 +17,7 @@ from clues.daemon.prolog_file import PrologFile
 from clues.daemon.workers import WorkerPool
 from clues.model.actions import (
     Action,
+    AskForPass,
     CheckPower,
     CheckReady,
     Decision,
@@ -83,6 +84,8 @@ class Effects:
         elif isinstance(action, (Drain, Resume)):
             verb = "drain" if isinstance(action, Drain) else "resume"
             self._start_scripts(action.manager, verb, action.nodes)
+        elif isinstance(action, AskForPass):
+            self._scripts.submit(partial(self._ask_for_pass, self.sources[action.manager]))
         elif isinstance(action, SetVisibility):
             self._start_scripts(action.manager, action.visibility.value, action.nodes)
         elif isinstance(action, TellProlog):
@@ -115,6 +118,13 @@ class Effects:
             self._post_result(source, ScriptDone(source.name, nodes))
         except Exception as error:
             self._post_result(source, ScriptDone(source.name, nodes, self._log.explain(error)))
+
+    def _ask_for_pass(self, source: ManagerSource) -> None:
+        try:
+            source.plugin.run("schedule")
+        except Exception as error:
+            text = f"cannot ask {source.name} for a scheduling pass: {self._log.explain(error)}"
+            self._log.warning(text, f"schedule {source.name}")
 
     def _post_result(self, source: ManagerSource, event: Event) -> None:
         def unless_removed() -> None:

@@ -33,13 +33,13 @@ class ScriptPlugin:
         self._manager = manager
         self._state_dir = server.state_dir
         self._found = find_plugin(manager.name, server.plugin_dir)
-        self._verbs = {verb for verb in ("jobinfo", "drain", "resume") if self._found.command(verb)}
+        self._left_out = {verb for verb in ("jobinfo", "schedule") if not self._found.command(verb)}
         self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
 
     def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
         command = self._found.command(verb)
         if command is None:
-            if verb == "jobinfo" and verb not in self._verbs:
+            if verb in self._left_out:
                 return ""
             raise CluesError(f"{self._found.folder / self._found.name}.{verb} is missing")
         environment = self._found.environment(self._manager, self._state_dir)

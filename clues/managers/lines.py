@@ -42,6 +42,7 @@ _JOB_STATES = {state.value: state for state in JobState}
 _FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "unlaunched", "preempts")
 
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
+_SENTENCES = ("held_by=", "needed_on=")  # they may quote a setting, with its own "="
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
 _JobRequest = tuple[Shape, JobFacts]
@@ -200,6 +201,8 @@ class Reader:
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
         started, held_by = attributes.pop("started", ""), attributes.pop("held_by", "")
         shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
+        needed_on = attributes.pop("needed_on", "")
+        boot_order = _amount("boot_order", attributes.pop("boot_order", "0"))
         total, free = _resources(attributes, faults)
         return NodeReport(
             name,
@@ -212,6 +215,8 @@ class Reader:
             started=started,
             shutdown_time=shutdown_time,
             held_by=intern(held_by),
+            needed_on=intern(needed_on),
+            boot_order=boot_order,
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,
         )
@@ -236,7 +241,7 @@ class Reader:
 def _attributes(fields: Iterable[str], faults: list[str]) -> dict[str, str]:
     attributes = {}
     for field in fields:
-        key, *values = field.split("=", 2)
+        key, *values = field.split("=", 1 if field.lstrip().startswith(_SENTENCES) else 2)
         if values:
             key, value = intern(key.strip()), values[0].strip()
             # Python 3.12 never frees an interned string, so those that keep changing are not.

@@ -39,6 +39,13 @@ class Resume:
     nodes: Sequence[str]
 
 
+@dataclass(frozen=True)
+class AskForPass:
+    """Have the scheduler look at its queue now. Nothing answers this."""
+
+    manager: str
+
+
 class Visibility(str, Enum):
     """What a scheduler that sees sleeping nodes is told of one. The values name its scripts."""
 
@@ -168,6 +175,7 @@ Action = Union[
     Read,
     Drain,
     Resume,
+    AskForPass,
     SetVisibility,
     TellProlog,
     PowerOn,

@@ -37,6 +37,8 @@ class NodeReport(NamedTuple):
     wanted: bool = False  # a manager that sees sleeping nodes has called for this one
     problem: str = ""  # why the state is UNKNOWN
     held_by: str = ""  # what lies behind `offline` or `off_when_idle=n`
+    needed_on: str = ""  # the harm that a job would come to if this node were off, and the way out
+    boot_order: float = 0  # the scheduler prefers nodes with a lower number
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs

@@ -124,7 +124,9 @@ def _check_names(config: Config, hosts: Mapping[str, NodeReport]) -> Iterator[Fi
             yield warning("config", text, "correct or remove the names", strangers)
     excluded = set(map(settings.host_key, settings.excluded))
     exposed = (
-        node.name for key, node in hosts.items() if node.off_when_idle and key not in excluded
+        node.name
+        for key, node in hosts.items()
+        if node.off_when_idle and not node.needed_on and key not in excluded
     )
     if own := this_machine(settings, exposed):
         text = "this is the machine that clues runs on, and it would be powered off when idle"

@@ -233,3 +233,11 @@ def test_why_does_not_say_that_nodes_boot_during_a_pause():
     world.ask(events.SetMode, Mode.PAUSED)
     task = world.submit()
     assert world.run(20).why(task.id)["code"] == "paused"
+
+
+def test_the_nodes_that_the_scheduler_prefers_boot_first():
+    world = World(off="n[1-3]", more="[group frugal]\nnodes = n1\nbusy_watts = 150")
+    for name, order in (("n1", 100), ("n2", 100), ("n3", 1)):
+        world[name].extra = f"boot_order={order}"
+    world.submit()
+    assert world.run(5).did("boot") == ["n3"]

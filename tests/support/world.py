@@ -189,6 +189,9 @@ class World(PretendCluster):
     def _on_TellProlog(self, action):
         """Only a `Sleeping` world has one."""
 
+    def _on_AskForPass(self, action):
+        self.log.append((self.now, "pass", action.manager))
+
     def _on_Waited(self, waited):
         self.waits.append(waited)
 
@@ -339,7 +342,7 @@ class World(PretendCluster):
         return not task.blocked and super().takes(machine, task) and self.suits(machine, task)
 
     def suits(self, machine, task):
-        attributes = dict(each.split("=") for each in machine.extra.split(";") if each)
+        attributes = dict(each.split("=", 1) for each in machine.extra.split(";") if each)
         return all(test.passes(attributes) for test in parse_spec(task.spec)[0].tests)
 
     def start(self, task, machines):

@@ -97,6 +97,7 @@ class IdealFleet:
             resting=was.resting,
             pinned=was.pinned,
             held=was.held | was.pinned,
+            needed_on=was.needed_on,
             ordered_on=called,
             called=called,
         )

@@ -42,6 +42,7 @@ class HostSets(NamedTuple):
     exposed: NodeSet = 0  # its scheduler could have it booted at any time: `fitness.is_exposed`
     awaitable: NodeSet = 0  # a job that is given it may have to wait: `fitness.may_be_awaited`
     unchecked: NodeSet = 0  # jobs must wait for its ready check: `fitness.is_unchecked`
+    needed_on: NodeSet = 0  # while it is off, its scheduler may kill or crowd a job
     to_restore: NodeSet = 0  # off, under a manager whose nodes must all be on for now
 
     def free(self, claimed: NodeSet) -> NodeSet:

@@ -39,6 +39,8 @@ def host_block(host: Host) -> Optional[Reason]:
     if host.quarantine:
         return Reason("quarantined", host.quarantine)
     for node in host.nodes:
+        if node.report.needed_on:
+            return Reason("needed_on", f"it stays on, since {node.report.needed_on}")
         if not node.report.off_when_idle:
             cause = node.report.held_by or "off_when_idle=n"
             return Reason("keep_on", f"its manager wants it kept on ({cause})")

@@ -92,6 +92,7 @@ class HostIndex:
             exposed=any(fitness.is_exposed(host, node) for node in host.nodes),
             awaitable=any(fitness.may_be_awaited(host, node) for node in host.nodes),
             unchecked=any(fitness.is_unchecked(host, node) for node in host.nodes),
+            needed_on=any(node.report.needed_on for node in host.nodes),
             to_restore=state is State.OFF and any(_is_to_be_restored(n) for n in host.nodes),
         )
         due = isinstance(host.phase, phases.Failed) and host.failures and bootable and not resting
@@ -182,9 +183,11 @@ def _classes(
         # Beginning a boot must never make a node a worse choice, or claims would wander.
         cycles = host.cycles - 1 if isinstance(host.phase, phases.Booting) else host.cycles
         group = "" if host.order else group
-        return NodeClass(tier, total, True, group, watts, cycles - _BEFORE_ANY_OFF_NODE), when_empty
+        cycles -= _BEFORE_ANY_OFF_NODE
+        return NodeClass(tier, total, True, group, watts, cycles, report.boot_order), when_empty
     if not up:
-        return NodeClass(tier, total, True, group, watts, host.cycles), when_empty
+        off = NodeClass(tier, total, True, group, watts, host.cycles, report.boot_order)
+        return off, when_empty
     if report.state is Seen.BUSY or report.free_slots <= SLACK / 2 or host.over_cap:
         return None, when_empty
     left = Resources(report.free_slots, report.free)

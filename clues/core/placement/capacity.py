@@ -348,7 +348,10 @@ class _Trial:
         return offers
 
     def _cost(self, kind: NodeClass, vnodes: int) -> tuple[object, ...]:
-        """Pack onto used nodes; boot the least watts per vnode; keep big and rare nodes back."""
-        tier, (slots, amounts), empty, group, watts, cycles = kind
-        frugal = (tier, empty, watts / vnodes, len(amounts), slots, amounts, cycles, group)
+        """Pack onto used nodes. Boot what the scheduler prefers, then the least watts per vnode.
+
+        Big and rare nodes are kept back.
+        """
+        tier, (slots, amounts), empty, group, watts, cycles, order = kind
+        frugal = (tier, empty, order, watts / vnodes, len(amounts), slots, amounts, cycles, group)
         return (bool(group), -vnodes, *frugal) if self._roomiest else frugal

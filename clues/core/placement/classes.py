@@ -32,8 +32,9 @@ class NodeClass(NamedTuple):
     resources: Resources
     empty: bool  # no job runs or has been placed on it
     group: str = ""  # the group whose caps its use would count against; none if it already does
-    watts: float = 0  # these two matter only in choosing what to boot
+    watts: float = 0  # these three matter only in choosing what to boot
     cycles: int = 0
+    boot_order: float = 0
 
 
 NodeClasses = Mapping[NodeClass, NodeSet]

@@ -15,6 +15,7 @@ from clues.model.settings import Group, Mode
 
 ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
 RESTORE = Reason("restore", "its manager is not set up for sleeping nodes, so it is brought back")
+NEEDED_ON = Reason("needed_on", "while it is off, its scheduler may kill or crowd a job")
 RETRY = Reason("retry", "trying again after a failed boot")
 PROBE = Reason("probe", "testing whether boots work again")
 
@@ -44,12 +45,14 @@ class _Draft:
         self._blocked: NodeSet = 0  # by a limit on boots that has been reached
 
     def choose_boots(self) -> None:
-        """Those ordered, then those claimed or due for a retry, then spares."""
+        """Those ordered or needed on, then those claimed or due for a retry, then spares."""
         view, demand, controls = self.view, self.demand, self.view.controls
         if view.hosts.preparing and view.layout.capped:
             self._call_off_over_caps()
         for order, hosts in self._orders(on=True):
             self._boot(hosts, inf, order.cause, order.reason)
+        if needed := view.hosts.needed_on & self.view.hosts.off & self.view.hosts.bootable:
+            self._boot(needed, inf, Cause.SPARE, NEEDED_ON)
         waiting = demand.claimed & self.view.hosts.bootable
         for claim in demand.claims:
             if not waiting:

@@ -60,10 +60,11 @@ def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Ite
         yield from caps_on_boots(view, group)
         if hosts.exposed:  # the scheduler may boot those at any moment, so their room is taken
             committed = hosts.powered | hosts.booting | hosts.exposed
-            yield from caps_beside(view, group, committed, ~committed & ~hosts.called)
+            yield from caps_beside(view, group, committed, ~(committed | _past_caps(view)))
         # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
         for cap in caps(view, claimed, group, CapUsage.RECLAIMABLE):
-            yield cap._replace(hosts=cap.hosts & automatic & ~hosts.powered & ~claimed)
+            spares = automatic & ~(hosts.powered | claimed | hosts.needed_on)
+            yield cap._replace(hosts=cap.hosts & spares)
 
 
 def _max_booting(view: FleetView, scope: Scope, now: float) -> Limit:
@@ -141,7 +142,13 @@ def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> It
 def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:
     """A host that is shutting down still draws power, so a boot may have to wait for it."""
     hosts = view.hosts
-    return caps_beside(view, group, hosts.powered | hosts.booting, ~hosts.powered & ~hosts.called)
+    affected = ~(hosts.powered | _past_caps(view))
+    return caps_beside(view, group, hosts.powered | hosts.booting, affected)
+
+
+def _past_caps(view: FleetView) -> NodeSet:
+    """A cap may delay a job, but must not get one killed."""
+    return view.hosts.called | view.hosts.needed_on
 
 
 def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:

@@ -191,13 +191,27 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
             yield manager.no_drain_warning
         if manager.not_set_up:
             yield manager.set_up_warning.text
+    yield from _needed_on(snapshot)
     if snapshot.view.layout.capped:
         yield from dict.fromkeys(_caps_that_cannot_bind(snapshot))
+
+
+def _needed_on(snapshot: Snapshot) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for host in snapshot.table.select(snapshot.view.hosts.needed_on):
+        for cause in {node.report.needed_on for node in host.nodes} - {""}:
+            names.setdefault(cause, []).append(host.name)
+    for cause, hosts in sorted(names.items()):
+        yield f"{fold(hosts)} {'stay' if len(hosts) > 1 else 'stays'} on, since {cause}"
 
 
 def _caps_that_cannot_bind(snapshot: Snapshot) -> Iterator[str]:
     view = snapshot.view
     for group, members in view.layout.groups:
+        if members & view.hosts.needed_on:
+            for cap in limits.caps_beside(view, group, view.hosts.powered | view.hosts.booting):
+                if cap.room < 0:
+                    yield f"{cap.reason.text}, but that target is missed: some nodes must stay on"
         free_to_call = members & view.hosts.preempting
         caps = limits.caps_beside(view, group, view.hosts.powered | view.hosts.booting)
         at_worst = limits.caps_beside(view, group, view.hosts.powered | view.hosts.preempting)

@@ -17,7 +17,8 @@ from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
 from clues.managers.slurm import unlaunched
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
-from clues.managers.slurm.nodes import NOTES, PARTITION_KEYWORD
+from clues.managers.slurm.nodes import NOTES
+from clues.managers.slurm.offers import PARTITION_KEYWORD
 from clues.managers.slurm.power_saving import power_saving
 from clues.managers.slurm.shapes import Size, SlurmPart, SlurmRequest, parts_of
 from clues.managers.slurm.site import SlurmSite

@@ -8,17 +8,16 @@ from typing import Any, Optional
 
 from clues.base.nodelist import expand
 from clues.managers.memory import remembered
-from clues.managers.plugin_io import NOT_SET_UP, node_line
+from clues.managers.plugin_io import NOT_SET_UP
 from clues.managers.slurm import node_order
 from clues.managers.slurm.commands import CELL, given, slurm, squeue
 from clues.managers.slurm.exclusions import kept_on
 from clues.managers.slurm.node import Recent, SlurmNode
+from clues.managers.slurm.offers import line_of
 from clues.managers.slurm.power_saving import Asleep, power_saving
 from clues.managers.slurm.preemption import preempting_nodes
-from clues.managers.slurm.resources import generic
 from clues.managers.slurm.site import SlurmSite
 
-PARTITION_KEYWORD = "partition:"
 # What the scripts tell each other, in `remembered(NOTES)`:
 #   any_hidden  whether some node is hidden
 #   asleep      the time, and the nodes that were then asleep and open to jobs
@@ -108,7 +107,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
             more.update(_sleeping(node, notes, reorder), unlaunched=node.name in unlaunched)
             if node.name in preempting:
                 more.update(preempts=True, shutdown_time=site.suspend_timeout)
-        yield _line(node, node.occupied or node.name in in_use, more)
+        yield line_of(site, node, node.occupied or node.name in in_use, more)
 
 
 def _staying_on(node: SlurmNode, excluded_by: str) -> dict[str, object]:
@@ -142,35 +141,3 @@ def _sleeping(node: SlurmNode, notes: Mapping[str, Any], reorder: bool) -> dict[
         "hidden": node.hidden,
         "unoffered": node.sleeps_in_sight and bool(lapsed),
     }
-
-
-def _line(node: SlurmNode, has_job: bool, more: Mapping[str, object]) -> str:
-    partitions = list(filter(None, node.field("Partitions").split(",")))
-    total = (node.number("CPUEfctv") or node.number("CPUTot")) if partitions else 0
-    allocated = node.number("CPUAlloc")
-    if has_job:
-        allocated = max(allocated, 1)  # a suspended job has given its CPUs back
-    free = max(0, total - allocated)
-    if given(node.field("Owner")):  # held by a job with --exclusive=user
-        free = 0
-    threads = node.number("ThreadsPerCore") or 1
-    memory = node.number("RealMemory") - node.number("MemSpecLimit")
-    fields: dict[str, object] = {
-        "total_slots": total,
-        "free_slots": free,
-        "queues": partitions,
-        "keywords": [*node.features, *(PARTITION_KEYWORD + name for name in partitions)],
-        "total_cores": max(1, total // threads),
-        "free_cores": -(-free // threads),
-        "total_mem": memory,
-        "free_mem": memory - node.number("AllocMem"),
-        "tmp_disk": node.number("TmpDisk") or None,
-        "started": node.started,
-        "drained": node.drained,
-        **more,
-    }
-    used = generic(node.field("GresUsed"))
-    for name, amount in generic(node.field("Gres")).items():
-        fields[f"total_{name}"], fields[f"free_{name}"] = amount, amount - used[name]
-    state, full = node.state, not free and (total or has_job)
-    return node_line(node.name, "busy" if state == "free" and full else state, fields)
