@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import Optional
 
+from clues.base.bitsets import NodeSet
 from clues.model.jobs import Job, JobState, Shape
 
 QUEUED = JobState.QUEUED
@@ -16,9 +17,8 @@ SETBACKS_KEPT = 2000
 class JobGroup:
     """Jobs of one shape, oldest first.
 
-    Jobs that left ready nodes unused are blocked by something that we cannot see. They become
-    *stalled* and claim nothing until `retry_at`. Then one may claim, and twice as many each time
-    that one starts.
+    Jobs that left ready nodes unused need, or are blocked by, something that we cannot see. They
+    become *stalled*, and only `allowance` of them claim nodes: one more for each that starts.
     """
 
     def __init__(self, shape: Shape) -> None:
@@ -33,12 +33,18 @@ class JobGroup:
         self.retry_at = inf
         self.ready_since: Optional[float] = None  # since when `to_start` jobs have had ready nodes
         self.to_start = 0
+        self.claimed: NodeSet = 0  # when it was last placed
+        self.taught: dict[str, NodeSet] = {}  # those of them that a lesson chose, by user
         self.shut_out_since: Optional[float] = None  # since when the nodes that are on do not suit
         self.booting: dict[str, float] = {}  # jobs that wait for a boot, and since when
 
     @property
     def first(self) -> Job:
         return next(iter((self.active or self.stalled).values()))
+
+    @property
+    def first_stalled(self) -> Job:
+        return next(iter(self.stalled.values()))
 
     @property
     def claiming(self) -> int:
@@ -61,8 +67,6 @@ class JobGroup:
     def _count(self, stalled: bool, change: int) -> None:
         if stalled:
             self.stalled_copies += change
-            if change < 0:
-                self.allowance *= 2
             self.allowance = min(self.stalled_copies, self.allowance)
         else:
             self.active_copies += change
@@ -71,8 +75,18 @@ class JobGroup:
             if self.to_start <= 0:
                 self.ready_since = None
 
-    def back_off(self, now: float, stall_time: float, stall_count: int) -> None:
+    def allow(self, started: int) -> None:
+        """So many stalled jobs have started after all."""
+        self.allowance = min(self.stalled_copies, max(2, self.allowance + started))
+
+    def stall(self) -> None:
+        self.stalled.update(self.active)
+        self.stalled_copies += self.active_copies
+        self.active, self.active_copies = {}, 0
         self.allowance, self.ready_since, self.shut_out_since = 0, None, None
+
+    def back_off(self, now: float, stall_time: float, stall_count: int) -> None:
+        self.allowance = 0
         self.retry_at = now + stall_time * min(
             LONGEST_BACK_OFF, BACK_OFF << min(8, stall_count - 1)
         )
@@ -142,7 +156,7 @@ class Queue:
             self.queued += 1
             if stall_count and not group.stalled:
                 group.back_off(now, stall_time, stall_count)
-        group.put(job, stalled=stall_count > 0)
+        group.put(job, stalled=stall_count > 0 or job.id in group.stalled)
         self.changed = True
 
     def _leave(self, group: JobGroup, job_id: str, now: float) -> None:
@@ -169,11 +183,8 @@ class Queue:
         for job_id, since in before.items():
             self._add_wait(job_id, now - since)
 
-    def stall(self, group: JobGroup, now: float, stall_time: float) -> None:
-        """Let the claims of a whole group lapse."""
-        group.stalled.update(group.active)
-        group.stalled_copies += group.active_copies
-        group.active, group.active_copies = {}, 0
+    def back_off(self, group: JobGroup, now: float, stall_time: float) -> None:
+        """Let the claims of a group's stalled jobs lapse."""
         for job_id in group.stalled:
             self.stall_count[job_id] = self.stall_count.get(job_id, 0) + 1
-        group.back_off(now, stall_time, self.stall_count[group.first.id])
+        group.back_off(now, stall_time, self.stall_count[group.first_stalled.id])

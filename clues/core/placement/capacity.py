@@ -75,7 +75,7 @@ class FreeCapacity:
         return False
 
     def take_all(self, within: NodeSet) -> Placed:
-        """For a job that wants the whole cluster. It uses up nothing: others run meanwhile."""
+        """As many of these as the caps allow. Their room is not used up, so others can run."""
         taken = 0
         for kind, nodes in sorted(
             self.classes.items(), key=lambda each: (each[0].tier, each[0].watts)

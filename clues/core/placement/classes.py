@@ -1,6 +1,6 @@
 """Nodes that are alike in all that matters to placement form a class."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -38,6 +38,19 @@ class NodeClass(NamedTuple):
 
 
 NodeClasses = Mapping[NodeClass, NodeSet]
+
+
+def in_order_of(classes: NodeClasses, sets: Sequence[NodeSet], paid_for: NodeSet) -> NodeClasses:
+    """The classes with the sets for tiers, so that a job takes from each set before the next."""
+    ranked: dict[NodeClass, NodeSet] = {}
+    for kind, nodes in classes.items():
+        for tier, preferred in zip(Tier, sets):
+            for group, part in (("", paid_for), (kind.group, ~paid_for)):
+                if members := nodes & preferred & part:
+                    new = kind._replace(tier=tier, group=group)
+                    ranked[new] = ranked.get(new, 0) | members
+            nodes &= ~preferred
+    return ranked
 
 
 def fits(resources: Resources, spec: Spec) -> int:

@@ -53,6 +53,11 @@ class Matcher:
     def names(self, nodes: NodeSet) -> list[str]:
         return [self.reports[position].name for position in bitsets.members(nodes & self.listed())]
 
+    def hostnames(self, nodes: NodeSet) -> list[str]:
+        """A name for each node by which `having` finds it."""
+        reports = (self.reports[position] for position in bitsets.members(nodes & self.listed()))
+        return [each.attributes.get("hostname", each.name).partition(",")[0] for each in reports]
+
     def choices(self, shape: Shape) -> Choices:
         allowed = [self._allowed(spec) for _, spec in shape.parts]
         for _, spec in shape.parts:
@@ -71,7 +76,7 @@ class Matcher:
             names = tuple(sorted(test.names))
             found = self._tests[test] = sum(
                 nodes
-                for values, nodes in self._by_values(names).items()
+                for values, nodes in self.by_values(names).items()
                 if test.passes({n: v for n, v in zip(names, values) if v is not None})
             )
         return found
@@ -107,7 +112,7 @@ class Matcher:
     def _sharing(self, attribute: str, shape: Shape, allowed: list[NodeSet]) -> Choices:
         """For a job whose nodes must all have the same value of an attribute."""
         if attribute not in self._zones:
-            zones = [nodes for (value,), nodes in self._by_values((attribute,)).items() if value]
+            zones = [nodes for (value,), nodes in self.by_values((attribute,)).items() if value]
             if sum(len(known) + 1 for known, _ in self._zones.values()) >= CACHE_LIMIT:
                 self._zones.clear()
             self._zones[attribute] = zones, sum(zones)
@@ -120,7 +125,7 @@ class Matcher:
         apart = several and any(spec.scatter or spec.min_nodes > 1 for spec in specs)
         return Choices(allowed, [0 if apart else anywhere], one_node=True)
 
-    def _by_values(self, names: tuple[str, ...]) -> dict[Values, NodeSet]:
+    def by_values(self, names: tuple[str, ...]) -> dict[Values, NodeSet]:
         kinds = self._kinds.get(names)
         if kinds is None:
             if sum(map(len, self._kinds.values())) >= CACHE_LIMIT:

@@ -16,11 +16,15 @@ class Claim(NamedTuple):
     group: Optional[JobGroup]  # announced jobs have none
     boots: bool = True  # otherwise its scheduler is shown the hosts, and calls for them itself
     takes_turn: bool = False  # busy hosts are closed to new jobs, to make room under a cap
+    widens: bool = False  # the hosts are tried for a job that did not start on others
 
     @property
     def reason(self) -> Reason:
         if self.group is None:
             return Reason("request", "an announced job needs it")
+        if self.widens:
+            job = self.group.first_stalled.id
+            return Reason("job", f"job {job} did not start on other nodes, and may need it")
         others = min(self.placed.jobs, len(self.group.active) + len(self.group.stalled)) - 1
         kind = "reservation" if self.group.reservation else "job"
         if others > 0:

@@ -1,6 +1,5 @@
 """One manager's queued and announced jobs: placed in order, and the nodes that each claims."""
 
-from collections.abc import Callable
 from functools import partial
 from math import inf
 from operator import itemgetter
@@ -8,7 +7,6 @@ from typing import Optional, Union
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
-from clues.base.durations import format_duration
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.managers.queue import JobGroup, Queue
@@ -20,13 +18,17 @@ from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
 from clues.core.planning import limits, turns
+from clues.core.planning.callers import READY, Callers, WaitListener
 from clues.core.planning.demand import Claim
+from clues.core.planning.guesses import Guesser
+from clues.core.planning.lessons import Lessons
 from clues.core.planning.limits import CapUsage
 from clues.core.planning.requests import Request, Requests
-from clues.model.actions import Code, Reason, Release
+from clues.core.planning.stalls import Stalls
+from clues.core.planning.widening import Widening
+from clues.model.actions import Code, Reason
 from clues.model.events import Announce
 from clues.model.jobs import Job, JobChanges, JobState, Shape
-from clues.model.settings import Mode
 
 # Where a queue has more shapes than this, the later ones are placed only if they could use an
 # empty node. The others change no decision to switch, and only take gaps on busy nodes.
@@ -39,21 +41,23 @@ COMPARISONS_A_SECOND = 250_000
 LONGEST_PAUSE = 5.0
 TURN_DEPTH = 50  # only the oldest shapes can take a turn under a cap
 
-READY = Reason("ready", "its room is ready")
-NO_HELP = Reason("no_help", "booting cannot help it")
-
-# It is told the manager, the id ("" for a request) and the shape of a job, and its wait for boots.
-WaitListener = Callable[[str, str, Shape, float], None]
-
 
 class JobDemand:
     def __init__(
-        self, manager: ManagerState, controls: Controls, outbox: Outbox, on_wait: WaitListener
+        self,
+        manager: ManagerState,
+        controls: Controls,
+        outbox: Outbox,
+        on_wait: WaitListener,
+        lessons: Lessons,
     ) -> None:
         self.manager, self._controls, self._clock = manager, controls, controls.clock
-        self._outbox, self._on_wait = outbox, on_wait
+        self._on_wait, self.lessons = on_wait, lessons
         self.queue = Queue()
         self.requests = Requests(self._clock.now)
+        self.callers = Callers(manager, controls, outbox, self.requests, self.queue, on_wait)
+        self.stalls = Stalls(manager, controls, outbox, self.queue, lessons, self._place_again)
+        self._guesser = Guesser(manager.name, self.stalls, lessons)
         self.claims: list[Claim] = []  # in order of service
         self.claimed_hosts: NodeSet = 0
         self.guessed_wrong: NodeSet = 0  # as in `Demand`
@@ -69,8 +73,6 @@ class JobDemand:
         self._stale_after_rest = False  # or that can wait until `_rested_at`
         self._rested_at = -inf
         self._place_at = inf  # when a begin time, a stall or a back-off next matters
-        # Delayed requests are looked at again only at this time, or when the basis changes.
-        self._answer_at, self._answer_basis = -inf, (0, False)
         self._empty_cluster = self._nodes.when_empty(Budget())
 
     def job(self, job_id: str) -> Optional[Job]:
@@ -83,7 +85,7 @@ class JobDemand:
         wake = min(self._place_at, self.requests.sweep_at)
         if self._stale_after_rest:
             wake = min(wake, self._rested_at)
-        return min(wake, self._answer_at) if self.requests.waiting else wake
+        return min(wake, self.callers.answer_at) if self.requests.waiting else wake
 
     def _anything_to_place(self) -> bool:
         return bool(self.requests) or any(map(self._claims_at_all, self.queue.groups.values()))
@@ -106,17 +108,24 @@ class JobDemand:
     def take_jobs(self, changes: JobChanges, first_read: bool) -> None:
         queue, requests, now = self.queue, self.requests, self._clock.now
         stall_time = self._controls.settings.policy.stall_time
+        waits: dict[str, tuple[Shape, float]] = {}
         for job_id, job in changes.items():
             if job_id in requests.standing_in:  # from now on the queue speaks for that request
-                self._end(requests.standing_in[job_id], Code.GO, READY)
+                self.callers.end(requests.standing_in[job_id], Code.GO, READY)
             old = queue.jobs.get(job_id)
             if job and not (old or first_read) and requests and job.state is not JobState.OTHER:
                 self._stale = True
                 if requests.hand_over(job, partial(self._runs_on, job.shape)):
                     continue
+            if old:
+                self.stalls.starts.note(queue.group_of(job_id), old, job, now)
             waited = queue.update(job_id, job, now, stall_time)
             if waited and (known := job or old):
-                self._on_wait(self.manager.name, job_id, known.shape, waited)
+                waits[job_id] = known.shape, waited
+        for widened, waited in self.stalls.take_starts():
+            waits[widened.id] = widened.shape, waited + waits.get(widened.id, (None, 0))[1]
+        for job_id, (shape, waited) in waits.items():
+            self._on_wait(self.manager.name, job_id, shape, waited)
 
     def _runs_on(self, shape: Shape, nodes: NodeSet) -> bool:
         capacity = FreeCapacity(self._nodes.classes_when_empty, Budget())
@@ -125,7 +134,8 @@ class JobDemand:
     def announce(self, event: Announce) -> None:
         request = Request(event.ticket, event.shape, event.caller, self._clock.now)
         if not event.wait:
-            self._answer(request, Code.GO, Reason("noted", "noted; nodes boot if it needs them"))
+            noted = Reason("noted", "noted; nodes boot if it needs them")
+            self.callers.release(request, Code.GO, noted)
         if not self._anything_to_place():
             self._stale = True
         self.requests.waiting[request] = None
@@ -139,6 +149,7 @@ class JobDemand:
         old, self._nodes = self._nodes, view.nodes[self.manager.name]
         nodes, stale = self._nodes, self._stale or self.queue.changed or now >= self._place_at
         self._worked |= view.hosts.busy
+        stale |= self.stalls.weigh_evidence(nodes, view.hosts.busy)
         hidden = (
             view.hosts.over_cap and nodes.nodes_on(view.hosts.over_cap) & nodes.matcher.listed()
         )
@@ -165,7 +176,7 @@ class JobDemand:
         """Place everything afresh: ready bookings, then the rest by age."""
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
-        self._place_at, self._answer_at, self.guessed_wrong = inf, -inf, 0
+        self._place_at, self.callers.answer_at, self.guessed_wrong = inf, -inf, 0
         if not self._anything_to_place():
             return
         classes, requests = self._nodes.classes, self.requests
@@ -174,7 +185,9 @@ class JobDemand:
         # A booking boots nothing: if its room has gone, its own job has most likely taken it.
         up = sum(nodes for kind, nodes in classes.items() if kind.tier <= Tier.RETURNING)
         for (shape, caller), booking in requests.bookings.items():
-            self._claim(shape, len(booking.ends), None, up & requests.open_to(caller))
+            self._claim(shape, len(booking.ends), up & requests.open_to(caller))
+        self._guesser.begin(view)
+        self.stalls.begin_review()
         waiting: list[tuple[float, Union[JobGroup, Request]]] = [
             (group.first.time, group)
             for group in self.queue.groups.values()
@@ -195,8 +208,8 @@ class JobDemand:
                 continue
             elif depth < DEPTH or self._matters(each.shape):
                 self._place_group(each, bool(view.hosts.busy & view.hosts.on & ~view.hosts.pinned))
-            elif each.booting or each.ready_since is not None:
-                each.ready_since = None
+            else:
+                self.stalls.pause(each)
                 self.queue.waits_for_boots(each, 0, 0, self._clock.now)
         # Each boot and shutdown changes a node class, and must not cost all this again.
         shapes = len(waiting) + len(requests.bookings)
@@ -224,29 +237,52 @@ class JobDemand:
         current = view.nodes[self.manager.name].when_empty(budget)
         return self._empty_cluster if current == self._empty_cluster else current
 
-    def _claim(
-        self, shape: Shape, copies: int, group: Optional[JobGroup], within: NodeSet
-    ) -> Placed:
-        if not self._left.classes:
-            return Placed()
-        if shape.whole_cluster:
-            placed = self._left.take_all(within)
-        else:
-            choices = self._nodes.matcher.choices(shape)
-            placed = self._left.place(shape, copies, choices, within)
-            several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
-            may_hold = placed.jobs < copies and several and self._suits_an_empty_node(shape)
-            if may_hold and self._empty_cluster.could_run(shape):
-                # The scheduler cannot save up nodes that it does not see, so we do.
-                held = self._left.hold(shape, choices, within)
-                placed = placed._replace(nodes=placed.nodes | held)
-        if placed.nodes & ~self._claimed or (placed.nodes and group):
+    def _claim(self, shape: Shape, copies: int, within: NodeSet) -> NodeSet:
+        """For announced jobs."""
+        placed = self._place(shape, copies, within)
+        if placed.nodes & ~self._claimed:
+            self._add_claim(placed, None)
+        return placed.nodes
+
+    def _claim_for(self, group: JobGroup) -> Placed:
+        placed = self._guesser.place_taught(group, self._left, self._claimed)
+        if placed.jobs < group.claiming:
+            # Room beside other jobs has failed stalled jobs before, so they get empty nodes.
+            within = bitsets.ALL if group.active else self._guesser.empty_nodes()
+            placed = placed.plus(self._place(group.shape, group.claiming - placed.jobs, within))
+        if placed.nodes:
             self._add_claim(placed, group)
         return placed
 
-    def _add_claim(self, placed: Placed, group: Optional[JobGroup], turn: bool = False) -> None:
-        boots = group is None or self._boots_for(group)
-        self.claims.append(Claim(self._nodes.hosts_of(placed.nodes), placed, group, boots, turn))
+    def _widen(self, group: JobGroup, widening: Widening) -> None:
+        held = self._guesser.widen(group, widening, self._left, self._claimed)
+        if held:
+            self._add_claim(Placed(held, 1), group, widens=True)
+        elif self.stalls.widening_of(group) and not group.claiming:
+            # It waits for busy nodes, as any other job would.
+            placed = self._place(group.shape, 1, self._guesser.empty_nodes())
+            if placed.nodes:
+                self._add_claim(placed, group)
+
+    def _place(self, shape: Shape, copies: int, within: NodeSet) -> Placed:
+        if not self._left.classes:
+            return Placed()
+        if shape.whole_cluster:
+            return self._left.take_all(within)
+        choices = self._nodes.matcher.choices(shape)
+        placed = self._left.place(shape, copies, choices, within)
+        several = len(shape.parts) > 1 or shape.parts[0].vnodes > 1
+        may_hold = placed.jobs < copies and several and self._suits_an_empty_node(shape)
+        if may_hold and self._empty_cluster.could_run(shape):
+            # The scheduler cannot save up nodes that it does not see, so we do.
+            return placed._replace(nodes=placed.nodes | self._left.hold(shape, choices, within))
+        return placed
+
+    def _add_claim(
+        self, placed: Placed, group: Optional[JobGroup], turn: bool = False, widens: bool = False
+    ) -> None:
+        boots, hosts = group is None or self._boots_for(group), self._nodes.hosts_of(placed.nodes)
+        self.claims.append(Claim(hosts, placed, group, boots, turn, widens))
         self._claimed |= placed.nodes
         self.claimed_hosts |= self.claims[-1].hosts
         self._empty_left = None
@@ -265,7 +301,7 @@ class JobDemand:
 
     def _place_request(self, request: Request) -> None:
         within = self.requests.open_to(request.caller)
-        request.nodes = self._claim(request.shape, 1, None, within).nodes
+        request.nodes = self._claim(request.shape, 1, within)
         self.requests.note_claim(request.caller, request.nodes)
 
     def _place_again(self, time: float) -> None:
@@ -273,7 +309,7 @@ class JobDemand:
             self._place_at = time
 
     def _may_claim(self, group: JobGroup, boot_lead: float) -> bool:
-        now, stall_time = self._clock.now, self._controls.settings.policy.stall_time
+        now = self._clock.now
         if group.not_before:
             begins = group.not_before - self._clock.offset
             self._place_again(begins + 1e-3)
@@ -283,19 +319,8 @@ class JobDemand:
             group.is_near = group.is_near or now >= begins - boot_lead
             if not group.is_near:
                 return False
-        if self._has_stalled(group, stall_time):
-            self.queue.stall(group, now, stall_time)
-            text = (
-                f"job {group.first.id} and any like it left ready nodes unused for "
-                f"{format_duration(stall_time)}, so something else blocks them; they claim "
-                f"nothing for {format_duration(group.retry_at - now)}"
-            )
-            self._outbox.log(Reason("claim_lapsed", text))
-        if group.stalled and not group.allowance:
-            self._place_again(group.retry_at)
-            if now >= group.retry_at:
-                group.allowance = 1
-        if group.claiming and self._claims_at_all(group):
+        self.stalls.review(group, self._nodes, we_choose=self._boots_for(group))
+        if (group.claiming or self.stalls.widening_of(group)) and self._claims_at_all(group):
             return True
         if self._claims_at_all(group) and not self._boots_for(group):
             suitable = bitsets.union(self._nodes.matcher.choices(group.shape).parts)
@@ -303,94 +328,22 @@ class JobDemand:
         self.queue.waits_for_boots(group, 0, 0, now)
         return False
 
-    def _has_stalled(self, group: JobGroup, stall_time: float) -> bool:
-        """Only a read made after the time was up can show that the jobs still wait."""
-        if group.ready_since is None or self.manager.failing(self._clock.now):
-            group.ready_since = None
-            return False
-        time_up = group.ready_since + stall_time
-        if self._clock.now < time_up:
-            self._place_again(time_up)
-            return False
-        if (self.manager.read_at or 0) < time_up:
-            self._place_again(self._clock.now + self.manager.poll_interval)
-            return False
-        return True
-
     def _place_group(self, group: JobGroup, any_host_busy: bool) -> None:
         now = self._clock.now
-        # Room beside other jobs has failed stalled jobs before, so they get whole nodes.
-        within = bitsets.ALL if group.active else self._left.empty_nodes()
-        nodes, jobs, ready = self._claim(group.shape, group.claiming, group, within)
+        nodes, jobs, ready = self._claim_for(group)
+        group.claimed = nodes
+        if widening := self.stalls.widening_of(group):
+            self._widen(group, widening)
         if group.shape.whole_cluster and nodes and not nodes & ~self._nodes.ready:
             ready = 0 if any_host_busy else 1
         if not nodes & ~(self._nodes.ready | self._nodes.visible_asleep):
             ready = ready if self._boots_for(group) else jobs  # the scheduler has all that it needs
         begun = not group.reservation and group.not_before <= self._clock.wall
-        if not (ready and begun):
-            group.ready_since = None
-        elif group.ready_since is None:
-            group.ready_since, group.to_start = now, ready
-        if group.ready_since is not None:
-            self._place_again(group.ready_since + self._controls.settings.policy.stall_time)
+        if group.ready_since is None:
+            group.to_start = ready
+        self.stalls.watch(group, is_ready=bool(ready and begun))
         if group.booting or (jobs > ready and begun):
             self.queue.waits_for_boots(group, ready, jobs, now)
 
-    # What goes out
-
     def answer_callers(self) -> None:
-        """Answer those whose room is ready, or who have waited long enough."""
-        now, controls, ready = self._clock.now, self._controls, self._nodes.ready
-        no_boots = controls.dry_run or controls.mode is Mode.PAUSED
-        afresh = (ready, no_boots) != self._answer_basis or now >= self._answer_at
-        if afresh:
-            self._answer_basis, self._answer_at = (ready, no_boots), inf
-        for request in [each for each in self.requests.waiting if afresh or not each.delayed]:
-            if self.manager.read_at is None:
-                if self.manager.failing(now):
-                    reason = Reason("no_manager", self.manager.why_stale(now))
-                    self._end(request, Code.NO_MANAGER, reason)
-            elif not request.nodes & ~ready:
-                self._end(request, Code.GO, READY if request.nodes else NO_HELP)
-            elif no_boots:
-                self._end(request, Code.GO, Reason("paused", "nothing is being booted"))
-            else:
-                self._delay(request, bitsets.size(request.nodes & ~ready))
-
-    def _delay(self, request: Request, not_up: int) -> None:
-        settings = self._controls.settings
-        deadline = request.made_at + settings.policy.max_wait_job
-        if self._clock.now < deadline:
-            request.delayed = True
-        else:
-            reason = Reason("timed_out", f"{not_up} of its nodes are not up yet")
-            self._answer(request, Code.TIMED_OUT, reason)
-            # It goes on holding its room, but not for ever if the boots never end.
-            deadline += max(group.rules.boot_timeout for group in settings.all_groups)
-            if request.job or self._clock.now >= deadline:
-                self._end(request, Code.TIMED_OUT, reason)
-                return
-        self._answer_at = min(self._answer_at, deadline)
-
-    def _answer(self, request: Request, code: Code, reason: Reason) -> None:
-        if request.ticket is not None:
-            self._outbox.add(Release(request.ticket, code, reason))
-            if request.delayed:
-                waited = self._clock.now - request.made_at
-                self._on_wait(self.manager.name, "", request.shape, waited)
-            request.ticket = None
-
-    def _end(self, request: Request, code: Code, reason: Reason) -> None:
-        now, policy = self._clock.now, self._controls.settings.policy
-        self._answer(request, code, reason)
-        del self.requests.waiting[request]
-        if request.job:
-            del self.requests.standing_in[request.job.id]
-            self.queue.update(request.job.id, request.job, now, policy.stall_time)
-        elif request.nodes:
-            self.requests.book(request, now + policy.booking_time)
-
-    def dismiss(self) -> None:
-        """The manager has left the configuration."""
-        for request in self.requests.waiting:
-            self._answer(request, Code.NO_MANAGER, Reason("no_manager", "its manager is gone"))
+        self.callers.answer(self._nodes.ready)

@@ -9,8 +9,10 @@ from clues.core.fleet.view import FleetView
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.planning import limits
+from clues.core.planning.callers import WaitListener
 from clues.core.planning.demand import Claim, Demand, Target
-from clues.core.planning.job_demand import JobDemand, WaitListener
+from clues.core.planning.job_demand import JobDemand
+from clues.core.planning.lessons import Lessons
 from clues.core.planning.limits import CapUsage
 from clues.core.policy.adaptive.policy import Adaptive
 from clues.core.policy.fixed import Fixed
@@ -29,20 +31,24 @@ class Planner:
         self.jobs: dict[str, JobDemand] = {}  # by manager
         self.demand = Demand()  # as it was last worked out
         self._learned = {mode: saved[mode] for mode in POLICIES if mode in saved}
+        self._lessons = {name: Lessons(own) for name, own in saved.get("lessons", {}).items()}
         self._mode = controls.settings.policy.mode
         self._policy = POLICIES[self._mode](controls.settings.policy, saved.get(self._mode))
         self._caps_left: object = None  # when the jobs were last placed
 
     def configure(self, managers: Mapping[str, ManagerState]) -> None:
         policy = self._controls.settings.policy
-        self._learned.update(self.save())
+        self._learned.update(self._save_policy())
         self._mode = policy.mode
         self._policy = POLICIES[policy.mode](policy, self._learned.get(policy.mode))
         for name in [name for name in self.jobs if name not in managers]:
-            self.jobs.pop(name).dismiss()
+            self.jobs.pop(name).callers.dismiss()
         for name, manager in managers.items():
             if name not in self.jobs:
-                self.jobs[name] = JobDemand(manager, self._controls, self._outbox, self._on_wait)
+                lessons = self._lessons.setdefault(name, Lessons(()))
+                self.jobs[name] = JobDemand(
+                    manager, self._controls, self._outbox, self._on_wait, lessons
+                )
             self._policy.take_jobs(name, self.jobs[name].queue.jobs, self._controls.clock.wall)
         self.place_afresh()
 
@@ -96,5 +102,9 @@ class Planner:
         return wake
 
     def save(self) -> dict[str, Any]:
+        lessons = {name: self._lessons[name].save() for name in self.jobs}
+        return {**self._save_policy(), "lessons": lessons}
+
+    def _save_policy(self) -> dict[str, Any]:
         learned = self._policy.save()
         return {} if learned is None else {self._mode: learned}

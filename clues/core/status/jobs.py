@@ -1,6 +1,7 @@
 """Why a job waits."""
 
 from dataclasses import replace
+from typing import Optional
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
@@ -13,10 +14,12 @@ from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Resources, fits
 from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
+from clues.core.planning.widening import STEPS
 from clues.core.status.hosts import boot_limit
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import Job, JobState, Part, Shape, Spec
+from clues.model.nodes import State
 from clues.model.settings import Mode
 
 _JOB_STATES = {
@@ -38,19 +41,62 @@ def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, 
     group = jobs.queue.group_of(job.id)
     if job.state is JobState.BOOTING and job.facts.nodes:
         return _awaited_nodes(snapshot, jobs, job)
-    if group is None:
-        return _JOB_STATES[job.state], 0
+    reason, nodes = _queued(snapshot, jobs, group, job) if group else (_JOB_STATES[job.state], 0)
+    lesson = jobs.lessons.by_user(job.shape, snapshot.table.clock.wall).get(job.facts.user)
+    if lesson and lesson.job == job.id:
+        return _with(reason, f"our first guess was wrong: {lesson.text}"), nodes
+    if lesson and group and nodes & group.taught.get(job.facts.user, 0):
+        return _with(reason, f"its nodes were chosen since {lesson.text}"), nodes
+    return reason, nodes
+
+
+def _with(reason: Reason, more: str) -> Reason:
+    return reason._replace(text=f"{reason.text}; {more}")
+
+
+def _queued(
+    snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job
+) -> tuple[Reason, NodeSet]:
+    if job.id in group.stalled and (tried := widening_outlook(snapshot, jobs, group)):
+        if job.id == group.first_stalled.id:
+            return tried
+        other = group.first_stalled.id
+        text = f"it left ready nodes unused; more are tried for job {other} first, which is like it"
+        return Reason("widened", text), 0
     ahead = 0
     for each in group.jobs():
         if each.id == job.id:
             break
         ahead += each.facts.copies
-    placed = next((claim.placed for claim in jobs.claims if claim.group is group), None)
+    placed = next((c.placed for c in jobs.claims if c.group is group and not c.widens), None)
     if placed and ahead <= placed.jobs and ahead < group.claiming:
         view = snapshot.view.nodes[jobs.manager.name]
         if nodes := _share(view, placed, group, ahead, job.facts.copies):
             return progress(snapshot, jobs, nodes, ahead < placed.jobs), nodes
     return why_unplaced(snapshot, jobs, group, stalled=job.id in group.stalled), 0
+
+
+def widening_outlook(
+    snapshot: Snapshot, jobs: JobDemand, group: JobGroup
+) -> Optional[tuple[Reason, NodeSet]]:
+    """If more nodes are being tried for the group: the story so far, and those nodes."""
+    widening = jobs.stalls.widening_of(group)
+    if widening is None:
+        return None
+    view = snapshot.view.nodes[jobs.manager.name]
+    refused = fold(view.matcher.names(widening.refused)) or "ready nodes"
+    story = f"it did not start on {refused}"
+    if not widening.held:
+        held = bitsets.union(c.placed.nodes for c in jobs.claims if c.group is group)
+        capped = ", or for room under a cap" if snapshot.view.layout.capped else ""
+        return Reason("full", f"{story}, and waits for nodes with no other job{capped}"), held
+    new = fold(view.matcher.names(widening.held & ~widening.refused))
+    if not widening.step:
+        story += f" earlier, and is tried again on {new}"
+    elif new:
+        story += f", so it is offered {new} as well (widening {widening.step} of {STEPS})"
+    now = progress(snapshot, jobs, widening.held, in_full=True)
+    return Reason("widened", f"{story}; {now.text}"), widening.held
 
 
 def _awaited_nodes(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, NodeSet]:
@@ -96,7 +142,9 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
         return Reason("claim_lapsed", text)
     if stalled and not group.allowance:
         wait = format_duration(max(1, round(group.retry_at - clock.now)))
-        text = f"it left ready nodes unused, so something else blocks it; next try in {wait}"
+        search = jobs.stalls.searches.get(group)
+        tried = (search and search.last_tried) or "ready nodes"
+        text = f"it did not start on {tried}, so something else blocks it; next try in {wait}"
         return Reason("claim_lapsed", text)
     if len(jobs.claims) >= MOST_CLAIMS:
         return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
@@ -131,6 +179,8 @@ def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool)
             return Reason(limit.reason.code, f"its nodes are not booting: {limit.reason.text}")
     if not in_full:
         return Reason("holding", "it waits for busy nodes, and holds the others that it needs")
+    if leaving := fold(host.name for host in hosts if host.state is State.STOPPING):
+        return Reason("booting", f"it waits for the shutdown of {leaving} to end, and then a boot")
     if hosts:
         nodes_to_come = "1 node" if len(hosts) == 1 else f"{len(hosts)} nodes"
         return Reason("booting", f"it waits for {nodes_to_come} to come up")

@@ -11,7 +11,7 @@ from clues.core.hosts.host import Host, Node
 from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
-from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced
+from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced, widening_outlook
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import JobState
@@ -165,9 +165,11 @@ def _manager(jobs: JobDemand, now: float) -> Json:
 
 
 def _job_groups(snapshot: Snapshot, jobs: JobDemand) -> Iterator[Json]:
-    placements = {claim.group: claim.placed for claim in jobs.claims}
+    placements = {claim.group: claim.placed for claim in jobs.claims if not claim.widens}
     for group in sorted(jobs.queue.groups.values(), key=lambda each: each.first.time)[:DEMAND_ROWS]:
-        if placed := placements.get(group):
+        if not group.active and (tried := widening_outlook(snapshot, jobs, group)):
+            reason = tried[0]
+        elif placed := placements.get(group):
             reason = progress(snapshot, jobs, placed.nodes, placed.jobs > 0)
         else:
             reason = why_unplaced(snapshot, jobs, group, stalled=not group.active)
