@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 
 from clues.base.errors import CluesError
@@ -91,11 +91,20 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
     if unclear := [node.name for node in found.nodes if node.state is Seen.UNKNOWN]:
         mend = f"look at them in {name}; clues leaves them alone meanwhile"
         yield warning("plugin", f"{name} gives no known state", mend, unclear)
+    yield from _check_needed_on(found.nodes)
     if found.seconds > manager.command_timeout / 2:
         text = f"{name} takes over half of command_timeout to read"
         yield warning("plugin", text, f"raise command_timeout in [manager {name}]")
     yield from managers.check(config, manager, plugin, found.nodes)
     return found.nodes
+
+
+def _check_needed_on(nodes: Sequence[NodeReport]) -> Iterator[Finding]:
+    for text in sorted({node.needed_on for node in nodes} - {""}):
+        cause, _, way_out = text.partition(". ")
+        mend = way_out[:1].lower() + way_out[1:] or "remove that cause, or leave them on"
+        names = [node.name for node in nodes if node.needed_on == text]
+        yield warning("manager", f"never switched off, since {cause}", mend, names)
 
 
 def _script(plugin: PluginFolder, verb: str) -> str:

@@ -60,6 +60,11 @@ def spoil_database(cluster):
         (remove("plugins/batch/batch.nodeinfo"), 1, "error plugin : no plugin for batch"),
         (rewrite("plugins/batch/batch.jobinfo", "exit 3"), 1, "the jobs cannot be read"),
         (rewrite("plugins/batch/batch.nodeinfo", "echo 'n1;odd'"), 0, "n1: batch gives no known"),
+        (
+            rewrite("plugins/batch/batch.nodeinfo", "echo 'n1;free;needed_on=Share=all is set'"),
+            0,
+            "warning manager n1: never switched off, since Share=all is set",
+        ),
         (remove("bin/poweroff"), 1, "bin/poweroff is missing"),
         (remove("bin/powerstatus"), 0, "warning power n1,n2: the scripts are in place"),
         (rewrite("bin/powerstatus", "echo off"), 1, "n1,n2: the power reads off, but"),

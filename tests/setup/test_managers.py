@@ -86,6 +86,8 @@ def test_by_default_slurm_needs_our_programs_and_a_sites_own_times_draw_only_war
     own_times = {"SuspendTime": "600 sec", "ResumeTimeout": "60 sec", "SuspendTimeout": "900 sec"}
     assert levels(**own_times) == ["warning"] * 3
     checked = "[policy]\nready_check = /bin/true"
+    nhc = {"HealthCheckProgram": "/nodes/only/nhc", "HealthCheckInterval": "300 sec"}
+    assert (levels(**nhc), levels(checked, **nhc)) == (["warning"], [])
     assert levels(PrologSlurmctld="/bin/true") == ["warning"]
     assert levels(checked, PrologSlurmctld="/bin/true") == ["error"]
 

@@ -95,8 +95,26 @@ def _tell_manager(table: HostTable, node: Node) -> None:
         # be lost to a scheduler that takes a drained node back only after a reboot.
         if not (node.report.hidden or (node.surely_up and node.manager.sleeping.drain_is_final)):
             drains.run_script(table, node, drain=True)
-    elif node.suspended and not (node.tries and node.undraining):
-        drains.run_script(table, node, drain=False)
+    elif not (node.tries and node.undraining):
+        if node.suspended:
+            drains.run_script(table, node, drain=False)
+        elif node.open_at_boot:
+            _open(table, node)
+
+
+def _open(table: HostTable, node: Node) -> None:
+    """Lift our drain from a node that is not up yet, so that a health check can set its own."""
+    table.update(node, tries=0, retry_at=table.clock.now + node.open_at_boot)
+    drains.run_script(table, node, drain=False)
+
+
+def _keep_open(table: HostTable, host: Host, phase: Booting) -> None:
+    for node in host.nodes:
+        if node.open_at_boot and node.down and node.manager.can_drain:
+            due = max(node.retry_at, phase.sent_at + node.open_at_boot)
+            table.look_again(host, due)
+            if table.clock.now >= due and drains.nothing_pending(table, node):
+                _open(table, node)
 
 
 def command_ended(table: HostTable, host: Host, event: Switched) -> None:
@@ -119,6 +137,7 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
         _fail(table, host, "its power came on and fell back to off")
     elif now < phase.sent_at + timeout:
         probes.watch_power(table, host)
+        _keep_open(table, host, phase)
         usual = table.pools.measured_boot_time(host.number)
         soonest = phase.sent_at + usual / 2
         if now >= phase.sent_at + 2 * usual:

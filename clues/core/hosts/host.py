@@ -94,6 +94,13 @@ class Node:
         return report.wanted and self.manager.sleeping.picks_nodes and not report.hidden
 
     @property
+    def open_at_boot(self) -> int:
+        """0, or the seconds between resumes if its plugin wants it booted without our drain."""
+        seconds = self.report.attributes.get("open_at_boot", "")
+        # A ready check needs the drain, to keep jobs off a node that is up.
+        return int(seconds) if seconds.isdecimal() and not self.host.group.rules.ready_check else 0
+
+    @property
     def surely_up(self) -> bool:
         restart = self.awaiting_restart
         if restart is None:

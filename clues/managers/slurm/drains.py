@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from clues.base.nodelist import fold
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import MARK, CommandError
-from clues.managers.slurm import node_order
+from clues.managers.slurm import health_check, node_order
 from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.node import HIDDEN, SlurmNode
-from clues.managers.slurm.nodes import NOTES, nodes_with_jobs, read_nodes
+from clues.managers.slurm.nodes import NOTES, SLEEPERS, nodes_with_jobs, read_nodes
 from clues.managers.slurm.power_saving import Asleep, power_saving
 from clues.managers.slurm.site import SlurmSite
 
@@ -26,8 +26,14 @@ def drain(names: Sequence[str]) -> None:
     saving = power_saving(site)
     nodes = [n for n in read_nodes(saving.asleep, names) if n.state not in ("offline", "unknown")]
     nodes = [node for node in nodes if not node.drained]
+    # The node's next boot is the reboot. Left standing, Slurm's request would add another.
+    if missed := [node for node in nodes if node.missed_reboot and not node.awaits_boot]:
+        update(missed, "state=resume")
+        update(missed, "state=drain", f"reason={MARK}")
+        nodes = [node for node in nodes if node not in missed] + read_again(missed)
     if not saving.schedulable:
-        update([node for node in nodes if not node.asleep], "state=drain", f"reason={MARK}")
+        reason = health_check.drain_reason(site)
+        update([node for node in nodes if not node.asleep], "state=drain", f"reason={reason}")
         # Sleeping nodes are drained only in order to be booted. The boot would erase our reason, so
         # they are put in Slurm's power-up state instead.
         _power_up([node for node in nodes if node.asleep])
@@ -42,13 +48,34 @@ def drain(names: Sequence[str]) -> None:
 
 
 def resume(names: Sequence[str]) -> None:
-    saving = power_saving(SlurmSite())
-    nodes = [node for node in read_nodes(saving.asleep, names) if not node.closed_by_others]
+    site = SlurmSite()
+    saving = power_saving(site)
+    nodes = read_nodes(saving.asleep, names)
+    # A node whose reboot is under way would take it in the middle of a job.
+    rebooting = [node for node in nodes if node.missed_reboot and not node.awaits_boot]
+    nodes = [node for node in nodes if not (node.closed_by_others or node in rebooting)]
+    failed = [node for node in nodes if node.reason.startswith(health_check.FAILED)]
+    update(failed, "state=drain", f"reason={health_check.HANDED_TO_NHC}")
+    nodes = [node for node in nodes if node not in failed]
     if saving.schedulable:  # a hidden node is booted as it is, and shown once it is fit for jobs
         undrain([node for node in nodes if node.marked])
         _power_up(nodes)
+    elif saving.drained_by_choice and health_check.open_at_boot(site):
+        _open([node for node in nodes if node.closed_by_us or node.opened])
     else:
         undrain([node for node in nodes if node.closed_by_us])
+
+
+def _open(nodes: Sequence[SlurmNode]) -> None:
+    """Lifts our drain from nodes that may be off. Each gets jobs only once its slurmd answers."""
+    with remembered(SLEEPERS) as known:
+        known.setdefault("opened", {}).update({node.name: time.time() for node in nodes})
+    closed = [node for node in nodes if node.flags & {"DRAIN", "DOWN"}]
+    update(closed, "state=resume")
+    # This makes Slurm count SlurmdTimeout afresh.
+    update([n for n in nodes if n not in closed and n.state == "down"], "state=undrain")
+    up = [node for node in closed if node.state == "free"]
+    trigger_scheduling(_wait_until_cleared(up, "NOT_RESPONDING", _PING_WAIT)[1])
 
 
 def undrain(nodes: Sequence[SlurmNode]) -> None:
@@ -64,7 +91,7 @@ def undrain(nodes: Sequence[SlurmNode]) -> None:
     up = [node for node in nodes if node.state == "free"]
     silent, _ = _wait_until_cleared(up, "NOT_RESPONDING", 0)
     if silent:
-        _trigger_scheduling(_wait_until_cleared(silent, "NOT_RESPONDING", _PING_WAIT)[1])
+        trigger_scheduling(_wait_until_cleared(silent, "NOT_RESPONDING", _PING_WAIT)[1])
 
 
 def _just_booted(node: SlurmNode) -> bool:
@@ -73,7 +100,7 @@ def _just_booted(node: SlurmNode) -> bool:
     return fresh and node.state == "free" and not node.occupied
 
 
-def _trigger_scheduling(nodes: Sequence[SlurmNode]) -> None:
+def trigger_scheduling(nodes: Sequence[SlurmNode]) -> None:
     """Makes Slurm run a scheduling pass, by an update of one node that changes nothing."""
     update([node for node in nodes if not node.has_comment][:1], "comment=")
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Container
-from typing import NamedTuple
+from collections.abc import Container, Mapping
+from typing import NamedTuple, Optional
 
 from clues.managers.plugin_io import MARK
+from clues.managers.slurm import reboots
 from clues.managers.slurm.commands import given, integer, pairs
 from clues.managers.slurm.power_saving import Asleep
 
@@ -16,10 +17,11 @@ HIDDEN = "clues: held back"
 
 _BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
 _ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
-_WITHHELD = {"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED", "EXTERNAL"}
+_WITHHELD = {"FAIL", "INVALID_REG", "EXTERNAL"}
 _UNDERSTOOD = {
     *_BASES,
     *_ASLEEP,
+    *reboots.PENDING,
     *("POWER_DOWN", "POWER_UP", "POWERING_UP", "DRAIN", "NOT_RESPONDING", "COMPLETING"),
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "MAINTENANCE", "RESERVED"),
     *("PLANNED", "BLOCKED", "PERFCTRS"),
@@ -41,8 +43,18 @@ class Recent(NamedTuple):
     given_up: Container[str] = ()  # hidden, and DOWN since Slurm had stopped waiting for our boot
 
 
+class Sleepers(NamedTuple):
+    """What we know of nodes that are off, for when Slurm no longer shows our reason."""
+
+    last_seen: Mapping[str, reboots.Sleeper]
+    watched: bool  # whether that was recent
+    opened: Container[str]  # our drain was lifted before their boot, for the health check
+
+
 class SlurmNode:
-    def __init__(self, name: str, record: str, mode: Asleep, recent: Recent) -> None:
+    def __init__(
+        self, name: str, record: str, mode: Asleep, recent: Recent, sleepers: Sleepers
+    ) -> None:
         self.name, self._mode = name, mode
         self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
         self.flags = set(self.field("State").split("+"))
@@ -63,6 +75,16 @@ class SlurmNode:
         )
         self.marked = own == MARK
         self.hidden = own == HIDDEN or erased or self.started_asleep
+        self.opened = name in sleepers.opened and "DRAIN" not in self.flags
+        if self.opened and "DOWN" in self.flags and "NOT_RESPONDING" not in self.flags:
+            self.marked = self.marked or self.reason.startswith((_REBOOT, *_SILENCE))
+        self._reboot = reboots.Reboot.read(self.flags, self.reason, self.field("NextState"))
+        before = sleepers.last_seen.get(name)
+        if own == MARK and not (before and before.reason == self._reboot.reason):
+            before = reboots.Sleeper(self._reboot.reason, self.started, marked=True)
+        self._rebooted = before and reboots.follow(before, self._reboot, sleepers.watched)
+        if self._rebooted and self.flags & {"DRAIN", "DOWN"} and not self.hidden:
+            self.marked = self._rebooted.marked or "DRAIN" not in self.flags
 
     def field(self, key: str) -> str:
         return self.fields.get(key, "")
@@ -79,9 +101,32 @@ class SlurmNode:
         return self.marked or self.hidden
 
     @property
+    def missed_reboot(self) -> bool:
+        """Whether an admin has asked for its reboot while it was off, and it still is."""
+        if not (self._rebooted and self._reboot.unfinished) or self._rebooted.stays_down:
+            return False
+        if self.occupied and not self.awaits_boot:
+            return False
+        silent = self._reboot.timed_out and "NOT_RESPONDING" in self.flags
+        return silent or self.started in ("", self._rebooted.started)
+
+    @property
+    def as_sleeper(self) -> Optional[reboots.Sleeper]:
+        """What the next poll needs to know of it."""
+        if self._rebooted:
+            return self._rebooted
+        if self.state == "down" or (self.marked and not self.closed_by_others):
+            return reboots.Sleeper(self._reboot.reason, self.started, self.marked)
+        return None
+
+    @property
     def closed_by_others(self) -> bool:
         """Whether someone else has taken it out of service."""
-        if self.flags & _WITHHELD:
+        if self.flags & _WITHHELD or (self._rebooted and self._rebooted.stays_down):
+            return True
+        if self.missed_reboot:
+            return False
+        if self._reboot.pending:
             return True
         if self.closed_by_us:
             return False
@@ -99,6 +144,12 @@ class SlurmNode:
         remedy = "a resume with `scontrol update` returns it to service"
         if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
             return "its own power saving is in charge"
+        if self._rebooted and self._rebooted.stays_down:
+            return f"its reboot was asked for with nextstate=down, and {remedy}"
+        if self._reboot.pending:
+            return "it waits for a reboot"
+        if self._reboot.timed_out:
+            return f"its reboot has timed out, and {remedy}"
         if self.reason.startswith(_REBOOT):
             return f"it was started without Slurm's asking, and {remedy}"
         if "DRAIN" in self.flags and not self.reason:
@@ -123,7 +174,7 @@ class SlurmNode:
     @property
     def drained(self) -> bool:
         """Whether `drain` has nothing left to do."""
-        if self.closed_by_others:
+        if self.closed_by_others or self.missed_reboot:
             return False
         if self._mode is not Asleep.SCHEDULABLE:
             return self.closed_by_us
@@ -141,6 +192,8 @@ class SlurmNode:
             return "offline"
         if self.flags - _UNDERSTOOD or not self.flags & _BASES:
             return "unknown"
+        if self.missed_reboot or (self.opened and "NOT_RESPONDING" in self.flags):
+            return "down"
         if self.awaits_boot or (self.asleep and self._mode is not Asleep.SCHEDULABLE):
             return "down"
         # Slurm pings no node that is powering down, so there the flag says nothing of its slurmd.

@@ -46,7 +46,7 @@ def kept_on_for_weight(site: SlurmSite, nodes: Sequence[SlurmNode]) -> dict[str,
         heaviest = max(map(weights.__getitem__, shared), default=0)
         lighter.update(name for name in shared if weights[name] < heaviest)
     cause = (
-        f"Slurm {site.release} would ignore its Weight while it slept, and a job could be "
+        f"Slurm {site.release} ignores the Weight of sleeping nodes, and a job could be "
         "preempted for that. Upgrade to 23.02 or later, or give these nodes one Weight"
     )
     return dict.fromkeys(lighter, cause)

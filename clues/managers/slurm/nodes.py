@@ -9,10 +9,10 @@ from typing import Any, Optional
 from clues.base.nodelist import expand
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import NOT_SET_UP
-from clues.managers.slurm import node_order
+from clues.managers.slurm import health_check, needed_on, node_order, reboots
 from clues.managers.slurm.commands import CELL, given, slurm, squeue
 from clues.managers.slurm.exclusions import kept_on
-from clues.managers.slurm.node import Recent, SlurmNode
+from clues.managers.slurm.node import Recent, Sleepers, SlurmNode
 from clues.managers.slurm.offers import line_of
 from clues.managers.slurm.power_saving import Asleep, power_saving
 from clues.managers.slurm.preemption import preempting_nodes
@@ -30,6 +30,12 @@ from clues.managers.slurm.site import SlurmSite
 #   drained     set by drain, so that the next nodeinfo looks at the queue for itself
 #   shown_at    when sleeping nodes were last offered to jobs afresh
 NOTES = "notes"
+# And in `remembered(SLEEPERS)`:
+#   seen        each node that was down or had our drain, as a `reboots.Sleeper`
+#   seen_at     when that was
+#   opened      when our drain was lifted from each node that boots without it
+SLEEPERS = "sleepers"
+_WATCHED = 300  # seconds
 _OFFER_LIFE = 60  # seconds
 _RECENT = 60  # seconds
 
@@ -37,11 +43,15 @@ _RECENT = 60  # seconds
 def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[SlurmNode]:
     with remembered(NOTES) as notes:
         recent = Recent(*(_if_recent(notes, key) for key in ("asleep", "woken", "given_up")))
+    with remembered(SLEEPERS) as known:
+        seen = {name: reboots.Sleeper(*each) for name, each in known.get("seen", {}).items()}
+        watched = abs(time.time() - known.get("seen_at", 0)) < _WATCHED
+        sleepers = Sleepers(seen, watched, known.get("opened", {}))
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
     wanted = None if names is None else set(names)
     return [
-        SlurmNode(name, rest, mode, recent)
+        SlurmNode(name, rest, mode, recent, sleepers)
         for name, _, rest in records
         if wanted is None or name in wanted
     ]
@@ -50,6 +60,16 @@ def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[Sl
 def _if_recent(notes: Mapping[str, Any], key: str) -> set[str]:
     noted_at, names = notes.get(key, (0, ()))
     return set(names) if abs(time.time() - noted_at) < _RECENT else set()
+
+
+def _note_sleepers(nodes: Sequence[SlurmNode], read_at: float) -> None:
+    with remembered(SLEEPERS) as known:
+        known["seen"] = {node.name: sleeper for node in nodes if (sleeper := node.as_sleeper)}
+        known["seen_at"] = read_at // (_WATCHED / 3) * (_WATCHED / 3)
+        # A boot is over once the node is in service, or someone else has it.
+        waiting = {*known["seen"], *(node.name for node in nodes if node.state == "unknown")}
+        opened = known.get("opened", {}).items()
+        known["opened"] = {name: at for name, at in opened if name in waiting or at >= read_at}
 
 
 def nodes_with_jobs() -> set[str]:
@@ -73,6 +93,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     site = SlurmSite()
     saving = power_saving(site)
     nodes = [node for node in read_nodes(saving.asleep) if "State" in node.fields]
+    _note_sleepers(nodes, site.now)
     with remembered(NOTES) as notes:
         notes["any_hidden"] = any(node.hidden for node in nodes)
         # The time is rounded down, so that the notes are not written anew at every poll.
@@ -92,8 +113,11 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
     excluded = kept_on(site, nodes)
     preempting, unlaunched = set(), set()
+    needed, open_at_boot = {}, 0
+    if saving.drained_by_choice:
+        needed, open_at_boot = needed_on.while_drained(site, nodes), health_check.open_at_boot(site)
     if saving.schedulable:
-        excluded = {**node_order.kept_on_for_weight(site, nodes), **excluded}
+        needed = node_order.kept_on_for_weight(site, nodes)
         preempting, unlaunched = preempting_nodes(site), _one_node_of_each_unlaunched(notes, nodes)
     # A faulty order can get a job preempted only while there is one.
     reorder = node_order.is_faulty(site) and any(n.name in preempting for n in nodes if n.occupied)
@@ -101,6 +125,9 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         yield NOT_SET_UP + saving.not_set_up
     for node in nodes:
         more = _staying_on(node, excluded.get(node.name, ""))
+        more["open_at_boot"] = open_at_boot or None
+        if not node.closed_by_others:
+            more["needed_on"] = needed.get(node.name)
         if node.closed_by_others:
             more["held_by"] = node.held_by
         elif saving.schedulable:

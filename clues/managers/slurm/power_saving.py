@@ -40,6 +40,11 @@ class PowerSaving(NamedTuple):
     def schedulable(self) -> bool:
         return self.asleep is Asleep.SCHEDULABLE
 
+    @property
+    def drained_by_choice(self) -> bool:
+        """With `sleeping = drained`, and not only until slurm.conf has been set up."""
+        return self.asleep is Asleep.DRAINED and not self.not_set_up
+
 
 def power_saving(site: SlurmSite) -> PowerSaving:
     """For a script of the plugin, which is told the daemon's mode."""

@@ -2,36 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple, Optional
 
-from clues.managers.slurm.commands import integer
+from clues.managers.memory import ANSWER_LIFE, remembered
+from clues.managers.plugin_io import CommandError
+from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.site import SlurmSite
 
 
 class Rivalry(NamedTuple):
-    """The nodes of two partitions, where a job of the first may displace one of the second."""
+    """Two partitions that share nodes, where a job of the first may displace one of the second."""
 
-    preempting: set[str]
-    victims: set[str]
+    partition: str
+    victim: str
+    preempting: set[str]  # the nodes of the first
+    victims: set[str]  # and of the second
+
+
+def by_qos(site: SlurmSite) -> bool:
+    return site.settings.get("PreemptType", "").endswith("qos")
 
 
 def rivalries(site: SlurmSite) -> Iterator[Rivalry]:
     kind = site.settings.get("PreemptType", "")
     if not kind or kind.endswith("none"):
         return
+    pairs = _pairs_by_qos(site) if by_qos(site) else _pairs_by_tier(site)
     nodes = {name: site.nodes_of(name) for name in site.partitions}
-    if not kind.endswith("partition_prio"):  # by QOS, which any job may carry
-        yield from (Rivalry(own, own) for own in nodes.values())
-        return
-    tiers = {name: integer(each.get("PriorityTier", "")) for name, each in site.partitions.items()}
-    victims = [name for name, each in site.partitions.items() if each.get("PreemptMode") != "OFF"]
-    for name, own in nodes.items():
-        for victim in victims:
-            if tiers[victim] < tiers[name] and own & nodes[victim]:
-                yield Rivalry(own, nodes[victim])
+    for name, victim in pairs:
+        if site.partitions[name].get("State") != "INACTIVE" and nodes[name] & nodes[victim]:
+            yield Rivalry(name, victim, nodes[name], nodes[victim])
 
 
 def preempting_nodes(site: SlurmSite) -> set[str]:
     """Those of each partition whose jobs may displace others, on any node of that partition."""
     return set().union(*(rivalry.preempting for rivalry in rivalries(site)))
+
+
+def _pairs_by_tier(site: SlurmSite) -> list[tuple[str, str]]:
+    tiers = {name: integer(each.get("PriorityTier", "")) for name, each in site.partitions.items()}
+    victims = [name for name, each in site.partitions.items() if each.get("PreemptMode") != "OFF"]
+    return [(name, victim) for name in tiers for victim in victims if tiers[victim] < tiers[name]]
+
+
+def _pairs_by_qos(site: SlurmSite) -> list[tuple[str, str]]:
+    if "slurmdbd" not in site.settings.get("AccountingStorageType", ""):
+        return []  # no job has a QOS
+    partitions, table = site.partitions, _qos_table()
+    if table is None:
+        return [(name, victim) for name in partitions for victim in partitions]
+    pairs: dict[tuple[str, str], None] = {}
+    for qos, listed, mode in table:
+        lower = set(filter(None, listed.split(",")))
+        if "WITHIN" in f"{mode},{site.settings.get('PreemptMode')}".upper():
+            lower.add(qos)
+        names = [name for name, each in partitions.items() if _allows(each, {qos})]
+        victims = [name for name, each in partitions.items() if _allows(each, lower)]
+        pairs.update(dict.fromkeys((name, victim) for name in names for victim in victims))
+    return list(pairs)
+
+
+def _allows(partition: Mapping[str, str], any_of: set[str]) -> bool:
+    allowed = partition.get("AllowQos", "ALL")
+    if allowed != "ALL":
+        return not any_of.isdisjoint(allowed.split(","))
+    return bool(any_of.difference(partition.get("DenyQos", "").split(",")))
+
+
+def _qos_table() -> Optional[list[list[str]]]:
+    """Each QOS, those that it may preempt, and its PreemptMode. None if that was never read.
+
+    The last answer stands while slurmdbd is down, as it does for slurmctld.
+    """
+    with remembered("qos") as known:
+        if abs(time.time() - known.get("asked_at", 0)) > ANSWER_LIFE:
+            known["asked_at"] = time.time()
+            with suppress(CommandError):
+                shown = slurm("sacctmgr", "-nP", "show", "qos", "format=Name,Preempt,PreemptMode")
+                rows = [row.split("|") for row in shown.splitlines()]
+                if rows and all(len(row) == 3 for row in rows):
+                    known["table"] = rows
+        return known.get("table")

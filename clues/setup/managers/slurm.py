@@ -16,6 +16,10 @@ from clues.setup.managers.site import ManagerSite, text_of
 from clues.setup.managers.slurm_sleeping import NEVER, check_schedulable
 
 _HOOKS = {"JobSubmitPlugins": "job_submit.lua", "CliFilterPlugins": "cli_filter.lua"}
+_COST_OF_DRAINS = (
+    "with sleeping = drained, Slurm leaves off nodes out of reservations by count, of start "
+    "estimates and of `sbatch --test-only`, so reserve nodes by name"
+)
 
 
 def check(site: ManagerSite) -> Iterator[Finding]:
@@ -32,6 +36,7 @@ def check(site: ManagerSite) -> Iterator[Finding]:
         faults = list(check_schedulable(site, slurm, shortest))
     else:
         yield from _check_hooks(site, settings, conf.parent)
+        yield ok("manager", _COST_OF_DRAINS)
         faults = list(_check_drained(settings, shortest, conf))
     if settings.get("SlurmdTimeout", "").partition(" ")[0] == "0":
         text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"

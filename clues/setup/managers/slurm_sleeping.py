@@ -9,8 +9,7 @@ from pathlib import Path
 
 from clues.base.durations import format_duration
 from clues.base.errors import CluesError
-from clues.base.nodelist import fold
-from clues.managers.slurm import node_order, power_saving
+from clues.managers.slurm import health_check, node_order, power_saving
 from clues.managers.slurm.commands import in_seconds, integer
 from clues.managers.slurm.nodes import read_nodes
 from clues.managers.slurm.site import SlurmSite
@@ -33,6 +32,7 @@ def check_schedulable(site: ManagerSite, slurm: SlurmSite, timer: int) -> Iterat
         yield warning("manager", text, f"set SuspendTime={A_YEAR}, and none in a partition")
     yield from _check_prolog(site, slurm)
     yield from _check_timeouts(site, slurm)
+    yield from _check_nhc(site, slurm)
     if node_order.is_faulty(slurm):
         yield from _check_weights(slurm)
     if power_saving.controller_is_here(slurm):
@@ -43,9 +43,14 @@ def _check_weights(slurm: SlurmSite) -> Iterator[Finding]:
     nodes = read_nodes(power_saving.Asleep.SCHEDULABLE)
     if len({node.field("Weight") for node in nodes}) > 1:
         text = f"Slurm {slurm.release} ignores Weight in choosing among sleeping nodes"
-        if kept := fold(node_order.kept_on_for_weight(slurm, nodes)):
-            text += f", which could get a job preempted, so these stay on: {kept}"
         yield warning("manager", text, "upgrade to 23.02 or later")
+
+
+def _check_nhc(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:
+    checked = all(group.rules.ready_check for group in site.config.settings.all_groups)
+    if health_check.runs_at_boot(slurm) and health_check.is_nhc(slurm) and not checked:
+        text = "NHC 1.4.3 and later drain no node that Slurm is powering up, even if it fails"
+        yield warning("manager", text, "set ready_check to a script that runs `ssh $1 nhc`")
 
 
 def _how_to_add(site: ManagerSite, key: str) -> str:

@@ -103,7 +103,7 @@ def test_node_sets_are_looked_up_and_if_that_fails_every_node_stays_on(replay, t
     [
         ("preempt/partition_prio", "REQUEUE", "n2 n3"),
         ("preempt/partition_prio", "OFF", ""),
-        ("preempt/qos", "OFF", "n1 n2 n3 n4"),
+        ("preempt/qos", "REQUEUE", ""),  # without accounting, no job has a QOS
         ("(null)", "REQUEUE", ""),
     ],
 )
