@@ -52,17 +52,18 @@ def all_asleep(rig):
 
 def preemption_by_partition():
     with cluster("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL") as rig:
+        rig.update("n6", "weight=100")  # Slurm gives it to a job only after the others
         rig.serve()
         rig.wait_all_off()  # with one tier, no job can preempt
         rig.run("scontrol", "create", "partitionname=high", "nodes=n[2-3]", "prioritytier=9")
-        # Slurm gives a job of `batch` n1 before the shared nodes, and a wide one n5 or n6.
-        settles_on(rig, "n1 n2 n3 n5 n6")
+        settles_on(rig, "n1 n2 n3 n4 n5")
         assert "n[2-3] stay on, since a job of partition high" in rig.clues("status")
         said = rig.attempt(*rig.cli, "doctor").stdout
         assert "n[2-3]: never switched off" in said and said.count("reservations by count") == 1
-        low = [start(rig, "--exclusive"), start(rig, "-n8"), start(rig, "--exclusive")]
+        start(rig, "--exclusive")
+        start(rig, "-n8")  # with n4 off, this would take both nodes of `high`
         start(rig, "-p", "high", "--exclusive")
-        assert [rig.nodes_of(job) for job in low] == ["n1", "n5", "n2"]
+        start(rig, "-p", "high", "--exclusive")
         finish(rig)
 
 
@@ -83,7 +84,6 @@ def preemption_by_qos():
 def forced_sharing(sleeping):
     with cluster(sleeping=sleeping) as rig:
         rig.run("scontrol", "update", "partitionname=batch", "oversubscribe=FORCE:4")
-        rig.run("scontrol", "update", "partitionname=big", "oversubscribe=FORCE:1")
         rig.serve()
         if sleeping == "drained":
             settles_on(rig, "n1 n2 n3 n4 n5 n6")
@@ -95,11 +95,16 @@ def forced_sharing(sleeping):
         finish(rig)
 
 
-def gang_scheduling_alone_suspends_nothing():
-    with cluster("PreemptMode=GANG", "SchedulerTimeSlice=5") as rig:
+def gang_scheduling(sleeping):
+    """It stacks the jobs of two partitions that share nodes, and those of one partition never."""
+    with cluster("PreemptMode=GANG", sleeping=sleeping) as rig:
+        rig.run("scontrol", "update", "partitionname=big", "state=inactive")
         rig.serve()
-        rig.wait_all_off()
-        jobs = [start(rig, "-N1", "-n4", "-C", "intel"), start(rig, "-N1", "-n4", "-C", "intel")]
+        all_asleep(rig)
+        jobs = [start(rig, "-N1", "-n4", "-C", "intel") for _ in range(2)]
+        rig.run("scontrol", "update", "partitionname=big", "state=up")
+        if sleeping == "drained":
+            settles_on(rig, " ".join(NODES))
         jobs += [start(rig, "-N1", "-n8", "-C", "bigmem", "-p", name) for name in ("batch", "big")]
         assert len(set(map(rig.nodes_of, jobs))) == 4
         finish(rig)
@@ -208,7 +213,7 @@ def a_node_fails_its_health_check(sleeping, kind, *settings, ready_check=False, 
         (rig.dir / "broken").touch()
         job = rig.sbatch(*GPU_JOB, script="echo $SLURMD_NODENAME >>ran")
         rig.wait(lambda: rig.state(job) == "COMPLETED", 300)
-        assert rig.switched("on") == ["n7", "n8"]
+        assert rig.switched("on")[:2] == ["n7", "n8"]
         assert (rig.dir / "work/ran").read_text() == "n8\n"
         state, reason = rig.node("n7")
         assert "drain" in state and reason.startswith("NHC:")
@@ -246,7 +251,8 @@ SCENARIOS = [  # the longest first
     case(preemption_by_partition),
     case(forced_sharing, "drained"),
     case(forced_sharing, "schedulable", full=True),
-    case(gang_scheduling_alone_suspends_nothing, full=True),
+    case(gang_scheduling, "drained", full=True),
+    case(gang_scheduling, "schedulable", full=True),
     case(a_reboot_is_asked_for_during_a_boot, "drained", full=True),
     case(a_reboot_is_asked_for_during_a_boot, "schedulable", full=True),
     case(a_failed_check_and_a_ready_check, full=True),

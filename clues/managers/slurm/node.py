@@ -103,6 +103,10 @@ class SlurmNode:
     @property
     def missed_reboot(self) -> bool:
         """Whether an admin has asked for its reboot while it was off, and it still is."""
+        if self._mode is Asleep.SCHEDULABLE and "REBOOT_REQUESTED" in self.flags:
+            # Slurm reboots it only after the job for which it has called it.
+            if self.occupied and self.awaits_boot:
+                return True
         if not (self._rebooted and self._reboot.unfinished) or self._rebooted.stays_down:
             return False
         if self.occupied and not self.awaits_boot:
@@ -115,7 +119,7 @@ class SlurmNode:
         """What the next poll needs to know of it."""
         if self._rebooted:
             return self._rebooted
-        if self.state == "down" or (self.marked and not self.closed_by_others):
+        if self.state == "down" or ((self.marked or self.asleep) and not self.closed_by_others):
             return reboots.Sleeper(self._reboot.reason, self.started, self.marked)
         return None
 

@@ -23,11 +23,8 @@ def needed_on():
 @pytest.mark.parametrize(
     ("low", "high", "last_node", "expected"),
     [
-        ("", "", "Weight=1", "n1 n2 n3"),
-        ("", "", "Weight=0", "n1 n2 n3 n4"),
-        ("", "", "Weight=1 CPUTot=16", "n1 n2 n3 n4"),
-        ("LLN=YES", "", "Weight=1", "n1 n2 n3 n4"),
-        ("LLN=YES", "", "Weight=2", "n1 n2 n3"),
+        ("", "", "Weight=1", "n1 n2 n3 n4"),
+        ("", "", "Weight=2", "n1 n2 n3"),
         ("PreemptMode=OFF", "", "Weight=1", ""),
         ("", "State=INACTIVE", "Weight=1", ""),
     ],
@@ -63,11 +60,20 @@ def test_preemption_by_qos(replay, tmp_path, sacctmgr, expected):
     assert needed_on() == expected
 
 
-def test_only_forced_sharing_keeps_nodes_on(replay):
-    rules = {"n[1-2]": "FORCE:2", "n[2-3]": "FORCE:1", "n[3-4]": "YES:4", "n4": "FORCE:4"}
+@pytest.mark.parametrize(
+    ("rules", "mode", "expected"),
+    [
+        ({"n[1-2]": "FORCE:2", "n[2-3]": "YES:4", "n4": "FORCE:4"}, "OFF", "n1 n2"),
+        ({"n[1-2]": "FORCE:1", "n[2-3]": "NO"}, "OFF", ""),
+        ({"n[1-2]": "FORCE:1", "n[2-3]": "FORCE:1"}, "OFF", "n1 n2 n3"),
+        ({"n[1-2]": "NO", "n[2-3]": "NO"}, "GANG", "n1 n2 n3"),
+        ({"n[1-2]": "NO", "n[3-4]": "NO"}, "GANG", ""),
+    ],
+)
+def test_shared_cores(replay, rules, mode, expected):
     lines = (f"PartitionName={n} Nodes={n} OverSubscribe={rule}\n" for n, rule in rules.items())
-    replay(cluster(*IDLE, partitions="".join(lines)))
-    assert needed_on() == "n1 n2"
+    replay(cluster(*IDLE, partitions="".join(lines), PreemptMode=mode))
+    assert needed_on() == expected
 
 
 ASLEEP = ("DOWN+DRAIN+NOT_RESPONDING", MARK)
