@@ -72,6 +72,7 @@ def preemption_by_qos():
         rig.run("sacctmgr", "-i", "add", "qos", "urgent")
         rig.run("sacctmgr", "-i", "modify", "user", "root", "set", "qos+=urgent")
         rig.run("scontrol", "update", "partitionname=big", "denyqos=urgent")
+        rig.update("n[7-8]", "weight=100")
         rig.serve()
         rig.wait_all_off()  # no QOS has a Preempt list yet
         rig.run("sacctmgr", "-i", "modify", "qos", "urgent", "set", "preempt=normal")
@@ -221,6 +222,19 @@ def a_node_fails_its_health_check(sleeping, kind, *settings, ready_check=False, 
         (rig.dir / "broken").unlink()
         rig.run("env", "SLURMD_NODENAME=n7", rig.dir / "health")
         rig.wait_done(rig.sbatch("-p", "big", "-w", "n[7-8]"))
+        assert "went down by itself" not in rig.log()
+
+
+def a_drain_for_a_failed_prolog_after_a_boot_is_not_lifted():
+    files = {"prolog": "#!/bin/sh\nexit 1\n"}
+    with cluster("Prolog={dir}/prolog", files=files) as rig:
+        rig.serve()
+        rig.wait_all_off()
+        rig.configure(policy="idle_time = 1h")
+        rig.clues("reload")
+        rig.sbatch("-w", "n1")
+        rig.wait(lambda: "offline" in rig.clues("why", "n1"))
+        assert "drain" in rig.node("n1")[0]
 
 
 def a_failed_check_and_a_ready_check():
@@ -255,6 +269,7 @@ SCENARIOS = [  # the longest first
     case(gang_scheduling, "schedulable", full=True),
     case(a_reboot_is_asked_for_during_a_boot, "drained", full=True),
     case(a_reboot_is_asked_for_during_a_boot, "schedulable", full=True),
+    case(a_drain_for_a_failed_prolog_after_a_boot_is_not_lifted, full=True),
     case(a_failed_check_and_a_ready_check, full=True),
     case(a_failed_check_where_nodes_return_to_service_by_themselves, full=True),
 ]

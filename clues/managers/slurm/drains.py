@@ -11,7 +11,7 @@ from clues.managers.memory import remembered
 from clues.managers.plugin_io import MARK, CommandError
 from clues.managers.slurm import health_check, node_order
 from clues.managers.slurm.commands import integer, slurm
-from clues.managers.slurm.node import HIDDEN, SlurmNode
+from clues.managers.slurm.node import HIDDEN, NO_REASON, SlurmNode
 from clues.managers.slurm.nodes import NOTES, SLEEPERS, nodes_with_jobs, read_nodes
 from clues.managers.slurm.power_saving import Asleep, power_saving
 from clues.managers.slurm.site import SlurmSite
@@ -69,9 +69,10 @@ def resume(names: Sequence[str]) -> None:
 def _open(nodes: Sequence[SlurmNode]) -> None:
     """Lifts our drain from nodes that may be off. Each gets jobs only once its slurmd answers."""
     with remembered(SLEEPERS) as known:
-        known.setdefault("opened", {}).update({node.name: time.time() for node in nodes})
+        opened = {node.name: (time.time(), node.state == "down") for node in nodes}
+        known.setdefault("opened", {}).update(opened)
     closed = [node for node in nodes if node.flags & {"DRAIN", "DOWN"}]
-    update(closed, "state=resume")
+    _lift(closed, "state=resume")
     # This makes Slurm count SlurmdTimeout afresh.
     update([n for n in nodes if n not in closed and n.state == "down"], "state=undrain")
     up = [node for node in closed if node.state == "free"]
@@ -86,12 +87,17 @@ def undrain(nodes: Sequence[SlurmNode]) -> None:
     empty node that is certainly up.
     """
     booted = [node for node in nodes if _just_booted(node)]
-    update(booted, "state=idle")
-    update([node for node in nodes if not _just_booted(node)], "state=resume")
+    _lift(booted, "state=idle")
+    _lift([node for node in nodes if node not in booted], "state=resume")
     up = [node for node in nodes if node.state == "free"]
     silent, _ = _wait_until_cleared(up, "NOT_RESPONDING", 0)
     if silent:
         trigger_scheduling(_wait_until_cleared(silent, "NOT_RESPONDING", _PING_WAIT)[1])
+
+
+def _lift(nodes: Sequence[SlurmNode], change: str) -> None:
+    update([node for node in nodes if not node.hidden], change, f"reason={NO_REASON}")
+    update([node for node in nodes if node.hidden], change)
 
 
 def _just_booted(node: SlurmNode) -> bool:

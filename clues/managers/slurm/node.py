@@ -15,6 +15,10 @@ from clues.managers.slurm.power_saving import Asleep
 # The reason of a node that is kept from jobs although sleeping nodes are schedulable.
 HIDDEN = "clues: held back"
 
+# Without accounting, 24.11 keeps a node's reason when it is resumed, and for whatever closes it
+# next. So we put in its place the word that sinfo prints for no reason.
+NO_REASON = "none"
+
 _BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
 _ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
 _WITHHELD = {"FAIL", "INVALID_REG", "EXTERNAL"}
@@ -48,7 +52,8 @@ class Sleepers(NamedTuple):
 
     last_seen: Mapping[str, reboots.Sleeper]
     watched: bool  # whether that was recent
-    opened: Container[str]  # our drain was lifted before their boot, for the health check
+    # Those whose drain we have lifted for the health check, and whether they were down then.
+    opened: Mapping[str, bool]
 
 
 class SlurmNode:
@@ -61,7 +66,7 @@ class SlurmNode:
         self.started = given(self.field("SlurmdStartTime"))
         self.has_comment = " Comment=" in record
         reason = _REASON.search(record)
-        self.reason = reason[1] if reason else ""
+        self.reason = re.sub(f"^{NO_REASON}( : |$)", "", reason[1]) if reason else ""
         self.reason_time = integer(reason[2] or "") if reason else 0
         # Slurm may add to our reason, as in ` : Not responding`.
         own = self.reason.partition(" : ")[0] if self.flags & {"DRAIN", "DOWN"} else ""
@@ -77,11 +82,14 @@ class SlurmNode:
         self.hidden = own == HIDDEN or erased or self.started_asleep
         self.opened = name in sleepers.opened and "DRAIN" not in self.flags
         if self.opened and "DOWN" in self.flags and "NOT_RESPONDING" not in self.flags:
-            self.marked = self.marked or self.reason.startswith((_REBOOT, *_SILENCE))
+            self.marked = self.marked or self.reason in ("", _REBOOT, *_SILENCE)
+        self._opened_while_down = self.opened and sleepers.opened[name]
         self._reboot = reboots.Reboot.read(self.flags, self.reason, self.field("NextState"))
         before = sleepers.last_seen.get(name)
         if own == MARK and not (before and before.reason == self._reboot.reason):
             before = reboots.Sleeper(self._reboot.reason, self.started, marked=True)
+        if not self.flags & {"DRAIN", "DOWN", *reboots.PENDING}:
+            before = None
         self._rebooted = before and reboots.follow(before, self._reboot, sleepers.watched)
         if self._rebooted and self.flags & {"DRAIN", "DOWN"} and not self.hidden:
             self.marked = self._rebooted.marked or "DRAIN" not in self.flags
@@ -103,10 +111,9 @@ class SlurmNode:
     @property
     def missed_reboot(self) -> bool:
         """Whether an admin has asked for its reboot while it was off, and it still is."""
-        if self._mode is Asleep.SCHEDULABLE and "REBOOT_REQUESTED" in self.flags:
-            # Slurm reboots it only after the job for which it has called it.
-            if self.occupied and self.awaits_boot:
-                return True
+        called = self._mode is Asleep.SCHEDULABLE and self.occupied and self.awaits_boot
+        if called and "REBOOT_REQUESTED" in self.flags:
+            return True  # Slurm reboots it only after the job for which it has called it
         if not (self._rebooted and self._reboot.unfinished) or self._rebooted.stays_down:
             return False
         if self.occupied and not self.awaits_boot:
@@ -196,7 +203,7 @@ class SlurmNode:
             return "offline"
         if self.flags - _UNDERSTOOD or not self.flags & _BASES:
             return "unknown"
-        if self.missed_reboot or (self.opened and "NOT_RESPONDING" in self.flags):
+        if self.missed_reboot or (self._opened_while_down and "NOT_RESPONDING" in self.flags):
             return "down"
         if self.awaits_boot or (self.asleep and self._mode is not Asleep.SCHEDULABLE):
             return "down"

@@ -33,7 +33,7 @@ NOTES = "notes"
 # And in `remembered(SLEEPERS)`:
 #   seen        each node that was down or had our drain, as a `reboots.Sleeper`
 #   seen_at     when that was
-#   opened      when our drain was lifted from each node that boots without it
+#   opened      when our drain was lifted from each node that boots without it, and if it was down
 SLEEPERS = "sleepers"
 _WATCHED = 300  # seconds
 _OFFER_LIFE = 60  # seconds
@@ -46,7 +46,8 @@ def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[Sl
     with remembered(SLEEPERS) as known:
         seen = {name: reboots.Sleeper(*each) for name, each in known.get("seen", {}).items()}
         watched = abs(time.time() - known.get("seen_at", 0)) < _WATCHED
-        sleepers = Sleepers(seen, watched, known.get("opened", {}))
+        opened = {name: was_down for name, (_, was_down) in known.get("opened", {}).items()}
+        sleepers = Sleepers(seen, watched, opened)
     output = slurm("scontrol", "--all", "--details", "show", "node")
     records = (text.partition(" ") for text in f"\n{output}".split("\nNodeName=")[1:])
     wanted = None if names is None else set(names)
@@ -67,9 +68,12 @@ def _note_sleepers(nodes: Sequence[SlurmNode], read_at: float) -> None:
         known["seen"] = {node.name: sleeper for node in nodes if (sleeper := node.as_sleeper)}
         known["seen_at"] = read_at // (_WATCHED / 3) * (_WATCHED / 3)
         # A boot is over once the node is in service, or someone else has it.
-        waiting = {*known["seen"], *(node.name for node in nodes if node.state == "unknown")}
+        silent = (n.name for n in nodes if n.opened and n.flags & {"NOT_RESPONDING", "UNKNOWN"})
+        waiting = {*known["seen"], *silent}
         opened = known.get("opened", {}).items()
-        known["opened"] = {name: at for name, at in opened if name in waiting or at >= read_at}
+        known["opened"] = {
+            name: was for name, was in opened if name in waiting or was[0] >= read_at
+        }
 
 
 def nodes_with_jobs() -> set[str]:

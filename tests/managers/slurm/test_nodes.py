@@ -39,6 +39,8 @@ def test_states(replay):
         ("UNKNOWN+DRAIN", MARK, None): "down drained",
         ("DOWN+DRAIN+NOT_RESPONDING", f"{MARK} : Not responding"): "down drained",
         ("DOWN+NOT_RESPONDING", "Not responding"): "down",
+        ("DOWN+NOT_RESPONDING", "none : Not responding"): "down",
+        ("IDLE+DRAIN", "none"): "offline",
         ("DOWN+NOT_RESPONDING", "Node unexpectedly rebooted"): "down",
         ("DOWN", "Node unexpectedly rebooted"): "offline",
         ("DOWN+NOT_RESPONDING", "dead disk"): "offline",
@@ -111,7 +113,10 @@ def test_drain_skips_what_is_drained_already(replay):
 def test_resume_lifts_only_our_drain_and_sets_idle_only_what_is_fresh_and_empty(replay):
     updates = replay(mixed_owners())
     resume([f"n{number}" for number in range(1, 8)])
-    assert updates() == ["nodename=n5 state=idle", "nodename=n[4,6] state=resume"]
+    assert updates() == [
+        "nodename=n5 state=idle reason=none",
+        "nodename=n[4,6] state=resume reason=none",
+    ]
 
 
 def test_a_node_in_no_partition_stays_on_and_offers_nothing(replay):

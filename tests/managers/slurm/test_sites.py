@@ -141,7 +141,7 @@ def test_a_node_whose_reason_nhc_has_written_back_is_handed_to_it(replay):
     updates = replay(cluster(record("n1", "DOWN+DRAIN", reason, uptime=1), rewritten, **settings))
     resume(["n1", "n2"])
     handed_over = f"nodename=n2 state=drain reason={health_check.HANDED_TO_NHC}"
-    assert updates() == [handed_over, "nodename=n1 state=idle"]
+    assert updates() == [handed_over, "nodename=n1 state=idle reason=none"]
 
 
 def test_a_boot_without_our_drain_is_ours_once_and_a_later_reboot_is_not(replay):
