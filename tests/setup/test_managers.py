@@ -87,7 +87,7 @@ def test_by_default_slurm_needs_our_programs_and_a_sites_own_times_draw_only_war
     assert levels(**own_times) == ["warning"] * 3
     checked = "[policy]\nready_check = /bin/true"
     nhc = {"HealthCheckProgram": "/nodes/only/nhc", "HealthCheckInterval": "300 sec"}
-    assert (levels(**nhc), levels(checked, **nhc)) == (["warning"], [])
+    assert levels(**nhc) == ["warning"] and levels(checked, **nhc) == levels(checked)
     assert levels(PrologSlurmctld="/bin/true") == ["warning"]
     assert levels(checked, PrologSlurmctld="/bin/true") == ["error"]
 
