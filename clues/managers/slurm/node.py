@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Container
-from typing import NamedTuple
+from collections.abc import Container, Mapping
+from typing import NamedTuple, Optional
 
 from clues.managers.plugin_io import MARK
+from clues.managers.slurm import reboots
 from clues.managers.slurm.commands import given, integer, pairs
 from clues.managers.slurm.power_saving import Asleep
 
 # The reason of a node that is kept from jobs although sleeping nodes are schedulable.
 HIDDEN = "clues: held back"
 
+# Without accounting, 24.11 keeps a node's reason when it is resumed, and for whatever closes it
+# next. So we put in its place the word that sinfo prints for no reason.
+NO_REASON = "none"
+
 _BASES = {"IDLE", "MIXED", "ALLOCATED", "DOWN", "UNKNOWN"}
 _ASLEEP = {"POWERING_DOWN", "POWERED_DOWN"}
-_WITHHELD = {"FAIL", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED", "EXTERNAL"}
+_WITHHELD = {"FAIL", "INVALID_REG", "EXTERNAL"}
 _UNDERSTOOD = {
     *_BASES,
     *_ASLEEP,
+    *reboots.PENDING,
     *("POWER_DOWN", "POWER_UP", "POWERING_UP", "DRAIN", "NOT_RESPONDING", "COMPLETING"),
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "MAINTENANCE", "RESERVED"),
     *("PLANNED", "BLOCKED", "PERFCTRS"),
@@ -41,15 +47,26 @@ class Recent(NamedTuple):
     given_up: Container[str] = ()  # hidden, and DOWN since Slurm had stopped waiting for our boot
 
 
+class Sleepers(NamedTuple):
+    """What we know of nodes that are off, for when Slurm no longer shows our reason."""
+
+    last_seen: Mapping[str, reboots.Sleeper]
+    watched: bool  # whether that was recent
+    # Those whose drain we have lifted for the health check, and whether they were down then.
+    opened: Mapping[str, bool]
+
+
 class SlurmNode:
-    def __init__(self, name: str, record: str, mode: Asleep, recent: Recent) -> None:
+    def __init__(
+        self, name: str, record: str, mode: Asleep, recent: Recent, sleepers: Sleepers
+    ) -> None:
         self.name, self._mode = name, mode
         self.fields = pairs(_FREE_TEXT.split(record, 1)[0])
         self.flags = set(self.field("State").split("+"))
         self.started = given(self.field("SlurmdStartTime"))
         self.has_comment = " Comment=" in record
         reason = _REASON.search(record)
-        self.reason = reason[1] if reason else ""
+        self.reason = re.sub(f"^{NO_REASON}( : |$)", "", reason[1]) if reason else ""
         self.reason_time = integer(reason[2] or "") if reason else 0
         # Slurm may add to our reason, as in ` : Not responding`.
         own = self.reason.partition(" : ")[0] if self.flags & {"DRAIN", "DOWN"} else ""
@@ -63,6 +80,19 @@ class SlurmNode:
         )
         self.marked = own == MARK
         self.hidden = own == HIDDEN or erased or self.started_asleep
+        self.opened = name in sleepers.opened and "DRAIN" not in self.flags
+        if self.opened and "DOWN" in self.flags and "NOT_RESPONDING" not in self.flags:
+            self.marked = self.marked or self.reason in ("", _REBOOT, *_SILENCE)
+        self._opened_while_down = self.opened and sleepers.opened[name]
+        self._reboot = reboots.Reboot.read(self.flags, self.reason, self.field("NextState"))
+        before = sleepers.last_seen.get(name)
+        if own == MARK and not (before and before.reason == self._reboot.reason):
+            before = reboots.Sleeper(self._reboot.reason, self.started, marked=True)
+        if not self.flags & {"DRAIN", "DOWN", *reboots.PENDING}:
+            before = None
+        self._rebooted = before and reboots.follow(before, self._reboot, sleepers.watched)
+        if self._rebooted and self.flags & {"DRAIN", "DOWN"} and not self.hidden:
+            self.marked = self._rebooted.marked or "DRAIN" not in self.flags
 
     def field(self, key: str) -> str:
         return self.fields.get(key, "")
@@ -79,9 +109,35 @@ class SlurmNode:
         return self.marked or self.hidden
 
     @property
+    def missed_reboot(self) -> bool:
+        """Whether an admin has asked for its reboot while it was off, and it still is."""
+        called = self._mode is Asleep.SCHEDULABLE and self.occupied and self.awaits_boot
+        if called and "REBOOT_REQUESTED" in self.flags:
+            return True  # Slurm reboots it only after the job for which it has called it
+        if not (self._rebooted and self._reboot.unfinished) or self._rebooted.stays_down:
+            return False
+        if self.occupied and not self.awaits_boot:
+            return False
+        silent = self._reboot.timed_out and "NOT_RESPONDING" in self.flags
+        return silent or self.started in ("", self._rebooted.started)
+
+    @property
+    def as_sleeper(self) -> Optional[reboots.Sleeper]:
+        """What the next poll needs to know of it."""
+        if self._rebooted:
+            return self._rebooted
+        if self.state == "down" or ((self.marked or self.asleep) and not self.closed_by_others):
+            return reboots.Sleeper(self._reboot.reason, self.started, self.marked)
+        return None
+
+    @property
     def closed_by_others(self) -> bool:
         """Whether someone else has taken it out of service."""
-        if self.flags & _WITHHELD:
+        if self.flags & _WITHHELD or (self._rebooted and self._rebooted.stays_down):
+            return True
+        if self.missed_reboot:
+            return False
+        if self._reboot.pending:
             return True
         if self.closed_by_us:
             return False
@@ -99,6 +155,12 @@ class SlurmNode:
         remedy = "a resume with `scontrol update` returns it to service"
         if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
             return "its own power saving is in charge"
+        if self._rebooted and self._rebooted.stays_down:
+            return f"its reboot was asked for with nextstate=down, and {remedy}"
+        if self._reboot.pending:
+            return "it waits for a reboot"
+        if self._reboot.timed_out:
+            return f"its reboot has timed out, and {remedy}"
         if self.reason.startswith(_REBOOT):
             return f"it was started without Slurm's asking, and {remedy}"
         if "DRAIN" in self.flags and not self.reason:
@@ -123,7 +185,7 @@ class SlurmNode:
     @property
     def drained(self) -> bool:
         """Whether `drain` has nothing left to do."""
-        if self.closed_by_others:
+        if self.closed_by_others or self.missed_reboot:
             return False
         if self._mode is not Asleep.SCHEDULABLE:
             return self.closed_by_us
@@ -141,6 +203,8 @@ class SlurmNode:
             return "offline"
         if self.flags - _UNDERSTOOD or not self.flags & _BASES:
             return "unknown"
+        if self.missed_reboot or (self._opened_while_down and "NOT_RESPONDING" in self.flags):
+            return "down"
         if self.awaits_boot or (self.asleep and self._mode is not Asleep.SCHEDULABLE):
             return "down"
         # Slurm pings no node that is powering down, so there the flag says nothing of its slurmd.
