@@ -1,215 +1,44 @@
-"""With `sleeping = schedulable`, jobs fare no worse than on the same Slurm with every node on.
+"""With sleeping nodes, jobs fare no worse than on the same Slurm with every node on.
 
 Each seed makes a site and some rounds of requests. They are played with every node on and no
 daemon, which gives the right answers, and then again with the daemon, each round from all asleep.
 Only Slurm's commands, the power scripts' log and the files that jobs write are believed.
 
+With `sleeping = drained` clues chooses the nodes, so a job may need several rounds of boots. Each
+round counts as a 3-minute boot, on top of the scaled wait, and the sum must stay within 30 minutes.
+
 `CLUES_SLURM_SEEDS=17` or `CLUES_SLURM_SEEDS=1-40` chooses the seeds, with or without `--full`.
 """
 
-import fcntl
 import os
-import pwd
 import shutil
 import time
-from dataclasses import dataclass, field
+from collections import Counter
 from functools import partial
-from typing import NamedTuple
 
 import pytest
 
-from clues.base.nodelist import expand, fold
 from tests.support.side_by_side import side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, UNFINISHED, Rig, release
-from tests.support.slurm_sites import PLAINEST, Site
+from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig, release
+from tests.support.slurm_rounds import NEXT_PASS, Round, play_always_on
+from tests.support.slurm_sites import DrainedSite, Site
 
 pytestmark = pytest.mark.real
 outcome = side_by_side(workers=8)
 
 CI_SEEDS = (1, 2, 3)
 ALL_SEEDS = range(1, 201)
-PATIENCE = 90  # seconds: more than a boot and the slowest of Slurm's stock timers together
-NEXT_PASS = 8  # seconds in which a job that has been passed over once is looked at again
-# A job says where it runs, and then lasts for as long as the test holds the lock on `gate`.
-SCRIPT = "echo $SLURM_JOB_NODELIST >started-$SLURM_JOB_ID; exec flock -s gate true"
 # Nodes are booted up to half of boot_timeout ahead of a job's begin time. A requeued job may begin
 # after two minutes, and a boot for that second run has no match in the always-on round.
 POLICY = "idle_time = 1s\nboot_timeout = 90s"
-HEALTHY = {"PENDING", "CONFIGURING", "RUNNING"}
 
-
-class Row(NamedTuple):
-    """A line of squeue."""
-
-    state: str
-    restarts: int
-    reason: str
-
-    @property
-    def harmed(self):
-        """Only true to its name while the gate is shut, since then no job ends by itself."""
-        return self.state not in HEALTHY or self.restarts > 0
-
-    @property
-    def fate(self):
-        return "requeued" if self.restarts else self.state.lower()
-
-
-@dataclass
-class Job:
-    """What became of a request. It has no `id` if Slurm refused it, and no `nodes` until it ran."""
-
-    request: str
-    id: str = ""
-    nodes: set = field(default_factory=set)
-    harm: str = ""
-    queued: bool = False  # it got no nodes at its turn
-    note: str = ""
-
-    def __str__(self):
-        if not self.nodes:
-            return f"did not start ({self.note})"
-        text = f"ran on {fold(self.nodes)}"
-        if self.queued:
-            text += " after a wait in the queue"
-        return f"{text}, and was then {self.harm}" if self.harm else text
-
-
-class Round:
-    """Jobs that stay on their nodes until all of them have had their turn."""
-
-    def __init__(self, rig):
-        self.rig = rig
-        self.jobs = []
-
-    def __enter__(self):
-        self.gate = open(self.rig.dir / "work/gate", "w")
-        os.fchmod(self.gate.fileno(), 0o644)
-        fcntl.flock(self.gate, fcntl.LOCK_EX)
-        return self
-
-    def __exit__(self, kind, error, trace):
-        self.gate.close()
-
-    def play(self, request, patience=0):
-        """Submit it, and wait until it runs, or `patience` is up and Slurm has said why not."""
-        victims = self.victims(self.queue())
-        job = self.submit(request)
-        if job.id:
-            self.wait_for_verdict(job, victims, patience)
-            if not job.queued:
-                self.wait_for_starts([job])
-        return job
-
-    def submit(self, request):
-        # Access rules do not apply to root.
-        user = pwd.getpwnam("nobody")
-        done = self.rig.attempt(
-            *("setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"),
-            *("sbatch", "--parsable", "-o", "/dev/null", f"--wrap={SCRIPT}", *request.split()),
-        )
-        job = Job(request, id=done.stdout.strip(), note=done.stderr.strip().split(": ")[-1])
-        self.jobs.append(job)
-        return job
-
-    def queue(self):
-        columns = "JobID:|,State:|,RestartCnt:|,Reason:"
-        lines = self.rig.run("squeue", "-ah", "-t", "all", "-O", columns).splitlines()
-        cells = (line.split("|", 3) for line in lines)
-        return {job: Row(state, int(restarts), reason) for job, state, restarts, reason in cells}
-
-    def victims(self, queue):
-        return {job.id for job in self.jobs if job.id and queue[job.id].harmed}
-
-    def wait_for_verdict(self, job, earlier_victims, patience):
-        """A job that has preempted others is pending too, but as a rule only until they leave."""
-        began = time.monotonic()
-
-        def judged():
-            queue = self.queue()
-            row = queue[job.id]
-            preempting = self.victims(queue) != earlier_victims
-            waited_out = time.monotonic() - began >= (PATIENCE / 2 if preempting else patience)
-            if row.state != "PENDING" or (row.reason != "None" and waited_out):
-                return row
-            return None
-
-        row = self.rig.wait(judged, PATIENCE)
-        job.queued, job.note = row.state == "PENDING", row.reason
-
-    def withdraw(self, job):
-        self.rig.attempt("scancel", "--state=PENDING", job.id)
-        if self.queue()[job.id].state == "CANCELLED":
-            self.jobs.remove(job)
-        else:  # it has got its nodes after all
-            self.wait_for_starts([job])
-
-    def wait_for_starts(self, jobs):
-        """Unlike `Rig.wait` it gives up quietly, as the comparison says better what went wrong."""
-        deadline = time.monotonic() + PATIENCE
-        while not all(job.nodes for job in jobs) and time.monotonic() < deadline:
-            time.sleep(0.05)
-            for job in jobs:
-                file = self.rig.dir / f"work/started-{job.id}"
-                if file.exists() and (names := file.read_text().strip()):
-                    job.nodes = set(expand(names))
-
-    def note_harm(self):
-        queue, powered = self.queue(), self.rig.powered()
-        for job in self.jobs:
-            if job.id and queue[job.id].harmed:
-                job.harm = queue[job.id].fate
-            elif not job.nodes <= powered:  # Slurm takes minutes to notice this
-                job.harm = "left without power"
-
-    def cancel(self, jobs):
-        if ids := [job.id for job in jobs if job.id]:
-            self.rig.attempt("scancel", *ids)
-
-    def finish(self, still_due=()):
-        """Let the jobs end. Those that are `still_due` may then start in the room that is left."""
-        self.note_harm()
-        self.cancel(job for job in self.jobs if job.harm or not (job.nodes or job in still_due))
-        self.gate.close()
-        self.wait_for_starts(still_due)
-        self.cancel(job for job in still_due if not job.nodes)
-
-        def ended():
-            queue = self.queue()
-            return queue if all(row.state not in UNFINISHED for row in queue.values()) else None
-
-        if any(job.id for job in self.jobs):
-            queue = self.rig.wait(ended)
-            for job in self.jobs:
-                if job.nodes and not job.harm and queue[job.id].fate != "completed":
-                    job.harm = queue[job.id].fate
-
-
-def play_always_on(rig, turns):
-    """What became of the requests that are to be played again."""
-    with Round(rig) as current:
-        for requests in turns:
-            for request in requests:
-                # The plainest request is the last resort, and may be passed over once.
-                job = current.play(request, NEXT_PASS if request == PLAINEST else 0)
-                if not job.id and "DOWN" in rig.attempt("scontrol", "ping").stdout:
-                    pytest.skip(f"Slurm {release()} crashes, with every node on, at: {request}")
-                if job.queued and not barred(job):
-                    current.withdraw(job)
-                if job.nodes:
-                    break
-                assert job.queued or not job.id, f"it hangs with every node on: {request}"
-        current.finish()
-    return current.jobs
-
-
-def barred(job):
-    """Whether the rules of its only partition keep a job pending, so that it must boot nothing.
-
-    Any other pending job is withdrawn. It could rightly start, and boot nodes, wherever the
-    earlier jobs happen to leave it room.
-    """
-    return job.note.startswith("Partition") and "," not in job.request
+# With `drained`. Whether sites have preemption and OverSubscribe=FORCE.
+DRAINED_SITES_CROWD = False
+DRAINED_CI_SEEDS = (1, 2)
+# The daemon's stall_time stands for the default, and the time that a job waits is scaled up by the
+# same factor. Beside Slurm's stock timers it must be longer, to outlast a backfill interval.
+STALL, STALL_BY_STOCK_TIMERS = 20, 70
+DEFAULT_STALL, BOOT, LONGEST_WAIT = 180, 180, 1800
 
 
 def play_asleep(rig, models):
@@ -278,15 +107,98 @@ def compare(seed):
     return faults, "\n\n".join(account)
 
 
-def scenarios():
+def follow_boots(current, job, earlier, stall):
+    """Wait for the job to start. Returns which try that was, or 0 if none came in time.
+
+    All but the `earlier` boots are the job's. One of them begins a new round if it repeats a boot,
+    or if a node that was booted before it is in service.
+    """
+    rig, began, seen = current.rig, time.monotonic(), earlier
+    rounds, late, last_boot = 0, False, began
+    while True:
+        started, now, boots = current.has_started(job), time.monotonic(), rig.switched("on")
+        if len(boots) > seen:
+            own = set(boots[earlier:seen])
+            in_service = (node for node in own if "drain" not in rig.node(node)[0])
+            rounds += not own or any(in_service) or bool(own & set(boots[seen:]))
+            late = late or now - began > stall
+            seen, last_boot = len(boots), now
+        at_default_timers = (now - began) * DEFAULT_STALL / stall + rounds * BOOT
+        if at_default_timers > LONGEST_WAIT or now - last_boot > 4 * stall:
+            return 0
+        if started:
+            return max(rounds, 2 if late else 1)
+        time.sleep(0.1)
+
+
+def starts_with_all_on(current, job):
+    """If not, it is the earlier jobs that keep it out, by lying elsewhere than with always-on."""
+    rig = current.rig
+    rig.clues("resume", "--all-on")
+    rig.wait(lambda: rig.powered() == set(NODES) and not rig.hidden())
+    current.wait_for_starts([job], seconds=40)
+    rig.clues("resume")
+    return bool(job.nodes)
+
+
+def play_drained(rig, models, stall, counts):
+    """The jobs and the faults. Each job adds to `counts`."""
+    faults = []
+    with Round(rig) as current:
+        for model in models:
+            moved = any(job.nodes != old.nodes for job, old in zip(current.jobs, models))
+            before = len(rig.switched("on"))
+            job = current.submit(model.request)
+            if not model.nodes:
+                continue
+            if job.id and (tries := follow_boots(current, job, before, stall)):
+                job.tries = tries
+                counts["first try" if tries == 1 else "a later try"] += 1
+                boots = len(rig.switched("on")) - before
+                counts["more boots than always-on used nodes"] += boots > len(model.nodes)
+            elif job.id and moved and not starts_with_all_on(current, job):
+                counts["kept out by earlier jobs"] += 1
+                break
+            else:
+                counts["not started"] += 1
+                faults.append(f"did not start in time: {job.request}")
+                break
+        current.finish()
+    pairs = zip(current.jobs, models)
+    harmed = (job for job, model in pairs if job.harm and not model.harm)
+    return current.jobs, [*faults, *(f"{job.harm}: {job.request}" for job in harmed)]
+
+
+def compare_drained(seed):
+    """As `compare`, with counts of how the jobs started."""
+    site = DrainedSite(seed, DRAINED_SITES_CROWD)
+    stall = STALL_BY_STOCK_TIMERS if site.stock_timers else STALL
+    faults, account, counts = [], [str(site)], Counter()
+    with Rig(*site.settings, sleeping="drained", files=site.files()) as rig:
+        answers = [play_always_on(rig, turns) for turns in site.rounds]
+        assert not rig.switched("on") and not rig.switched("off"), "the judge was not always on"
+        rig.serve(policy=f"{POLICY}\nstall_time = {stall}s", manager="poll_interval = 2s")
+        for models in answers:
+            rig.wait_all_off()
+            jobs, found = play_drained(rig, models, stall, counts)
+            faults += found
+            account.append(describe(models, jobs, rig.switched("on")))
+        if not counts:
+            faults.append("no job started, so nothing was compared")
+        if faults:
+            account.append(rig.diagnosis())
+    return faults, "\n\n".join(account), counts
+
+
+def scenarios(function, ci_seeds):
     chosen = os.environ.get("CLUES_SLURM_SEEDS")
     seeds = ALL_SEEDS
     if chosen:
         first, _, last = chosen.partition("-")
         seeds = range(int(first), int(last or first) + 1)
     for seed in seeds:
-        marks = [] if chosen or seed in CI_SEEDS else [pytest.mark.full]
-        yield pytest.param(partial(compare, seed), id=f"seed{seed}", marks=marks)
+        marks = [] if chosen or seed in ci_seeds else [pytest.mark.full]
+        yield pytest.param(partial(function, seed), id=f"seed{seed}", marks=marks)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -295,8 +207,29 @@ def _slurm(require):
     require(shutil.which("setpriv") and shutil.which("flock"), "setpriv and flock")
 
 
-@pytest.mark.parametrize("scenario", list(scenarios()))
+@pytest.mark.parametrize("scenario", list(scenarios(compare, CI_SEEDS)))
 def test_jobs_fare_no_worse_asleep(outcome, scenario):
     faults, account = outcome(scenario)
     print(account)  # pytest shows it on a failure, or with -rP
     assert not faults, "\n".join(faults)
+
+
+@pytest.fixture(scope="module")
+def drained_counts():
+    return Counter()
+
+
+@pytest.mark.parametrize("scenario", list(scenarios(compare_drained, DRAINED_CI_SEEDS)))
+def test_jobs_start_on_drained_nodes(outcome, scenario, drained_counts):
+    faults, account, counts = outcome(scenario)
+    drained_counts.update(counts)
+    print(account)
+    assert not faults, "\n".join(faults)
+
+
+def test_nine_in_ten_of_those_drained_jobs_start_on_the_first_try(drained_counts):
+    print(dict(drained_counts))
+    compared = sum(drained_counts[how] for how in ("first try", "a later try", "not started"))
+    if not compared:
+        pytest.skip("it counts the jobs of test_jobs_start_on_drained_nodes")
+    assert drained_counts["first try"] >= 0.9 * compared

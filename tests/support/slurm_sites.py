@@ -9,7 +9,7 @@ impossible on their site. Nothing here tries to tell which: that is for Slurm to
 """
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 NODE_COUNT = 8
 PLAINEST = "-n1 -t 10"
@@ -31,6 +31,13 @@ mkfifo card0 card1 card2 card3
 """
 
 
+def site_files(nodes_and_partitions, gres=(), switches=()):
+    """For `Rig(files=...)`: these lines take the place of the rig's own."""
+    files = {"site.conf": nodes_and_partitions, "site-gres.conf": gres, "topology.conf": switches}
+    texts = {name: "\n".join(lines) + "\n" for name, lines in files.items()}
+    return {**texts, "pre-ctld": _INSTALL}
+
+
 @dataclass(frozen=True)
 class Kind:
     """The identical nodes n<first> to n<last>."""
@@ -47,6 +54,7 @@ class Kind:
     gpus: int
     gpu_type: str
     shards: int
+    gpu_memory: int = 0  # GiB, as a resource that jobs do not use up
 
     @property
     def names(self):
@@ -64,6 +72,8 @@ class Kind:
             line += f" Gres=gpu:{self.gpu_type}:{self.gpus}"
         if self.shards:
             line += f",shard:{self.shards}"
+        if self.gpu_memory:
+            line += f",gpumem:no_consume:{self.gpu_memory}G"
         return line
 
     def gres_lines(self):
@@ -72,6 +82,8 @@ class Kind:
             yield f"NodeName={self.names} Name=gpu Type={self.gpu_type} File={cards}"
         if self.shards:
             yield f"NodeName={self.names} Name=shard Count={self.shards}"
+        if self.gpu_memory:
+            yield f"NodeName={self.names} Name=gpumem Count={self.gpu_memory}G Flags=CountOnly"
 
 
 class Site:
@@ -93,13 +105,8 @@ class Site:
 
     def files(self):
         """For `Rig(files=...)`."""
-        files = {
-            "site.conf": self._node_and_partition_lines(),
-            "site-gres.conf": [line for kind in self.kinds for line in kind.gres_lines()],
-            "topology.conf": self.switches,
-        }
-        texts = {name: "\n".join(lines) + "\n" for name, lines in files.items()}
-        return {**texts, "pre-ctld": _INSTALL}
+        gres = [line for kind in self.kinds for line in kind.gres_lines()]
+        return site_files(self._node_and_partition_lines(), gres, self.switches)
 
     def __str__(self):
         return "\n".join([*self.settings, *self._node_and_partition_lines(), *self.switches])
@@ -281,6 +288,54 @@ class Site:
             "--contiguous",
             "--switches=1",
         )
+
+
+class DrainedSite(Site):
+    """With more of what clues must read rightly where it chooses the nodes.
+
+    Unless `crowding`, no job can displace another or be stacked on it.
+    """
+
+    def __init__(self, seed, crowding):
+        self._crowding = crowding
+        super().__init__(seed)
+        self.rounds += [[self._ordinary_turn()], [self._ordinary_turn()]]
+
+    def _kinds(self):
+        if not self._crowding:
+            self.preemption = None
+        kinds = super()._kinds()
+        return [replace(k, gpu_memory=self._pick(0, 16, 40)) if k.gpus else k for k in kinds]
+
+    def _partitions(self):
+        partitions = super()._partitions()
+        if self._sometimes(0.3):
+            rule = self._pick("ReqResv=YES", "AllocNodes=elsewhere", "AllowGroups=nogroup")
+            partitions["owner"] = f"Nodes={self._pick(*self.kinds).names} {rule}"
+        if self._crowding:
+            return partitions
+        return {
+            name: text.replace("OverSubscribe=FORCE:2", "") for name, text in partitions.items()
+        }
+
+    def _settings(self):
+        settings = [line for line in super()._settings() if not line.startswith("GresTypes")]
+        defaults = ["DefMemPerGPU=15000"] if self._sometimes(0.15) else []
+        return [*settings, *defaults, "GresTypes=gpu,shard,gpumem", "Licenses=lic:2"]
+
+    def _request(self, partition):
+        if not self._sometimes(0.25):
+            return super()._request(partition)
+        node = self._chance.randint(1, NODE_COUNT - 3)
+        options = self._pick(
+            f"-n{self._pick(4, 8, 12)} --hint=nomultithread",
+            f"--exclusive --mem-per-cpu={self._pick(1500, 3000)}",
+            f"-n{self._pick(2, 4, 8)} --ntasks-per-gpu=2",
+            f"-N{self._pick(1, 2)} -w {_names(node, node + 3)}",
+            f"--gres=gpu:1,gpumem:{self._pick(10, 30)}G",
+            f"-N{self._pick(2, 3)} -L lic",
+        )
+        return f"{partition} {options} -t 10".strip()
 
 
 def _names(first, last):

@@ -6,8 +6,10 @@ Long queues repeat a few requests, so each distinct one is translated once.
 from __future__ import annotations
 
 import re
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple, Optional
 
@@ -17,10 +19,15 @@ from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
 from clues.managers.slurm import unlaunched
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
+from clues.managers.slurm.details import JobDetails, details_of
+from clues.managers.slurm.devices import note_shares
+from clues.managers.slurm.hardware import Hardware
+from clues.managers.slurm.licences import FreeLicences
 from clues.managers.slurm.nodes import NOTES
-from clues.managers.slurm.offers import PARTITION_KEYWORD
 from clues.managers.slurm.power_saving import power_saving
-from clues.managers.slurm.shapes import Size, SlurmPart, SlurmRequest, parts_of
+from clues.managers.slurm.readings import Reading, admission
+from clues.managers.slurm.request import SlurmRequest
+from clues.managers.slurm.shapes import SlurmPart
 from clues.managers.slurm.site import SlurmSite
 
 _OWN_COLUMNS = (
@@ -30,13 +37,6 @@ _OWN_COLUMNS = (
 COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in SlurmRequest._fields))
 
 _STARTED = {"R": "R", "RS": "R", "SI": "R", "S": "R", "ST": "R", "CF": "B"}
-_WANTS_NODES = re.compile(
-    "(None|Resources|Priority|BeginTime|NodeDown|WaitingForScheduling|SchedDefer)$"
-    "|ReqNodeNotAvail|Nodes required for job are DOWN"
-)
-# Slurm checks limits on resources only once it has found nodes, and those on jobs or time before.
-_LIMIT = re.compile(r"QOS(Grp|Max|Min|Resource)|Assoc|Max\w+Per(Account|Acct)|AccountingPolicy")
-_ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|Wall|TimeLimit")
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
 _LONGEST_NODE_LIST = 20_000  # a spec has a limit, and can do without
@@ -52,11 +52,13 @@ class _Translated(NamedTuple):
     state: str
     lines: Sequence[tuple[str, str]]
     licences: str = ""
-    # True if all its partitions refuse it. A QOS or --time-min may still let it in.
+    # True if all its partitions refuse it. A QOS may still let it in.
     barred: bool = False
 
 
 _UNREADABLE = _Translated("H", [("1;False", "")])
+_NO_DETAILS = JobDetails()
+_ELIGIBLE = _OWN_COLUMNS.index("EligibleTime")
 
 
 def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
@@ -68,6 +70,8 @@ def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
     queue = _SlurmQueue(squeue(COLUMNS, "--sort=-p,i"), site, any_hidden or not schedulable)
     yield from queue.job_lines()
     yield from queue.reservation_lines()
+    if site.release < "24.11":
+        note_shares(queue.jobs_with_gpu_shares())
     suspended = queue.nodes_of_suspended_jobs()
     # With GANG, Slurm suspends jobs by itself, and may resume them before the next poll.
     suspends = (
@@ -81,12 +85,6 @@ def jobinfo(_: Sequence[str] = ()) -> Iterator[str]:
         notes["interactive"] = sorted([*interactive, *found.interactive])
 
 
-def pending_state(reason: str) -> str:
-    if _WANTS_NODES.match(reason):
-        return "Q"
-    return "L" if _LIMIT.match(reason) and not _ALWAYS_SHOWN.search(reason) else "H"
-
-
 def array_size(tasks: str) -> tuple[int, int]:
     """How many tasks `1-9:2,20%3` names, and how many may run at once (0 for all)."""
     ranges, _, throttle = tasks.partition("%")
@@ -98,6 +96,7 @@ class _SlurmQueue:
         own = len(_OWN_COLUMNS)
         self._rows = [cells for row in rows if len(cells := row.split(CELL, own)) > own]
         self._site, self._we_choose = site, we_choose
+        self._hardware, self._licences = Hardware(site), FreeLicences(site.now)
         self.wants_nodes = False  # whether any of the job lines so far does
 
     def nodes_of_suspended_jobs(self) -> list[str]:
@@ -109,23 +108,37 @@ class _SlurmQueue:
         rows = (row for row in self._rows if row[-1].startswith((f"R{CELL}", f"S{CELL}")))
         return {job for job, leader, *_ in rows if integer(leader) in (0, integer(job))}
 
+    def jobs_with_gpu_shares(self) -> Iterator[tuple[str, str]]:
+        """The nodes of each that has started, and what it has on each of them."""
+        per_node = SlurmRequest._fields.index("tres_per_node")
+        for *_, nodes, asked in (row for row in self._rows if row[-2]):
+            if given(nodes) and ("shard" in asked or "mps" in asked):
+                yield nodes, "".join(asked.split(CELL)[per_node : per_node + 1])
+
     def job_lines(self) -> Iterator[str]:
-        kinds: dict[tuple[str, str, int, bool], _Translated] = {}
-        excluded = self._excluded_nodes()
+        kinds: dict[tuple[str, str, int, bool, JobDetails], _Translated] = {}
+        choosing = [row for row in self._rows if self._may_boot_nodes(row)]
+        excluded, details = self._excluded_nodes() if choosing else {}, self._details(choosing)
         for row in self._rows:
             job, leader, array, tasks, submitted, eligible, started, after, nodes, asked = row
             begin = self._begin(eligible, started, asked)
             mixed = leader.isdecimal() and leader != "0"
-            key = asked, excluded.get(job, ""), begin, mixed
+            own = details.get(job, _NO_DETAILS)
+            if own.switch_wait and integer(eligible) + own.switch_wait < self._site.now:
+                own = own._replace(switch_wait=0)
+            key = asked, excluded.get(job, ""), begin, mixed, own
             kind = kinds.get(key)
             if kind is None:
-                kind = kinds[key] = self._kind(job, *key)
+                kind = kinds[key] = self._kind(*key)
             state, more = kind.state, ""
             # Until the scheduler's first pass, a job's reason may say only that it lacks nodes.
             if state in "QL" and (given(after) or (kind.barred and self._is_new(submitted))):
                 state = "H"
             if state in "QL" and (tasks != "N/A" or kind.licences):
-                copies = self._copies(array, tasks, kind.licences if state == "Q" else "")
+                copies = self._copies(array, tasks)
+                if copies and kind.licences and state == "Q":
+                    request = str(zlib.crc32(repr(kind.lines).encode()))
+                    copies = self._licences.take(request, kind.licences, copies)
                 if not copies:
                     state = "H"
                 elif copies > 1:
@@ -138,6 +151,7 @@ class _SlurmQueue:
             stamp = started if state in "RB" and started.isdecimal() else submitted
             for size, spec in kind.lines:
                 yield f"slurm;{name};{state};{size};{stamp}{spec}{more}"
+        self._licences.save()
 
     def reservation_lines(self) -> Iterator[str]:
         """Lines for reservations. Each node is asked for alone, so a broken one blocks no other."""
@@ -165,8 +179,7 @@ class _SlurmQueue:
 
     def _excluded_nodes(self) -> dict[str, str]:
         """Older releases show `--exclude` only in the other kind of format."""
-        pending = (row for row in self._rows if row[-1].startswith("PD"))
-        if self._site.release >= "24.11" or not any(map(self._may_boot_nodes, pending)):
+        if self._site.release >= "24.11":
             return {}
         output = slurm(
             "squeue", "--all", "--noheader", "--states=PENDING", "--sort=i", "-o", "%A|%x"
@@ -174,68 +187,70 @@ class _SlurmQueue:
         return dict(_EXCLUDED.findall(output))
 
     def _may_boot_nodes(self, row: Sequence[str]) -> bool:
-        eligible = integer(row[_OWN_COLUMNS.index("EligibleTime")])
-        return self._we_choose or self._site.now < eligible < self._site.now + _SOON
+        return row[-1].startswith("PD") and (
+            self._we_choose or self._site.now < integer(row[_ELIGIBLE]) < self._site.now + _SOON
+        )
 
-    def _copies(self, array: str, tasks: str, licences: str) -> int:
-        """How many tasks of this row could start now."""
+    def _details(self, rows: Sequence[Sequence[str]]) -> dict[str, JobDetails]:
+        """Of those jobs that want nodes. The reason is left out, since it keeps changing."""
+        wanting = {}
+        for asked in {row[-1] for row in rows}:
+            cells = asked.split(CELL)
+            if len(cells) == len(SlurmRequest._fields):
+                with suppress(ValueError):
+                    if admission(self._site, SlurmRequest(*cells)).state != "H":
+                        wanting[asked] = CELL.join(cells[2:])
+        return details_of({row[0]: wanting[row[-1]] for row in rows if row[-1] in wanting})
+
+    def _copies(self, array: str, tasks: str) -> int:
+        """How many tasks of this row its throttle lets start now."""
         copies, throttle = array_size(tasks)
-        if throttle:
-            copies = max(0, min(copies, throttle - self._started_tasks[array]))
-        return self._site.take_licences(licences, copies) if licences and copies else copies
+        return max(0, min(copies, throttle - self._started_tasks[array])) if throttle else copies
 
     @cached_property
     def _started_tasks(self) -> Counter[str]:
         return Counter(row[2] for row in self._rows if not row[-1].startswith("PD"))
 
-    def _kind(self, job: str, asked: str, excluded: str, begin: int, mixed: bool) -> _Translated:
+    def _kind(
+        self, asked: str, excluded: str, begin: int, mixed: bool, details: JobDetails
+    ) -> _Translated:
         cells = asked.split(CELL)
         if len(cells) != len(SlurmRequest._fields):
             return _UNREADABLE
         try:
-            return self._translate(job, SlurmRequest(*cells), excluded, begin, mixed)
+            request = SlurmRequest(*cells)
+            if request.StateCompact == "PD":
+                return self._pending(request, excluded, begin, mixed, details)
+            parts = Reading(self._site, None, request, details, mixed).parts([request.Partition])
+            return _Translated(_STARTED.get(request.StateCompact, "H"), _lines(request, parts, {}))
         except (ValueError, IndexError):  # one odd job must not hide the others
             return _UNREADABLE
 
-    def _translate(
-        self, job: str, request: SlurmRequest, excluded: str, begin: int, mixed: bool
+    def _pending(
+        self, request: SlurmRequest, excluded: str, begin: int, mixed: bool, details: JobDetails
     ) -> _Translated:
-        site, size, seconds = self._site, Size(request, mixed), duration(request.TimeLimit)
-        pending = request.StateCompact == "PD"
-        state = (
-            pending_state(request.Reason) if pending else _STARTED.get(request.StateCompact, "H")
-        )
-        partitions = request.Partition.split(",")
-        usable = site.open_partitions(partitions, size.nodes, seconds) if pending else partitions
-        if pending and len(partitions) > 1:
-            # The reason is that of whichever partition was tried last.
-            up = site.open_partitions(partitions, nodes=0, seconds=0)
-            if not up:
-                state = "H"
-            elif usable and request.Reason.startswith("Partition"):
-                state = "Q"
-            partitions = usable or up or partitions
-        fields: dict[str, object] = {"queues": partitions}
-        most_nodes = size.nodes if not pending else 0
+        site = self._site
+        state, partitions, barred = admission(site, request)
+        if request.Reason == "Reservation" and self._awaits_its_reservation(request):
+            state = "H"
+        hardware = self._hardware if state in "QL" and (self._we_choose or begin) else None
+        unwanted = expand(excluded or given(request.ExcNodes)) if state in "QL" else []
+        parts = Reading(site, hardware, request, details, mixed, unwanted).parts(partitions)
+        fields: dict[str, object] = {}
         if state in "QL":
-            allowed, avoided = self._allowed(request, begin, seconds)
-            avoided.update(expand(excluded or given(request.ExcNodes)))
-            if allowed is not None and not size.required:
+            allowed, avoided = self._allowed(request, begin, request.least_time)
+            if allowed is not None and not given(request.ReqNodes):
                 fields["hostname"] = fold(allowed)
-            fields.update(job_avoid=fold(avoided), job_not_before=begin or None)
-            if size.stretches:
-                most_nodes = integer(request.NumNodes)
-                if self._we_choose or begin:
-                    most_nodes = site.most_nodes(job, most_nodes)
-            if len(partitions) > 1 and size.vnodes > 1 and not size.constraint.one_of:
-                fields["job_same_keyword"] = [PARTITION_KEYWORD + name for name in partitions]
-        fields.update(job_user=request.UserName, job_walltime=seconds or None)
-        if most_nodes:
-            most_nodes = max(most_nodes, size.nodes)
-        parts = parts_of(request, size, most_nodes, site.consumables)
+            if avoided:  # of two clauses with one name, the last counts
+                fields["job_avoid"] = fold(avoided.union(unwanted))
+            fields["job_not_before"] = begin or None
         licences = given(request.Licenses) if begin <= site.now else ""
-        lines = [_halves(part, clauses(fields)) for part in parts]
-        return _Translated(state, lines, licences, barred=not usable)
+        return _Translated(state, _lines(request, parts, fields), licences, barred)
+
+    def _awaits_its_reservation(self, request: SlurmRequest) -> bool:
+        names = given(request.Reservation).split(",")
+        own = [each for each in self._site.reservations if each.name in names]
+        return bool(own) and not any(each.start <= self._site.now < each.end for each in own)
 
     def _allowed(
         self, request: SlurmRequest, begin: int, seconds: int
@@ -255,6 +270,13 @@ class _SlurmQueue:
     def _users_nodes(self) -> set[tuple[str, str]]:
         user = SlurmRequest._fields.index("UserName")
         return {(row[-1].split(CELL)[user], row[-2]) for row in self._rows if given(row[-2])}
+
+
+def _lines(
+    request: SlurmRequest, parts: Sequence[SlurmPart], fields: Mapping[str, object]
+) -> list[tuple[str, str]]:
+    facts = {"job_user": request.UserName, "job_walltime": duration(request.TimeLimit) or None}
+    return [_halves(part, clauses({**fields, **facts})) for part in parts]
 
 
 def _halves(part: SlurmPart, more: Sequence[str]) -> tuple[str, str]:

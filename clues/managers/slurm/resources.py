@@ -23,6 +23,11 @@ def mebibytes(text: str) -> float:
     return _amount(text, "M") / 2**20
 
 
+def capped_cpus(partition: str) -> str:
+    """The resource that stands for the CPUs which MaxCPUsPerNode leaves to a partition."""
+    return "cpus." + _UNNAMEABLE.sub("_", partition)
+
+
 def generic(text: str, prefixed: bool = False) -> Counter[str]:
     """Amounts by our names: `gpu:a100:2` is 2 `gpus` and 2 `gpus.a100`.
 

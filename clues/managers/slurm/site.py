@@ -1,4 +1,4 @@
-"""Slurm's settings, partitions, reservations and licences. Each is read once, when first needed."""
+"""Slurm's settings, partitions, reservations and switches. Each is read once, when first needed."""
 
 from __future__ import annotations
 
@@ -6,27 +6,19 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from clues.base.nodelist import expand
-from clues.managers.allowance import Allowance
 from clues.managers.plugin_io import CommandError
-from clues.managers.slurm.commands import (
-    duration,
-    given,
-    in_seconds,
-    integer,
-    show,
-    show_config,
-    slurm,
-)
+from clues.managers.slurm.commands import given, in_seconds, integer, show, show_config, slurm
+from clues.managers.slurm.devices import noted_shares
+from clues.managers.slurm.topology import Topology
 
-_MAX_LOOKUPS = 24  # of single jobs, in one poll
 _NO_LIMIT = 65534  # how Slurm shows some timeouts that are not set
 
-_NODE_RANGE = re.compile(r"^ +NumNodes=\d+(?:-(\d+))? NumCPUs=", re.MULTILINE)
-_LICENCE = re.compile(r"([^:*=]+)(?:[:*=](\d+))?")
+_LINEAGE = re.compile(r"\bLineage=(\S*)")
 
 
 class SlurmReservation(NamedTuple):
@@ -41,7 +33,7 @@ class SlurmReservation(NamedTuple):
 class SlurmSite:
     def __init__(self) -> None:
         self.now = time.time()
-        self._lookups = 0
+        self._lineages: dict[str, set[str]] = {}
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -93,10 +85,6 @@ class SlurmSite:
         )
         return {node for reservation in barring for node in reservation.nodes}
 
-    def open_partitions(self, names: Sequence[str], nodes: int, seconds: int) -> list[str]:
-        """Those of a job's partitions that could start it."""
-        return [name for name in names if _admits(self.partitions.get(name, {}), nodes, seconds)]
-
     @cached_property
     def partitions(self) -> dict[str, dict[str, str]]:
         return {record.get("PartitionName", ""): record for record in show("partition")}
@@ -104,35 +92,29 @@ class SlurmSite:
     def nodes_of(self, partition: str) -> set[str]:
         return set(expand(given(self.partitions.get(partition, {}).get("Nodes", ""))))
 
-    def most_nodes(self, job: str, estimate: int) -> int:
-        """The upper end of `--nodes`, or 0. squeue prints `-N1 -n8` just as it does `-n8`."""
-        self._lookups += 1
-        if self._lookups > _MAX_LOOKUPS:
-            return estimate
-        try:
-            found = _NODE_RANGE.findall(slurm("scontrol", "--all", "show", "job", job))
-        except CommandError:  # it has ended meanwhile
-            return estimate
-        # If there are several matches, the job's name imitates the line, so none can be trusted.
-        return int(found[0] or 0) if len(found) == 1 else estimate
-
-    def take_licences(self, wanted: str, copies: int) -> int:
-        """Set licences aside for as many copies of a job as can have them."""
-        for choice in wanted.split("|"):
-            items = filter(None, map(_LICENCE.fullmatch, re.split("[,;]", choice)))
-            if served := self._licences.grant({i[1]: int(i[2] or 1) for i in items}, copies):
-                return served
-        return 0
+    @cached_property
+    def cpu_caps(self) -> dict[str, int]:
+        """MaxCPUsPerNode, of the partitions that set it."""
+        caps = ((n, integer(each.get("MaxCPUsPerNode", ""))) for n, each in self.partitions.items())
+        return {name: most for name, most in caps if most}
 
     @cached_property
-    def _licences(self) -> Allowance:
-        records = show("licenses")
-        return Allowance({r.get("LicenseName", ""): integer(r.get("Free", "")) for r in records})
+    def topology(self) -> Topology:
+        return Topology(self.settings)
 
+    @cached_property
+    def gpu_shares(self) -> dict[str, dict[str, int]]:
+        return noted_shares()
 
-def _admits(partition: dict[str, str], nodes: int, seconds: int) -> bool:
-    return (
-        partition.get("State") in ("UP", "DRAIN")  # a draining one still runs what is queued
-        and nodes <= (integer(partition.get("MaxNodes", "")) or math.inf)
-        and seconds <= (duration(partition.get("MaxTime", "")) or math.inf)
-    )
+    def accounts_above(self, account: str) -> set[str]:
+        """The account, and its parents in those releases in which their access passes down."""
+        if account not in self._lineages:
+            shown = ""
+            if given(account) and self.release >= "23.11":
+                with suppress(CommandError):
+                    asked = ("flags=assoc", f"accounts={account}")
+                    shown = slurm("scontrol", "--oneliner", "show", "assoc_mgr", *asked)
+            paths = (path.split("/") for path in _LINEAGE.findall(shown))
+            above = (path[: path.index(account)] for path in paths if account in path)
+            self._lineages[account] = {account, *(name or "root" for name in next(above, ()))}
+        return self._lineages[account]
