@@ -19,7 +19,7 @@ pytestmark = pytest.mark.real
 outcome = side_by_side(workers=6)
 
 EVERYTHING = "PartitionName=main Nodes=ALL Default=YES"
-FOUR_CARDS = "Name=gpu File={dir}/card[0-3]"
+FOUR_CARDS = "Name=gpu Type=a100 File={dir}/card[0-3]"
 
 
 def nodes(first, last, rest):
@@ -88,9 +88,9 @@ def access_islands_and_weights():
 
 def devices():
     lines = [
-        nodes(1, 4, "CPUs=8 RealMemory=32000 Gres=gpu:4,gpumem:no_consume:40G"),
+        nodes(1, 4, "CPUs=8 RealMemory=32000 Gres=gpu:a100:4,gpumem:no_consume:40G"),
         nodes(5, 6, "CPUs=8 RealMemory=32000"),
-        nodes(7, 8, "CPUs=8 RealMemory=32000 Gres=gpu:4,shard:8 Features=shared"),
+        nodes(7, 8, "CPUs=8 RealMemory=32000 Gres=gpu:a100:4,shard:8 Features=shared"),
         EVERYTHING,
         "PartitionName=hungry Nodes=n[1-4] DefMemPerGPU=15000",
     ]

@@ -163,7 +163,8 @@ class Round:
 
         def ended():
             queue = self.queue()
-            return queue if all(row.state not in UNFINISHED for row in queue.values()) else None
+            states = {queue[job.id].state for job in self.jobs if job.id}
+            return None if states & UNFINISHED else queue
 
         if any(job.id for job in self.jobs):
             queue = self.rig.wait(ended)
