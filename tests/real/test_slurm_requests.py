@@ -7,12 +7,12 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from tests.support.slurm_rounds import Round
 
 from clues.base.nodelist import expand
 from tests.support.side_by_side import case, side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, Rig, release
 from tests.support.slurm_accounting import ACCOUNTING, FILES
+from tests.support.slurm_rounds import Round
 from tests.support.slurm_sites import BRISK, site_files
 
 pytestmark = pytest.mark.real

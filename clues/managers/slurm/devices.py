@@ -34,7 +34,9 @@ def free_devices(total: Counter[str], in_use: str, shares: Mapping[str, int]) ->
                 if f"{name}.".startswith(f"{kind}."):
                     free[name] = min(free[name], total[kind] - gone)
     for item, cards in _SHARES_USED.findall(in_use):
-        kind, *typed = amounts = generic(item) or Counter([""])
+        if not (amounts := generic(item)):
+            continue
+        kind, *typed = amounts
         # 22.05 counts the GPUs that are shared. Later releases list each one's shares: `3/4,0/4`.
         listed = sum(not card.startswith("0/") for card in cards.split(","))
         shared = listed if "/" in cards and "IDX" not in cards else amounts[kind]

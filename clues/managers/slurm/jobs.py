@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from clues.base.nodelist import expand, fold
 from clues.managers.memory import remembered
@@ -21,14 +21,16 @@ from clues.managers.slurm import unlaunched
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.details import JobDetails, details_of
 from clues.managers.slurm.devices import note_shares
-from clues.managers.slurm.hardware import Hardware
 from clues.managers.slurm.licences import FreeLicences
 from clues.managers.slurm.nodes import NOTES
 from clues.managers.slurm.power_saving import power_saving
-from clues.managers.slurm.readings import Reading, admission
+from clues.managers.slurm.readings import RequestReading, admission
 from clues.managers.slurm.request import SlurmRequest
 from clues.managers.slurm.shapes import SlurmPart
 from clues.managers.slurm.site import SlurmSite
+
+if TYPE_CHECKING:
+    from clues.managers.slurm.hardware import Hardware
 
 _OWN_COLUMNS = (
     *("JobID", "HetJobID", "ArrayJobID", "ArrayTaskID"),
@@ -96,7 +98,7 @@ class _SlurmQueue:
         own = len(_OWN_COLUMNS)
         self._rows = [cells for row in rows if len(cells := row.split(CELL, own)) > own]
         self._site, self._we_choose = site, we_choose
-        self._hardware, self._licences = Hardware(site), FreeLicences(site.now)
+        self._licences = FreeLicences(site.now)
         self.wants_nodes = False  # whether any of the job lines so far does
 
     def nodes_of_suspended_jobs(self) -> list[str]:
@@ -208,6 +210,13 @@ class _SlurmQueue:
         return max(0, min(copies, throttle - self._started_tasks[array])) if throttle else copies
 
     @cached_property
+    def _hardware(self) -> Hardware:
+        # It brings in the daemon's placement, which a poll that boots nothing need not load.
+        from clues.managers.slurm.hardware import Hardware
+
+        return Hardware(self._site)
+
+    @cached_property
     def _started_tasks(self) -> Counter[str]:
         return Counter(row[2] for row in self._rows if not row[-1].startswith("PD"))
 
@@ -221,7 +230,9 @@ class _SlurmQueue:
             request = SlurmRequest(*cells)
             if request.StateCompact == "PD":
                 return self._pending(request, excluded, begin, mixed, details)
-            parts = Reading(self._site, None, request, details, mixed).parts([request.Partition])
+            parts = RequestReading(self._site, None, request, details, mixed).parts(
+                [request.Partition]
+            )
             return _Translated(_STARTED.get(request.StateCompact, "H"), _lines(request, parts, {}))
         except (ValueError, IndexError):  # one odd job must not hide the others
             return _UNREADABLE
@@ -235,7 +246,7 @@ class _SlurmQueue:
             state = "H"
         hardware = self._hardware if state in "QL" and (self._we_choose or begin) else None
         unwanted = expand(excluded or given(request.ExcNodes)) if state in "QL" else []
-        parts = Reading(site, hardware, request, details, mixed, unwanted).parts(partitions)
+        parts = RequestReading(site, hardware, request, details, mixed, unwanted).parts(partitions)
         fields: dict[str, object] = {}
         if state in "QL":
             allowed, avoided = self._allowed(request, begin, request.least_time)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Optional
+from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from clues.base.nodelist import fold
 from clues.managers.plugin_io import clauses
 from clues.managers.slurm import reasons
 from clues.managers.slurm.commands import integer
 from clues.managers.slurm.details import JobDetails
-from clues.managers.slurm.hardware import Hardware
 from clues.managers.slurm.offers import PARTITION_KEYWORD
 from clues.managers.slurm.partitions import (
     is_up,
@@ -22,6 +21,9 @@ from clues.managers.slurm.partitions import (
 from clues.managers.slurm.request import SlurmRequest, count
 from clues.managers.slurm.shapes import Allocating, Size, SlurmPart
 from clues.managers.slurm.site import SlurmSite
+
+if TYPE_CHECKING:
+    from clues.managers.slurm.hardware import Hardware
 
 # A QOS can free a job from these.
 _SOFT_REFUSALS = ("PartitionTimeLimit", "PartitionNodeLimit")
@@ -55,7 +57,7 @@ def admission(site: SlurmSite, request: SlurmRequest) -> Admission:
     return Admission(state, usable or open_to_it or up or names, barred=not usable)
 
 
-class Reading:
+class RequestReading:
     """One request. With no `hardware` it is read roughly, which does if it boots nothing."""
 
     def __init__(

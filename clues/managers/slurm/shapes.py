@@ -240,7 +240,7 @@ class Size:
         }
         least["tmp_disk"] = mebibytes(given(self._request.MinTmpDisk) or "0")
         if "MEMORY" not in site.consumables:
-            least["total_mem"] = memory.per_node
+            least["total_mem"] = memory.per_node or memory.per_cpu * self._node_cpus
         if self._node_cpus > max(1, self._cpus / vnodes):
             least["total_cores" if self._threads == 1 else "cpus"] = self._node_cpus
         for name, asked in (

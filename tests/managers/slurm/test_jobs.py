@@ -3,14 +3,15 @@ import time
 import pytest
 
 from clues.base.errors import CluesError
-from clues.managers.lines import Reader
-from clues.managers.slurm.jobs import array_size, jobinfo, pending_state
+from clues.managers.slurm.jobs import array_size
+from clues.managers.slurm.reasons import pending_state
 from clues.model.jobs import JobState
 from clues.model.specs import describe
 from tests.support.scripts import write_script
+from tests.support.slurm_queue import queue, read, spec_of
 from tests.support.slurm_replay import load
 
-ONE = "slots=1;need_cores=1;node_need_mem=100"
+ONE = "slots=1;need_cores=1;need_mem=100"
 
 # What each submission in the captures means: its state and copies, then vnodes and spec by part.
 MEANINGS = {
@@ -23,45 +24,41 @@ MEANINGS = {
     "--mem=10G": "Q 1: 1 slots=1;need_cores=1;node_need_mem=10240;queues=batch",
     "-n2 --mem-per-cpu=3G": "Q 1: 2 slots=1;need_mem=3072;queues=batch",
     "--mem=0": "Q 1: 1 slots=1;need_cores=1;queues=batch;job_exclusive=y",
-    "--exclusive": f"Q 1: 1 {ONE};queues=batch;job_exclusive=y",
+    "--exclusive": f"Q 1: 1 {ONE};queues=batch;total_mem>=100*cpus;job_exclusive=y",
     "-p big -N2 --gres=gpu:a100:1": "Q 1: 2 slots=1;node_need_gpus=1;node_need_gpus.a100=1;"
-    "node_need_mem=100;queues=big;job_scatter=y",
-    "-p big --gpus=3": "Q 1: 3 slots=0.333333;need_gpus=1;node_need_mem=100;queues=big",
+    "need_mem=100;queues=big;job_scatter=y",
+    "-p big --gpus=3": "Q 1: 3 slots=0.333333;need_gpus=1;need_cores=0.333333;"
+    "need_mem=33.333333;queues=big",
     "-p big -n2 --gpus-per-task=1 --mem-per-gpu=1G --cpus-per-gpu=2": "Q 1: 2 slots=2;"
     "need_gpus=1;need_mem=1024;queues=big",
     "-C (intel&rack1)|bigmem": f'Q 1: 1 {ONE};(has("intel") & has("rack1")) | has("bigmem");'
     "queues=batch",
-    "-N2 -C [rack1|rack2]": 'Q 1: 2 slots=1;node_need_mem=100;(has("rack1") | has("rack2"));'
+    "-N2 -C [rack1|rack2]": 'Q 1: 2 slots=1;need_mem=100;(has("rack1") | has("rack2"));'
     "queues=batch;job_scatter=y;job_same_keyword=rack1,rack2",
-    "-N3 -C [intel*2&amd*1]": 'Q 1: 2 slots=1;node_need_mem=100;has("intel");queues=batch;'
-    'job_scatter=y;job_min_nodes=2 + 1 slots=1;node_need_mem=100;has("amd");queues=batch;'
+    "-N3 -C [intel*2&amd*1]": 'Q 1: 2 slots=1;need_mem=100;has("intel");queues=batch;'
+    'job_scatter=y;job_min_nodes=2 + 1 slots=1;need_mem=100;has("amd");queues=batch;'
     "job_scatter=y;job_min_nodes=1",
-    "-w n[2-3]": "Q 1: 2 slots=1;node_need_mem=100;queues=batch;hostname=n[2-3];job_scatter=y",
+    "-w n[2-3]": "Q 1: 2 slots=1;need_mem=100;queues=batch;hostname=n[2-3];job_scatter=y",
     "-x n[1-4]": f"Q 1: 1 {ONE};queues=batch;job_avoid=n[1-4]",
     "-p batch,big -t 120": f"Q 1: 1 {ONE};queues=big",
     "--array=0-99%3": f"Q 3: 1 {ONE};queues=batch",
     "-L lic:1 --array=0-5": f"Q 2: 1 {ONE};queues=batch",
     "-L lic": f"H 1: 1 {ONE};queues=batch",
-    "-H": f"H 1: 1 {ONE};queues=batch",
+    "-H": "H 1: 1 slots=1;need_cores=1;node_need_mem=100;queues=batch",
     "-n1 : -n2 -p big --gres=gpu:1": f"Q 1: 1 {ONE};queues=batch;job_scatter=y + 1 slots=2;"
     "need_mem=200;node_need_gpus=1;queues=big;job_scatter=y",
+    "-n8 --hint=nomultithread": "Q 1: 8 slots=1;need_mem=100;queues=batch",
+    "--exclusive --mem-per-cpu=3000": "Q 1: 1 slots=1;need_cores=1;need_mem=3000;queues=batch;"
+    "total_mem>=3000*cpus;job_exclusive=y",
+    "-p big -n8 --ntasks-per-gpu=2": "Q 1: 4 slots=2;need_gpus=1;need_mem=200;queues=big",
+    "-p big -n6 --gpus=4": "Q 1: 12 slots=0.5;need_gpus=0.333333;need_mem=50;queues=big;"
+    "job_max_nodes=4",
+    "-n2 --mincpus=8": "Q 1: 1 slots=8;need_mem=800;queues=batch",
+    "-n4 --ntasks-per-socket=1": "Q 1: 4 slots=1;need_mem=100;need_sockets=1;queues=batch",
+    "-p big --sockets-per-node=2 --gpus-per-socket=1": f"Q 1: 1 {ONE};node_need_gpus=2;"
+    "queues=big;total_sockets>=2",
+    "-t 120 --time-min=5": f"Q 1: 1 {ONE};queues=batch",
 }
-
-
-def read():
-    jobs, _, complaints = Reader("slurm").jobs("\n".join(jobinfo()))
-    assert not complaints
-    return {job.id: job for job in jobs}
-
-
-def queue(*changes, **shown):
-    """A capture whose jobs are the plain one with these changes, numbered from 1."""
-    capture = load("22.05")
-    names = capture["columns"].split("\t")
-    plain = dict(zip(names, next(row for row in capture["rows"] if row[:2] == "2\t").split("\t")))
-    numbered = ({"JobID": str(n), "ArrayJobID": str(n), **c} for n, c in enumerate(changes, 1))
-    rows = ["\t".join({**plain, **change}.values()) for change in numbered]
-    return {**capture, "rows": rows, "excluded": "", **shown}
 
 
 def reservation(name, nodes, start, flags="SPEC_NODES"):
@@ -69,23 +66,15 @@ def reservation(name, nodes, start, flags="SPEC_NODES"):
     return f"ReservationName={name} {times} Nodes={nodes} Flags={flags} State=INACTIVE\n"
 
 
-def spec_of(job):
-    return job.shape.parts[0].spec
-
-
 @pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
 def test_every_release_gives_each_submission_its_meaning(replay, release):
     capture = load(release)
     replay(capture)
+    read()  # one poll does not look up all of them
     jobs, found = read(), {}
     for name, options in capture["options"].items():
         job = jobs[name]
-        parts = [(vnodes, spec, describe(spec).split(";")) for vnodes, spec in job.shape.parts]
-        # Newer releases cap a job at one node for each task, which says nothing.
-        texts = (
-            f"{n} " + ";".join(c for c in clauses if c != f"job_max_nodes={n}")
-            for n, _, clauses in parts
-        )
+        texts = (f"{vnodes} {describe(spec)}" for vnodes, spec in job.shape.parts)
         found[options] = f"{job.state.value} {job.facts.copies}: {' + '.join(texts)}"
     assert {o: sorted(text.split(";")) for o, text in found.items()} == {
         o: sorted(text.split(";")) for o, text in MEANINGS.items()
@@ -106,8 +95,13 @@ def test_every_release_gives_each_submission_its_meaning(replay, release):
         ),
         ("H", "QOSMaxJobsPerUserLimit AssocMaxJobsLimit QOSMaxWallDurationPerJobLimit QOSJobLimit"),
         ("H", "Dependency DependencyNeverSatisfied JobHeldUser JobHeldAdmin JobArrayTaskLimit"),
-        ("H", "PartitionTimeLimit PartitionNodeLimit PartitionConfig PartitionDown Reservation"),
-        ("H", "Licenses BadConstraints QOSNotAllowed launch_failed_requeued_held NeverSeenBefore"),
+        ("H", "PartitionTimeLimit PartitionNodeLimit PartitionConfig PartitionDown"),
+        ("H", "BadConstraints QOSNotAllowed launch_failed_requeued_held MaxMemPerLimit"),
+        ("H", "job_requeued_in_held_state Reservation_a_was_deleted InvalidAccount"),
+        ("H", "Job's_account_not_permitted_to_use_this_partition_(a_allows_b_not_c)"),
+        ("L", "MaxCpuRunMinsPerUser Job_is_at_or_exceeds_QOS_a's_max_TRES(cpu)_minutes_of_5"),
+        ("Q", "Licenses Reservation Constraints BurstBufferStageIn Cleaning NeverSeenBefore"),
+        ("Q", "No_suitable_topology_unit_found Required_nodes_lack_available_resources"),
     ],
 )
 def test_pending_reasons(state, reasons):
@@ -239,7 +233,7 @@ def test_memory_that_slurm_does_not_share_out_is_only_a_least_size(replay):
 
 def test_a_name_that_imitates_the_node_range_is_not_believed(replay):
     job = {"NumTasks": "4", "NumCPUs": "4", "NumNodes": "2"}
-    shown = "JobName=x\n   NumNodes=1-9 NumCPUs=4\n   NumNodes=2 NumCPUs=4\n"
+    shown = "JobId=1 JobName=x\n   NumNodes=1-9 NumCPUs=4\n   NumNodes=2 NumCPUs=4\n"
     replay(queue(job, **{"job 1": shown}))
     assert spec_of(read()["1"]).max_nodes == 2
 
@@ -253,6 +247,7 @@ def test_a_name_that_imitates_the_node_range_is_not_believed(replay):
         {"MinMemory": "lots"},
         {"Licenses": "x\x1fy"},
         {"Reason": "caf\udce9\n999\x1fN/A\x1f999"},
+        {"SCT": "many"},
     ],
 )
 def test_one_odd_job_hides_no_other(replay, odd):
