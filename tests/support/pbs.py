@@ -58,7 +58,9 @@ class Replay:
     def __init__(self, folder, manager, nodes, outputs):
         self.folder, self.manager = Path(folder), manager
         (self.folder / "memory").mkdir(parents=True, exist_ok=True)
-        for name in ("pbsnodes", "qstat", "qmgr", "bootnode", "poweroff", "powerstatus"):
+        (self.folder / "server_logs").mkdir(exist_ok=True)
+        clients = ("pbsnodes", "qstat", "qmgr", "pbs_rstat")
+        for name in (*clients, "bootnode", "poweroff", "powerstatus"):
             command = shlex.join(
                 [sys.executable, "-SI", pbs_commands.__file__, str(self.folder), name]
             )
@@ -66,10 +68,12 @@ class Replay:
         parsed = parse_nodes(nodes)
         # A capture in the very form that the plugin asks for is served as it is, until a change.
         raw = nodes if nodes.startswith("<") == (manager == "torque") and nodes[0] != "{" else ""
-        state = {"manager": manager, "nodes": parsed, "captured": [parsed, raw]}
+        state = {"manager": manager, "day": "20270101", "nodes": parsed, "captured": [parsed, raw]}
         state.update(outputs=outputs, calls=[], resources=[], failing=[])
         (self.folder / "pbs.json").write_text(json.dumps(state))
-        self.path = f"{self.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        homes = ("PBS_HOME", "PBS_SERVER_HOME", "MAUIHOMEDIR", "MOABHOMEDIR")
+        self.env = dict.fromkeys(homes, str(self.folder))
+        self.env["PATH"] = f"{self.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
     def state(self):
         return locked_state(self.folder)
@@ -77,6 +81,10 @@ class Replay:
     def change(self, name, **values):
         with self.state() as state:
             state["nodes"][name].update(values)
+
+    def answer(self, command, text):
+        with self.state() as state:
+            state["outputs"][command] = text
 
     def node(self, name):
         with self.state() as state:
@@ -88,7 +96,7 @@ class Replay:
             return [call[len(start) :].strip() for call in state["calls"] if call.startswith(start)]
 
     def command(self, *command):
-        env = {**os.environ, "PATH": self.path, "CLUES_STATE_DIR": str(self.folder / "memory")}
+        env = {**os.environ, **self.env, "CLUES_STATE_DIR": str(self.folder / "memory")}
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
 
     def script(self, verb, *nodes):
@@ -115,7 +123,7 @@ class Replay:
         """A real daemon, not yet started, with the shipped plugin over these commands."""
         (self.folder / "daemon").mkdir()
         cluster = Cluster(self.folder / "daemon", up=(), policy=policy, managers=[])
-        cluster.env["PATH"] = self.path
+        cluster.env.update(self.env)
         sections = {f"manager {self.manager}": {"poll_interval": "0.5s"}}
         cluster.configure(server={"bin_dir": self.folder / "bin"}, **sections)
         return cluster

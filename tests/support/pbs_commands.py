@@ -49,6 +49,14 @@ def _vnodes(state, host):
     return [node for name, node in nodes if node.get("resources_available.host", name) == host]
 
 
+def _log(state, node, change):
+    """As OpenPBS was seen to write it, and as Torque's source does."""
+    name = next(name for name, each in state["nodes"].items() if each is node)
+    head = ".000;04;PBS_Server.812" if state["manager"] == "torque" else ";0004;Server@head"
+    with Path(sys.argv[1], "server_logs", state["day"]).open("a") as log:
+        log.write(f"01/01/2027 08:00:00{head};Node;{name};attributes set: {change}\n")
+
+
 def _pbsnodes(state, arguments):
     torque = state["manager"] == "torque"
     if arguments == ["-x" if torque else "-av"]:
@@ -60,14 +68,18 @@ def _pbsnodes(state, arguments):
         option = hosts.pop(0)
         assert option in (("-o", "-c", "-N") if torque else ("-o", "-r", "-C"))
         options.append((option, hosts.pop(0) if option in ("-N", "-C") else ""))
+    if torque:  # it sends the note first
+        options.sort(key=lambda option: option[0] != "-N")
     for node in (node for host in hosts for node in _vnodes(state, host)):
         for option, text in options:
             if option == "-o":
+                _log(state, node, "state + offline")
                 set_state(node, add=["offline"])
             elif option in ("-r", "-c"):
                 set_state(node, remove=["offline"])
             elif text:
-                node["note" if torque else "comment"] = text
+                _log(state, node, f"{'note' if torque else 'comment'} = {text}")
+                node["note" if torque else "comment"] = text if torque else text[:79]
             else:
                 node.pop("note" if torque else "comment", None)
     if not all(_vnodes(state, host) for host in hosts):
@@ -80,6 +92,8 @@ def _qmgr(state, arguments):
     key, _, value = "".join(rest).partition("=")
     if (verb, kind) == ("create", "resource") and name not in state["resources"]:
         state["resources"].append(name)
+    elif rest in (["state += sleep"], ["state -= sleep"]):
+        set_state(state["nodes"][name], **{"add" if "+" in key else "remove": ["sleep"]})
     elif kind == "node" and key.removeprefix("resources_available.") in (
         *state["resources"],
         "comment",
@@ -89,6 +103,7 @@ def _qmgr(state, arguments):
         if verb == "unset":
             node.pop(key, None)
         else:
+            _log(state, node, f"{key} = {value}")
             node[key] = value
     elif arguments[1] != "set server scheduling=true":
         sys.exit(f"qmgr: cannot {arguments[1]}")

@@ -16,12 +16,16 @@ PbsParts = tuple[tuple[int, tuple[str, ...]], ...]
 
 SERVER = ""  # the name under which the server's settings stand beside the queues'
 
-# What a scheduler writes when something other than nodes holds a job. Its texts for a lack of
-# nodes vary too much to be listed, and a limit on one node is no bar to another.
+# The comments of a scheduler that surely mean that no node would help. Any other is a doubt.
 _BLOCKED = re.compile(
-    r"Can Never Run|Not Running: (?!Node |Insufficient amount of resource)"
-    r".*(\blimit\b|(server|queue) resource|Queue not|primetime|[Dd]edicated time|will cross into"
-    r"|zero shares|threshold)"
+    r"Can Never Run|Not Running: (Queue not |Queue is configured to be ignored|Dedicated time"
+    r"|Job will run in (non)?primetime only|Job has zero shares|Job is under job_sort_formula)"
+)
+# The same, but OpenPBS looks at these only once it has found enough free nodes.
+_LIMITED = re.compile(
+    r"Not Running: ((Server|Queue)( \S+)? (job|per-\w+) limit|(User|Group|Project) has reached"
+    r"|would exceed .*limit|Insufficient amount of (server|queue) resource|Max token usage"
+    r"|Job would cross dedicated time|Job will cross into)"
 )
 
 
@@ -51,14 +55,15 @@ def job_lines(
         limits.count_running(jobs[name], entry.running)
     for name, entry in entries.items():
         job, copies = jobs[name], 0
-        if entry.waiting and _may_start(job, scopes):
+        limited = entry.waiting and _LIMITED.match(job.get("comment", ""))
+        if entry.waiting and not limited and _may_start(job, scopes):
             copies = limits.grant(job, entry)
         if copies:
             state = "Q"
         elif entry.running:
             state = "R"
         else:
-            state = "H"
+            state = "L" if limited else "H"
         facts = {
             "job_user": _user(job),
             "job_walltime": walltime(job),

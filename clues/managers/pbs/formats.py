@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Optional
 
 from clues.managers.plugin_io import CommandError, run
@@ -13,14 +14,14 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)(?:([kmgtp]?)([bw])|([kmgtp]))", re.IGNORECA
 _WORD_BYTES = 8
 
 
-def query(heading: str, *command: str) -> dict[str, PbsRecord]:
+def query(heading: str, *command: str, indented: bool = True) -> dict[str, PbsRecord]:
     """A listing's records by name: a line that begins with `heading`, then `  key = value`."""
     records: dict[str, PbsRecord] = {}
     record: PbsRecord = {}
     text = run(*command)
     # Only a newline ends a line, whatever else a user's variables hold. A tab continues one.
     for line in text.replace("\n\t", "").split("\n"):
-        if line.startswith(" "):
+        if line.startswith(" ") or not (indented or line.startswith(heading)):
             key, _, value = line.partition(" = ")
             record.setdefault(key.strip(), value.strip())
         elif line.strip() and line.startswith(heading):
@@ -32,6 +33,14 @@ def query(heading: str, *command: str) -> dict[str, PbsRecord]:
 
 def unreadable(command: tuple[str, ...], text: str) -> CommandError:
     return CommandError(f"cannot read the output of {' '.join(command)}: {text.strip()[:100]!r}")
+
+
+def text_of(path: Path) -> str:
+    """A manager's own file, or nothing if it is on another machine or closed to us."""
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
 
 
 def section(record: PbsRecord, name: str) -> PbsRecord:

@@ -1,12 +1,14 @@
-"""Torque: nodeinfo, drain and resume. A node's note is the mark."""
+"""Torque: nodeinfo, drain, resume and schedule. A node's note is the mark."""
 
 from __future__ import annotations
 
 import html
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from clues.managers.memory import remembered
@@ -14,12 +16,16 @@ from clues.managers.pbs.formats import (
     PbsRecord,
     exec_hosts,
     mebibytes,
+    query,
     short,
+    text_of,
+    true,
     unreadable,
     word,
 )
 from clues.managers.pbs.marks import has_mark, with_mark, without_mark, write_notes
-from clues.managers.plugin_io import CommandError, node_line, run
+from clues.managers.pbs.server_log import taken_over
+from clues.managers.plugin_io import MARK, CommandError, node_line, run
 from clues.managers.ranges import count_indices
 
 # MiB offered by a node that has never been seen up, so that any job may boot it and find out.
@@ -27,6 +33,11 @@ UNKNOWN_MEMORY = 2.0**30
 
 _FULL = {"job-exclusive", "job-sharing", "busy", "reserve"}
 _KNOWN = {"free", "offline", "down", "state-unknown", "mom-list-not-sent", *_FULL}
+_PREEMPT_FLAGS = ("PREEMPTOR", "PREEMPTEE")
+_TIME_SHARED = (
+    "jobs crowd onto the time-shared nodes that are up instead of waiting for a boot "
+    "(to save power, set their ntype to cluster)"
+)
 _DOCUMENT = re.compile(r"(<\?xml[^>]*>\s*)?(<Data>.*</Data>|<Data\s*/>)?", re.DOTALL)
 _LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
 _RESOURCES = re.compile(r"<Resource_List>(.*?)</Resource_List>", re.DOTALL)
@@ -60,6 +71,7 @@ def read_jobs() -> dict[str, PbsRecord]:
 class TorqueNode(NamedTuple):
     name: str
     record: PbsRecord
+    taken_over: bool = False  # it bears our note, but an admin has set it offline again
 
     @property
     def states(self) -> set[str]:
@@ -79,7 +91,7 @@ class TorqueNode(NamedTuple):
 
     @property
     def drained_by_us(self) -> bool:
-        return "offline" in self.states and has_mark(self.note)
+        return "offline" in self.states and has_mark(self.note) and not self.taken_over
 
     @property
     def closed_by_others(self) -> bool:
@@ -89,25 +101,53 @@ class TorqueNode(NamedTuple):
 
     @property
     def stale_mark(self) -> bool:
-        return "offline" not in self.states and has_mark(self.note)
+        return has_mark(self.note) and not self.drained_by_us
 
 
 def read_nodes() -> list[TorqueNode]:
     return [TorqueNode(*node) for node in query_xml("Node", "name", "pbsnodes", "-x").items()]
 
 
-def nodeinfo(_: Sequence[str]) -> Iterator[str]:
+def _read_nodes_and_log() -> list[TorqueNode]:
     nodes = read_nodes()
+    home = Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"))
+    drained = {node.name: [node.name] for node in nodes if node.drained_by_us}
+    theirs = taken_over(home, drained, f"note = {MARK}")
+    return [node._replace(taken_over=node.name in theirs) for node in nodes]
+
+
+def nodeinfo(_: Sequence[str]) -> Iterator[str]:
+    nodes = _read_nodes_and_log()
     if any(node.stale_mark for node in nodes):
-        # An admin has lifted our drain. Remove our note, or their next drain would look like ours.
+        # An admin has lifted our drain or taken it over. With our note, theirs looks like ours.
         with suppress(CommandError), remembered("marks"):
-            write_notes("-N", {n.name: without_mark(n.note) for n in read_nodes() if n.stale_mark})
+            stale = [node for node in _read_nodes_and_log() if node.stale_mark]
+            write_notes("-N", {node.name: without_mark(node.note) for node in stale})
     memory, used = _memory(nodes), _used(read_jobs().values())
+    preemption = _preemption()
     for node in nodes:
+        needed_on = _TIME_SHARED if node.record.get("ntype") == "time-shared" else preemption
         try:
-            yield _node_line(node, memory[node.name], used.get(short(node.name), Counter()))
+            in_use = used.get(short(node.name), Counter())
+            yield _node_line(node, memory[node.name], in_use, needed_on)
         except ValueError:
             yield node_line(node.name, "unknown", {})
+
+
+def _preemption() -> str:
+    """Why all nodes must stay on, if so. Torque preempts nothing itself, but Maui and Moab can."""
+    maui = os.environ.get("MAUIHOMEDIR")
+    moab = os.environ.get("MOABHOMEDIR", "/opt/moab")
+    homes = [maui] if maui else ["/usr/local/maui", "/var/spool/maui"]
+    files = [Path(home, "maui.cfg") for home in homes]
+    for file in [*files, Path(moab, "etc/moab.cfg"), Path(moab, "moab.cfg")]:
+        settings = re.sub(r"#.*", "", text_of(file))
+        if all(re.search(rf"(?i)FLAGS\b.*\b{flag}\b", settings) for flag in _PREEMPT_FLAGS):
+            return (
+                f"{file} lets a PREEMPTOR job displace another instead of waiting for a boot "
+                "(to save power, remove that flag)"
+            )
+    return ""
 
 
 def _memory(nodes: Sequence[TorqueNode]) -> dict[str, float]:
@@ -147,7 +187,7 @@ def memory_per_slot(job: PbsRecord, slots: int) -> float:
     return max(whole / slots, each)
 
 
-def _node_line(node: TorqueNode, memory: float, used: Counter[str]) -> str:
+def _node_line(node: TorqueNode, memory: float, used: Counter[str], needed_on: str) -> str:
     slots, gpus = int(node.record.get("np", 1)), int(node.record.get("gpus", 0))
     # In `1/136.s,0,3/138.s`, job 138 has slots 0 and 3.
     listed = node.record.get("jobs", "")
@@ -172,6 +212,7 @@ def _node_line(node: TorqueNode, memory: float, used: Counter[str]) -> str:
         "free_mem": max(0, memory - used["mem"]),
         "total_gpus": gpus or None,
         "free_gpus": max(0, gpus - used["gpus"]) if gpus else None,
+        "needed_on": needed_on,
         "drained": node.drained_by_us,
     }
     return node_line(node.name, state, fields)
@@ -193,6 +234,13 @@ def resume(names: Sequence[str]) -> None:
         )
 
 
+def schedule(_: Sequence[str]) -> None:
+    # Setting `scheduling` starts a cycle, but would also undo an admin's pause.
+    servers = query("Server:", "qstat", "-B", "-f").values()
+    if any(true(server.get("scheduling")) for server in servers):
+        run("qmgr", "-c", "set server scheduling=true")
+
+
 def _named(names: Sequence[str]) -> list[TorqueNode]:
     wanted = set(names)
-    return [node for node in read_nodes() if node.name in wanted]
+    return [node for node in _read_nodes_and_log() if node.name in wanted]

@@ -9,11 +9,6 @@ from tests.support.scripts import eventually
 SOON_OFF = {"idle_time": "0.5s"}
 
 
-def set_queue(pbs, command, text):
-    with pbs.state() as state:
-        state["outputs"][command] = text
-
-
 def settle(pbs):
     """Wait until the daemon has acted on a whole poll that began after now."""
     polls = len(pbs.calls("qstat -Q"))
@@ -26,7 +21,7 @@ def test_openpbs_hosts_go_off_and_one_comes_back_for_a_job(tmp_path):
         idle = ["node02", "node05", "node06", "node08"]
         cluster.wait_for(**dict.fromkeys(idle, "off"))
         assert pbs.node("node08[1]")["comment"] == MARK
-        set_queue(pbs, "qstat -f -w", openpbs.mixed_jobs("5", "6", "12", "16"))
+        pbs.answer("qstat -f -w", openpbs.mixed_jobs("5", "6", "12", "16"))
         cluster.wait_for(node06="on")
         eventually(lambda: pbs.calls("qmgr -c set server scheduling=true"))
         assert pbs.node("node06")["state"] == "free"
@@ -60,7 +55,7 @@ def test_torque_nodes_go_off_and_one_comes_back_for_a_job(tmp_path):
     pbs = torque.replay(tmp_path, torque.made_up_nodes(n2={"jobs": "0/9.head"}))
     with pbs.daemon(**SOON_OFF) as cluster:
         cluster.wait_for(n1="off")
-        set_queue(pbs, "qstat -t -x", torque.made_up_jobs({"nodes": "1:ppn=2:gpus=1"}))
+        pbs.answer("qstat -t -x", torque.made_up_jobs({"nodes": "1:ppn=2:gpus=1"}))
         cluster.wait_for(g1="on")
         eventually(lambda: pbs.node("g1")["state"] == "free")
         assert (pbs.node("n1")["note"], pbs.node("g1").get("note")) == (MARK, None)
@@ -76,7 +71,7 @@ def test_the_torque_samples(tmp_path):
         pbs.change("ip-10-0-1-237", np="8", state="free")
         with pbs.state() as state:
             state["nodes"]["spare"] = {"state": "down", "np": "4"}
-        set_queue(pbs, "qstat -t -x", queue)
+        pbs.answer("qstat -t -x", queue)
         cluster.wait_for(**{"ip-10-0-1-242": "on", "spare": "on"})
     assert sorted(pbs.calls("bootnode")) == ["ip-10-0-1-242", "spare"]
     assert pbs.calls("poweroff") == ["ip-10-0-1-242"]

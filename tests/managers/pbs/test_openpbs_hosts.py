@@ -4,8 +4,9 @@ import shlex
 import pytest
 
 from clues.managers.plugin_io import MARK
-from tests.support.openpbs import capture, mixed_jobs, replay, server
+from tests.support.openpbs import capture, mixed_jobs, replay, scheduler, server
 from tests.support.pbs import summary
+from tests.support.pbs_commands import as_text
 
 IDLE = "01-idle.pbsnodes-av.txt"
 
@@ -154,12 +155,58 @@ def test_our_leftover_comment_does_not_claim_an_admins_next_drain(pbs):
 
 
 @pytest.mark.parametrize(("scheduling", "cycles"), [("True", 1), ("False", 0)])
-def test_resume_starts_a_cycle_unless_paused(tmp_path, scheduling, cycles):
+def test_resume_and_schedule_start_a_cycle_unless_paused(tmp_path, scheduling, cycles):
     pbs = replay(tmp_path)
-    with pbs.state() as state:
-        state["outputs"]["qstat -Bf"] = server(scheduling=scheduling)
+    pbs.answer("qmgr -c list sched", scheduler(tmp_path, scheduling=scheduling))
     pbs.output("resume", "node05")
-    assert len(pbs.calls("qmgr -c set server scheduling=true")) == cycles
+    pbs.output("schedule")
+    assert len(pbs.calls("qmgr -c set server scheduling=true")) == 2 * cycles
+
+
+def test_a_long_comment_is_left_as_it_is_and_a_new_one_takes_the_node_over(pbs):
+    for name in ("node01", "node02"):
+        pbs.change(name, comment="x" * 53)
+    pbs.output("drain", "node01", "node02")
+    pbs.change("node02", comment="y" * 53)
+    assert [name for name, node in pbs.nodes().items() if node.drained] == ["node01"]
+    pbs.output("resume", "node01", "node02")
+    assert (pbs.node("node01")["state"], pbs.node("node01")["comment"]) == ("free", "x" * 53)
+    assert pbs.node("node02")["state"] == "offline"
+
+
+def test_a_plain_offline_takes_over_our_drain(pbs):
+    pbs.output("drain", "node01", "node08")
+    pbs.command("pbsnodes", "-o", "node01")
+    pbs.output("resume", "node01", "node08")
+    assert (pbs.node("node01")["state"], pbs.node("node08")["state"]) == ("offline", "free")
+
+
+def test_drained_hosts_sleep_only_under_power_provisioning(pbs):
+    pbs.output("drain", "node07")
+    assert pbs.nodes()["node07"].drained and "sleep" not in pbs.node("node07")["state"]
+    pbs.answer("qstat -Bf", server(power_provisioning="True"))
+    pbs.output("drain", "node01")
+    assert summary(pbs.nodes())["node01"] == "free 8/8 ours"
+    assert all("sleep" in pbs.node(name)["state"] for name in ("node01", "node07"))
+    pbs.output("resume", "node01")
+    assert pbs.node("node01")["state"] == "free"
+
+
+@pytest.mark.parametrize(
+    ("config", "needed"),
+    [("", ["node06"]), ("preemptive_sched: false ALL\n", [])],
+)
+def test_only_hosts_that_an_express_queue_shares_are_needed_on(pbs, config, needed):
+    queues = capture("02-mixed.qstat-Qf.txt")
+    assert not any(node.needed_on for node in pbs.nodes().values())
+    express = {"queue_type": "Execution", "enabled": "True", "started": "True", "Priority": "150"}
+    express["default_chunk.cpu_type"] = "rare"
+    pbs.answer("qstat -Qf", queues + as_text({"express": express}, "Queue: ", "    "))
+    with pbs.state() as state:
+        del state["nodes"]["node06"]["queue"]
+    pbs.change("node06", **{"resources_available.cpu_type": "rare"})
+    (pbs.folder / "sched_config").write_text(config)
+    assert [name for name, node in pbs.nodes().items() if node.needed_on] == needed
 
 
 def test_nothing_is_drained_without_the_lasting_mark(pbs):
@@ -169,7 +216,7 @@ def test_nothing_is_drained_without_the_lasting_mark(pbs):
     assert pbs.node("node01")["state"] == "free"
 
 
-@pytest.mark.parametrize("verb", ["nodeinfo", "jobinfo", "drain", "resume"])
+@pytest.mark.parametrize("verb", ["nodeinfo", "jobinfo", "drain", "resume", "schedule"])
 def test_a_server_that_is_down_fails_each_script(pbs, verb):
     with pbs.state() as state:
         state["failing"] = [""]

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.openpbs import capture, mixed_jobs, replay, server
+from tests.support.openpbs import capture, mixed_jobs, replay, scheduler, server
 from tests.support.pbs import shape, states
 from tests.support.pbs_commands import as_text
 
@@ -95,15 +95,33 @@ def test_arrays(tmp_path):
     assert states(jobs) == "QQRR"
 
 
+def test_a_paused_scheduler_wants_no_nodes(tmp_path):
+    pbs = replay(tmp_path, jobs=queue({}, {"job_state": "R"}))
+    pbs.answer("qmgr -c list sched", scheduler(tmp_path, scheduling="False"))
+    assert states(pbs.jobs()) == "HR"
+
+
+def test_a_reservation_asks_for_its_host_while_that_is_down(tmp_path):
+    pbs = replay(tmp_path, "06-resv.pbsnodes-av.txt")
+    assert pbs.jobs() == {}
+    pbs.change("node01", state="down")
+    spec = pbs.jobs()["R38"].shape.parts[0].spec
+    assert (spec.hostnames, spec.not_before) == (
+        {"node01"},
+        datetime(2026, 12, 25, 17, 21).timestamp(),
+    )
+
+
 def test_reasons(tmp_path):
     reasons = {
-        "Server job limit has been reached.": "H",
-        "would exceed user ann's limit on resource ncpus in complex": "H",
-        "Insufficient amount of queue resource: ncpus (R: 1 A: 0 T: 8)": "H",
+        "Server job limit has been reached.": "L",
+        "would exceed user ann's limit on resource ncpus in complex": "L",
+        "Insufficient amount of queue resource: ncpus (R: 1 A: 0 T: 8)": "L",
         "Job will run in nonprimetime only": "H",
         "Node has reached job run limit": "Q",
         "Insufficient amount of resource: limit": "Q",
         "Job would interfere with a top job": "Q",
+        "A limit or threshold of a later version": "Q",
         "Some text of a later version": "Q",
     }
     jobs = queue(*({"comment": f"Not Running: {reason}"} for reason in reasons))
@@ -122,7 +140,6 @@ LICENSED, RUNNING = {"Resource_List.matlab": "1"}, {"job_state": "R"}
         ({"max_running": "1"}, [{"schedselect": "99:ncpus=8"}, {}], "QQ"),
         ({}, [LICENSED, {}], "HQ"),
         ({"resources_available.matlab": "3"}, [LICENSED] * 3, "QQH"),
-        ({"scheduling": "False"}, [{}, RUNNING], "HR"),
     ],
 )
 def test_limits_are_counted_before_the_scheduler_names_them(tmp_path, settings, jobs, expected):

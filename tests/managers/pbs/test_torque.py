@@ -4,6 +4,7 @@ from clues.managers.pbs.torque_nodes import UNKNOWN_MEMORY
 from clues.managers.plugin_io import MARK
 from clues.model.jobs import JobFacts
 from tests.support.pbs import shape, states, summary
+from tests.support.pbs_commands import as_text
 from tests.support.torque import made_up_jobs, made_up_nodes, replay, sample
 
 
@@ -158,3 +159,43 @@ def test_our_leftover_note_does_not_claim_an_admins_next_drain(tmp_path):
     assert not pbs.nodes()["n1"].drained
     pbs.command("pbsnodes", "-o", "n1")
     assert summary(pbs.nodes())["n1"] == "offline 8/8"
+
+
+def test_a_plain_offline_takes_over_our_drain(tmp_path):
+    pbs = replay(tmp_path, made_up_nodes(n1={"note": "rack 4"}))
+    pbs.output("drain", "n1", "n2", "n3")
+    pbs.nodes()
+    pbs.command("pbsnodes", "-o", "n1")
+    with pbs.state() as state:
+        state["day"] = "20270102"
+    pbs.command("pbsnodes", "-o", "n3")
+    pbs.output("resume", "n1", "n2")
+    found = summary(pbs.nodes())
+    assert [found[name] for name in ("n1", "n2", "n3")] == [
+        "offline 8/8",
+        "free 8/8",
+        "offline 8/8",
+    ]
+    assert (pbs.node("n1")["note"], pbs.node("n3").get("note")) == ("rack 4", None)
+    pbs.command("pbsnodes", "-c", "n1")
+    pbs.output("drain", "n1")
+    for memory in (tmp_path / "memory").iterdir():
+        memory.unlink()  # so the day's log is read again
+    assert pbs.nodes()["n1"].drained
+
+
+@pytest.mark.parametrize(("scheduling", "cycles"), [("True", 1), ("False", 0)])
+def test_schedule_starts_a_cycle_unless_paused(tmp_path, scheduling, cycles):
+    pbs = replay(tmp_path)
+    pbs.answer("qstat -B -f", as_text({"head": {"scheduling": scheduling}}, "Server: ", "    "))
+    pbs.output("schedule")
+    assert pbs.calls("qmgr -c") == ["set server scheduling=true"] * cycles
+
+
+def test_nodes_stay_on_where_jobs_would_be_crowded_or_preempted(tmp_path):
+    pbs = replay(tmp_path, made_up_nodes(n2={"ntype": "time-shared"}))
+    config = "QOSCFG[low] QFLAGS=PREEMPTEE\n#QOSCFG[high] QFLAGS=PREEMPTOR\n"
+    (tmp_path / "maui.cfg").write_text(config)
+    assert [name for name, node in pbs.nodes().items() if node.needed_on] == ["n2"]
+    (tmp_path / "maui.cfg").write_text(config.replace("#", ""))
+    assert "maui.cfg" in pbs.nodes()["n1"].needed_on
