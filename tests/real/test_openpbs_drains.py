@@ -52,7 +52,8 @@ def an_admins_offline_stands_with_a_comment_or_without():
             until(lambda: list(daemon.states().values()).count("off") == 3)
             pbs("pbsnodes", "-o", "n2")
             pbs("pbsnodes", "-o", "-C", "bad disk", "n3")
-            assert pbs.wait_for_start(pbs.submit("-J 1-4 -l place=excl")) == {"n4"}
+            array = pbs.submit("-J 1-4 -l select=1 -l place=excl")
+            assert pbs.wait_for_start(array) == {"n4"}
             assert pbs.network.switched("bootnode") == ["n4"]
             until(lambda: "clues" not in pbs("pbsnodes", "-av"))
             assert pbs.network.powered() == {"n1", "n4"}
@@ -106,10 +107,9 @@ def a_pause_of_scheduling_stands():
 def a_power_cut_that_the_server_has_not_noticed():
     with openpbs(sizes={"n1": (4, 8)}) as pbs:
         network, power = pbs.network, pbs.folder / "power"
-        link = shlex.join([*network.visit, "ip", "link", "set", "n1"])
-        for name, state in (("poweroff", "down"), ("bootnode", "up")):
-            plain = (power / name).rename(power / f"{name}.plain")
-            network.script(f"power/{name}", f'{link} {state}; {plain} "$1"')
+        link = [*network.visit, "ip", "link", "set", "n1"]
+        plain = (power / "poweroff").rename(power / "plain")
+        network.script("power/poweroff", f'{shlex.join(link)} down; {plain} "$1"')
         with pbs.daemon() as daemon:
             daemon.settle()
             (pbs.folder / "slow").touch()
@@ -120,6 +120,7 @@ def a_power_cut_that_the_server_has_not_noticed():
             reads = pbs.node_queries()
             until(lambda: pbs.node_queries() > reads + 10)
             assert "offline" in pbs.node("n1")["state"]
+            network.run(*link, "up")
             (pbs.folder / "slow").unlink()
             pbs.wait_for_start(job)
             assert pbs.jobs()[job]["run_count"] == "1"

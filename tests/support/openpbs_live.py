@@ -131,9 +131,8 @@ class OpenPbs:
         until(lambda: "Active" in self("qstat", "-B", check=False))
 
     def restart_server(self):
+        pid = (self.home / "server_priv/server.lock").read_text().strip()
         self("qterm", "-t", "quick")
-        lock = self.home / "server_priv/server.lock"
-        pid = lock.read_text().strip()
         gone = f"kill -0 {pid} 2>/dev/null || echo gone"
         until(lambda: self.network.run(*self.network.enter, "sh", "-c", gone))
         self._start_server()

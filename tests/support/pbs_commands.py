@@ -123,6 +123,8 @@ def _answer(state, program, arguments):
         change = {"add": ["down"]} if program == "poweroff" else {}
         for node in _vnodes(state, arguments[0]):
             set_state(node, remove=["down", "state-unknown"], **change)
+            if "last_state_change_time" in node:
+                node["last_state_change_time"] = str(len(state["calls"]))  # it only has to differ
             if node.get("comment", "").startswith("node down"):
                 del node["comment"]
         return ""
