@@ -40,6 +40,7 @@ def site():
         ("-l select=3:ncpus=2 -l place=pack", 1, "n4"),
         ("-l select=3:ncpus=4 -l place=group=switch", 1, "n3 n4"),
         ("-l select=3:ncpus=1 -l place=scatter:group=switch", 1, 3),  # no switch has three
+        ("-l select=2:ncpus=4+1:ncpus=1:mem=20gb", 1, 2),
         ("-l nodes=2:ppn=4", 1, 2),
         ("-J 1-3 -l select=1:ncpus=1 -l place=excl", 3, 3),
         ("-J 1-50%2 -l select=1:ncpus=4:switch=a", 2, "n1 n2"),
@@ -122,6 +123,18 @@ def nodes_that_are_never_shared_boot_together():
         until(lambda: len(pbs.network.powered()) == 2)
         (pbs.folder / "slow").unlink()
         assert sorted(pbs.wait_for_start(array, 2)) == pbs.network.switched("bootnode")
+
+
+def nodes_that_ignore_excl_are_not_crowded_for_want_of_others():
+    """So they need not stay on."""
+    nodes = ("n1", "n2")
+    vnodes = {n: f"{n}: sharing = ignore_excl\n{n}: resources_available.ncpus = 2" for n in nodes}
+    with openpbs(sizes=dict.fromkeys(nodes), vnodes=vnodes) as pbs:
+        request = "-l select=1:ncpus=1 -l place=excl"
+        assert pbs.wait_for_start(pbs.submit(f"-J 1-2 {request}"), 2) == {"n1"}  # with all on
+        with pbs.daemon() as daemon:
+            daemon.settle(n1="on")
+            assert pbs.wait_for_start(pbs.submit(request)) == {"n2"}
 
 
 def a_maintenance_reservation_boots_its_host_only_for_a_job():
@@ -214,6 +227,7 @@ PREEMPTION = {
         case(a_queue_with_a_node_of_its_own),
         case(the_servers_placement_sets_are_respected),
         case(nodes_that_are_never_shared_boot_together),
+        case(nodes_that_ignore_excl_are_not_crowded_for_want_of_others),
         case(a_maintenance_reservation_boots_its_host_only_for_a_job),
         case(a_reservation_is_confirmed_on_sleeping_nodes),
         case(an_express_queue_keeps_on_the_nodes_that_it_shares),

@@ -109,10 +109,11 @@ class _OpenPbsJobReader:
             kept = {key: value for key, value in asked.items() if self._counts(queue, key, value)}
             chunks.append(Chunk(copies, kept))
         layouts = self._placements.get(queue, self._no_hosts).layout(place, chunks)
-        return tuple(
-            (copies, (*self._chunk(dict(asked), job), *clauses({"queues": word(queue), **layout})))
-            for (copies, asked), layout in zip(chunks, layouts)
-        )
+        parts = []
+        for (copies, asked), layout in zip(chunks, layouts):
+            spec = self._chunk(dict(asked), job, alone=len(chunks) == 1)
+            parts.append((copies, (*spec, *clauses({"queues": word(queue), **layout}))))
+        return tuple(parts)
 
     def _counts(self, queue: str, resource: str, value: str) -> bool:
         """Whether this part of a chunk bears on the choice of nodes."""
@@ -122,7 +123,7 @@ class _OpenPbsJobReader:
             return False  # mpiprocs, ompthreads and the like
         return is_matched(self._schedulers.get(queue, {}), resource, value)
 
-    def _chunk(self, asked: PbsRecord, job: PbsRecord) -> Iterator[str]:
+    def _chunk(self, asked: PbsRecord, job: PbsRecord, alone: bool) -> Iterator[str]:
         fields: dict[str, object] = {"slots": int(asked.pop("ncpus", 1)) or _NO_CPU}
         host, vnode = asked.pop("host", ""), asked.pop("vnode", "")
         fields["hostname"] = word(short(self._host_of.get(vnode, vnode) or host))
@@ -138,6 +139,9 @@ class _OpenPbsJobReader:
             elif f"Resource_List.{resource}" in job or resource in ("mem", "ngpus"):
                 # Only consumable resources are summed into the job's Resource_List.
                 fields[f"need_{name}"] = size
+                if size and not alone:
+                    # The part that the fewest nodes pass is placed first, before others fill them.
+                    tests.append(f"{name}>={size:f}".rstrip("0").rstrip("."))
             else:  # a label that happens to be a number, such as a rack's, or else a least value
                 tests.append(f"{name}{'=' if value in self._offered[resource] else '>='}{size:f}")
         yield from clauses({**fields, "keywords": keywords})

@@ -174,14 +174,16 @@ def read_schedulers() -> dict[str, PbsRecord]:
     Only root on the scheduler's machine can.
     """
     schedulers = {}
-    for attributes in list_schedulers().values():
+    for name, attributes in list_schedulers().items():
+        if name != "default" and "partition" not in attributes:
+            continue
         folder = attributes.get("sched_priv") or pbs_home() / "sched_priv"
         config: PbsRecord = {}
         text = text_of(Path(folder, "sched_config"))
         for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*:(.*)", text):
             # A key can come twice, for prime time and for the rest. Both values are kept.
             config[key] = f"{config.get(key, '')} {value.partition('#')[0]}".strip()
-        schedulers[partition(attributes)] = {**config, **attributes}
+        schedulers.update(dict.fromkeys(partition(attributes).split(","), {**config, **attributes}))
     return schedulers
 
 

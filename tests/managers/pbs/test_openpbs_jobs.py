@@ -42,7 +42,8 @@ def test_the_other_facts_of_the_mixed_capture(mixed):
     assert mixed["0"].time == datetime(2026, 12, 25, 17, 6, 37).timestamp()
     assert "hostname=node08" in shape(mixed["2"])
     assert shape(mixed["6"]) == (
-        "2x slots=4;need_mem=8192;queues=workq + 1x slots=1;need_gpus=1;queues=workq"
+        "2x slots=4;need_mem=8192;mem>=8192;queues=workq"
+        " + 1x slots=1;need_gpus=1;gpus>=1;queues=workq"
     )
 
 
@@ -99,6 +100,13 @@ def test_a_paused_scheduler_wants_no_nodes(tmp_path):
     pbs = replay(tmp_path, jobs=queue({}, {"job_state": "R"}))
     pbs.answer("qmgr -c list sched", scheduler(tmp_path, scheduling="False"))
     assert states(pbs.jobs()) == "HR"
+
+
+def test_a_new_scheduler_with_no_partition_pauses_nothing(tmp_path):
+    pbs = replay(tmp_path, jobs=queue({}))
+    spare = as_text({"spare": {"scheduling": "False"}}, "Sched ", "    ")
+    pbs.answer("qmgr -c list sched", scheduler(tmp_path) + spare)
+    assert states(pbs.jobs()) == "Q"
 
 
 def test_a_reservation_asks_for_its_host_while_that_is_down(tmp_path):
