@@ -4,12 +4,14 @@ import os
 import re
 import shlex
 from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
 
 from tests.support.network import until
 
 PROGRAMS = Path("/usr/lib/gridengine")
 SHARE = Path("/usr/share/gridengine")
-CLIENTS = ("qconf", "qdel", "qhost", "qmod", "qping", "qrstat", "qselect", "qstat")
+CLIENTS = ("qconf", "qdel", "qhost", "qmod", "qping", "qquota", "qrstat", "qselect", "qstat")
 RULES = {"smp": "$pe_slots", "mpi": "$fill_up", "mpi_rr": "$round_robin", "mpi4": "4"}
 COMPLEXES = """
 cpu_type ct RESTRING == YES NO NONE 0
@@ -21,6 +23,11 @@ scratch scr MEMORY <= YES JOB 0 0
 """
 HOST = "slots=8,h_vmem=32G,exclusive=true,scratch=100G,cpu_type=skylake"
 GPU_HOST = "slots=8,h_vmem=128G,exclusive=true,gpu=2,cpu_type=epyc"
+
+
+class Task(NamedTuple):
+    state: str
+    hosts: set
 
 
 def installed():
@@ -94,8 +101,7 @@ class GridEngine:
         self("qconf", "-as", "head")
         self("qconf", "-au", "nobody", "arusers")
         self.load("-Mc", re.sub(r"(?m)^h_vmem\s.*\n", "", self("qconf", "-sc")) + COMPLEXES)
-        scheduler = self("qconf", "-ssconf")
-        self.load("-Msconf", changed(scheduler, schedule_interval=1, job_load_adjustments="NONE"))
+        self.change_scheduler(schedule_interval=1, job_load_adjustments="NONE")
         unset = "load_scaling user_lists xuser_lists projects xprojects usage_scaling"
         rest = "".join(f"{key} NONE\n" for key in [*unset.split(), "report_variables"])
         for host, values in hosts.items():
@@ -118,10 +124,44 @@ class GridEngine:
         (self.root / name).write_text(text)
         self("qconf", option, self.root / name)
 
-    def add_queue(self, name, hosts, slots=8):
+    def add_queue(self, name, hosts, **settings):
         values = {"qname": name, "hostlist": " ".join(hosts), "pe_list": " ".join(RULES)}
-        template = self("qconf", "-sq")
-        self.load("-Aq", changed(template, slots=slots, load_thresholds="NONE", **values))
+        values |= {"slots": 8, "load_thresholds": "NONE", **settings}
+        self.load("-Aq", changed(self("qconf", "-sq"), **values))
+
+    def change_queue(self, name, **settings):
+        self.load("-Mq", changed(self._show("-sq", name), **settings))
+
+    def change_host(self, name, **settings):
+        text = re.sub(r"(?m)^(load_values|processors)\s.*\n", "", self._show("-se", name))
+        self.load("-Me", changed(text, **settings))
+
+    def change_scheduler(self, **settings):
+        self.load("-Msconf", changed(self._show("-ssconf"), **settings))
+
+    def change_cluster(self, **settings):
+        self.load("-Mconf", changed(self._show("-sconf"), **settings), name="global")
+
+    def _show(self, *what):
+        return self("qconf", *what).replace("\\\n", "")
+
+    def add_complexes(self, *lines):
+        self.load("-Mc", self("qconf", "-sc") + "".join(f"{line}\n" for line in lines))
+
+    def add_project(self, name):
+        self.load("-Aprj", f"name {name}\noticket 0\nfshare 0\nacl NONE\nxacl NONE\n")
+
+    def add_quota(self, name, *rules):
+        limits = "".join(f"limit {rule}\n" for rule in rules)
+        self.load("-Arqs", f"{{\nname {name}\nenabled TRUE\n{limits}}}\n")
+
+    def wait_for_pass(self):
+        """The scheduler has then seen all that went before, and has acted on it."""
+        log = self.root / "default/common/schedd_runlog"
+        for _ in range(2):
+            log.unlink(missing_ok=True)
+            self("qconf", "-tsm")
+            until(lambda: log.exists() and "STOP-SCHEDULER-RUN" in log.read_text(errors="replace"))
 
     def as_user(self, client, *arguments):
         user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
@@ -139,6 +179,22 @@ class GridEngine:
         rows = map(str.split, self("qstat", "-u", "*", "-s", "r").splitlines()[2:])
         return sum(row[0] == job and row[4] == "r" for row in rows)
 
+    def tasks(self, job):
+        """The state letters and the hosts of each of the job's tasks that has been given any."""
+        found = {}
+        listing = ElementTree.fromstring(self("qstat", "-xml", "-g", "t", "-s", "rs", "-u", "*"))
+        for entry in listing.iter("job_list"):
+            if entry.findtext("JB_job_number") == job:
+                task = found.setdefault(
+                    entry.findtext("tasks"), Task(entry.findtext("state"), set())
+                )
+                task.hosts.add(entry.findtext("queue_name").partition("@")[2])
+        return list(found.values())
+
+    def clear(self):
+        self("qdel", "-u", "*", check=False)
+        until(lambda: not self("qstat", "-u", "*"))
+
     def states(self):
         """The state letters of each queue instance."""
         rows = map(str.split, self("qstat", "-f", "-s", "r", "-u", "root").splitlines())
@@ -146,4 +202,6 @@ class GridEngine:
 
     def boot(self, *nodes):
         self.network.power("bootnode", *nodes)
-        until(lambda: not any("u" in self.states()[f"all.q@{n}"] for n in nodes))
+        until(
+            lambda: not any("u" in s for i, s in self.states().items() if i.split("@")[1] in nodes)
+        )

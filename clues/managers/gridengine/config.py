@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, Optional
 from xml.etree import ElementTree
 
 from clues.managers import plugin_io
@@ -41,8 +44,11 @@ class Complex(NamedTuple):
 
 
 def number(text: str) -> float:
-    """A count, a size such as 1.5g, a time such as 1:30:00, or a truth value."""
-    text = text.strip()
+    """A count, a size such as 1.5g, a time such as 1:30:00, or a truth value.
+
+    A resource map, such as `2(gpu0 gpu1)`, stands for its count.
+    """
+    text = text.partition("(")[0].strip()
     if text.lower() in ("true", "false", "none"):
         return float(text.lower() == "true")
     if ":" in text:
@@ -69,8 +75,8 @@ def parse_xml(text: str) -> ElementTree.Element:
 
 
 def batches(names: Iterable[str]) -> list[list[str]]:
-    listed = list(names)
-    return [listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH)]
+    every = list(names)
+    return [every[start : start + _BATCH] for start in range(0, len(every), _BATCH)]
 
 
 def complexes() -> dict[str, Complex]:
@@ -81,10 +87,14 @@ def complexes() -> dict[str, Complex]:
     return found
 
 
+def unwrapped(text: str) -> list[str]:
+    return re.sub(r"\s*\\\n\s*", " ", text).splitlines()
+
+
 def objects(text: str) -> list[dict[str, str]]:
     """The `key value` lines of some objects of one kind. A repeated key begins the next."""
     found: list[dict[str, str]] = []
-    for line in re.sub(r"\s*\\\n\s*", "", text).splitlines():
+    for line in unwrapped(text):
         key, _, value = line.partition(" ")
         if not found or key in found[-1]:
             found.append({})
@@ -99,5 +109,33 @@ def show(option: str, names: Iterable[str]) -> list[dict[str, str]]:
 
 
 def assignments(text: str) -> dict[str, str]:
-    """`slots=8,h_vmem=32G`, or `NONE`."""
-    return dict(re.findall(r"([^\s,=]+)=([^,]*)", text))
+    """`slots=8,gpu=2(0 1),h_vmem=32G`, or `NONE`. The ids of a resource map can hold commas."""
+    pairs = re.findall(r"([^\s,=]+)=((?:\([^)]*\)|[^,])*)", text)
+    return {name: value.strip() for name, value in pairs}
+
+
+def listed(text: str) -> list[str]:
+    """The items of a list, which may be `NONE`."""
+    return [item for item in re.findall(r"[^\s,]+", text) if item.upper() != "NONE"]
+
+
+def matches(expression: str, value: str) -> bool:
+    """Whether a value fits patterns joined by `|`, `&` and `!`.
+
+    Nested brackets are not followed: such an expression is taken to fit.
+    """
+    expression = re.sub(r"^\(([^()]*)\)$", r"\1", expression.replace(" ", ""))
+    return "(" in expression or any(
+        all(fnmatchcase(value, term.lstrip("!")) != term.startswith("!") for term in way.split("&"))
+        for way in re.split(r"\|(?![^\[]*\])", expression)
+    )
+
+
+def scheduler() -> dict[str, str]:
+    found = objects(plugin_io.run("qconf", "-ssconf"))
+    return found[0] if found else {}
+
+
+def common_folder() -> Optional[Path]:
+    root = os.environ.get("SGE_ROOT")
+    return Path(root, os.environ.get("SGE_CELL") or "default", "common") if root else None

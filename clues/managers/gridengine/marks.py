@@ -27,8 +27,13 @@ def resume(names: Sequence[str]) -> None:
 
 
 def _define_mark() -> None:
+    table = plugin_io.run("qconf", "-sc")
+    # Univa's and Altair's tables have more than eight columns. Those of a built-in string suit.
+    rows = (line.split() for line in table.splitlines())
+    more = next((row[8:] for row in rows if row[:1] == ["qname"]), [])
+    line = " ".join([MARK, MARK, "STRING == NO NO NONE 0", *more])
     with NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.write(f"{plugin_io.run('qconf', '-sc')}\n{MARK} {MARK} STRING == NO NO NONE 0\n")
+        file.write(f"{table}\n{line}\n")
         file.flush()
         plugin_io.run("qconf", "-Mc", file.name)
 

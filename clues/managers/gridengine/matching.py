@@ -1,13 +1,11 @@
-"""Asks `qselect` where a job may run, since it knows patterns, host groups, access lists and
-queue limits, and lists the instances of hosts that are off.
+"""Asks `qselect` where a job may run, since it knows patterns, host groups and queue limits, and
+lists the instances of hosts that are off.
 """
 
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
@@ -15,48 +13,69 @@ from clues.managers import plugin_io
 from clues.managers.gridengine import config
 from clues.managers.gridengine.config import Complex
 from clues.managers.gridengine.queue import QstatEntry
+from clues.managers.gridengine.sensors import LOAD, STATIC
 
 # qselect matches no host on a value that changes with load, and a host that is off has none.
 # What a host has free when idle is close to its total.
 _TOTALS = {f"{kind}_free": f"{kind}_total" for kind in ("mem", "swap", "virtual")}
+_KEPT = ("pe_name", "slots", "allocation_rule", "user_lists", "xuser_lists")
 
 
-def question(job: QstatEntry, complexes: Mapping[str, Complex], changing: frozenset[str]) -> str:
+def question(job: QstatEntry, complexes: Mapping[str, Complex], sensed: frozenset[str]) -> str:
     """A cache key that is the same for all jobs that may run in the same places.
 
-    `changing` names the load values, which are left out of it.
+    `sensed` names the values of the site's load sensors, which are left out of it.
     """
-    requests = {}
-    for name, value in job.requests.items():
-        kind = complexes.get(name)
-        if name in _TOTALS and not (kind and kind.counted):
-            requests[_TOTALS[name]] = value
-        # qselect also leaves out a host while an exclusive job runs on it.
-        elif kind and kind.relation != "EXCL" and name not in changing:
-            requests[name] = value
-    return json.dumps([job.user, requests, job.environment, job.queues, job.master_queues])
+
+    def requests(master: bool) -> dict[str, str]:
+        found = {}
+        for name, value in job.requests_of(master).items():
+            kind = complexes.get(name)
+            if name in _TOTALS and not (kind and kind.counted):
+                found[_TOTALS[name]] = value
+            elif not kind or name in sensed or LOAD.fullmatch(name):
+                continue
+            # qselect also leaves out a host while an exclusive job runs on it.
+            elif kind.relation != "EXCL" and (master or kind.consumable != "JOB"):
+                found[name] = value
+        return found
+
+    master = requests(True), job.master_queues or job.queues
+    slaves = (requests(False), job.queues) if job.environment else master
+    return json.dumps([job.environment, master, slaves])
 
 
 def ask(text: str) -> dict[str, Any]:
-    """`ways`: each parallel environment that is meant, with its instances and those for the
-    master task. `unmet`: the requests that no instance meets.
+    """`ways`: each parallel environment that is meant, with the instances for the master task and
+    for the others. `unmet`: the requests that no instance meets.
     """
-    user, requests, pattern, queues, master_queues = json.loads(text)
-    wishes = {name: ["-l", f"{name}={value}"] for name, value in requests.items()}
-    wishes["user"] = ["-U", user]
-    common = [word for words in wishes.values() for word in words]
-    wishes["queue"] = _in(queues)
-    ways = []
+    pattern, master, slaves = json.loads(text)
+    ways: list[dict[str, Any]] = []
     for environment in _environments(pattern):
-        options = list(common)
-        if pattern:
-            options += ["-pe", environment["pe_name"]]
-        instances = _select(*options, *_in(queues))
-        masters = _select(*options, *_in(master_queues)) if master_queues else instances
-        if instances and masters:
-            ways.append({**environment, "instances": instances, "masters": masters})
-    unmet = [] if ways else [name for name, words in wishes.items() if not _select(*words)]
+        parallel = ["-pe", environment["pe_name"]] if pattern else []
+        masters = _instances(parallel, *master)
+        others = masters if slaves == master else _instances(parallel, *slaves)
+        ways.append({**environment, "masters": masters, "slaves": others})
+    unmet = []
+    if not any(way["masters"]["sure"] and way["slaves"]["sure"] for way in ways):
+        wishes = {name: _asking({name: value}) for name, value in master[0].items()}
+        wishes["queue"] = _in(master[1])
+        unmet = [name for name, words in wishes.items() if not _select(*words)]
     return {"ways": ways, "unmet": unmet}
+
+
+def _instances(
+    parallel: list[str], requests: dict[str, str], queues: list[str]
+) -> dict[str, list[str]]:
+    """`maybe` are those that lack only a size or an architecture, as a host never started does."""
+    sure = _select(*_asking(requests), *parallel, *_in(queues))
+    others = {name: value for name, value in requests.items() if not STATIC.fullmatch(name)}
+    wider = sure if others == requests else _select(*_asking(others), *parallel, *_in(queues))
+    return {"sure": sure, "maybe": sorted(set(wider).difference(sure))}
+
+
+def _asking(requests: Mapping[str, str]) -> list[str]:
+    return [word for name, value in requests.items() for word in ("-l", f"{name}={value}")]
 
 
 def _in(queues: list[str]) -> list[str]:
@@ -68,9 +87,8 @@ def _environments(pattern: str) -> list[dict[str, str]]:
     if not pattern:
         return [{}]
     names = plugin_io.run("qconf", "-spl").split()
-    meant = (n for n in names if any(fnmatchcase(n, p) for p in re.findall(r"[^|()\s]+", pattern)))
-    kept = ("pe_name", "slots", "allocation_rule")
-    return [{key: found.get(key, "") for key in kept} for found in config.show("-sp", meant)]
+    meant = (name for name in names if config.matches(pattern, name))
+    return [{key: found.get(key, "") for key in _KEPT} for found in config.show("-sp", meant)]
 
 
 def _select(*options: str) -> list[str]:

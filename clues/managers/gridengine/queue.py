@@ -18,6 +18,10 @@ from clues.managers.ranges import count_indices
 # Grid Engine escapes "<" in all that users write, so they cannot forge or hide a tag.
 _ENTRY = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
 _RANGE = re.compile(r"(\d+)(?:-(\d+))?")
+_LATEST = 10**11  # seconds: the year 5138
+_TIMES = ("JAT_start_time", "JB_submission_time", "JAT_submission_time")
+# A reservation's slots, up to Open Cluster Scheduler 9.0 and after it.
+_GRANTED = re.compile(r'queue_instance(?:="|>)[^"@<]*@([^"<]+)(?:" slots="|<[^<]*<slots>)(\d+)')
 
 
 @dataclass
@@ -36,6 +40,18 @@ class QstatEntry:
     master_queues: list[str]
     environment: str  # a pattern while it waits
     sizes: list[range]  # the numbers of slots that it accepts
+    project: str
+    # Open Cluster Scheduler's `-scope` adds these to `requests`.
+    master_requests: dict[str, str]
+    slave_requests: dict[str, str]
+
+    @property
+    def held(self) -> bool:
+        """By a hold or a dependency, an error, or a deletion. Any other state may want hosts."""
+        return bool(set(self.state) & set("hEd"))
+
+    def requests_of(self, master: bool) -> dict[str, str]:
+        return self.requests | (self.master_requests if master else self.slave_requests)
 
     @property
     def copies(self) -> int:
@@ -48,6 +64,7 @@ class Details(NamedTuple):
     reservation: int = 0
     not_before: int = 0
     throttle: int = 0
+    checkpointing: str = ""
 
 
 class AdvanceReservation(NamedTuple):
@@ -63,8 +80,14 @@ def _sizes(text: str) -> list[range]:
     return [range(int(first), int(last or first) + 1) for first, last in _RANGE.findall(text)]
 
 
-def _epoch(local: Optional[str]) -> int:
-    return int(datetime.fromisoformat(local[:19]).timestamp()) if local else 0
+def _epoch(text: Optional[str]) -> int:
+    """By version, a time is a local date, or seconds, milliseconds or microseconds since 1970."""
+    if not text or text.isdecimal():
+        count = int(text or 0)
+        while count > _LATEST:
+            count //= 1000
+        return count
+    return int(datetime.fromisoformat(text[:19]).timestamp())
 
 
 def _qstat(*options: str) -> str:
@@ -77,7 +100,7 @@ def _qstat(*options: str) -> str:
 def entries() -> Iterator[QstatEntry]:
     """The jobs, in the scheduler's order. Each is parsed alone, so a bad one hides no other."""
     # -s overrides any choice of states in the site's sge_qstat file.
-    for text in _ENTRY.findall(_qstat("-r", "-s", "prs")):
+    for text in _ENTRY.findall(_qstat("-r", "-ext", "-s", "prs")):
         with suppress(plugin_io.CommandError, KeyError, ValueError, OverflowError):
             yield _entry(config.parse_xml(text))
 
@@ -85,6 +108,12 @@ def entries() -> Iterator[QstatEntry]:
 def _entry(job: Element) -> QstatEntry:
     def written(element: Element) -> str:
         return (element.text or "").replace("%lt;", "<")
+
+    def requests(tag: str) -> dict[str, str]:
+        return {request.attrib["name"]: written(request) for request in job.iter(tag)}
+
+    def queues(tag: str) -> list[str]:
+        return [written(queue) for queue in job.iter(tag)]
 
     parallel = job.find("granted_pe")
     if parallel is None:
@@ -94,14 +123,17 @@ def _entry(job: Element) -> QstatEntry:
         state=job.findtext("state", ""),
         running=bool(job.findtext("queue_name")),
         user=job.findtext("JB_owner", ""),
-        time=_epoch(job.findtext("JAT_start_time") or job.findtext("JB_submission_time")),
+        time=_epoch(next(filter(None, map(job.findtext, _TIMES)), None)),
         slots=max(1, int(job.findtext("slots", ""))),
         tasks=job.findtext("tasks", ""),
-        requests={request.attrib["name"]: written(request) for request in job.iter("hard_request")},
-        queues=[written(queue) for queue in job.iter("hard_req_queue")],
-        master_queues=[written(queue) for queue in job.iter("master_hard_req_queue")],
+        requests=requests("hard_request"),
+        queues=queues("slave_hard_req_queue") or queues("hard_req_queue"),
+        master_queues=queues("master_hard_req_queue"),
         environment="" if parallel is None else parallel.attrib["name"],
         sizes=[] if parallel is None else _sizes(written(parallel)),
+        project=job.findtext("JB_project", ""),
+        master_requests=requests("master_hard_request"),
+        slave_requests=requests("slave_hard_request"),
     )
 
 
@@ -118,9 +150,13 @@ def details(numbers: Iterable[str]) -> dict[str, Details]:
             r"<JB_job_number>(\d+)<", plugin_io.run("qstat", "-xml", "-j", ",".join(batch))
         )
         for number, text in zip(parts[::2], parts[1::2]):
-            tags = ("JB_ar", "JB_execution_time", "JB_ja_task_concurrency")
-            values = (re.search(rf"<{tag}>(\d+)<", text) for tag in tags)
-            found[number] = Details(*(int(value[1]) if value else 0 for value in values))
+            tags = ("JB_ar", "JB_execution_time", "JB_ja_task_concurrency", "JB_checkpoint_name")
+            values = (re.search(rf"<{tag}>([^<]*)<", text) for tag in tags)
+            booking, start, throttle, checkpointing = (v[1] if v else "" for v in values)
+            with suppress(ValueError, OverflowError):
+                found[number] = Details(
+                    int(booking or 0), _epoch(start), int(throttle or 0), checkpointing
+                )
     return found
 
 
@@ -133,7 +169,7 @@ def reservations() -> Iterator[AdvanceReservation]:
         for part in re.findall(r"<ar_summary>.*?</ar_summary>", text, re.DOTALL):
             fields = dict(re.findall(r"<(\w+)>([^<]*)</\1>", part)[::-1])
             slots: Counter[str] = Counter()
-            for host, count in re.findall(r'queue_instance="[^"@]*@([^"]+)" slots="(\d+)"', part):
+            for host, count in _GRANTED.findall(part):
                 slots[host] += int(count)
             with suppress(KeyError, ValueError, OverflowError):
                 times = (_epoch(fields[f"{name}_time"]) for name in ("start", "end", "submission"))

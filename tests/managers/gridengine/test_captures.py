@@ -12,8 +12,8 @@ import pytest
 
 from clues.base.errors import CluesError
 from clues.managers.gridengine import config, queue
-from clues.managers.gridengine.hosts import nodeinfo
 from clues.managers.gridengine.jobs import jobinfo
+from clues.managers.gridengine.nodes import nodeinfo
 from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
 
 CAPTURES = Path(__file__).with_name("captures")
@@ -39,6 +39,7 @@ def cluster(monkeypatch, tmp_path):
             "<job_list><JB_job_number>11</JB_job_number></job_list>"
         ),
         "qrstat": "<qrstat/>",
+        "qconf -srqs": "",
         "timeout 5 qping": None,
     }
     return Replay(monkeypatch, tmp_path, outputs)
@@ -185,7 +186,9 @@ def test_the_limit_on_a_users_jobs_counts_those_that_run(cluster):
     jobs = jobs_of(jobinfo([]))
     # Bob runs four, and job 12 is ahead of his array.
     assert jobs["3"].facts.copies == 2
-    assert [jobs[name].state.value for name in ("12", "8", "4")] == ["Q", "H", "Q"]
+    # That array waits for a busy host, so the scheduler passes on to his next, and to no more.
+    assert jobs["8"].facts.copies == 2
+    assert [jobs[name].state.value for name in ("12", "8", "17", "4")] == ["Q", "Q", "H", "Q"]
 
 
 def test_bytes_that_are_not_xml_hide_no_job(cluster):

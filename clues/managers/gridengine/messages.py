@@ -1,0 +1,55 @@
+"""Finds in the qmaster's log the queue instances that someone has enabled or disabled again.
+
+A `qmod -d` of an instance that is already disabled changes nothing. Its only trace is a line in
+that log, which is written if `loglevel` is `log_info`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Optional
+
+from clues.managers.gridengine import config
+from clues.managers.memory import remembered
+
+# We disable only what is enabled, and remove our mark when we enable. So while the mark stands,
+# neither line is about a command of ours. The whole line is matched, as others quote users' text.
+_TOUCHED = re.compile(
+    rb'(?:[^|]*\|){3,4}I\|(?:Queue instance "([^"]+)" is already in the specified state: disabled'
+    rb'|\S+ (?:changed state|forced state change) of "([^"]+)" \(enabled\))\n'
+)
+
+
+def touched_instances() -> dict[str, set[str]]:
+    """The queues, by host, that the log has named since the last call."""
+    found: dict[str, set[str]] = {}
+    path = _path()
+    if path is None:
+        return found
+    with remembered("messages") as last, suppress(OSError), path.open("rb") as log:
+        status = os.fstat(log.fileno())
+        position = last.get("position", status.st_size)
+        if last.get("inode", status.st_ino) != status.st_ino or position > status.st_size:
+            position = 0  # it was rotated
+        log.seek(position)
+        for line in log:
+            if not line.endswith(b"\n"):
+                break
+            position += len(line)
+            if match := _TOUCHED.fullmatch(line):
+                queue, _, host = (match[1] or match[2]).decode(errors="replace").partition("@")
+                found.setdefault(host, set()).add(queue)
+        last.update(inode=status.st_ino, position=position)
+    return found
+
+
+def _path() -> Optional[Path]:
+    if folder := config.common_folder():
+        with suppress(OSError):
+            bootstrap = (folder / "bootstrap").read_text(errors="replace")
+            if spool := re.search(r"(?m)^qmaster_spool_dir\s+(\S+)", bootstrap):
+                return Path(spool[1], "messages")
+    return None
