@@ -65,8 +65,11 @@ class Quotas:
                     found[_counter(rule, kind.name, scope)] = self._limit(kind, text, scope.hosts)
         return found
 
-    def host_slots(self, host: str, queues: Mapping[str, float]) -> Optional[float]:
-        """How many slots anyone may use in these queues together, if a quota for the host says."""
+    def host_slots(self, host: str, queues: Mapping[str, float], cores: float) -> Optional[float]:
+        """How many slots anyone may use in these queues together, if a quota for the host says.
+
+        Rules that cover only some of the queues count if they keep the sum within the cores.
+        """
         found = []
         for rules in self.sets:
             own: dict[str, float] = {}
@@ -79,8 +82,9 @@ class Quotas:
                         limit = self._limit(self._kind("slots"), rule.limits["slots"], host)
                         name, limits[rule.name] = rule.name, limit
                 own[name] = own.get(name, 0) + slots
-            if limits:
-                found.append(sum(min(n, limits.get(name, n)) for name, n in own.items()))
+            total = sum(min(n, limits.get(name, n)) for name, n in own.items())
+            if limits and (len(own) == 1 or total <= cores):
+                found.append(total)
         return min(found, default=None)
 
     def view_of(self, host: str) -> object:

@@ -96,7 +96,8 @@ class GridEngineSite:
         own = self.limits[host.name].get("slots")
         if own is not None:
             return number(own)
-        return self.quotas.host_slots(host.name, {n: q.slots for n, q in host.open_queues.items()})
+        slots = {name: queue.slots for name, queue in host.open_queues.items()}
+        return self.quotas.host_slots(host.name, slots, cores(host))
 
     def size(self, host: GridEngineHost) -> float:
         """Queues overlap. They add up as far as the site's limit or, without one, the cores."""

@@ -1,58 +1,19 @@
-"""Output of Grid Engine 8.1.9 with eight hosts, as listed in `test_each_host_of_a_mixed_cluster`.
+"""Recorded output for the eight hosts that are listed in `test_each_host_of_a_mixed_cluster`."""
 
-`02-mixed.answers.json` holds what qconf and qselect said on a cluster with the same settings.
-"""
-
-import json
 import re
+import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from clues.base.errors import CluesError
 from clues.managers.gridengine import config, queue
-from clues.managers.gridengine.jobs import jobinfo
+from clues.managers.gridengine.jobs import PATIENCE, jobinfo
 from clues.managers.gridengine.nodes import nodeinfo
-from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
+from tests.support.captures import booted_for, hosts_of, jobs_of, nodes_of
+from tests.support.gridengine_replay import QHOST, QSTAT, capture, edit, set_states
 
-CAPTURES = Path(__file__).with_name("captures")
-QHOST, QSTAT = "qhost", "qstat -xml -r"
 LONG = "a_very_long_queue_name_for_short_jobs.q"
-MARK = "<resourcevalue name='clues_disabled' dominance='hf'>all.q</resourcevalue>"
-NO_JOBS = "<job_info><queue_info></queue_info><job_info>{}</job_info></job_info>\n"
-
-
-def capture(name):
-    return (CAPTURES / name).read_text(errors="replace")
-
-
-@pytest.fixture
-def cluster(monkeypatch, tmp_path):
-    node05 = "<host name='node05'>"
-    outputs = {
-        **json.loads(capture("02-mixed.answers.json")),
-        QHOST: capture("02-mixed.qhost-q-j-F.xml").replace(node05, node05 + MARK),
-        QSTAT: capture("02-mixed.qstat-r.xml"),
-        "qstat -xml -j": capture("02-mixed.qstat-j.xml"),
-        "qstat -xml -s ha": NO_JOBS.format(
-            "<job_list><JB_job_number>11</JB_job_number></job_list>"
-        ),
-        "qrstat": "<qrstat/>",
-        "qconf -srqs": "",
-        "timeout 5 qping": None,
-    }
-    return Replay(monkeypatch, tmp_path, outputs)
-
-
-def edit(cluster, command, old, new):
-    assert old in cluster.outputs[command]
-    cluster.outputs[command] = cluster.outputs[command].replace(old, new)
-
-
-def set_states(cluster, host, letters):
-    pattern = rf"(<host name='{host}'>.*?'state_string'>)\w*"
-    cluster.outputs[QHOST] = re.sub(pattern, rf"\g<1>{letters}", cluster.outputs[QHOST], flags=re.S)
 
 
 def summary(node):
@@ -189,6 +150,28 @@ def test_the_limit_on_a_users_jobs_counts_those_that_run(cluster):
     # That array waits for a busy host, so the scheduler passes on to his next, and to no more.
     assert jobs["8"].facts.copies == 2
     assert [jobs[name].state.value for name in ("12", "8", "17", "4")] == ["Q", "Q", "H", "Q"]
+
+
+def test_a_job_that_does_not_take_its_licence_stops_keeping_it_from_others(cluster, monkeypatch):
+    edit(cluster, QHOST, "dominance='gc'>0.0", "dominance='gc'>1.0")
+    entry = re.search(
+        r"<job_list[^>]*>\s*<JB_job_number>13<.*?</job_list>", cluster.outputs[QSTAT], re.S
+    )[0]
+    edit(cluster, QSTAT, entry, entry + entry.replace(">13<", ">99<"))
+    began, states = time.time(), []
+    for later in (0, PATIENCE - 1, PATIENCE + 1):
+        monkeypatch.setattr(time, "time", lambda later=later: began + later)
+        jobs = jobs_of(jobinfo([]))
+        states.append(jobs["13"].state.value + jobs["99"].state.value)
+    assert states == ["QH", "QH", "QQ"]
+
+
+def test_a_job_that_one_environment_does_not_start_tries_the_others(cluster, monkeypatch):
+    began, sizes = time.time(), set()
+    for turn in range(4):
+        monkeypatch.setattr(time, "time", lambda turn=turn: began + turn * (PATIENCE + 1))
+        sizes.add(jobs_of(jobinfo([]))["7"].shape.parts[0].spec.slots)
+    assert sizes == {1, 4}
 
 
 def test_bytes_that_are_not_xml_hide_no_job(cluster):
