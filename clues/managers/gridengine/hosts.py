@@ -49,7 +49,7 @@ class GridEngineHost:
     def disabled(self) -> frozenset[str]:
         return frozenset(name for name, queue in self.queues.items() if "d" in queue.states)
 
-    @property
+    @cached_property
     def down(self) -> bool:
         return any("u" in queue.states for queue in self.queues.values())
 

@@ -63,12 +63,14 @@ class ClusterLimits:
         """
         quotas = self._site.quotas
         if id(layout) not in self._counters and quotas.sets:
-            places = {
-                group.request.scope._replace(queues=queue, hosts=self._planner.rooms.example[host])
+            scope, example = layout.groups[0].request.scope, self._planner.rooms.example
+            instances = {
+                (queue, example[host])
                 for group in layout.groups
                 for host, option in group.options.items()
                 for queue in option.queues
             }
+            places = [scope._replace(queues=queue, hosts=host) for queue, host in instances]
             found: dict[tuple[str, str], list[QuotaCounter]] = {}
             for place in sorted(places):
                 for counter, limit in quotas.limits(place).items():

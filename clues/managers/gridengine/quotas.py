@@ -95,12 +95,17 @@ class Quotas:
         return (
             [self._passes("hosts", rule.filters["hosts"], host) for rule in rules],
             [values.get(name) for name in named],
-            host if host in self._hosts_in_use else "",
+            self._used_on_hosts.get(host),
         )
 
     @cached_property
-    def _hosts_in_use(self) -> set[str]:
-        return {counter.scope.hosts for counter in self.used}
+    def _used_on_hosts(self) -> dict[str, list[object]]:
+        found: dict[str, list[object]] = {}
+        for (rule, resource, scope), amount in sorted(self.used.items()):
+            found.setdefault(scope.hosts, []).append(
+                (rule, resource, scope._replace(hosts=""), amount)
+            )
+        return found
 
     @cached_property
     def used(self) -> dict[QuotaCounter, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,9 +44,10 @@ class RoomFinder:
         self._site = site
         # Hosts that are alike give the same answers, so only the first of each kind is examined.
         firsts: dict[str, str] = {}
-        self.example = {
-            name: firsts.setdefault(self._kind(host), name) for name, host in site.hosts.items()
-        }
+        self.example = {name: name for name in site.hosts}
+        for name, host in site.hosts.items():
+            with suppress(KeyError, ValueError):  # a value that we cannot read
+                self.example[name] = firsts.setdefault(self._kind(host), name)
 
     def _kind(self, host: GridEngineHost) -> str:
         site, name = self._site, host.name
@@ -55,9 +57,16 @@ class RoomFinder:
             [site.host_settings[name].get(key) for key in access],
             (site.limits[name], site.queue_settings[name], site.quotas.view_of(name)),
             (host.values.get("num_proc"), host.down, bool(host.open_queues)),
-            name if host.used or any(q.states & CROWDED for q in host.queues.values()) else "",
+            [bool(one.states & CROWDED) for one in host.queues.values()],
+            self._in_use(host) if host.used else None,
         )
         return repr(facts)
+
+    def _in_use(self, host: GridEngineHost) -> object:
+        site = self._site
+        if any(site.queue_limits(host.name, queue) for queue in host.queues):
+            return host.name  # what is left of a queue's consumables is read only when needed
+        return host.used, site.taken(host), self._left(site.limits[host.name], _texts(host))
 
     def obstacle(self, job: QstatEntry, checkpointing: str, host: str, queue: str) -> str:
         """What surely keeps the job out of an instance that qselect lists, or ""."""

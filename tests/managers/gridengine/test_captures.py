@@ -167,6 +167,7 @@ def test_a_job_that_does_not_take_its_licence_stops_keeping_it_from_others(clust
 
 
 def test_a_job_that_one_environment_does_not_start_tries_the_others(cluster, monkeypatch):
+    edit(cluster, QSTAT, ">36-48<", ">20-48<")
     began, sizes = time.time(), set()
     for turn in range(4):
         monkeypatch.setattr(time, "time", lambda turn=turn: began + turn * (PATIENCE + 1))
