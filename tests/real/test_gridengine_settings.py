@@ -89,6 +89,8 @@ def test_jobs_boot_only_hosts_that_would_take_them(grid):
     grid.add_queue("guest.q", ["n1"], user_lists="guests")
     grid.add_queue("parallel.q", ["n1"], qtype="NONE", pe_list="mpi4")
     grid.add_queue("token.q", ["n2", "n3"], complex_values="tokens=2")
+    grid.add_queue("uneven.q", NODES, slots="1,[n2=2],[n3=3]", qtype="NONE", pe_list="mpi", h_rt=60)
+    grid.add_queue("tiny.q", ["n3"], slots=1, qtype="NONE", pe_list="mpi", h_rt=60)
     grid.add_quota("wide", "pes mpi_rr hosts {*} to slots=2")
     grid.add_quota("total", "users {*} pes smp to slots=6")
     expected = {
@@ -99,6 +101,8 @@ def test_jobs_boot_only_hosts_that_would_take_them(grid):
         "-q guest.q": set(),
         "-pe mpi 4 -l tokens=1": {"n2", "n3"},
         "-pe mpi_rr 4": {"n2", "n3"},
+        "-pe mpi 6 -q uneven.q,tiny.q": {"n2", "n3"},
+        "-pe mpi 7 -q uneven.q,tiny.q -l scratch=1G": {"n1", "n2", "n3"},
         "-pe smp 4": {"n2"},
         "-pe smp 3": "H",  # the one before it leaves too little of the quota
         "-pe mpi 99 -l matlab=1": set(),

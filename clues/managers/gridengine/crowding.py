@@ -141,12 +141,12 @@ def _below(top: str, lists: dict[str, str]) -> set[str]:
 def _reachable(site: GridEngineSite, host: GridEngineHost, name: str, value: str) -> bool:
     """Whether two or more jobs that keep to their slots can reach a suspend threshold."""
     size = site.size(host)
-    kind = site.complexes.get(name)
     if size < 2:
         return False
     if name.startswith("np_load_"):
         return size / (cores(host) or size) >= number(value)
     if name.startswith("load_"):
         return size >= number(value)
-    # A site's own sensor, such as one for a desktop's keyboard, does not depend on the packing.
-    return bool(LOAD.fullmatch(name) or (kind and kind.counted and name in site.limits[host.name]))
+    # A site's own sensor, such as one for a desktop's keyboard, does not depend on the packing,
+    # and a threshold on a consumable suspends nothing.
+    return bool(LOAD.fullmatch(name))

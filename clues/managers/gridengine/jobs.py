@@ -11,8 +11,9 @@ from typing import Any, Optional
 from clues.managers import plugin_io
 from clues.managers.gridengine import config, matching, queue
 from clues.managers.gridengine.config import number, resource
-from clues.managers.gridengine.layouts import Fields, Layout, LayoutPlanner, Unmet, choose
+from clues.managers.gridengine.layouts import Layout, LayoutPlanner, Unmet, choose
 from clues.managers.gridengine.limits import ClusterLimits
+from clues.managers.gridengine.parts import GridEngineParts, parts_of
 from clues.managers.gridengine.queue import Details, QstatEntry
 from clues.managers.gridengine.sensors import Sensors
 from clues.managers.gridengine.site import GridEngineSite
@@ -20,9 +21,7 @@ from clues.managers.memory import answers, remembered
 
 # A job that has had room for so many seconds is held up by something that we do not see. It then
 # keeps no licence or quota from the jobs behind it, and is offered every host that might do.
-PATIENCE = 1800
-
-GridEngineParts = list[tuple[int, Fields]]  # vnodes, and what each needs
+PATIENCE = 600
 
 
 def jobinfo(_: Sequence[str]) -> Iterator[str]:
@@ -149,5 +148,5 @@ class GridEngineDemand:
             if count and any(one.has_room for one in layouts):
                 self.room_since[key] = since
         if (shape, turn) not in self._parts:
-            self._parts[shape, turn] = self._planner.parts(layout, overdue=turn > 0)
+            self._parts[shape, turn] = parts_of(self._site, layout, overdue=turn > 0)
         return count, self._parts[shape, turn]

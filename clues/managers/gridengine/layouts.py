@@ -1,4 +1,4 @@
-"""Turns a job's request into vnodes, and the hosts on which they are likely to start."""
+"""Turns a job's request into vnodes, and finds what each host offers to them."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Optional
 
-from clues.base.nodelist import fold
-from clues.managers.gridengine.config import Complex, number, resource
+from clues.managers.gridengine.config import Complex, number
 from clues.managers.gridengine.queue import QstatEntry
 from clues.managers.gridengine.quotas import QuotaScope
 from clues.managers.gridengine.room import HostRoom, RoomFinder, VnodeRequest
 from clues.managers.gridengine.sensors import Prospect, Sensors
-from clues.managers.gridengine.site import SHARE, WHOLE_SHARE, GridEngineSite
-
-Fields = dict[str, object]
+from clues.managers.gridengine.site import GridEngineSite
 
 
 class HostOption(NamedTuple):
@@ -34,7 +31,7 @@ class VnodeGroup:
 
     count: int
     request: VnodeRequest
-    per_host: Fields  # consumables that are used up once on each host
+    per_host: dict[str, float]  # consumables that are used up once on each host
     options: dict[str, HostOption]
 
 
@@ -193,10 +190,10 @@ class LayoutPlanner:
 
     def _amounts(
         self, job: QstatEntry, slots: int, master: bool
-    ) -> tuple[dict[str, float], Fields]:
+    ) -> tuple[dict[str, float], dict[str, float]]:
         """What a vnode uses up, and what the job uses up once on its host."""
         amounts: dict[str, float] = {}
-        once: Fields = {}
+        once: dict[str, float] = {}
         for is_master, tasks in ((True, int(master)), (False, slots - master)):
             for kind, amount in self.consumption(job, is_master) if tasks else ():
                 if kind.consumable == "YES":
@@ -206,59 +203,6 @@ class LayoutPlanner:
                 elif is_master:
                     amounts[kind.name] = amount
         return amounts, once
-
-    def parts(self, layout: Layout, overdue: bool) -> list[tuple[int, Fields]]:
-        """An `overdue` job has had room for long, so our preferences may be what keeps it out."""
-        everyone = sum(group.count for group in layout.groups)
-        return [
-            (group.count, self._spec(group, self._likely(group, everyone, overdue)))
-            for group in layout.groups
-        ]
-
-    def _likely(self, group: VnodeGroup, vnodes: int, overdue: bool) -> dict[str, HostOption]:
-        """Leaves out the hosts that promise more than they would give, if the rest are enough."""
-        hosts, options = self._site.hosts, group.options
-
-        def enough(some: dict[str, HostOption], now: bool = True) -> bool:
-            usable = (option for name, option in some.items() if hosts[name].open_queues)
-            return sum((one.now if now else one.empty).real for one in usable) >= vnodes
-
-        if not overdue:
-            met = {name: one for name, one in options.items() if one.prospect is Prospect.MET}
-            hopeful = {n: one for n, one in options.items() if one.prospect <= Prospect.UNKNOWN}
-            if enough(met):
-                options = met
-            elif enough(hopeful, now=False):
-                options = hopeful
-        wanted = min(group.count, max(one.empty.real for one in options.values()))
-        for least in (wanted, 1):
-            honest = {
-                name: one
-                for name, one in options.items()
-                if one.now.real >= min(one.now.apparent, least)
-                or (overdue and one.now.real and not hosts[name].used)
-            }
-            if enough(honest):
-                return honest
-        return options
-
-    def _spec(self, group: VnodeGroup, options: dict[str, HostOption]) -> Fields:
-        request, hosts = group.request, self._site.hosts
-        spec: Fields = {"slots": request.slots}
-        for prefix, amounts in (("need", request.amounts), ("node_need", group.per_host)):
-            for name, amount in amounts.items():
-                # Otherwise it is counted by queue or over the cluster, and not by host.
-                if all(hosts[host].offers(name) for host in options):
-                    spec[f"{prefix}_{resource(name)}"] = amount
-        queues = {name for option in options.values() for name in option.queues}
-        if len(queues) == 1:
-            spec[f"need_slots.{resource(queues.pop())}"] = request.slots
-        most = max(option.empty.real for option in options.values())
-        if 0 < most < max(option.empty.apparent for option in options.values()):
-            spec[f"need_{SHARE}"] = WHOLE_SHARE // most
-        if len(options) < len(hosts):
-            spec["hostname"] = fold(options)
-        return spec | {"job_exclusive": request.exclusive, "job_scatter": request.alone}
 
 
 def choose(layouts: list[Layout], turn: int) -> Layout:

@@ -79,6 +79,7 @@ def test_hosts_stay_on_where_their_absence_would_harm_a_job(cluster, site, hosts
         {"high": "subordinate_list all.q=1", "low": "subordinate_list high.q=1", "limit": "NONE"},
         {"low": "suspend_thresholds np_load_avg=1.75"},
         {"low": "suspend_thresholds keyboard_idle=60"},
+        {"low": "suspend_thresholds scratch=9G", "limit": "slots=8,scratch=99G"},
         {"limit": "NONE", "slots": 4},
         {"limit": "NONE", "quota": QUOTA.format("TRUE", "hosts {*}")},
     ],
