@@ -125,7 +125,7 @@ def test_jobs_fare_no_worse_asleep(require, tmp_path, chosen, rounds):
     with ThreadPoolExecutor(3) as pool:
         sites = pool.map(lambda seed: compare(seed, rounds, tmp_path / str(seed)), seeds(chosen))
         played = [one for site in sites for one in site]
-    at_once = sum(one.first_try for one in played)
+    at_once = sum(one.started and one.first_try for one in played)
     print(
         f"{len(played)} rounds of {sum(len(one.asleep) for one in played)} jobs:",
         at_once,
