@@ -16,7 +16,7 @@ import pytest
 
 from tests.support import gridengine
 from tests.support.gridengine import GridEngine
-from tests.support.gridengine_sites import NODES, GridEngineSite
+from tests.support.gridengine_sites import NODES, SeededSite
 from tests.support.network import Daemon, Network, can_isolate, until
 
 pytestmark = pytest.mark.real
@@ -87,7 +87,7 @@ def play_asleep(grid, daemon, models):
 
 
 def compare(seed, rounds, folder):
-    site, found = GridEngineSite(seed), []
+    site, found = SeededSite(seed), []
     folder.mkdir()
     with Network(NODES) as network:
         grid = GridEngine(network, site.hosts)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import gridengine
-from tests.support.captures import booted_for, jobs_of, nodes_of
+from tests.support.captures import booted_for, hosts_of, jobs_of, nodes_of
 from tests.support.gridengine import HOST, GridEngine
 from tests.support.network import Daemon, Network, can_isolate, until
 
@@ -126,6 +126,15 @@ def test_a_load_sensor_is_remembered_while_its_hosts_are_off(grid):
     assert boots(grid, *jobs) == [{"n2"}, {"n3"}]
     grid.boot("n2", "n3")
     until(lambda: all(map(grid.running, jobs)))
+
+
+@pytest.mark.full
+def test_a_host_that_starts_for_the_first_time_keeps_the_job_that_it_was_booted_for(grid):
+    job = grid.submit("-l", "arch=lx*")
+    assert boots(grid, job) == [{"n1"}]
+    plugin(grid, "drain", "n1")
+    grid.boot("n1")
+    assert hosts_of(jobs_of(plugin(grid, "jobinfo"))[job]) == {"n1"}
 
 
 @pytest.mark.full

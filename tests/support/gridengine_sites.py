@@ -47,7 +47,7 @@ WISHES = [
 ]
 
 
-class GridEngineSite:
+class SeededSite:
     def __init__(self, seed):
         self._random = pick = random.Random(seed)
         self.sizes = {node: pick.choice([4, 8, 8]) for node in NODES}

@@ -93,7 +93,10 @@ class GridEngineDemand:
         deferred, every = queue.deferred(), reserved or self._checkpoints()
         details = queue.details(n for n, job in jobs.items() if every or job.tasks or n in deferred)
         complexes, sensed = self._site.complexes, self._sensors.names
-        questions = {n: matching.question(job, complexes, sensed) for n, job in jobs.items()}
+        unseen = sum(host.never_started for host in self._site.hosts.values())
+        questions = {
+            n: matching.question(job, complexes, sensed, unseen) for n, job in jobs.items()
+        }
         known = answers(((jobs[n].user, text) for n, text in questions.items()), matching.ask)
         for name, job in jobs.items():
             extra, answer = details.get(name, Details()), known.get(questions[name])

@@ -21,10 +21,13 @@ _TOTALS = {f"{kind}_free": f"{kind}_total" for kind in ("mem", "swap", "virtual"
 _KEPT = ("pe_name", "slots", "allocation_rule", "user_lists", "xuser_lists")
 
 
-def question(job: QstatEntry, complexes: Mapping[str, Complex], sensed: frozenset[str]) -> str:
+def question(
+    job: QstatEntry, complexes: Mapping[str, Complex], sensed: frozenset[str], unseen: int
+) -> str:
     """A cache key that is the same for all jobs that may run in the same places.
 
-    `sensed` names the values of the site's load sensors, which are left out of it.
+    `sensed` names the values of the site's load sensors, which are left out of it. `unseen` counts
+    the hosts that have never started, since a host's first start changes the answer.
     """
 
     def requests(master: bool) -> dict[str, str]:
@@ -42,14 +45,14 @@ def question(job: QstatEntry, complexes: Mapping[str, Complex], sensed: frozense
 
     master = requests(True), job.master_queues or job.queues
     slaves = (requests(False), job.queues) if job.environment else master
-    return json.dumps([job.environment, master, slaves])
+    return json.dumps([job.environment, master, slaves, unseen])
 
 
 def ask(text: str) -> dict[str, Any]:
     """`ways`: each parallel environment that is meant, with the instances for the master task and
     for the others. `unmet`: the requests that no instance meets.
     """
-    pattern, master, slaves = json.loads(text)
+    pattern, master, slaves, _ = json.loads(text)
     ways: list[dict[str, Any]] = []
     for environment in _environments(pattern):
         parallel = ["-pe", environment["pe_name"]] if pattern else []
