@@ -1,7 +1,9 @@
 import itertools
+import json
 
 import pytest
 
+from clues.base.errors import CluesError
 from clues.managers.allowance import Allowance
 from clues.managers.each import for_each
 from clues.managers.memory import ANSWER_LIFE, answers, remembered
@@ -22,13 +24,70 @@ def test_changes_are_kept_even_when_the_script_fails():
         assert nodes == {"n1": 8}
 
 
-def test_a_damaged_file_or_a_lost_folder_starts_empty(folder, monkeypatch):
-    (folder / "nodes.json").write_text('{"n1": ')
-    for place in (folder, folder / "lost", ""):
+NODES = {"n1": {"holder": "other"}, "n2": {"slots": 16}}
+DAMAGE = {
+    "cut": lambda data: data[:-9],
+    "empty": lambda data: b"",
+    "zeros": lambda data: bytes(len(data)),
+    "not UTF-8": lambda data: data.replace(b"other", b"ot\xffer"),
+    "a changed digit": lambda data: data.replace(b"16", b"96"),
+    "a changed name": lambda data: data.replace(b"n1", b"n7"),
+    "not an object": lambda data: b"[1]",
+}
+
+
+def recall(**changes):
+    with remembered("nodes") as nodes:
+        nodes.update(changes)
+        return nodes
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_damage_to_one_file_and_then_the_other_loses_nothing_and_is_told(folder, capsys, damage):
+    recall(**NODES)
+    for name in ("nodes.json", "nodes.copy", "nodes.json"):
+        (folder / name).write_bytes(damage((folder / name).read_bytes()))
+        assert recall() == NODES
+        assert f"{name} was damaged" in capsys.readouterr().err
+        assert recall() == NODES and not capsys.readouterr().err
+
+
+def test_a_lost_file_is_restored(folder):
+    recall(**NODES)
+    (folder / "nodes.json").unlink()
+    assert recall() == NODES == json.loads((folder / "nodes.json").read_text())
+
+
+def test_a_file_that_has_no_copy_yet_opens_and_gets_one(folder, capsys):
+    (folder / "nodes.json").write_text(json.dumps(NODES))
+    assert recall() == NODES and not capsys.readouterr().err
+    (folder / "nodes.json").write_text("")
+    assert recall() == NODES
+
+
+def test_an_entry_that_an_admin_deletes_stays_deleted(folder, capsys):
+    recall(**NODES)
+    (folder / "nodes.json").write_text(json.dumps({"n2": NODES["n2"]}, indent=2))
+    assert list(recall()) == ["n2"] and not capsys.readouterr().err
+    (folder / "nodes.json").write_text("")
+    assert list(recall()) == ["n2"]
+
+
+def test_the_loss_of_both_files_fails_one_run_and_leaves_the_remains(folder):
+    recall(**NODES)
+    for name in ("nodes.json", "nodes.copy"):
+        (folder / name).write_text('{"n1": ')
+    with pytest.raises(CluesError, match=r"nodes\.json is damaged and has no good copy"):
+        recall()
+    assert recall(n3=1) == {"n3": 1} == recall()
+    assert (folder / "nodes.json.damaged").read_text() == '{"n1": '
+
+
+def test_without_a_folder_it_starts_empty(folder, monkeypatch, capsys):
+    for place in (folder / "lost", ""):
         monkeypatch.setenv("CLUES_STATE_DIR", str(place))
-        with remembered("nodes") as nodes:
-            assert nodes == {}
-            nodes["n2"] = 4
+        assert recall(n2=4) == {"n2": 4} and recall() == {}
+    assert "cannot save" in capsys.readouterr().err
 
 
 def test_an_answer_is_reused_until_it_is_old():
