@@ -1,13 +1,12 @@
-"""The plugin, and then the daemon, on a real HTCondor."""
+"""The plugin, and then the daemon, on a real HTCondor with its stock timers."""
 
 import time
 
 import pytest
 
-from tests.support import htcondor
 from tests.support.captures import hosts_of, jobs_of, nodes_of
-from tests.support.htcondor import DEDICATED, GPU_NODE, STATIC, HTCondor
-from tests.support.network import DOMAIN, Daemon, Network, can_isolate, until
+from tests.support.htcondor import DEDICATED, GPU_NODE, NODE, STATIC, running_pool
+from tests.support.network import DOMAIN, Daemon, until
 
 pytestmark = [pytest.mark.real, pytest.mark.full]
 
@@ -21,19 +20,12 @@ MACHINES = {
 
 @pytest.fixture
 def pool(require):
-    require(can_isolate() and htcondor.installed(), "root, and debootstrap for HTCondor")
-    with Network(MACHINES, qualified=True) as network:
-        cluster = HTCondor(network, MACHINES)
-        cluster.boot(*MACHINES)
-        yield cluster
-
-
-def plugin(pool, verb, *nodes):
-    return pool.network.plugin("htcondor", verb, *(f"{node}.{DOMAIN}" for node in nodes))
+    with running_pool(require, MACHINES) as pool:
+        yield pool
 
 
 def nodes(pool):
-    reports = nodes_of(plugin(pool, "nodeinfo"))
+    reports = nodes_of(pool.plugin("nodeinfo"))
     return {name: (r.state.value, r.free_slots, r.drained) for name, r in reports.items()}
 
 
@@ -42,7 +34,7 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
     until(lambda: pool.running(job) and "Claimed" in pool.slots("n1"))
     pool("condor_drain", "-reason", "fan", f"n2.{DOMAIN}")
     for _ in range(2):
-        plugin(pool, "drain", *MACHINES)
+        pool.plugin("drain", *MACHINES)
     assert nodes(pool) == {
         "n1": ("free", 6, False),
         "n2": ("offline", 8, False),
@@ -50,12 +42,10 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
         "n4": ("free", 8, True),
     }
     for _ in range(2):
-        plugin(pool, "resume", "n1", "n2", "n3")
+        pool.plugin("resume", "n1", "n2", "n3")
     assert nodes(pool)["n3"] == ("free", 2, False)
     assert pool.slots("n2", "DrainReason") == ["fan"]
-    assert (
-        pool.running(job) and pool("condor_q", "-allusers", job, "-af", "NumShadowStarts") == "1\n"
-    )
+    assert pool.running(job) and pool.starts(job) == ["1"]
 
     pool("condor_off", "-peaceful", "-startd", "-name", f"n3.{DOMAIN}")
     pool.network.power("poweroff", "n2", "n4")
@@ -67,7 +57,7 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
 def test_htcondor_matches_jobs_against_machines_that_are_off(pool):
     busy = pool.submit("request_gpus = 2", "request_cpus = 8")
     until(lambda: pool.running(busy) and "Claimed" in pool.slots("n4"))
-    plugin(pool, "nodeinfo")  # n4 is only ever seen full
+    pool.plugin("nodeinfo")  # n4 is only ever seen full
     pool("condor_rm", busy)
     pool.network.power("poweroff", *MACHINES)
     until(lambda: not pool.network.powered())
@@ -88,7 +78,7 @@ def test_htcondor_matches_jobs_against_machines_that_are_off(pool):
     licensed = pool.submit("concurrency_limits = matlab", count=5)
     factory = pool.submit("max_idle = 2", "max_materialize = 9", count=50)
     until(lambda: len(pool("condor_q", "-allusers", factory, "-af", "ProcId").split()) == 2)
-    jobs = jobs_of(plugin(pool, "jobinfo"))
+    jobs = jobs_of(pool.plugin("jobinfo"))
     found = {wish: jobs.get(number) or jobs[f"{number}.0"] for wish, number in clusters.items()}
     assert {wish: hosts_of(job) for wish, job in found.items()} == wishes
     assert dict(found["request_dongles = 2",].shape.parts[0].spec.needs)["dongles"] == 2
@@ -109,11 +99,79 @@ def test_nodes_go_off_and_jobs_bring_back_those_that_they_need(pool, tmp_path):
         until(lambda: pool.running(wide))
         assert network.switched("bootnode") == ["n1", "n2"]
         pool("condor_rm", wide)
+        # The dedicated scheduler would keep its claims for ten more minutes.
+        pool("condor_vacate", f"n1.{DOMAIN}", f"n2.{DOMAIN}")
         daemon.settle(n3="offline")
 
         array = pool.submit("request_cpus = 2", count=7)
         until(lambda: pool.running(array) == 7)
         assert len(network.switched("bootnode")) == 2
-        starts = pool("condor_q", "-allusers", array, "-af", "NumShadowStarts")
-        assert starts.split() == ["1"] * 7
+        assert pool.starts(array) == ["1"] * 7
     assert set(pool.slots("n3", "DrainReason")) == {"fan"}
+
+
+def test_after_a_power_cut_that_nothing_reads_back_a_job_gets_its_node_again(require, tmp_path):
+    with running_pool(require, {"n1": NODE, "n2": GPU_NODE}) as pool:
+        pool.cut_power_at_poweroff()
+        daemon = Daemon(tmp_path, pool.network, "htcondor", idle_time="5s")
+        pool.hide_powerstatus(daemon)
+        with daemon:
+            until(lambda: not pool.network.powered())
+            job = pool.submit("request_gpus = 1")
+            until(lambda: pool.running(job))
+            # The collector has not even noticed the other cut yet.
+            assert pool.slots("n1") == ["Drained"] and daemon.states()["n1"] == "off"
+            assert pool.network.switched("bootnode") == ["n2"] and pool.starts(job) == ["1"]
+
+
+def test_an_off_machine_is_booted_for_a_job_after_its_files_were_damaged(require, tmp_path):
+    with running_pool(require, {"n1": NODE, "n2": GPU_NODE}) as pool:
+        with Daemon(tmp_path, pool.network, "htcondor") as daemon:
+            daemon.settle()
+        for name in ("machines.json", "ads.json"):
+            path = daemon.state_dir / "plugins/htcondor" / name
+            path.write_bytes(path.read_bytes()[:100])
+        job = pool.submit('requirements = CpuType == "epyc"')
+        with daemon:
+            until(lambda: pool.running(job))
+            assert pool.network.switched("bootnode") == ["n2"]
+
+
+def test_schedule_starts_a_job_on_a_machine_that_the_negotiator_has_not_looked_at(require):
+    with running_pool(require, {"n1": NODE}, "NEGOTIATOR_INTERVAL = 3600\n", boot=False) as pool:
+        job = pool.submit()
+        until(lambda: "no match" in pool("condor_q", "-allusers", "-af", "LastRejMatchReason"))
+        pool.boot("n1")
+        time.sleep(45)  # more than twice the least time between cycles
+        assert not pool.running(job)
+        pool.plugin("schedule")
+        until(lambda: pool.running(job))
+
+
+def test_what_a_saved_ad_cannot_settle_is_tried_and_the_rest_is_not(require):
+    machines = {
+        "n1": NODE + "Healthy = False\nSTARTD_ATTRS = Healthy\n",
+        "n2": NODE + "START = KeyboardIdle < 0 && TARGET.Project =!= 42\n",
+        "n3": NODE + "START = ClockMin < 0\n",
+        "n4": NODE + "START = TARGET.Project =?= 7\n",
+    }
+    machines["n1"] += "START = Healthy =?= True && (Project =!= 43)\n"
+    with running_pool(require, machines) as pool:
+        pool.plugin("nodeinfo")
+        pool.network.power("poweroff", *machines)
+        until(lambda: not pool.network.powered())
+        wishes = {
+            ("+Project = 1",): {"n1", "n2"},
+            ("+Project = 42",): {"n1"},
+            ("+Project = 43",): {"n2"},
+            ("+Project = 7",): {"n4"},  # a sure match comes first
+            ("+Project = 7", 'requirements = LoadAvg < 0 && Machine != "n1.cluster.test"'): {
+                "n2",
+                "n4",
+            },
+            ("+Project = 7", "requirements = LoadAvg < 0 && HasTeleport"): set(),
+            ("+Project = 1", "request_memory = 1TB"): set(),
+        }
+        clusters = {wish: pool.submit(*wish) for wish in wishes}
+        jobs = jobs_of(pool.plugin("jobinfo"))
+        assert {wish: hosts_of(jobs[f"{n}.0"]) for wish, n in clusters.items()} == wishes

@@ -4,14 +4,29 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.network import DOMAIN, until
+from clues.managers.plugin import find_plugin
+from clues.model.settings import Manager
+from tests.support.network import DOMAIN, Network, can_isolate, until
 
 CHROOT = Path(os.environ.get("CLUES_HTCONDOR_ROOT", "/var/cache/clues-tests/htcondor"))
-CLIENTS = ("config_val", "drain", "off", "on", "q", "rm", "status")
+CLIENTS = (
+    "config_val",
+    "drain",
+    "off",
+    "on",
+    "q",
+    "qedit",
+    "reschedule",
+    "rm",
+    "status",
+    "userprio",
+    "vacate",
+)
 
-# Open to all, which is only fit for a network that nothing else can reach.
+# Open to all, which is only fit for a network that nothing else can reach. Every timer is stock.
 CONFIG = f"""
 RELEASE_DIR = /usr
 LIBEXEC = /usr/libexec/condor
@@ -37,12 +52,6 @@ ALLOW_ADMINISTRATOR = *
 DAEMON_LIST = MASTER, STARTD
 RUNBENCHMARKS = False
 MOUNT_UNDER_SCRATCH =
-UPDATE_INTERVAL = 5
-SCHEDD_INTERVAL = 5
-NEGOTIATOR_INTERVAL = 2
-NEGOTIATOR_CYCLE_DELAY = 1
-NEGOTIATOR_MIN_INTERVAL = 1
-UNUSED_CLAIM_TIMEOUT = 10
 """
 HEAD = "DAEMON_LIST = MASTER, COLLECTOR, NEGOTIATOR, SCHEDD\nMATLAB_LIMIT = 2\n"
 NODE = "NUM_CPUS = 8\nMEMORY = 32768\n"
@@ -73,15 +82,15 @@ def installed():
 
 
 class HTCondor:
-    """`machines` gives each node's own configuration. All start switched off.
+    """`machines` gives each node's own configuration, and `head` adds to the head's.
 
-    The clients see no file of this machine outside `network.folder`.
+    All nodes start switched off. The clients see no file of this machine outside `network.folder`.
     """
 
-    def __init__(self, network, machines):
+    def __init__(self, network, machines, head=""):
         self.network = network
         self.pool = network.folder / "pool"
-        for host, text in {"head": HEAD, **machines}.items():
+        for host, text in {"head": HEAD + head, **machines}.items():
             for name in ("log", "spool", "execute"):
                 (self.pool / host / name).mkdir(parents=True)
             (self.pool / f"{host}.conf").write_text(text)
@@ -98,10 +107,10 @@ class HTCondor:
             chroot {CHROOT} chown -R condor: /srv"""
         network.run(*network.enter, "sh", "-c", mounts)
         self._inside = ["chroot", str(CHROOT), "env", "CONDOR_CONFIG=/srv/config"]
+        self._inside.append("PATH=/usr/sbin:/usr/bin")
         self.path = network.folder / "clients"
         for name in CLIENTS:
-            client = shlex.join([*network.enter, *self._inside, f"/usr/bin/condor_{name}"])
-            client = client.replace("/usr/bin/", "/usr/sbin/") if name in ("on", "off") else client
+            client = shlex.join([*network.enter, *self._inside, f"condor_{name}"])
             network.script(f"clients/condor_{name}", f'exec {client} "$@"')
         master = [*self._inside, "/usr/sbin/condor_master"]
         network.script("start", f"mount -t proc proc {CHROOT}/proc\n{shlex.join(master)}")
@@ -110,6 +119,13 @@ class HTCondor:
 
     def __call__(self, client, *arguments, check=True):
         return self.network.run(self.path / client, *arguments, check=check)
+
+    def plugin(self, verb, *nodes):
+        """The lines of one of our scripts. It runs on the head, since it connects to the nodes."""
+        plugin = find_plugin("htcondor", self.network.folder / "none")
+        env = plugin.environment(Manager("htcondor"), self.network.folder)
+        command = [*self.network.visit, *plugin.command(verb), *(f"{n}.{DOMAIN}" for n in nodes)]
+        return self.network.run(*command, env={**env, **self.network.environment()}).splitlines()
 
     def submit(self, *lines, count=1):
         """Submit jobs that run until they are removed, and give their cluster's number."""
@@ -122,6 +138,10 @@ class HTCondor:
     def running(self, cluster):
         return self("condor_q", "-allusers", cluster, "-af", "JobStatus").split().count("2")
 
+    def starts(self, cluster):
+        """How often each job has been started. More than once means that it was evicted."""
+        return self("condor_q", "-allusers", cluster, "-af", "NumShadowStarts ?: 0").split()
+
     def slots(self, node, attribute="State"):
         where = f'Machine == "{node}.{DOMAIN}"'
         return self("condor_status", "-constraint", where, "-af", attribute).splitlines()
@@ -129,3 +149,28 @@ class HTCondor:
     def boot(self, *nodes):
         self.network.power("bootnode", *nodes)
         until(lambda: all(set(self.slots(node)) == {"Unclaimed"} for node in nodes))
+
+    def cut_power_at_poweroff(self):
+        """From now on a node goes without a word to the collector, and answers no packet."""
+        folder, link = self.network.folder, shlex.join([*self.network.enter, "ip", "link", "set"])
+        scripts = {name: folder / "power" / name for name in ("poweroff", "bootnode")}
+        cut = scripts["poweroff"].read_text().replace("kill -TERM", "kill -KILL")
+        boot = scripts["bootnode"].read_text()
+        self.network.script("power/poweroff", f'{link} "${{1%%.*}}" down\n{cut}')
+        self.network.script("power/bootnode", f'{link} "${{1%%.*}}" up\n{boot}')
+
+    def hide_powerstatus(self, daemon):
+        """Leaves the daemon with no way to read a node's power."""
+        for name in ("bootnode", "poweroff"):
+            self.network.script(f"blind/{name}", f'exec {self.network.folder}/power/{name} "$@"')
+        daemon.configure(server={"bin_dir": self.network.folder / "blind"})
+
+
+@contextmanager
+def running_pool(require, machines, head="", boot=True):
+    require(can_isolate() and installed(), "root, and debootstrap for HTCondor")
+    with Network(machines, qualified=True) as network:
+        pool = HTCondor(network, machines, head)
+        if boot:
+            pool.boot(*machines)
+        yield pool

@@ -1,4 +1,4 @@
-"""The lines of jobinfo."""
+"""The lines of jobinfo, and schedule."""
 
 from __future__ import annotations
 
@@ -12,19 +12,23 @@ from typing import Optional
 
 from clues.managers import plugin_io
 from clues.managers.allowance import Allowance
+from clues.managers.each import for_each
 from clues.managers.htcondor.machines import resource
 from clues.managers.htcondor.matching import matcher
+from clues.managers.htcondor.policy import note_waiting_groups
 from clues.managers.memory import answers, remembered
 
 _IDLE, _ON_A_MACHINE = 1, (2, 6, 7)
 _PARALLEL, _NEEDS_NO_MACHINE = 11, (7, 9, 12)  # universes: scheduler, grid and local
 _CLAIMING_TIME = 20  # seconds from a match to the job's start, when its slot already looks taken
+_LEAST_PREPARATION = 300  # seconds; a deferred job that is not matched by its time never runs
+_LONG_WAIT = 300  # seconds, after which the job may be waiting for something that we cannot judge
 
 _NUMBERS = """ClusterId ProcId JobStatus JobUniverse QDate JobCurrentStartDate LastMatchTime
-    AutoClusterId MinHosts RequestCpus DeferralTime DeferralPrepTime AllowedExecuteDuration
-    AllowedJobDuration TotalSubmitProcs JobMaterializeNextProcId JobMaterializeLimit
-    JobMaterializePaused""".split()  # noqa: SIM905
-_TEXTS = ("Owner", "ConcurrencyLimits", "Requirements")
+    EnteredCurrentStatus AutoClusterId MinHosts RequestCpus DeferralTime DeferralPrepTime
+    DeferralWindow AllowedExecuteDuration AllowedJobDuration TotalSubmitProcs
+    JobMaterializeNextProcId JobMaterializeLimit JobMaterializePaused""".split()  # noqa: SIM905
+_TEXTS = ("Owner", "AccountingGroup", "ConcurrencyLimits", "Requirements")
 
 
 @dataclass
@@ -33,6 +37,7 @@ class CondorJob:
     prefix: str  # tells the jobs of several schedds apart
     numbers: dict[str, float]  # without those that are not positive numbers
     user: str
+    account: str
     limits: dict[str, float]
     requirements: str
 
@@ -53,20 +58,48 @@ class CondorJob:
         return self.cluster if self["JobUniverse"] == _PARALLEL else self.prefix + self.id
 
     @property
+    def wanted_from(self) -> int:
+        """When a deferred job needs its machine. For other jobs it is long ago."""
+        return self["DeferralTime"] - max(self["DeferralPrepTime"], _LEAST_PREPARATION)
+
+    def has_waited_long(self, now: float) -> bool:
+        since = max(self["EnteredCurrentStatus"] or self["QDate"], self.wanted_from)
+        return now - since >= _LONG_WAIT
+
+    def wants_machine(self, now: float) -> bool:
+        if self["DeferralTime"] and now >= self["DeferralTime"] + self["DeferralWindow"]:
+            return False  # it has missed its time, so its Requirements are false for good
+        return self["JobStatus"] == _IDLE and not 0 <= now - self["LastMatchTime"] < _CLAIMING_TIME
+
+    @property
     def question(self) -> str:
         """A cache key that is the same for all jobs that match the same machines."""
         requests = [pair for pair in self.numbers.items() if pair[0].startswith("Request")]
         autocluster = self.numbers.get("AutoClusterId", self.cluster), self["JobUniverse"]
-        key = repr((self.schedd, self.user, autocluster, requests, self.requirements))
+        key = repr((self.schedd, self.user, self.account, autocluster, requests, self.requirements))
         return hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def _schedds() -> list[str]:
+    schedds = sorted(plugin_io.run("condor_status", "-schedd", "-af", "Name").split())
+    if not schedds:
+        raise plugin_io.CommandError("the collector lists no schedd")
+    return schedds
+
+
+def schedule(_: Sequence[str]) -> None:
+    """Has each schedd ask for a negotiation cycle, which a new machine does not start by itself."""
+
+    def ask(schedd: str) -> None:
+        plugin_io.run("condor_reschedule", "-name", schedd)
+
+    for_each(_schedds(), ask)
 
 
 def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
     # Each schedd is asked, because `condor_q -global` skips those that the collector last saw
     # empty.
-    schedds = sorted(plugin_io.run("condor_status", "-schedd", "-af", "Name").split())
-    if not schedds:
-        raise plugin_io.CommandError("the collector lists no schedd")
+    schedds = _schedds()
     names = [*_NUMBERS, *(f"Request{name}" for name in resources)]
     # A user can set any attribute to any text. So HTCondor turns each into a number or escapes it.
     columns = [*(f"real({name})" for name in names), *(f"unparse({name})" for name in _TEXTS)]
@@ -81,11 +114,13 @@ def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
 
 
 def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> CondorJob:
-    *cells, owner, limits, requirements = row
+    *cells, owner, account, limits, requirements = row
     numbers = {name: value for name, cell in zip(names, cells) if (value := _positive(cell))}
     costs = re.findall(r"([\w.]+)(?::([\d.]+))?", limits.lower()) if limits[:1] == '"' else []
     units = {name: _positive(cost) or 1 for name, cost in costs}
-    return CondorJob(schedd, prefix, numbers, owner.strip('"'), units, requirements)
+    return CondorJob(
+        schedd, prefix, numbers, owner.strip('"'), account.strip('"'), units, requirements
+    )
 
 
 def _positive(text: str) -> Optional[float]:
@@ -101,14 +136,10 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
         resources = sorted({name for record in inventory.values() for name in record["resources"]})
     jobs = [job for job in read_jobs(resources) if job["JobUniverse"] not in _NEEDS_NO_MACHINE]
     now = time.time()
-    waiting = {
-        job.prefix + job.id: job.question
-        for job in jobs
-        if job["JobStatus"] == _IDLE and not 0 <= now - job["LastMatchTime"] < _CLAIMING_TIME
-    }
+    waiting = {job.prefix + job.id: job.question for job in jobs if job.wants_machine(now)}
     asked = [(job, waiting[job.prefix + job.id]) for job in jobs if job.prefix + job.id in waiting]
     examples = {question: job for job, question in asked}
-    with matcher() as pool:
+    with matcher(inventory.keys()) as pool:
         matches = answers(
             ((job.user, question) for job, question in asked),
             lambda question: pool.machines(examples[question].schedd, examples[question].id),
@@ -117,37 +148,35 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
     for job in jobs:
         if job["JobStatus"] in _ON_A_MACHINE:
             left.use(job.limits)
+    left_for_doubts = Allowance(left)  # a job that may never start must not hold up the others
     present = Counter(job.cluster for job in jobs)
     last = {job.cluster: job for job, _ in asked}
+    overdue = set()
     for job in jobs:
-        machines = matches.get(waiting.get(job.prefix + job.id, ""))
-        if machines is None:
+        if job.prefix + job.id not in waiting:
             yield _line(job, "R" if job["JobStatus"] in _ON_A_MACHINE else "H", {})
             continue
-        spec = {f"need_{resource(name)}": job.numbers.get(f"Request{name}") for name in resources}
-        copies = 1
-        if last[job.cluster] is job:
-            copies += _unmade(job, present[job.cluster])
-        yield _waiting_line(job, machines, {**spec, "need_claims": 1}, copies, left, now)
-
-
-def _waiting_line(
-    job: CondorJob,
-    machines: str,
-    needs: Mapping[str, object],
-    copies: int,
-    left: Allowance,
-    now: float,
-) -> str:
-    start = job["DeferralTime"] - job["DeferralPrepTime"]
-    if machines and start <= now:
-        copies = left.grant(job.limits, copies)
-    if not copies:
-        return _line(job, "H", {})
-    where = {"hostname": machines} if machines else {"keywords": "unmet.Requirements"}
-    later = start if start > now else None
-    count = copies if copies > 1 else None
-    return _line(job, "Q", {**needs, **where, "job_not_before": later, "job_count": count})
+        likely, possible = matches.get(waiting[job.prefix + job.id], ("", None))
+        copies = 1 + (_unmade(job, present[job.cluster]) if last[job.cluster] is job else 0)
+        if possible != "" and job.wanted_from <= now:
+            copies = (left if likely else left_for_doubts).grant(job.limits, copies)
+        if not copies:
+            yield _line(job, "H", {})
+            continue
+        late = job.has_waited_long(now)
+        if late and likely:
+            overdue.add(job.account)
+        spec = {
+            **{f"need_{resource(name)}": job.numbers.get(f"Request{name}") for name in resources},
+            "need_claims": 1,
+            # A job that has not been judged yet has neither clause, and may use any machine.
+            "hostname": likely if likely and not late else possible,
+            "keywords": "unmet.Requirements" if possible == "" else None,
+            "job_not_before": job.wanted_from if job.wanted_from > now else None,
+            "job_count": copies if copies > 1 else None,
+        }
+        yield _line(job, "Q", spec)
+    note_waiting_groups(overdue)
 
 
 def _unmade(job: CondorJob, present: int) -> int:

@@ -12,9 +12,10 @@ from clues.managers import plugin_io
 
 Ad = Mapping[str, Any]  # with names in lower case, as HTCondor ignores their case
 
-_ATTRIBUTES = """Activity Arch Cpus DaemonLastReconfigTime DaemonStartTime Draining
-    DrainingRequestId DrainReason DynamicSlot LastHeardFrom Machine MachineResources Name Offline
-    OpSys PartitionableSlot RemoteUser Requirements State TotalSlotCpus""".split()  # noqa: SIM905
+_ATTRIBUTES = """Activity Arch Cpus DaemonLastReconfigTime DaemonStartTime DedicatedScheduler
+    Draining DrainingRequestId DrainReason DynamicSlot LastHeardFrom Machine MachineResources
+    MaxJobRetirementTime MyAddress Name Offline OpSys PartitionableSlot Rank RemoteUser
+    Requirements State TotalSlotCpus""".split()  # noqa: SIM905
 _USUAL = frozenset(("memory", "gpus"))
 _NOT_COUNTED = frozenset(("cpus", "disk", "swap"))
 _STATES = frozenset(
@@ -35,6 +36,11 @@ class CondorMachine:
     @property
     def occupied(self) -> list[Ad]:
         return [ad for ad in self.ads if not _vacant(ad)]
+
+    @property
+    def gathered(self) -> bool:
+        """A slot has no job, but the dedicated scheduler holds it, so a drain would be refused."""
+        return any(ad.get("state") == "Claimed" and _vacant(ad) for ad in self.ads)
 
     @property
     def understood(self) -> bool:

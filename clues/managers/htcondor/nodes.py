@@ -12,8 +12,9 @@ from typing import Any, Optional
 
 from clues.managers import plugin_io
 from clues.managers.each import for_each
-from clues.managers.htcondor import matching
+from clues.managers.htcondor import matching, probes
 from clues.managers.htcondor.machines import CondorMachine, read_machines, resource, resources
+from clues.managers.htcondor.policy import PoolPolicy, read_policy, slot_policy
 from clues.managers.memory import remembered
 
 MachineRecord = dict[str, Any]
@@ -31,12 +32,13 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         masters = (
             plugin_io.run("condor_status", "-master", "-af", "Machine").split() if gone else []
         )
+    policy = read_policy(inventory.values())
     for name in sorted(inventory.keys() | machines.keys()):
         record, machine = inventory.get(name), machines.get(name)
         if record is None or (machine and not machine.understood):
             yield plugin_io.node_line(name, "unknown", {})
         elif machine:
-            yield _live_line(machine, record)
+            yield _live_line(machine, record, policy)
         else:
             # A master with no startd is the work of condor_off, unless we have just booted it.
             stopped = name in masters and not record["holder"] and not record.get("silent")
@@ -44,6 +46,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             fields = {
                 "free_slots": record["size"]["total_slots"],
                 "drained": record["holder"] == "us",
+                "needed_on": policy.why_needed_on(record) if state == "down" else None,
             }
             yield plugin_io.node_line(name, state, {**record["size"], **fields})
 
@@ -52,9 +55,11 @@ def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
     """The machines that are up. It brings the inventory up to date."""
     machines = read_machines()
     oldest = _oldest_live_ad(machines)
+    probes.probe((one for one in machines.values() if one.understood), inventory)
     up = {}
     for name, machine in machines.items():
         silent = machine.asleep or machine.latest("lastheardfrom") < oldest
+        silent = silent or probes.is_cut_off(machine, inventory.get(name, {}))
         # A machine that stops reporting while it has a job counts as up until the collector drops
         # it.
         if not silent or machine.occupied:
@@ -64,6 +69,7 @@ def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
             record.update(
                 size=_size(machine), silent=silent, resources=sorted(resources(machine.ads))
             )
+            record.update(slot_policy(machine))
             if name in up:
                 record["holder"] = machine.holder
     matching.save_ads([one for one in machines.values() if one.understood], inventory)
@@ -102,7 +108,7 @@ def _claims(slots: Sequence[Mapping[str, Any]]) -> int:
     )
 
 
-def _live_line(machine: CondorMachine, record: MachineRecord) -> str:
+def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy) -> str:
     fields = dict(record["size"])
     free = machine.free("cpus")
     if machine.occupied:
@@ -116,11 +122,16 @@ def _live_line(machine: CondorMachine, record: MachineRecord) -> str:
     fields["drained"] = machine.holder == "us" and all(ad.get("draining") for ad in machine.parents)
     if machine.holder == "other" or (machine.closed and not machine.holder):
         return plugin_io.node_line(machine.name, "offline", fields)
+    fields["needed_on"] = policy.why_needed_on(record)
+    if not policy.negotiators:
+        fields.update(off_when_idle="n", held_by="no negotiator has said yet whether jobs preempt")
+    elif machine.gathered:
+        fields.update(off_when_idle="n", held_by="the dedicated scheduler has claimed it")
     return plugin_io.node_line(machine.name, "free" if free else "busy", fields)
 
 
 def drain(names: Sequence[str]) -> None:
-    _for_each(names, _drain)
+    _for_each(names, _drain, renew_ads=True)
 
 
 def resume(names: Sequence[str]) -> None:
@@ -128,10 +139,15 @@ def resume(names: Sequence[str]) -> None:
 
 
 def _for_each(
-    names: Sequence[str], change: Callable[[Optional[CondorMachine], MachineRecord], None]
+    names: Sequence[str],
+    change: Callable[[Optional[CondorMachine], MachineRecord], None],
+    renew_ads: bool = False,
 ) -> None:
     with remembered("machines") as inventory:
         machines = _survey(inventory)
+        if renew_ads:  # by now they have what benchmarks and cron jobs added after the boot
+            leaving = [machines[name] for name in names if name in machines]
+            matching.save_ads([one for one in leaving if one.understood], inventory, renew=True)
 
         def one(name: str) -> None:
             if name not in inventory:

@@ -1,6 +1,5 @@
 """Output of HTCondor 23.9.6. Matching needs HTCondor itself, and is tested in tests/real."""
 
-import json
 import re
 import time
 from pathlib import Path
@@ -8,71 +7,11 @@ from pathlib import Path
 import pytest
 
 from clues.base.errors import CluesError
-from clues.managers import plugin_io
-from clues.managers.htcondor.jobs import jobinfo
+from clues.managers import memory, plugin_io
+from clues.managers.htcondor.jobs import jobinfo, schedule
 from clues.managers.htcondor.nodes import drain, nodeinfo, resume
-from tests.support.captures import Replay, booted_for, hosts_of, jobs_of, nodes_of
-
-CAPTURES = Path(__file__).with_name("captures")
-NODE04, NODE06 = "node04.cluster.test", "node06.cluster.test"
-ONLY_NODE06_MATCHES = """\
-                            Slot  Slot's Req    Job's Req     Both
-Name                        Type  Matches Job Matches Slot    Match %
-------------------------    ---- ------------ ------------ ----------
-slot1@node01.cluster.test   Part            1            0       0.00
-slot1@node06.cluster.test   Part            1            1     100.00
-"""
-
-
-def capture(name):
-    return json.loads((CAPTURES / name).read_text())
-
-
-class Pool(Replay):
-    """Prints the captured ads in the forms that the plugin asks for."""
-
-    def __init__(self, monkeypatch, folder):
-        self.slots = []
-        self.jobs = {
-            f"{ad['ClusterId']}.{ad['ProcId']}": ad for ad in capture("02-mixed.condor_q.json")
-        }
-        for row in (CAPTURES / "02-mixed.condor_q-af.txt").read_text("utf-8").splitlines():
-            name, *cells = row.split("\t")
-            self.jobs[name]["RequestMemory"] = int(cells[3])  # as HTCondor evaluates it
-        outputs = {
-            "condor_status -json": lambda _: json.dumps(self.slots) if self.slots else "",
-            "condor_status -long": lambda _: self._long(self.slots),
-            "condor_status -master": "head.cluster.test\n",
-            "condor_status -schedd": "head.cluster.test\n",
-            "condor_config_val UPDATE_INTERVAL": "300\n",
-            "condor_config_val -negotiator": "MATLAB_LIMIT = 3\nCONCURRENCY_LIMIT_DEFAULT = 9\n",
-            "condor_q -allusers -name": self._queue,
-            "condor_q -allusers -jobads": ONLY_NODE06_MATCHES,
-        }
-        super().__init__(monkeypatch, folder, outputs)
-
-    def see(self, name, reason="powersave: draining", age=0, without=()):
-        self.slots = [
-            ad for ad in capture(f"{name}.condor_status.json") if ad["Machine"] not in without
-        ]
-        for ad in self.slots:
-            ad["LastHeardFrom"] = int(time.time()) - age
-            if "DrainReason" in ad:
-                ad["DrainReason"] = reason
-        nodes = nodes_of(nodeinfo([]))
-        self.nodes = nodes
-        return {n: (r.state.value, r.free_slots, r.drained) for n, r in nodes.items()}
-
-    @staticmethod
-    def _long(ads):
-        return "\n".join("".join(f"{k} = {json.dumps(v)}\n" for k, v in ad.items()) for ad in ads)
-
-    def _queue(self, command):
-        if "-long" in command:
-            return self._long([self.jobs[command[-1]]])
-        names = re.findall(r"\((\w+)\)", " ".join(command).lower())
-        ads = ({key.lower(): json.dumps(ad[key]) for key in ad} for ad in self.jobs.values())
-        return "".join("\t".join(ad.get(n, "undefined") for n in names) + "\n" for ad in ads)
+from tests.support.captures import booted_for, hosts_of, jobs_of, nodes_of
+from tests.support.htcondor_replay import NODE04, NODE06, ONLY_NODE06_MATCHES, Pool
 
 
 @pytest.fixture
@@ -217,3 +156,82 @@ def test_a_bad_query_is_a_failure(pool, script, command, output):
     pool.outputs[command] = output
     with pytest.raises(CluesError):
         list(script([]))
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[: len(text) // 2], lambda _: ""])
+def test_a_damaged_inventory_forgets_no_machine_and_no_drain(pool, tmp_path, damage):
+    pool.see("02-mixed", "fan")
+    for name in ("machines.json", "ads.json"):
+        (tmp_path / name).write_text(damage((tmp_path / name).read_text()))
+    seen = pool.see("02-mixed", without=[NODE04])
+    assert (seen["node04"], seen["node06"]) == (("offline", 8, False), ("down", 8, False))
+    assert booted_for(jobs_of(jobinfo([]))["5.0"], pool.nodes) == {"node06"}
+
+
+def test_machines_whose_ads_are_lost_are_tried_and_then_copied_again(pool, tmp_path):
+    for path in tmp_path.glob("ads.*"):
+        path.unlink()
+    assert hosts_of(jobs_of(jobinfo([]))["5.0"]) == set(pool.nodes)
+    pool.see("01-idle")
+    pool.jobs["5.0"]["AutoClusterId"] = 99  # so that it is judged anew
+    assert hosts_of(jobs_of(jobinfo([]))["5.0"]) == {"node06"}
+
+
+@pytest.mark.parametrize("output", [None, "no table\n"])
+def test_a_job_that_cannot_be_judged_is_tried_on_what_it_fits(pool, output):
+    pool.see("02-mixed")
+    pool.outputs["condor_q -allusers -jobads"] = output
+    assert booted_for(jobs_of(jobinfo([]))["5.0"], pool.nodes) == {"node06"}
+
+
+def test_a_job_that_there_was_no_time_to_judge_is_tried_too(pool, monkeypatch):
+    pool.see("02-mixed")
+    monkeypatch.setattr(memory, "ASKING_TIME", -1)
+    assert booted_for(jobs_of(jobinfo([]))["5.0"], pool.nodes) == {"node06"}
+
+
+@pytest.mark.parametrize(("waited", "hosts"), [(10, {"node06"}), (400, {"node01", "node06"})])
+def test_doubtful_machines_are_tried_once_a_job_has_waited_long(pool, waited, hosts):
+    def analyze(command):
+        doubtful = "LoadAvg" in Path(command[3]).read_text().partition("requirements = ")[2]
+        return ONLY_NODE06_MATCHES if doubtful else ONLY_NODE06_MATCHES.replace(" 0.00", "100.00")
+
+    pool.outputs["condor_q -allusers -jobads"] = analyze
+    pool.outputs["condor_q -allusers -name head.cluster.test -long"] = "Requirements = LoadAvg < 1"
+    pool.jobs["5.0"]["EnteredCurrentStatus"] = int(time.time()) - waited
+    assert hosts_of(jobs_of(jobinfo([]))["5.0"]) == hosts
+
+
+def test_a_machine_that_keeps_office_hours_is_judged_by_its_clock_of_now(pool):
+    saved_at = int(time.time()) - 2 * 3600
+    for ad in pool.slots:
+        ad.update(ClockDay=6, ClockMin=23 * 60, MyCurrentTime=saved_at, DaemonStartTime=2**31)
+    list(nodeinfo([]))
+    seen = []
+    pool.outputs["condor_q -allusers -jobads"] = lambda command: (
+        seen.append(Path(command[5]).read_text()) or ONLY_NODE06_MATCHES
+    )
+    list(jobinfo([]))
+    assert re.search(r"clockday = 0\nclockmin = 6\d\n", seen[0])
+
+
+def test_a_deferred_job_has_its_machine_in_time_and_none_once_it_is_too_late(pool):
+    pool.jobs["9.0"]["DeferralPrepTime"] = 0
+    assert jobs_of(jobinfo([]))["9.0"].shape.parts[0].spec.not_before == 1893456000 - 300
+    for window, state in ((3600, "Q"), (0, "H")):
+        pool.jobs["9.0"].update(DeferralTime=int(time.time()) - 60, DeferralWindow=window)
+        assert jobs_of(jobinfo([]))["9.0"].state.value == state
+
+
+def test_a_machine_that_the_dedicated_scheduler_gathers_is_room_but_stays_on(pool):
+    pool.slots[0].update(State="Claimed", RemoteUser="DedicatedScheduler@head.cluster.test")
+    report = nodes_of(nodeinfo([]))["node01"]
+    assert (report.free_slots, report.off_when_idle) == (8, False)
+
+
+def test_schedule_asks_every_schedd_even_if_one_fails(pool):
+    pool.outputs["condor_status -schedd"] = "a\nb\n"
+    pool.outputs.update({"condor_reschedule -name a": None, "condor_reschedule -name b": ""})
+    with pytest.raises(CluesError, match=r"^a: "):
+        schedule([])
+    assert pool.commands[-1] == "condor_reschedule -name b"
