@@ -117,6 +117,7 @@ def test_after_a_power_cut_that_nothing_reads_back_a_job_gets_its_node_again(req
         pool.hide_powerstatus(daemon)
         with daemon:
             until(lambda: not pool.network.powered())
+            pool.network.switched("bootnode")
             job = pool.submit("request_gpus = 1")
             until(lambda: pool.running(job))
             # The collector has not even noticed the other cut yet.
@@ -137,15 +138,20 @@ def test_an_off_machine_is_booted_for_a_job_after_its_files_were_damaged(require
             assert pool.network.switched("bootnode") == ["n2"]
 
 
-def test_schedule_starts_a_job_on_a_machine_that_the_negotiator_has_not_looked_at(require):
-    with running_pool(require, {"n1": NODE}, "NEGOTIATOR_INTERVAL = 3600\n", boot=False) as pool:
-        job = pool.submit()
-        until(lambda: "no match" in pool("condor_q", "-allusers", "-af", "LastRejMatchReason"))
-        pool.boot("n1")
-        time.sleep(45)  # more than twice the least time between cycles
-        assert not pool.running(job)
+def test_schedule_starts_jobs_on_machines_that_the_negotiator_has_not_looked_at(require):
+    machines = {"n1": DEDICATED, "n2": GPU_NODE}
+    with running_pool(require, machines, "NEGOTIATOR_INTERVAL = 3600\n", boot=False) as pool:
+        jobs = [
+            pool.submit("universe = parallel", "machine_count = 1"),
+            pool.submit("request_gpus = 1"),
+        ]
+        time.sleep(45)  # for the cycles that the submissions ask for, which are 20 s apart
+        pool.boot(*machines)
+        time.sleep(25)
+        assert not any(map(pool.running, jobs))
         pool.plugin("schedule")
-        until(lambda: pool.running(job))
+        # Left alone, the schedd would ask for a cycle five minutes after the last submission.
+        until(lambda: all(map(pool.running, jobs)))
 
 
 def test_what_a_saved_ad_cannot_settle_is_tried_and_the_rest_is_not(require):

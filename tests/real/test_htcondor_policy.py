@@ -73,7 +73,7 @@ def test_machines_may_go_off_where_the_job_waits(require, case):
     head, node = HARMLESS[case]
     with running_pool(require, {"n1": node}, head) as pool:
         first, second = humble_job(pool), favoured_job(pool)
-        until(lambda: pool("condor_q", "-allusers", second, "-af", "LastRejMatchTime")[0].isdigit())
+        until(lambda: pool.was_rejected(second))
         assert pool.running(first) and pool.starts(first) == ["1"]
         report = nodes_of(pool.plugin("nodeinfo"))["n1"]
         assert report.off_when_idle and not report.needed_on
@@ -81,21 +81,22 @@ def test_machines_may_go_off_where_the_job_waits(require, case):
 
 def test_machines_are_needed_while_a_job_waits_for_a_quota_that_shrinks_without_them(require):
     head = "GROUP_NAMES = lab\nGROUP_QUOTA_DYNAMIC_lab = 0.5\n"
-    with running_pool(require, {"n1": NODE, "n2": NODE}, head) as pool:
+    machines = dict.fromkeys(("n1", "n2", "n3", "n4"), NODE)
+    with running_pool(require, machines, head) as pool:
 
         def needed():
             pool.plugin("jobinfo")
             return {name for name, r in nodes_of(pool.plugin("nodeinfo")).items() if r.needed_on}
 
         assert not needed()
-        pool.network.power("poweroff", "n2")
-        until(lambda: not pool.slots("n2"))
-        jobs = pool.submit("accounting_group = lab", count=8)
-        until(lambda: pool.running(jobs) == 4)
-        until(lambda: "quota" in pool("condor_q", "-allusers", "-af", "LastRejMatchReason"))
-        assert pool.running(jobs) == 4 and not needed()  # n1 has room for all
+        pool.network.power("poweroff", "n3", "n4")
+        until(lambda: not (pool.slots("n3") or pool.slots("n4")))
+        jobs = pool.submit("accounting_group = lab", "request_cpus = 8", count=2)
+        until(lambda: pool.running(jobs))
+        until(lambda: pool.was_rejected(f"{jobs}.1"))
+        assert pool.running(jobs) == 1 and not needed()  # though a machine is idle
         pool("condor_qedit", jobs, "EnteredCurrentStatus", "1000")  # as if they had waited long
-        assert needed() == {"n1", "n2"}
-        pool.boot("n2")
-        until(lambda: pool.running(jobs) == 8)
+        assert needed() == set(machines)
+        pool.boot("n3", "n4")
+        until(lambda: pool.running(jobs) == 2)
         assert not needed()

@@ -142,6 +142,10 @@ class HTCondor:
         """How often each job has been started. More than once means that it was evicted."""
         return self("condor_q", "-allusers", cluster, "-af", "NumShadowStarts ?: 0").split()
 
+    def was_rejected(self, job):
+        """Whether a negotiation cycle has found no slot for it."""
+        return self("condor_q", "-allusers", job, "-af", "LastRejMatchTime").strip().isdigit()
+
     def slots(self, node, attribute="State"):
         where = f'Machine == "{node}.{DOMAIN}"'
         return self("condor_status", "-constraint", where, "-af", attribute).splitlines()

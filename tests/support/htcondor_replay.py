@@ -1,6 +1,7 @@
 """Stands in for HTCondor's clients, with the captured output of 23.9.6."""
 
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -48,6 +49,7 @@ class Pool(Replay):
             "condor_q -allusers -jobads": ONLY_NODE06_MATCHES,
         }
         super().__init__(monkeypatch, folder, outputs)
+        monkeypatch.setattr(os, "fsync", lambda _: None)  # on a busy disk it would take minutes
 
     def see(self, name, reason="powersave: draining", age=0, without=()):
         self.slots = [
