@@ -9,14 +9,16 @@ from clues.core.engine import Engine
 from clues.model import events
 from clues.model.settings import Limits
 from tests.support.chaos import STORM, Chaos
+from tests.support.secretive_chaos import SecretiveChaos
 from tests.support.world import Violation
 
 
-def test_the_safety_rules_hold_and_everything_settles(full):
+@pytest.mark.parametrize(("world", "one_in"), [(Chaos, 1), (SecretiveChaos, 10)])
+def test_the_safety_rules_hold_and_everything_settles(world, one_in, full):
     first, _, last = os.environ.get("CLUES_SEEDS", "0-1999" if full else "0-249").partition("-")
-    for seed in range(int(first), int(last or first) + 1):
+    for seed in range(int(first), int(last or first) + 1, one_in):
         try:
-            Chaos(seed).play()
+            world(seed).play()
         except Exception as error:
             raise AssertionError(f"replay with CLUES_SEEDS={seed}: {error}") from error
 
@@ -96,3 +98,21 @@ def test_it_finds_a_limit_or_a_wish_that_the_engine_ignores(broken, finding):
                 yield str(error)
 
     assert any(finding in text for text in findings())
+
+
+class NoWidening(SecretiveChaos):
+    def parse(self, policy, more):
+        return super().parse(f"{policy};stall_time=100h", more)
+
+
+class Stricter(SecretiveChaos):
+    most_times_its_size = 7
+
+
+@pytest.mark.parametrize(
+    ("broken", "finding"), [(NoWidening, "never ran"), (Stricter, "a job that cannot start")]
+)
+def test_it_finds_a_job_that_is_not_widened_for_and_one_that_has_too_many_nodes(broken, finding):
+    with pytest.raises(Violation, match=finding):
+        for seed in range(20):
+            broken(seed).play()

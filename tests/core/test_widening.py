@@ -8,6 +8,8 @@ from tests.support.hidden_needs import Secretive
 from tests.support.world import START
 
 HOUR, DAY = 3600, 86400
+STALL = 180
+TRY = 180 + 60  # a boot, and the poll and scripts around it
 KINDS = {"a": "keywords=plain", "b": "keywords=ib", "c": "queues=long", "d": "keywords=switch:2"}
 
 
@@ -38,7 +40,7 @@ def test_a_job_that_needs_another_kind_gets_it_at_the_first_widening(kind):
     world = mixed()
     task = world.submit(vnodes=2, only=of_kind(kind))
     world.run(1800)
-    assert waited(task) < 3 * 180 + 60
+    assert waited(task) < TRY + STALL + TRY
     assert len(world.did("boot")) == 4 + 3 * 2
 
 
@@ -69,7 +71,7 @@ def test_a_job_that_does_not_start_beside_another_gets_an_empty_node():
     world.submit(seconds=DAY)
     task = world.run(600).submit(alone=True)
     world.run(600)
-    assert waited(task) < 2 * 180 + 60
+    assert waited(task) < 30 + STALL + TRY
 
 
 def test_among_many_switches_a_rare_kind_of_node_is_tried_early():
@@ -95,7 +97,7 @@ def test_a_job_is_widened_for_within_its_own_zone():
     for number, machine in enumerate(world.machines.values()):
         machine.extra = f"rack=r{number % 2}"
     task = world.run(20).submit(vnodes=2, spec="job_same=rack", blocked=True)
-    racks = [world.run(400)[name].extra for name in world.powered()]
+    racks = [world[name].extra for name in world.run(TRY + STALL + TRY).powered()]
     assert sorted(map(racks.count, set(racks))) == [2, 4] and not task.started_at
 
 
@@ -113,11 +115,12 @@ def test_a_cap_is_kept_and_the_job_still_starts(kind):
     assert world.most_on == 2
 
 
-def test_other_jobs_that_keep_taking_the_nodes_do_not_hold_up_the_widening():
+@pytest.mark.parametrize("slots", [7, 8], ids=["unlike", "like"])
+def test_other_jobs_that_keep_taking_the_nodes_do_not_hold_up_the_widening(slots):
     world = mixed(each=40)
     task = world.submit(slots=8, only=of_kind("d"), times=4)
-    for _ in range(30):
-        world.run(60).submit(slots=8, seconds=400)
+    for _ in range(45):
+        world.run(60).submit(slots=slots, seconds=400)
     assert task.started_at
 
 
@@ -156,9 +159,10 @@ def test_eight_small_jobs_that_never_start_keep_at_most_twelve_of_200_on(sizes, 
 
 
 def test_a_thousand_jobs_behind_a_hidden_limit_cost_a_few_boots_a_try():
-    world = like(100, most_running=4, more="[manager pbs]\npoll_interval = 1m")
+    world = like(100, most_running=0, more="[manager pbs]\npoll_interval = 1m")
     for number in range(1000):
         world.submit(slots=8, seconds=100 + number % 7 * 30)
+    world.most_running = 4
     world.run(HOUR / 2).most_on = 0
     assert world.run(4 * HOUR).most_on <= 4 + 8
 
@@ -195,7 +199,7 @@ def test_the_scheduler_is_asked_for_a_pass_before_a_job_is_blamed():
     world = like(8, lazy=True)
     task = world.submit()
     world.run(HOUR)
-    assert waited(task) < 180 + 60
+    assert waited(task) < TRY + STALL / 2
     assert world.did("boot") == ["n001"] and world.did("pass") == ["pbs"]
 
 
@@ -233,7 +237,7 @@ def test_what_started_a_job_is_guessed_first_next_time_and_after_a_restart(needs
     world.submit(**needs)
     world.run(HOUR).restart()
     booted, wait = boots_for_the_next(world, **needs)
-    assert len(booted) == boots and wait < 180 + 30
+    assert len(booted) == boots and wait < TRY
 
 
 def test_jobs_that_each_need_a_node_to_themselves_all_start_soon():
@@ -260,7 +264,7 @@ def test_a_lesson_that_does_not_help_is_dropped():
     for _ in range(5):
         before = len(world.run(HOUR).did("boot"))
         world.submit()
-        world.run(15).schedule_now()
+        world.run(60).schedule_now()
         boots.append(len(world.run(600).did("boot")) - before)
     assert boots == [1, 1, 1, 0, 0]
 
@@ -278,7 +282,7 @@ def test_a_wrong_lesson_is_replaced():
 def test_why_tells_the_story():
     world = mixed(start=START)
     first, second = (world.submit(only=of_kind("c"), seconds=HOUR) for _ in range(2))
-    said = world.run(400).why(first.id)
+    said = world.run(TRY + STALL + 60).why(first.id)
     assert said["code"] == "widened" and said["booting"] == ["a02", "b01", "c01", "d01"]
     assert "did not start on a01, so it is offered a02,b01,c01,d01 as well" in said["reason"]
     assert "widening 1 of 3" in said["reason"]
@@ -286,7 +290,7 @@ def test_why_tells_the_story():
     assert f"job {first.id} did not start on other nodes" in world.why("c01")["reason"]
     assert f"job {first.id} started only on c01" in world.run(300).why(first.id)["reason"]
     third = world.run(2 * HOUR).submit(only=of_kind("c"))
-    assert f"since job {first.id} started only on c01" in world.run(30).why(third.id)["reason"]
+    assert f"since job {first.id} started only on c01" in world.run(60).why(third.id)["reason"]
 
 
 def test_why_names_what_was_tried_in_vain():

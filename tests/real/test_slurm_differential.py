@@ -32,9 +32,7 @@ ALL_SEEDS = range(1, 201)
 # after two minutes, and a boot for that second run has no match in the always-on round.
 POLICY = "idle_time = 1s\nboot_timeout = 90s"
 
-# With `drained`. Whether sites have preemption and OverSubscribe=FORCE.
-DRAINED_SITES_CROWD = False
-DRAINED_CI_SEEDS = (1, 2)
+DRAINED_CI_SEEDS = (1, 3)
 # The daemon's stall_time stands for the default, and the time that a job waits is scaled up by the
 # same factor. Beside Slurm's stock timers it must be longer, to outlast a backfill interval.
 STALL, STALL_BY_STOCK_TIMERS = 20, 70
@@ -153,8 +151,9 @@ def play_drained(rig, models, stall, counts):
                 continue
             if job.id and (tries := follow_boots(current, job, before, stall)):
                 job.tries = tries
-                counts["first try" if tries == 1 else "a later try"] += 1
                 boots = len(rig.switched("on")) - before
+                how = "a later try" if tries > 1 else "first try" if boots else "with no boot"
+                counts[how] += 1
                 counts["more boots than always-on used nodes"] += boots > len(model.nodes)
             elif job.id and moved and not starts_with_all_on(current, job):
                 counts["kept out by earlier jobs"] += 1
@@ -169,9 +168,22 @@ def play_drained(rig, models, stall, counts):
     return current.jobs, [*faults, *(f"{job.harm}: {job.request}" for job in harmed)]
 
 
+def wait_for_sleep(rig, site):
+    """Only on a site where jobs can displace or crowd each other may nodes stay on."""
+    if not site.crowding:
+        return rig.wait_all_off()
+
+    def settled():
+        nodes = rig.status()["nodes"]
+        return rig.powered() == {node["name"] for node in nodes if node["code"] == "needed_on"}
+
+    rig.wait(settled)
+    return rig.forget_switches()
+
+
 def compare_drained(seed):
     """As `compare`, with counts of how the jobs started."""
-    site = DrainedSite(seed, DRAINED_SITES_CROWD)
+    site = DrainedSite(seed)
     stall = STALL_BY_STOCK_TIMERS if site.stock_timers else STALL
     faults, account, counts = [], [str(site)], Counter()
     with Rig(*site.settings, sleeping="drained", files=site.files()) as rig:
@@ -179,7 +191,7 @@ def compare_drained(seed):
         assert not rig.switched("on") and not rig.switched("off"), "the judge was not always on"
         rig.serve(policy=f"{POLICY}\nstall_time = {stall}s", manager="poll_interval = 2s")
         for models in answers:
-            rig.wait_all_off()
+            wait_for_sleep(rig, site)
             jobs, found = play_drained(rig, models, stall, counts)
             faults += found
             account.append(describe(models, jobs, rig.switched("on")))

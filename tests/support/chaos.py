@@ -27,6 +27,8 @@ class Unsettled(Violation):
 
 
 class Chaos(Audited):
+    off = "n[4-6]"
+
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
         self.stormy = True
@@ -35,7 +37,7 @@ class Chaos(Audited):
         polls = "".join(f"[manager {name}]\npoll_interval = 30s\n" for name in managers)
         super().__init__(
             on="n[1-3]",
-            off="n[4-6]",
+            off=self.off,
             policy=f"{chance.choice(POLICIES)};boot_timeout=4m;poweroff_timeout=3m",
             more=polls,
             managers=managers,
@@ -196,13 +198,17 @@ class Chaos(Audited):
         self.run(450)
         self._repair()
         for attempt in range(30):
-            if attempt == 10:  # a BMC's lie can get a sound node quarantined, until an admin looks
-                self.ask(events.Exclude, sorted(self.lied_about), False)
+            if attempt == 10:
+                self.forgive_lies()
             try:
                 return self.run(300)._check_settled()
             except Unsettled:
                 pass
         return self._check_settled()
+
+    def forgive_lies(self):
+        """A BMC's lie can get a sound node quarantined, until an admin looks."""
+        self.ask(events.Exclude, sorted(self.lied_about), False)
 
     def _repair(self):
         """What only a person can do: lift their own drains, and reset what hangs."""

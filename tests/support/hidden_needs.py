@@ -6,7 +6,7 @@ from tests.support.world import World
 
 
 class HiddenNeeds:
-    """Mixed into a World. A job may need `only` some machines, `times` as many, or to be `alone`."""
+    """For a World. A job may need `only` some machines, `times` as many, or to be `alone`."""
 
     most_running = math.inf
 

@@ -293,16 +293,17 @@ class Site:
 class DrainedSite(Site):
     """With more of what clues must read rightly where it chooses the nodes.
 
-    Unless `crowding`, no job can displace another or be stacked on it.
+    Only on one site in three can a job displace another or be stacked on it, since few of the
+    nodes there may sleep.
     """
 
-    def __init__(self, seed, crowding):
-        self._crowding = crowding
+    def __init__(self, seed):
+        self.crowding = seed % 3 == 0
         super().__init__(seed)
         self.rounds += [[self._ordinary_turn()], [self._ordinary_turn()]]
 
     def _kinds(self):
-        if not self._crowding:
+        if not self.crowding:
             self.preemption = None
         kinds = super()._kinds()
         return [replace(k, gpu_memory=self._pick(0, 16, 40)) if k.gpus else k for k in kinds]
@@ -312,7 +313,7 @@ class DrainedSite(Site):
         if self._sometimes(0.3):
             rule = self._pick("ReqResv=YES", "AllocNodes=elsewhere", "AllowGroups=nogroup")
             partitions["owner"] = f"Nodes={self._pick(*self.kinds).names} {rule}"
-        if self._crowding:
+        if self.crowding:
             return partitions
         return {
             name: text.replace("OverSubscribe=FORCE:2", "") for name, text in partitions.items()

@@ -64,6 +64,8 @@ class Guesser:
     ) -> NodeSet:
         """The nodes that the widening holds now."""
         stalls, supply = self._stalls, self._supply
+        if widening.held == widening.refused:  # a first guess has just failed
+            self._on_trial |= widening.refused
         supply = supply._replace(
             paid_for=claimed, powered=supply.powered | claimed, on_trial=self._on_trial
         )

@@ -76,19 +76,22 @@ class Widening:
 
     def wish(self, supply: Supply, kinds: Sequence[NodeKind], budget: Budget) -> list[NodeSet]:
         """The nodes to hold, the most wanted first. None if the job fits on no empty nodes."""
+        usable = self._usable(supply)
         if not self._shares:
-            guess = self._fit(supply, budget, self.held, supply.powered, self._remembered)
+            own = self._kind_of_the_lap(kinds, usable)
+            in_turn = (supply.powered, self._remembered, ~self._tried, ALL)
+            guess = self._fit(supply, budget, self.held, *(own & nodes for nodes in in_turn))
             if not guess:
                 return []
             self._job_size = size(guess)
             self._enter(guess, kinds, since_step=0)
             self.held |= guess
-        usable = self._usable(supply)
         if self._kinds_added_at < self.step:
             self._kinds_added_at = self.step
             self._add_kinds(supply, kinds, usable)
-        # A cap may leave room for only some. Laps then take turns at new kinds and at more nodes.
-        shares = self._shares if self._lap % 2 else self._shares[::-1]
+        # A cap may leave room for only some. The first lap then goes for new kinds, and each later
+        # one for more of its own kind.
+        shares = self._shares if self._lap else self._shares[::-1]
         sets = [
             self._pick(supply, share.nodes & usable, self._quota(share), share.set_size)
             for share in shares
@@ -108,6 +111,11 @@ class Widening:
         if not self._awaited & supply.working:
             self._awaited = nodes
         return self.ready_since is not None or not self._awaited & nodes & ~supply.view.ready
+
+    def _kind_of_the_lap(self, kinds: Sequence[NodeKind], usable: NodeSet) -> NodeSet:
+        """Later laps begin with each kind in turn, so that each gets the full count some time."""
+        suitable = [kind.nodes for kind in kinds if kind.nodes & usable]
+        return suitable[self._lap % len(suitable)] if self._lap and suitable else ALL
 
     def _quota(self, share: _Share) -> int:
         return share.set_size * min(MOST_SETS, 1 << self.step - share.since_step)

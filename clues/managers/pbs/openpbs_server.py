@@ -183,7 +183,8 @@ def read_schedulers() -> dict[str, PbsRecord]:
         for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*:(.*)", text):
             # A key can come twice, for prime time and for the rest. Both values are kept.
             config[key] = f"{config.get(key, '')} {value.partition('#')[0]}".strip()
-        schedulers.update(dict.fromkeys(partition(attributes).split(","), {**config, **attributes}))
+        for name in partition(attributes).split(","):
+            schedulers[name] = {**config, **attributes}
     return schedulers
 
 
