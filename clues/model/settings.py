@@ -120,7 +120,7 @@ class Policy:
     wait_weight: float = 1
     max_wait_job: Seconds = 300
     booking_time: Seconds = 30
-    stall_time: Seconds = 180  # a job that leaves ready nodes unused this long loses its claim
+    stall_time: Seconds = 180  # a job that leaves ready nodes unused this long is given others
     dry_run: bool = False
 
 

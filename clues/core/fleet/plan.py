@@ -53,4 +53,4 @@ class Plan(NamedTuple):
     stops: Sequence[Stop]
     claimed: NodeSet  # the hosts that jobs need
     again_at: float  # when the passing of time alone may change the plan
-    over_cap: NodeSet = 0  # to be hidden from a scheduler that would boot or use them past a cap
+    over_cap: NodeSet = 0  # to be kept from a scheduler that would boot or use them past a cap

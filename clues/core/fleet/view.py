@@ -37,8 +37,9 @@ class HostSets(NamedTuple):
     called_spares: NodeSet = 0  # the same, with no job: Slurm calls for the spares that we boot
     hideable: NodeSet = 0  # its scheduler sees it asleep, and it can be hidden from that safely
     preempting: NodeSet = 0  # the same, but a job that missed it could preempt another
+    closable: NodeSet = 0  # it can be closed to new jobs while its work goes on
     fit_to_show: NodeSet = 0  # off or going off, and neither sick nor disabled
-    over_cap: NodeSet = 0  # hidden, or being hidden, since a cap has no room for it
+    over_cap: NodeSet = 0  # hidden or closed, or soon to be, since a cap has no room for it
     exposed: NodeSet = 0  # its scheduler could have it booted at any time: `fitness.is_exposed`
     awaitable: NodeSet = 0  # a job that is given it may have to wait: `fitness.may_be_awaited`
     unchecked: NodeSet = 0  # jobs must wait for its ready check: `fitness.is_unchecked`

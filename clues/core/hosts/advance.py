@@ -143,7 +143,10 @@ def _on(table: HostTable, host: Host, phase: Phase) -> None:
             alive = True
             if node.awaiting_restart:
                 table.update(node, awaiting_restart=None)
-            if node.drained_by_us:
+            to_close = host.over_cap and node.manager.closes_by_drain
+            if to_close and not node.drained_by_us:
+                drains.keep_trying(table, node, drain=True)
+            elif node.drained_by_us and not to_close:
                 drains.undrain(table, node)
             elif node.tries and node.report_is_fresh:
                 table.update(node, tries=0, retry_at=-inf)

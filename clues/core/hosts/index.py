@@ -86,6 +86,7 @@ class HostIndex:
             called=host.called,
             called_spares=host.called and not any(node.has_work for node in host.nodes),
             hideable=any(n.manager.hides and not n.report.preempts for n in host.nodes),
+            closable=all(map(_can_close, host.nodes)),
             fit_to_show=fitness.is_fit_to_sleep_in_sight(host),
             preempting=any(n.manager.hides and n.report.preempts for n in host.nodes),
             over_cap=host.over_cap,
@@ -114,6 +115,10 @@ class HostIndex:
             if tier is Tier.BOOTING and state is State.ON:
                 changes.append(host.since + host.group.rules.boot_timeout)
         return min(changes)
+
+
+def _can_close(node: Node) -> bool:
+    return node.manager.closes_by_drain or (node.manager.hides and not node.report.preempts)
 
 
 def _is_to_be_restored(node: Node) -> bool:

@@ -71,6 +71,7 @@ class JobGroup:
         else:
             self.active_copies += change
         if change < 0:
+            self.shut_out_since = None
             self.to_start += change
             if self.to_start <= 0:
                 self.ready_since = None

@@ -43,6 +43,7 @@ class ManagerState:
         mode = "drained" if self.keeps_all_on else self._settings.sleeping
         self.sleeping: Sleeping = SLEEPING[mode]
         self.hides = self._settings.can_hide and self.sleeping.picks_nodes
+        self.closes_by_drain = self._settings.can_drain and not self.sleeping.drain_is_final
 
     def note_set_up(self, lacking: str, outbox: Outbox) -> bool:
         """Returns whether that has changed."""

@@ -61,6 +61,7 @@ class JobDemand:
         self.claims: list[Claim] = []  # in order of service
         self.claimed_hosts: NodeSet = 0
         self.guessed_wrong: NodeSet = 0  # as in `Demand`
+        self.turn_at = inf  # when a job that a cap shuts out takes its turn
         self._claimed: NodeSet = 0  # nodes
         self._nodes = NodeView(Matcher(), {}, {}, 0)  # as they were last shown
         self._matcher_version = 0
@@ -177,6 +178,7 @@ class JobDemand:
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
         self._place_at, self.callers.answer_at, self.guessed_wrong = inf, -inf, 0
+        self.turn_at = inf
         if not self._anything_to_place():
             return
         classes, requests = self._nodes.classes, self.requests
@@ -196,9 +198,9 @@ class JobDemand:
         waiting += [(each.made_at + self._clock.offset, each) for each in requests.waiting]
         waiting.sort(key=itemgetter(0))
         oldest = (each for _, each in waiting[:TURN_DEPTH] if isinstance(each, JobGroup))
-        shown_for = [group for group in oldest if not self._boots_for(group)]
-        turn, turn_at = turns.next_turn(view, self.manager.name, shown_for, self._empty_cluster)
-        self._place_again(turn_at)
+        begun = [group for group in oldest if group.not_before <= self._clock.wall]
+        turn, self.turn_at = turns.next_turn(view, self.manager.name, begun, self._empty_cluster)
+        self._place_again(self.turn_at)
         if turn:
             self._take_turn(turn, view)
         for depth, (_, each) in enumerate(waiting):

@@ -82,7 +82,9 @@ class Planner:
         stale = [jobs.catch_up(view) for jobs in self.jobs.values()]
         if any(stale) or budget.left != self._caps_left:
             self._caps_left = dict(budget.left)
-            for jobs in self.jobs.values():  # they share the budget, as caps count every host
+            # They share the budget, as caps count every host. One whose job has its turn is first.
+            now = self._controls.clock.now
+            for jobs in sorted(self.jobs.values(), key=lambda each: each.turn_at > now):
                 jobs.place_all(view, self.demand.claimed, budget)
         claims, claimed = [], 0
         for jobs in self.jobs.values():

@@ -1,4 +1,4 @@
-"""Turns under a cap, where the scheduler calls for nodes itself.
+"""Turns under a cap.
 
 A steady stream of work keeps the hosts that are on busy, and leaves no room for a job that needs
 others. After `stall_time` such a job takes its turn: enough of those hosts get no new work.
@@ -25,25 +25,32 @@ def next_turn(
     view: FleetView, manager: str, groups: Sequence[JobGroup], empty_cluster: EmptyCluster
 ) -> tuple[Optional[JobGroup], float]:
     """The jobs whose turn it is, if any, and when that of the longest shut out begins."""
+    if not (view.layout.capped and view.hosts.closable):
+        return None, inf
     now, first, first_since = view.controls.clock.now, None, inf
+    stall_time, powered = (
+        view.controls.settings.policy.stall_time,
+        view.hosts.on | view.hosts.booting,
+    )
     for group in groups:
-        if _fits_on_powered(view, manager, group.shape):
+        # A turn lasts until the hosts are at work, or older jobs would take their room back.
+        has_turn = group.shut_out_since is not None and now >= group.shut_out_since + stall_time
+        if _fits_on(view, manager, group.shape, powered & view.hosts.busy if has_turn else powered):
             group.shut_out_since = None
         elif empty_cluster.could_run(group.shape):
             if group.shut_out_since is None:
                 group.shut_out_since = now
             if group.shut_out_since < first_since:
                 first, first_since = group, group.shut_out_since
-    begins = first_since + view.controls.settings.policy.stall_time
+    begins = first_since + stall_time
     return first if now >= begins else None, begins
 
 
-def _fits_on_powered(view: FleetView, manager: str, shape: Shape) -> bool:
-    """Whether the job needs no boot, and has only to wait for other jobs to end."""
+def _fits_on(view: FleetView, manager: str, shape: Shape, hosts: NodeSet) -> bool:
+    """Whether the job needs no other hosts, and has only to wait for other jobs to end."""
     nodes = view.nodes[manager]
-    powered = nodes.nodes_on(view.hosts.on | view.hosts.booting)
     capacity = FreeCapacity(nodes.classes_when_empty, Budget())
-    return capacity.place(shape, 1, nodes.matcher.choices(shape), powered).jobs > 0
+    return capacity.place(shape, 1, nodes.matcher.choices(shape), nodes.nodes_on(hosts)).jobs > 0
 
 
 def place_turn(view: FleetView, manager: str, shape: Shape) -> Placed:
@@ -67,7 +74,7 @@ def to_close(view: FleetView, demand: Demand) -> NodeSet:
     if not turns:
         return 0
     using = limits.using_caps(view, demand.claimed, CapUsage.RECLAIMABLE)
-    closable = hosts.on & hosts.hideable & ~(hosts.pinned | turns)
+    closable = hosts.on & hosts.closable & ~(hosts.pinned | turns)
     closed = 0
     for preferred in (hosts.over_cap, ~hosts.busy, ALL):
         for group, members in view.layout.groups:

@@ -17,10 +17,12 @@ GUESS_TIME = 40.0  # seconds: longer than Slurm's backfill takes to come round
 
 
 def over_cap(view: FleetView, demand: Demand) -> NodeSet:
-    """The hosts to hide."""
+    """The hosts to hide, or to close."""
     hosts = view.hosts
-    if not (view.layout.capped and hosts.hideable):
+    if not view.layout.capped:
         return 0
+    if not hosts.hideable:
+        return turns.to_close(view, demand)
     if not view.complete:
         return hosts.over_cap
     asleep = hosts.fit_to_show & hosts.hideable & ~hosts.called

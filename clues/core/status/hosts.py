@@ -76,7 +76,8 @@ def _hidden(snapshot: Snapshot, host: Host) -> Reason:
     using = view.hosts.powered | view.hosts.exposed | snapshot.planner.demand.claimed
     cap = min(limits.caps_beside(view, host.group, using), key=lambda cap: cap.room, default=None)
     cause = cap.reason.text if cap else "a cap was in force when this dry run began"
-    return Reason("cap", f"hidden from its scheduler, since {cause}")
+    how = "closed to new jobs" if host.state is State.ON else "hidden from its scheduler"
+    return Reason("cap", f"{how}, since {cause}")
 
 
 def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
