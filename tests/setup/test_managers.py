@@ -101,6 +101,18 @@ def test_openpbs(check):
     ]
 
 
+@pytest.mark.parametrize(
+    ("switches_nodes", "found"),
+    [("false", []), ("true", ["warning manager: OpenPBS's own power management is on"])],
+)
+def test_the_power_hook_of_openpbs_fights_us_only_if_it_switches_nodes(
+    check, switches_nodes, found
+):
+    server = "managers = ana@head\n enabled = true\n power_provisioning = True\n"
+    config = f'"power_ramp_rate_enable": false,\n"power_on_off_enable": {switches_nodes},'
+    assert check("openpbs", qmgr=server + config) == found
+
+
 def test_torque(check, tmp_path, monkeypatch):
     monkeypatch.setenv("PBS_SERVER_HOME", str(tmp_path))
     server = "Server head\n\toperators = ana@head"

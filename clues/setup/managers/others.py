@@ -18,14 +18,20 @@ def check_gridengine(site: ManagerSite) -> Iterator[Finding]:
     jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", site.ask("qconf", "-sconf"))
     mend = f"with qconf -mconf, set jsv_url to {site.plugin.folder / 'jsv'}"
     yield site.hook(bool(jsv and _calls_us(jsv[1])), mend)
+    yield site.cost_of_drains(
+        "new advance reservations, `qsub -w p` and `-now y`, so give qrsh and qlogin `-now no`"
+    )
 
 
 def check_openpbs(site: ManagerSite) -> Iterator[Finding]:
     server = site.ask("qmgr", "-c", "list server")
     yield _pbs_rights(site, server)
     if re.search(r"(?im)^\s*power_provisioning = true", server):
-        mend = "run qmgr -c 'set pbshook PBS_power enabled=false', unless it only measures energy"
-        yield warning("manager", "OpenPBS's own power management is on", mend)
+        yield from _pbs_power_hook(site)
+    else:
+        yield site.cost_of_drains(
+            "start estimates and new reservations; for the latter, enable the hook PBS_power"
+        )
     yield from _pbs_scheduling(server)
     hook = site.ask("qmgr", "-c", "list hook clues", check=False)
     mend = f"as root, run the two commands at the top of {site.plugin.folder / 'submit_hook.py'}"
@@ -66,6 +72,17 @@ def _pbs_rights(site: ManagerSite, server: str) -> Finding:
     users = {entry.partition("@")[0] for entries in lists for entry in entries.split(",")}
     mend = f"run qmgr -c 'set server managers += {site.user}@HOST'"
     return site.right_to_drain(site.user in {"root", *users}, mend)
+
+
+def _pbs_power_hook(site: ManagerSite) -> Iterator[Finding]:
+    """As shipped it switches no node, and only lets reservations have those that sleep."""
+    export = "export pbshook PBS_power application/x-config default"
+    config = site.ask("qmgr", "-c", export, check=False)  # only root may read it
+    switches = re.findall(r'(?i)"power_(?:on_off|ramp_rate)_enable"\s*:\s*"?(\w+)', config)
+    if {switch.lower() for switch in switches} != {"false"}:
+        text = f"OpenPBS's own power management {'is' if switches else 'may be'} on"
+        mend = "set power_on_off_enable and power_ramp_rate_enable to false in the hook PBS_power"
+        yield warning("manager", text, mend)
 
 
 def _pbs_scheduling(server: str) -> Iterator[Finding]:

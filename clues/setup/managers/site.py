@@ -40,6 +40,10 @@ class ManagerSite(NamedTuple):
             return ok("drain", f"{self.user} may drain nodes in {self.manager.name}")
         return error("drain", f"{self.user} may not drain nodes in {self.manager.name}", mend)
 
+    def cost_of_drains(self, answers: str) -> Finding:
+        """`answers` are those that the scheduler gives at once, from the nodes that are up."""
+        return ok("manager", f"{self.manager.name} leaves nodes that are off out of {answers}")
+
     def hook(self, installed: bool, mend: str) -> Finding:
         if installed:
             return ok("hook", f"{self.manager.name} tells clues of each new job")

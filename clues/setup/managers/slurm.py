@@ -17,8 +17,7 @@ from clues.setup.managers.slurm_sleeping import NEVER, check_schedulable
 
 _HOOKS = {"JobSubmitPlugins": "job_submit.lua", "CliFilterPlugins": "cli_filter.lua"}
 _COST_OF_DRAINS = (
-    "with sleeping = drained, Slurm leaves off nodes out of reservations by count, of start "
-    "estimates and of `sbatch --test-only`, so reserve nodes by name"
+    "reservations by count, start estimates and `sbatch --test-only`, so reserve nodes by name"
 )
 
 
@@ -36,7 +35,7 @@ def check(site: ManagerSite) -> Iterator[Finding]:
         faults = list(check_schedulable(site, slurm, shortest))
     else:
         yield from _check_hooks(site, settings, conf.parent)
-        yield ok("manager", _COST_OF_DRAINS)
+        yield site.cost_of_drains(_COST_OF_DRAINS)
         faults = list(_check_drained(settings, shortest, conf))
     if settings.get("SlurmdTimeout", "").partition(" ")[0] == "0":
         text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"
