@@ -99,7 +99,7 @@ def test_the_claim_of_a_job_blocked_by_something_unseen_lapses_with_back_off():
     world.run(1200)
     assert len(world.powered()) == 2 and len(world.did("boot")) == 10
     assert world.why(tasks[5].id)["code"] == "claim_lapsed"
-    assert len(world.run(6 * 3600).did("boot")) <= 10 + 4
+    assert len(world.run(6 * 3600).did("boot")) <= 10 + 3 * 8  # three more tries, each widened
     for task in tasks:
         task.blocked = False
     assert len(world.run(5 * 3600).powered()) == 10

@@ -21,7 +21,8 @@ def test_every_release(replay, release):
     ]
     gpu = nodes["n7"]
     assert (len(nodes), gpu.total_slots, gpu.free_slots) == (8, 8, 7)
-    assert dict(gpu.free) == {"cores": 7, "mem": 31900, "gpus": 1, "gpus.a100": 1}
+    free = {"cores": 7, "sockets": 8, "mem": 31900, "mem_per_thread": 31900}
+    assert dict(gpu.free) == {**free, "gpus": 1, "gpus.a100": 1}
     assert nodes["n5"].attributes["queues"] == "batch,big"
     assert nodes["n5"].attributes["keywords"].startswith("amd,bigmem,rack2")
 
