@@ -203,6 +203,7 @@ class Reader:
         shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
         needed_on = attributes.pop("needed_on", "")
         boot_order = _amount("boot_order", attributes.pop("boot_order", "0"))
+        open_at_boot = _amount("open_at_boot", attributes.pop("open_at_boot", "0"))
         total, free = _resources(attributes, faults)
         return NodeReport(
             name,
@@ -217,6 +218,7 @@ class Reader:
             held_by=intern(held_by),
             needed_on=intern(needed_on),
             boot_order=boot_order,
+            open_at_boot=open_at_boot,
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,
         )

@@ -49,6 +49,7 @@ class PluginFolder:
         with suppress(OSError):  # a failed disk must not stop reads and resumes
             own.mkdir(parents=True, exist_ok=True)
         added = {"CLUES_SLEEPING": manager.sleeping, "CLUES_STATE_DIR": str(own)}
+        added["CLUES_POLL_INTERVAL"] = str(manager.poll_interval)
         if self.shipped:
             paths = str(Path(clues.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")
             added["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

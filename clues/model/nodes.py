@@ -39,6 +39,7 @@ class NodeReport(NamedTuple):
     held_by: str = ""  # what lies behind `offline` or `off_when_idle=n`
     needed_on: str = ""  # the harm that a job would come to if this node were off, and the way out
     boot_order: float = 0  # the scheduler prefers nodes with a lower number
+    open_at_boot: float = 0  # if it is to boot without our drain, the seconds between resumes
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from clues.managers.slurm.commands import in_seconds
-from clues.managers.slurm.power_saving import Asleep, judge, partition_timers, slurm_user
+from clues.managers.slurm.power_saving import Asleep, judge, partition_timers
 from clues.managers.slurm.site import SlurmSite
 from clues.model.settings import HostRules
 from clues.power.settings import PowerSettings
@@ -64,7 +64,7 @@ def _timeouts(site: SlurmSite) -> dict[str, int]:
 
 
 def _script(site: SlurmSite, key: str) -> str:
-    command, user = f'{shlex.quote(site.settings[key])} "$1"', slurm_user(site)
+    command, user = f'{shlex.quote(site.settings[key])} "$1"', site.slurm_user
     lines = [
         "#!/bin/sh",
         f"# Written by `clues init`: the {key} that slurm.conf had, run for one node.",

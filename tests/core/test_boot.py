@@ -239,3 +239,14 @@ def test_an_old_reading_of_off_is_not_believed_of_a_node_that_has_come_up_since(
     world.run(30)["n1"].bmc = Power.UNKNOWN  # so no new reading puts the old one right
     world.admin_drain("n1")
     assert world.run(60).why("n1")["watts"] > 100
+
+
+@pytest.mark.parametrize("policy", ["", "ready_check=/bin/true"])
+def test_a_node_boots_without_our_drain_if_its_plugin_asks_and_no_ready_check_needs_it(policy):
+    world = World(off="n1", policy=policy)
+    world["n1"].extra, world["n1"].boot_time = "open_at_boot=50", 180
+    task = world.run(20).submit()
+    drains = {world.run(30).drain_of("n1") for _ in range(5)}
+    assert drains == ({"ours"} if policy else {None})
+    assert len(world.did("resume")) == (0 if policy else 3)
+    assert world.run(60) and task.started_at

@@ -16,6 +16,8 @@ from tests.support.scripts import write_script
 def check(tmp_path, monkeypatch):
     """The findings that are not fine, for an ordinary user called ana."""
     monkeypatch.setenv("PATH", f"{tmp_path}/path:{os.environ['PATH']}")
+    monkeypatch.setenv("PBS_HOME", str(tmp_path))
+    (tmp_path / "server_logs").mkdir()
     monkeypatch.setattr(os, "geteuid", lambda: 1234)
     monkeypatch.setattr(ManagerSite, "user", "ana")
 
@@ -111,6 +113,29 @@ def test_the_power_hook_of_openpbs_fights_us_only_if_it_switches_nodes(
     server = "managers = ana@head\n enabled = true\n power_provisioning = True\n"
     config = f'"power_ramp_rate_enable": false,\n"power_on_off_enable": {switches_nodes},'
     assert check("openpbs", qmgr=server + config) == found
+
+
+def test_it_says_where_an_admins_second_drain_could_not_be_seen(check, tmp_path, monkeypatch):
+    def unseen(manager, **outputs):
+        return [line for line in check(manager, **outputs) if "will reopen it" in line]
+
+    monkeypatch.setenv("PBS_SERVER_HOME", str(tmp_path / "elsewhere"))
+    assert unseen("torque", qmgr="") and not unseen("openpbs", qmgr="")
+    monkeypatch.setenv("SGE_ROOT", str(tmp_path))
+    monkeypatch.delenv("SGE_CELL", raising=False)
+    (tmp_path / "default/common").mkdir(parents=True)
+    (tmp_path / "default/common/bootstrap").write_text(f"qmaster_spool_dir {tmp_path}\n")
+    assert "cannot be read" in unseen("gridengine", qconf="loglevel log_info")[0]
+    (tmp_path / "messages").touch()
+    assert not unseen("gridengine", qconf="loglevel log_info")
+    assert "loglevel" in unseen("gridengine", qconf="loglevel log_warning")[0]
+
+
+def test_a_ready_check_is_said_to_silence_a_health_check_on_drained_nodes(slurm):
+    own = {"HealthCheckProgram": "/nodes/only/check", "HealthCheckInterval": "300 sec"}
+    assert slurm(**own) == []
+    (found,) = slurm("sleeping = drained\n[policy]\nready_check = /bin/true", **own)
+    assert "HealthCheckProgram" in found
 
 
 def test_torque(check, tmp_path, monkeypatch):

@@ -94,11 +94,9 @@ class Node:
         return report.wanted and self.manager.sleeping.picks_nodes and not report.hidden
 
     @property
-    def open_at_boot(self) -> int:
-        """0, or the seconds between resumes if its plugin wants it booted without our drain."""
-        seconds = self.report.attributes.get("open_at_boot", "")
-        # A ready check needs the drain, to keep jobs off a node that is up.
-        return int(seconds) if seconds.isdecimal() and not self.host.group.rules.ready_check else 0
+    def open_at_boot(self) -> float:
+        """As its plugin says, unless a ready check needs the drain to keep jobs off the node."""
+        return 0 if self.host.group.rules.ready_check else self.report.open_at_boot
 
     @property
     def surely_up(self) -> bool:

@@ -22,16 +22,16 @@ from clues.managers.gridengine.site import GridEngineSite, cores
 
 _SLOTWISE = re.compile(r"slots=(\d+)\s*\((.*)\)")
 _SUBORDINATE = (
-    "a job in {queues} can suspend others on {hosts} while an empty host is off: empty that"
-    " subordinate_list, or limit the slots of those hosts so that it never acts"
+    "a job in {queues} can suspend others on {hosts} while an empty host is off. To save"
+    " power, empty that subordinate_list, or limit the slots of those hosts so that it never acts"
 )
 _THRESHOLD = (
     "jobs packed into {queues} on {hosts} can reach its suspend_thresholds while an empty host is"
-    " off: set those to NONE"
+    " off. To save power, set those to NONE"
 )
 _OVERLAP = (
-    "{queues} together can oversubscribe {hosts} while an empty host is off: set slots in the"
-    " complex_values of those hosts"
+    "{queues} together can oversubscribe {hosts} while an empty host is off. To save power, set"
+    " slots in the complex_values of those hosts"
 )
 
 

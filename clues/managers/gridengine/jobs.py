@@ -69,6 +69,16 @@ def _walltime(job: QstatEntry) -> Optional[int]:
     return None
 
 
+def _unusual(numbers: Sequence[str]) -> dict[str, Details]:
+    """The details of jobs with a reservation or checkpoints. The others are looked up only once."""
+    with remembered("plain") as known:
+        plain = set(known.get("jobs", ()))
+        found = queue.details(name for name in numbers if name not in plain)
+        unusual = {name: one for name, one in found.items() if one.reservation or one.checkpointing}
+        known["jobs"] = sorted(plain.intersection(numbers) | found.keys() - unusual.keys())
+    return unusual
+
+
 class GridEngineDemand:
     """Works out what the waiting jobs would use, in the scheduler's order."""
 
@@ -90,8 +100,10 @@ class GridEngineDemand:
         copies: Counter[str] = Counter()
         for job in waiting:
             copies[job.number] += job.copies
-        deferred, every = queue.deferred(), reserved or self._checkpoints()
-        details = queue.details(n for n, job in jobs.items() if every or job.tasks or n in deferred)
+        deferred = queue.deferred()
+        details = queue.details(n for n, job in jobs.items() if job.tasks or n in deferred)
+        if reserved or self._checkpoints():
+            details.update(_unusual([name for name in jobs if name not in details]))
         complexes, sensed = self._site.complexes, self._sensors.names
         unseen = sum(host.never_started for host in self._site.hosts.values())
         questions = {
@@ -104,7 +116,7 @@ class GridEngineDemand:
                 continue
             try:
                 count, parts = self._demand(job, copies[name], extra, name in deferred, answer)
-            except (KeyError, ValueError):  # we cannot read an amount, but Grid Engine has
+            except (KeyError, ValueError, ArithmeticError):  # an amount that we cannot read
                 count, parts = 1, [(job.slots, {})]
             facts = {
                 "job_walltime": _walltime(job),

@@ -59,6 +59,7 @@ class Unmet(NamedTuple):
 class LayoutPlanner:
     def __init__(self, site: GridEngineSite, sensors: Sensors) -> None:
         self._site, self._sensors, self.rooms = site, sensors, RoomFinder(site)
+        self._known: dict[str, tuple[dict[str, HostOption], Counter[str]]] = {}
 
     def layouts(
         self, job: QstatEntry, checkpointing: str, answer: Mapping[str, Any]
@@ -91,7 +92,18 @@ class LayoutPlanner:
                 each, amounts, rule.isdecimal(), bool(self._exclusive(job)), scope
             )
             listed = way["masters" if master else "slaves"]
-            options = self._options(job, checkpointing, request, master, listed, obstacles)
+            # Many users make the same requests, and most of them are treated alike.
+            asked = job.requests, job.master_requests, job.slave_requests, bool(job.environment)
+            nameless = request._replace(scope=scope._replace(users=self.rooms.standing(job.user)))
+            key = repr((asked, checkpointing, nameless, master, id(listed)))
+            if key not in self._known:
+                met: Counter[str] = Counter()
+                self._known[key] = (
+                    self._options(job, checkpointing, request, master, listed, met),
+                    met,
+                )
+            options, met = self._known[key]
+            obstacles.update(met)
             return VnodeGroup(count, request, per_host, options)
 
         groups, others = [group(1, master=True)], slots // each - 1

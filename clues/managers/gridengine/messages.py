@@ -46,6 +46,11 @@ def touched_instances() -> dict[str, set[str]]:
     return found
 
 
+def can_read_log() -> bool:
+    path = _path()
+    return path is not None and os.access(path, os.R_OK)
+
+
 def _path() -> Optional[Path]:
     if folder := config.common_folder():
         with suppress(OSError):

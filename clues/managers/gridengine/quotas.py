@@ -98,6 +98,16 @@ class Quotas:
             self._used_on_hosts.get(host),
         )
 
+    def standing(self, user: str) -> object:
+        """Equal for two users that the quotas treat alike."""
+        rules = (rule for rules in self.sets for rule in rules if "users" in rule.filters)
+        verdicts = [self._passes("users", rule.filters["users"], user) for rule in rules]
+        return verdicts, user in self._users_with_usage and user
+
+    @cached_property
+    def _users_with_usage(self) -> set[str]:
+        return {counter.scope.users for counter in self.used}
+
     @cached_property
     def _used_on_hosts(self) -> dict[str, list[object]]:
         found: dict[str, list[object]] = {}

@@ -68,6 +68,19 @@ class RoomFinder:
             return host.name  # what is left of a queue's consumables is read only when needed
         return host.used, site.taken(host), self._left(site.limits[host.name], _texts(host))
 
+    def standing(self, user: str) -> str:
+        """Equal for two users whom the access lists and the quotas treat alike."""
+        listed = [self._site.groups.on_list(user, name) for name in self._access_lists]
+        return repr((listed, self._site.quotas.standing(user)))
+
+    @cached_property
+    def _access_lists(self) -> list[str]:
+        site = self._site
+        queues = (one for own in site.queue_settings.values() for one in own.values())
+        settings = [*queues, *site.host_settings.values()]
+        texts = {one.get(key, "") for one in settings for key in ("user_lists", "xuser_lists")}
+        return sorted({name for text in texts for name in config.listed(text)})
+
     def obstacle(self, job: QstatEntry, checkpointing: str, host: str, queue: str) -> str:
         """What surely keeps the job out of an instance that qselect lists, or ""."""
         site = self._site

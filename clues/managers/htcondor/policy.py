@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -25,6 +25,14 @@ _PATTERN = "PREEMPTION|^GROUP_|QUOTA"
 _PATIENCE = "4"  # seconds; a negotiator answers nobody during its cycle
 _YEAR = 365 * 86400  # a retirement time that no job outlasts
 _NO_PREEMPTION = "set NEGOTIATOR_CONSIDER_PREEMPTION = False"
+_BY_RANK = (
+    "a job that their RANK prefers would preempt another instead of waiting for a boot. "
+    f"To save power, unset RANK there, or {_NO_PREEMPTION}"
+)
+_REFUGE = (
+    "jobs would otherwise all go to the machines on which RANK may preempt them. "
+    f"To save power, unset RANK there, or {_NO_PREEMPTION}"
+)
 
 
 def slot_policy(machine: CondorMachine) -> dict[str, object]:
@@ -53,24 +61,27 @@ class PoolPolicy:
     negotiators: list[DaemonSettings]  # empty until one has answered
     schedds: Mapping[str, DaemonSettings]
     held_back: str  # a group whose quota grows with the pool, and that has a job waiting
+    ranking: list[Mapping[str, Any]]  # a machine of each sort that has a RANK
 
     def why_needed_on(self, record: Mapping[str, Any]) -> Optional[str]:
         """Why this machine must be on, and the way out."""
         for settings in self.negotiators:
             if cause := _preemption(settings, record):
                 return cause
+            if any(_preemption(settings, other) == _BY_RANK for other in self.ranking):
+                return _REFUGE
         for name in record.get("dedicated_to", ()):
             settings = self.schedds.get(name, {})
             rule = settings.get("schedd_preemption_requirements")
             if rule and settings.get("schedd_preemption_rank") and not _never(rule):
                 return (
-                    "a parallel job would preempt another instead of waiting for a boot: "
-                    f"unset SCHEDD_PREEMPTION_REQUIREMENTS on {name}"
+                    "a parallel job would preempt another instead of waiting for a boot. "
+                    f"To save power, unset SCHEDD_PREEMPTION_REQUIREMENTS on {name}"
                 )
         if self.held_back:
             return (
-                f"a job of {self.held_back} waits, and its quota shrinks while machines are off: "
-                "set GROUP_ACCEPT_SURPLUS = True, or use static quotas with "
+                f"a job of {self.held_back} waits, and its quota shrinks while machines are off. "
+                "To save power, set GROUP_ACCEPT_SURPLUS = True, or use static quotas with "
                 "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = True"
             )
         return None
@@ -84,14 +95,11 @@ def _preemption(settings: DaemonSettings, record: Mapping[str, Any]) -> Optional
         return None
     if not _never(settings.get("preemption_requirements", "")):  # unset, it allows all
         return (
-            "a job would preempt another user's instead of waiting for a boot: "
-            f"set PREEMPTION_REQUIREMENTS = False, or {_NO_PREEMPTION}"
+            "a job would preempt another user's instead of waiting for a boot. "
+            f"To save power, set PREEMPTION_REQUIREMENTS = False, or {_NO_PREEMPTION}"
         )
     if record.get("ranks"):
-        return (
-            "a job that their RANK prefers would preempt another instead of waiting for a boot: "
-            f"unset RANK there, or {_NO_PREEMPTION}"
-        )
+        return _BY_RANK
     return None
 
 
@@ -121,7 +129,7 @@ def note_waiting_groups(accounts: Iterable[str]) -> None:
         known["waiting"] = sorted(g for g in groups if any(n.startswith(f"{g}.") for n in names))
 
 
-def read_policy(records: Iterable[Mapping[str, Any]]) -> PoolPolicy:
+def read_policy(records: Collection[Mapping[str, Any]]) -> PoolPolicy:
     dedicated = {name for record in records for name in record.get("dedicated_to", ())}
     with remembered("policy") as known:
         negotiators, schedds = (known.setdefault(kind, {}) for kind in ("negotiator", "schedd"))
@@ -133,6 +141,7 @@ def read_policy(records: Iterable[Mapping[str, Any]]) -> PoolPolicy:
             [settings for _, settings in negotiators.values()],
             {name: settings for name, (_, settings) in schedds.items()},
             next(iter(known.get("waiting", ())), ""),
+            list({bool(one.get("retires")): one for one in records if one.get("ranks")}.values()),
         )
 
 

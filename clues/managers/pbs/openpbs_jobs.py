@@ -36,7 +36,9 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
         return
     server, queues, schedulers = read_server(), read_queues(), read_schedulers()
     for name, queue in queues.items():
-        paused = not true(schedulers.get(partition(queue), {}).get("scheduling"))
+        # A release with only one scheduler lists it under another name, and keeps this setting.
+        scheduler = schedulers.get(partition(queue), {}) if schedulers else server
+        paused = not true(scheduler.get("scheduling"))
         # A reservation has its own lines, which boot the very hosts that it holds.
         if paused or RESERVATION_QUEUE.fullmatch(name):
             queue["started"] = "False"

@@ -31,7 +31,8 @@ def needed_hosts(
             for name in {high, low} - reach.keys():
                 reach[name] = _reach(usable[name], own[name], scheduler)
             if not reach[high].isdisjoint(reach[low]):
-                needed = {**dict.fromkeys(reach[high], cause), **needed}
+                # Without the victims' other hosts, all their jobs would go to the shared ones.
+                needed = {**dict.fromkeys(reach[high] | reach[low], cause), **needed}
     return needed
 
 
@@ -85,7 +86,7 @@ def _rivals(
 
 
 def _cause(harm: str, way_out: str) -> str:
-    return f"{harm} instead of waiting for a boot (to save power, {way_out})"
+    return f"{harm} instead of waiting for a boot. To save power, {way_out}"
 
 
 def _rank(queue: PbsRecord, scheduler: PbsRecord, conditions: set[str]) -> Optional[float]:

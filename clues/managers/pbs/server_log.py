@@ -7,6 +7,7 @@ and then one such line, so a second line after the mark is someone else's.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +16,9 @@ from typing import Any
 
 from clues.managers.memory import remembered
 
-_CHANGE = re.compile(r"(?:[^;]*;){3}node;([^;]+);attributes set: (.*)", re.IGNORECASE)
+_CHANGE = re.compile(
+    r"\d\d/\d\d/\d{4} [\d:.]+;\w+;[^;]+;node;([^;]+);attributes set: (.*)", re.IGNORECASE
+)
 _OFFLINE = re.compile(r"state [+=] .*\boffline\b")
 
 
@@ -29,11 +32,14 @@ def taken_over(home: Path, drained: Mapping[str, Sequence[str]], mark: str) -> s
     with remembered("server_log") as memory:
         # How often each node has been set offline since its host was marked.
         counts = {host: n for host, n in memory.get("counts", {}).items() if host in drained}
+        # The log also quotes what users send. A drain that we already follow is never marked again,
+        # so no such text can wipe out an admin's line.
+        followed = set(counts)
         for node, change in _new_changes(home / "server_logs", memory):
             if node not in host_of:
                 continue
             host = host_of[node]
-            if change.startswith(mark):
+            if change.startswith(mark) and host not in followed:
                 counts[host] = {}
             elif host in counts and _OFFLINE.match(change):
                 counts[host][node] = counts[host].get(node, 0) + 1
@@ -41,6 +47,10 @@ def taken_over(home: Path, drained: Mapping[str, Sequence[str]], mark: str) -> s
             counts.setdefault(host, dict.fromkeys(nodes, 1))  # marked before the part that we read
         memory["counts"] = counts
     return {host for host, nodes in counts.items() if any(n > 1 for n in nodes.values())}
+
+
+def can_read_log(home: Path) -> bool:
+    return os.access(home / "server_logs", os.R_OK | os.X_OK)
 
 
 def _new_changes(folder: Path, memory: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -35,8 +35,8 @@ _FULL = {"job-exclusive", "job-sharing", "busy", "reserve"}
 _KNOWN = {"free", "offline", "down", "state-unknown", "mom-list-not-sent", *_FULL}
 _PREEMPT_FLAGS = ("PREEMPTOR", "PREEMPTEE")
 _TIME_SHARED = (
-    "jobs crowd onto the time-shared nodes that are up instead of waiting for a boot "
-    "(to save power, set their ntype to cluster)"
+    "jobs crowd onto the time-shared nodes that are up instead of waiting for a boot. "
+    "To save power, set their ntype to cluster"
 )
 _DOCUMENT = re.compile(r"(<\?xml[^>]*>\s*)?(<Data>.*</Data>|<Data\s*/>)?", re.DOTALL)
 _LEAF = re.compile(r"<(\w+)>([^<]*)</\1>")
@@ -110,9 +110,8 @@ def read_nodes() -> list[TorqueNode]:
 
 def _read_nodes_and_log() -> list[TorqueNode]:
     nodes = read_nodes()
-    home = Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"))
     drained = {node.name: [node.name] for node in nodes if node.drained_by_us}
-    theirs = taken_over(home, drained, f"note = {MARK}")
+    theirs = taken_over(torque_home(), drained, f"note = {MARK}")
     return [node._replace(taken_over=node.name in theirs) for node in nodes]
 
 
@@ -144,10 +143,14 @@ def _preemption() -> str:
         settings = re.sub(r"#.*", "", text_of(file))
         if all(re.search(rf"(?i)FLAGS\b.*\b{flag}\b", settings) for flag in _PREEMPT_FLAGS):
             return (
-                f"{file} lets a PREEMPTOR job displace another instead of waiting for a boot "
-                "(to save power, remove that flag)"
+                f"{file} lets a PREEMPTOR job displace another instead of waiting for a boot. "
+                "To save power, remove that flag"
             )
     return ""
+
+
+def torque_home() -> Path:
+    return Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"))
 
 
 def _memory(nodes: Sequence[TorqueNode]) -> dict[str, float]:

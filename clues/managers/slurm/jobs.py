@@ -234,7 +234,7 @@ class _SlurmQueue:
                 [request.Partition]
             )
             return _Translated(_STARTED.get(request.StateCompact, "H"), _lines(request, parts, {}))
-        except (ValueError, IndexError):  # one odd job must not hide the others
+        except (ValueError, IndexError, ArithmeticError):  # one odd job must not hide the others
             return _UNREADABLE
 
     def _pending(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Optional
@@ -35,7 +36,7 @@ NOTES = "notes"
 #   seen_at     when that was
 #   opened      when our drain was lifted from each node that boots without it, and if it was down
 SLEEPERS = "sleepers"
-_WATCHED = 300  # seconds
+_LATEST = 60  # seconds by which a poll may be late, and still have watched the nodes
 _OFFER_LIFE = 60  # seconds
 _RECENT = 60  # seconds
 
@@ -45,7 +46,8 @@ def read_nodes(mode: Asleep, names: Optional[Collection[str]] = None) -> list[Sl
         recent = Recent(*(_if_recent(notes, key) for key in ("asleep", "woken", "given_up")))
     with remembered(SLEEPERS) as known:
         seen = {name: reboots.Sleeper(*each) for name, each in known.get("seen", {}).items()}
-        watched = abs(time.time() - known.get("seen_at", 0)) < _WATCHED
+        interval = float(os.environ.get("CLUES_POLL_INTERVAL", "0"))
+        watched = abs(time.time() - known.get("seen_at", 0)) < interval + _LATEST
         opened = {name: was_down for name, (_, was_down) in known.get("opened", {}).items()}
         sleepers = Sleepers(seen, watched, opened)
     output = slurm("scontrol", "--all", "--details", "show", "node")
@@ -66,7 +68,7 @@ def _if_recent(notes: Mapping[str, Any], key: str) -> set[str]:
 def _note_sleepers(nodes: Sequence[SlurmNode], read_at: float) -> None:
     with remembered(SLEEPERS) as known:
         known["seen"] = {node.name: sleeper for node in nodes if (sleeper := node.as_sleeper)}
-        known["seen_at"] = read_at // (_WATCHED / 3) * (_WATCHED / 3)
+        known["seen_at"] = read_at // (_LATEST / 4) * (_LATEST / 4)  # to save writes
         # A boot is over once the node is in service, or someone else has it.
         silent = (n.name for n in nodes if n.opened and n.flags & {"NOT_RESPONDING", "UNKNOWN"})
         waiting = {*known["seen"], *silent}

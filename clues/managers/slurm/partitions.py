@@ -76,7 +76,7 @@ def within_limits(partition: _Record, request: SlurmRequest) -> bool:
 def lets_in(site: SlurmSite, partition: _Record, request: SlurmRequest) -> bool:
     """Whether its access rules admit the job."""
     user = request.UserName
-    is_admin = user in ("root", site.settings.get("SlurmUser", "").partition("(")[0])
+    is_admin = user in ("root", site.slurm_user)
     hosts = _listed(partition, "AllocNodes", expand)
     groups = _listed(partition, "AllowGroups")
     barred = (
@@ -85,10 +85,14 @@ def lets_in(site: SlurmSite, partition: _Record, request: SlurmRequest) -> bool:
         partition.get("DisableRootJobs") == "YES" and user == "root",
         hosts and given(request.AllocNodes) and request.AllocNodes not in hosts,
         groups and not is_admin and not _is_member(user, frozenset(groups)),
-        not _allows(partition, "Qos", lambda: {request.QOS}),
+        not allows_qos(partition, request.QOS),
         not _allows(partition, "Accounts", lambda: site.accounts_above(request.Account)),
     )
     return not any(barred)
+
+
+def allows_qos(partition: _Record, qos: str) -> bool:
+    return _allows(partition, "Qos", lambda: {qos})
 
 
 def _listed(

@@ -81,10 +81,6 @@ def prologs(site: SlurmSite) -> list[str]:
     return [v for key, v in settings if v and key.partition("[")[0] == "PrologSlurmctld"]
 
 
-def slurm_user(site: SlurmSite) -> str:
-    return site.settings.get("SlurmUser", "").partition("(")[0]
-
-
 def controller_is_here(site: SlurmSite) -> bool:
     hosts = (value for key, value in site.settings.items() if key.startswith("SlurmctldHost"))
     names = {host.partition("(")[0].partition(".")[0] for host in hosts}

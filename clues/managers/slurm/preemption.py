@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Optional
 
 from clues.managers.memory import ANSWER_LIFE, remembered
 from clues.managers.plugin_io import CommandError
 from clues.managers.slurm.commands import integer, slurm
+from clues.managers.slurm.partitions import allows_qos
 from clues.managers.slurm.site import SlurmSite
+
+_PATIENCE = "5"  # seconds; sacctmgr itself would wait a quarter of an hour for a hung slurmdbd
 
 
 class Rivalry(NamedTuple):
@@ -49,7 +52,7 @@ def _pairs_by_tier(site: SlurmSite) -> list[tuple[str, str]]:
 
 
 def _pairs_by_qos(site: SlurmSite) -> list[tuple[str, str]]:
-    if "slurmdbd" not in site.settings.get("AccountingStorageType", ""):
+    if not site.has_accounting:
         return []  # no job has a QOS
     partitions, table = site.partitions, _qos_table()
     if table is None:
@@ -59,17 +62,10 @@ def _pairs_by_qos(site: SlurmSite) -> list[tuple[str, str]]:
         lower = set(filter(None, listed.split(",")))
         if "WITHIN" in f"{mode},{site.settings.get('PreemptMode')}".upper():
             lower.add(qos)
-        names = [name for name, each in partitions.items() if _allows(each, {qos})]
-        victims = [name for name, each in partitions.items() if _allows(each, lower)]
+        names = [name for name, each in partitions.items() if allows_qos(each, qos)]
+        victims = [n for n, each in partitions.items() if any(allows_qos(each, q) for q in lower)]
         pairs.update(dict.fromkeys((name, victim) for name in names for victim in victims))
     return list(pairs)
-
-
-def _allows(partition: Mapping[str, str], any_of: set[str]) -> bool:
-    allowed = partition.get("AllowQos", "ALL")
-    if allowed != "ALL":
-        return not any_of.isdisjoint(allowed.split(","))
-    return bool(any_of.difference(partition.get("DenyQos", "").split(",")))
 
 
 def _qos_table() -> Optional[list[list[str]]]:
@@ -81,7 +77,8 @@ def _qos_table() -> Optional[list[list[str]]]:
         if abs(time.time() - known.get("asked_at", 0)) > ANSWER_LIFE:
             known["asked_at"] = time.time()
             with suppress(CommandError):
-                shown = slurm("sacctmgr", "-nP", "show", "qos", "format=Name,Preempt,PreemptMode")
+                query = ("sacctmgr", "-nP", "show", "qos", "format=Name,Preempt,PreemptMode")
+                shown = slurm("timeout", _PATIENCE, *query)
                 rows = [row.split("|") for row in shown.splitlines()]
                 if rows and all(len(row) == 3 for row in rows):
                     known["table"] = rows

@@ -49,8 +49,7 @@ def admission(site: SlurmSite, request: SlurmRequest) -> Admission:
     elif not up:
         state = "H"
     elif reasons.is_refusal(reason):
-        has_qos = site.settings.get("AccountingStorageType", "").endswith("slurmdbd")
-        if usable or (open_to_it and has_qos and reason in _SOFT_REFUSALS):
+        if usable or (open_to_it and site.has_accounting and reason in _SOFT_REFUSALS):
             state = "Q"
     elif reasons.is_limit(reason) and len({records[name].get("QoS") for name in usable}) > 1:
         state = "Q"  # the limit may be that of one partition's own QOS

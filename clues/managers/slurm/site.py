@@ -11,12 +11,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clues.base.nodelist import expand
+from clues.managers.memory import remembered
 from clues.managers.plugin_io import CommandError
 from clues.managers.slurm.commands import given, in_seconds, integer, show, show_config, slurm
 from clues.managers.slurm.devices import noted_shares
 from clues.managers.slurm.topology import Topology
 
 _NO_LIMIT = 65534  # how Slurm shows some timeouts that are not set
+_TREE_LIFE = 1800  # seconds for which an account's parents are believed
 
 _LINEAGE = re.compile(r"\bLineage=(\S*)")
 
@@ -33,7 +35,6 @@ class SlurmReservation(NamedTuple):
 class SlurmSite:
     def __init__(self) -> None:
         self.now = time.time()
-        self._lineages: dict[str, set[str]] = {}
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -42,6 +43,15 @@ class SlurmSite:
     @property
     def release(self) -> str:
         return self.settings.get("SLURM_VERSION", "")
+
+    @property
+    def slurm_user(self) -> str:
+        return self.settings.get("SlurmUser", "").partition("(")[0]
+
+    @property
+    def has_accounting(self) -> bool:
+        """Without it no job has a QOS or an association."""
+        return "slurmdbd" in self.settings.get("AccountingStorageType", "")
 
     @cached_property
     def suspend_timeout(self) -> int:
@@ -108,13 +118,25 @@ class SlurmSite:
 
     def accounts_above(self, account: str) -> set[str]:
         """The account, and its parents in those releases in which their access passes down."""
-        if account not in self._lineages:
-            shown = ""
-            if given(account) and self.release >= "23.11":
-                with suppress(CommandError):
-                    asked = ("flags=assoc", f"accounts={account}")
-                    shown = slurm("scontrol", "--oneliner", "show", "assoc_mgr", *asked)
-            paths = (path.split("/") for path in _LINEAGE.findall(shown))
-            above = (path[: path.index(account)] for path in paths if account in path)
-            self._lineages[account] = {account, *(name or "root" for name in next(above, ()))}
-        return self._lineages[account]
+        if not given(account) or self.release < "23.11":
+            return {account}
+        if account not in self._parents:
+            with suppress(CommandError), remembered("accounts") as known:
+                self._parents[account] = []  # if this fails, it is tried again at the next poll
+                asked = ("flags=assoc", f"accounts={account}")
+                shown = slurm("scontrol", "--oneliner", "show", "assoc_mgr", *asked)
+                paths = (path.split("/") for path in _LINEAGE.findall(shown))
+                above = (path[: path.index(account)] for path in paths if account in path)
+                self._parents[account] = [name or "root" for name in next(above, ())]
+                known[account] = self.now, self._parents[account]
+        return {account, *self._parents[account]}
+
+    @cached_property
+    def _parents(self) -> dict[str, list[str]]:
+        """Those that earlier polls have looked up, as each account costs a command."""
+        with remembered("accounts") as known:
+            for name in [
+                name for name, (at, _) in known.items() if abs(self.now - at) > _TREE_LIFE
+            ]:
+                del known[name]
+            return {name: parents for name, (_, parents) in known.items()}

@@ -7,15 +7,26 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from clues.managers.gridengine import messages
+from clues.managers.pbs import server_log
+from clues.managers.pbs.openpbs_server import pbs_home
+from clues.managers.pbs.torque_nodes import torque_home
 from clues.model.nodes import Seen
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.managers.site import ManagerSite, text_of
+
+_BESIDE_THE_SERVER = "run clues as root on the server's machine"
 
 
 def check_gridengine(site: ManagerSite) -> Iterator[Finding]:
     is_manager = site.user in site.ask("qconf", "-sm").split()
     yield site.right_to_drain(is_manager, f"as a manager, run qconf -am {site.user}")
-    jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", site.ask("qconf", "-sconf"))
+    settings = site.ask("qconf", "-sconf")
+    if not re.search(r"(?m)^loglevel\s+log_info", settings):
+        yield _drain_unseen("loglevel is not log_info", "set that with qconf -mconf")
+    elif not messages.can_read_log():
+        yield _drain_unseen("the qmaster's messages file cannot be read", _BESIDE_THE_SERVER)
+    jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", settings)
     mend = f"with qconf -mconf, set jsv_url to {site.plugin.folder / 'jsv'}"
     yield site.hook(bool(jsv and _calls_us(jsv[1])), mend)
     yield site.cost_of_drains(
@@ -26,6 +37,7 @@ def check_gridengine(site: ManagerSite) -> Iterator[Finding]:
 def check_openpbs(site: ManagerSite) -> Iterator[Finding]:
     server = site.ask("qmgr", "-c", "list server")
     yield _pbs_rights(site, server)
+    yield from _pbs_log(pbs_home())
     if re.search(r"(?im)^\s*power_provisioning = true", server):
         yield from _pbs_power_hook(site)
     else:
@@ -41,7 +53,8 @@ def check_openpbs(site: ManagerSite) -> Iterator[Finding]:
 def check_torque(site: ManagerSite) -> Iterator[Finding]:
     server = site.ask("qmgr", "-c", "list server")
     yield _pbs_rights(site, server)
-    conf = Path(os.environ.get("PBS_SERVER_HOME", "/var/spool/torque"), "torque.cfg")
+    yield from _pbs_log(torque_home())
+    conf = torque_home() / "torque.cfg"
     program = re.search(r"(?m)^SUBMITFILTER\s+(\S+)", text_of(conf))
     mend = f"in {conf}, set SUBMITFILTER {site.plugin.folder / 'submit_filter'}"
     yield site.hook(bool(program and _calls_us(program[1])), mend)
@@ -64,6 +77,16 @@ def check_htcondor(site: ManagerSite) -> Iterator[Finding]:
         text = "condor_defrag drains machines too, and may cancel our drains"
         yield warning("manager", text, "make sure that DEFRAG_CANCEL_REQUIREMENTS spares ours")
     yield ok("hook", "htcondor has no submit hook, and needs none")
+
+
+def _drain_unseen(cause: str, mend: str) -> Finding:
+    text = f"{cause}, so if you close a node that clues has closed already, clues will reopen it"
+    return warning("drain", text, f"{mend}, or take such nodes with `clues disable`")
+
+
+def _pbs_log(home: Path) -> Iterator[Finding]:
+    if not server_log.can_read_log(home):
+        yield _drain_unseen(f"{home}/server_logs cannot be read", _BESIDE_THE_SERVER)
 
 
 def _pbs_rights(site: ManagerSite, server: str) -> Finding:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from clues import share_dir
+from clues.managers.slurm import health_check
 from clues.managers.slurm.commands import in_seconds
 from clues.managers.slurm.power_saving import partition_timers
 from clues.managers.slurm.site import SlurmSite
@@ -37,10 +38,20 @@ def check(site: ManagerSite) -> Iterator[Finding]:
         yield from _check_hooks(site, settings, conf.parent)
         yield site.cost_of_drains(_COST_OF_DRAINS)
         faults = list(_check_drained(settings, shortest, conf))
+        faults += _check_health_check(site, slurm)
     if settings.get("SlurmdTimeout", "").partition(" ")[0] == "0":
         text = "with SlurmdTimeout=0, Slurm never reports a node that is off as down"
         faults.append(warning("manager", text, f"remove SlurmdTimeout from {conf}"))
     yield from faults or [ok("manager", "none of Slurm's settings fights clues")]
+
+
+def _check_health_check(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:
+    checked = any(group.rules.ready_check for group in site.config.settings.all_groups)
+    if checked and health_check.open_at_boot(slurm):
+        text = (
+            "our drain stands until ready_check passes, so HealthCheckProgram may not set its own"
+        )
+        yield warning("manager", text, "make sure that ready_check runs that program on the node")
 
 
 def _may_drain(site: ManagerSite, settings: Mapping[str, str]) -> bool:

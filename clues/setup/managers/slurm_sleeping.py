@@ -108,7 +108,7 @@ def _check_timeouts(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:
 
 def _check_as_slurm_user(site: ManagerSite, slurm: SlurmSite) -> Iterator[Finding]:
     """While the daemon is down, ResumeProgram boots nodes by itself."""
-    name, settings = power_saving.slurm_user(slurm), site.config.settings
+    name, settings = slurm.slurm_user, site.config.settings
     is_root = os.geteuid() == 0
     if not (is_root or name == site.user):
         return

@@ -181,6 +181,18 @@ def test_a_plain_offline_takes_over_our_drain(pbs):
     assert (pbs.node("node01")["state"], pbs.node("node08")["state"]) == ("offline", "free")
 
 
+def test_text_that_the_log_only_quotes_neither_takes_a_node_nor_gives_one_back(pbs):
+    pbs.output("drain", "node01", "node08")
+    pbs.nodes()
+    pbs.command("pbsnodes", "-o", "node01")
+    (log,) = (pbs.folder / "server_logs").iterdir()
+    mark = next(line for line in log.read_text().splitlines() if "node01" in line)
+    with log.open("a") as file:
+        file.write(f"{mark}\n;;;node;node08;attributes set: state + offline\n")
+    pbs.output("resume", "node01", "node08")
+    assert (pbs.node("node01")["state"], pbs.node("node08")["state"]) == ("offline", "free")
+
+
 def test_drained_hosts_sleep_only_under_power_provisioning(pbs):
     pbs.output("drain", "node07")
     assert pbs.nodes()["node07"].drained and "sleep" not in pbs.node("node07")["state"]
@@ -193,10 +205,12 @@ def test_drained_hosts_sleep_only_under_power_provisioning(pbs):
 
 
 @pytest.mark.parametrize(
-    ("config", "needed"),
-    [("", ["node06"]), ("preemptive_sched: false ALL\n", [])],
+    ("config", "shared", "any_needed"),
+    [("", True, True), ("", False, False), ("preemptive_sched: false ALL\n", True, False)],
 )
-def test_only_hosts_that_an_express_queue_shares_are_needed_on(pbs, config, needed):
+def test_an_express_queue_keeps_on_all_hosts_of_a_queue_with_which_it_shares_one(
+    pbs, config, shared, any_needed
+):
     queues = capture("02-mixed.qstat-Qf.txt")
     assert not any(node.needed_on for node in pbs.nodes().values())
     express = {"queue_type": "Execution", "enabled": "True", "started": "True", "Priority": "150"}
@@ -206,7 +220,10 @@ def test_only_hosts_that_an_express_queue_shares_are_needed_on(pbs, config, need
         del state["nodes"]["node06"]["queue"]
     pbs.change("node06", **{"resources_available.cpu_type": "rare"})
     (pbs.folder / "sched_config").write_text(config)
-    assert [name for name, node in pbs.nodes().items() if node.needed_on] == needed
+    if not shared:
+        pbs.change("node06", queue="express")
+    needed = {name for name, node in pbs.nodes().items() if node.needed_on}
+    assert needed >= {"node01", "node06"} if any_needed else not needed
 
 
 def test_nothing_is_drained_without_the_lasting_mark(pbs):

@@ -155,3 +155,11 @@ def test_limits_are_counted_before_the_scheduler_names_them(tmp_path, settings, 
     with pbs.state() as state:
         state["outputs"]["qstat -Bf"] = server(**settings)
     assert states(pbs.jobs()) == expected
+
+
+@pytest.mark.parametrize(("scheduling", "state"), [("True", "Q"), ("False", "H")])
+def test_with_no_record_of_a_scheduler_the_servers_setting_counts(tmp_path, scheduling, state):
+    pbs = replay(tmp_path, jobs=queue({}))
+    pbs.answer("qmgr -c list sched", "Sched head\n    sched_host = head\n")
+    pbs.answer("qstat -Bf", server(scheduling=scheduling))
+    assert pbs.jobs()["0"].state.value == state

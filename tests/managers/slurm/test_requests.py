@@ -79,6 +79,9 @@ def test_a_partition_that_bars_the_job_is_left_out(replay, rule, admitted):
     replay(queue(job, **shown))
     queues = {test.text for test in spec_of(read()["1"]).tests}
     assert queues == {"queues=batch,owner" if admitted else "queues=batch"}
+    # The account's parents are not looked up again at each poll.
+    replay(queue(job, **{**shown, "assoc_mgr flags=assoc accounts=lab": ""}))
+    assert {test.text for test in spec_of(read()["1"]).tests} == queues
 
 
 def test_a_limit_of_one_partitions_qos_holds_no_job_that_has_another(replay):

@@ -46,11 +46,12 @@ def test_preemption_by_partition(replay, low, high, last_node, expected):
         ("echo 'normal||cluster'; echo 'urgent|normal|cluster'", "n1 n2"),
         ("echo 'normal||within,requeue'", "n1 n2 n3 n4"),
         ("exit 1", "n1 n2 n3 n4"),
+        ("exec sleep 600", "n1 n2 n3 n4"),
     ],
 )
 def test_preemption_by_qos(replay, tmp_path, sacctmgr, expected):
     write_script(tmp_path / "sacctmgr", sacctmgr)
-    partitions = "PartitionName=a Nodes=n[1-2]\nPartitionName=b Nodes=n[3-4] DenyQos=urgent\n"
+    partitions = "PartitionName=a Nodes=n[1-2]\nPartitionName=b Nodes=n[3-4] DenyQos=Urgent\n"
     replay(cluster(*IDLE, partitions=partitions, **BY_QOS))
     assert needed_on() == expected
     # An outage of slurmdbd changes nothing.
@@ -119,7 +120,7 @@ def test_a_reboot_takes_no_sleeping_node_from_us_but_a_drain_does(replay, polls,
 def test_a_reason_from_while_the_daemon_was_down_may_be_a_drains(replay, more, expected):
     after_polls(replay, ASLEEP)
     with remembered(SLEEPERS) as known:
-        known["seen_at"] -= 3600
+        known["seen_at"] -= 120
     assert after_polls(replay, (*ISSUED, 900, more))[0] == expected
 
 
