@@ -21,7 +21,7 @@ def warnings(world):
 def test_they_are_booted_and_kept_on_until_the_cause_has_gone():
     world = site().run(3600)
     assert world.powered() == ["n2", "n3"]
-    assert warnings(world) == [f"n[2-3] stay on, since {CAUSE}"]
+    assert warnings(world) == [f"n[2-3] must stay on, since {CAUSE}"]
     assert CAUSE in world.why("n3")["reason"]
     world["n2"].extra = world["n3"].extra = ""
     assert not world.run(700).powered() and not warnings(world)

@@ -124,6 +124,27 @@ def test_other_jobs_that_keep_taking_the_nodes_do_not_hold_up_the_widening(slots
     assert task.started_at
 
 
+@pytest.mark.parametrize("apart", [30, 60, 100])
+def test_a_stream_of_like_jobs_that_do_start_does_not_hide_one_that_does_not(apart):
+    world = mixed(lazy=True)
+    task = world.submit(slots=8, only=of_kind("d"))
+    for second in range(0, 1800, 10):
+        if second % apart == 0:
+            world.submit(slots=8, seconds=100)
+        if second % 30 == 20:
+            world.schedule_now()
+        world.run(10)
+    assert task.started_at and waited(task) < 1200
+
+
+def test_the_end_of_the_users_other_jobs_does_not_hide_that_a_widening_worked():
+    world = mixed()
+    for number in range(30):
+        world.submit(spec="keywords=plain", seconds=30 * number + 30)
+    world.submit(only=of_kind("c"), seconds=HOUR)
+    assert "learned" in world.run(1200).codes()
+
+
 # What it may cost
 
 
@@ -158,6 +179,16 @@ def test_eight_small_jobs_that_never_start_keep_at_most_twelve_of_200_on(sizes, 
     assert len(set(world.did("boot"))) > 12
 
 
+@pytest.mark.parametrize("policy", ["min_on_time=3h", "power_off_during=night"])
+def test_nodes_that_may_not_go_off_count_against_the_bound(policy):
+    more = (
+        "[manager pbs]\npoll_interval = 2m\n[schedule night]\nhours = 22:00-23:00\ntimezone = UTC"
+    )
+    world = like(policy=policy, more=more)
+    world.submit(blocked=True)
+    assert world.run(6 * HOUR).most_on == 8
+
+
 def test_a_thousand_jobs_behind_a_hidden_limit_cost_a_few_boots_a_try():
     world = like(100, most_running=0, more="[manager pbs]\npoll_interval = 1m")
     for number in range(1000):
@@ -190,6 +221,13 @@ def test_a_newcomer_does_not_wait_out_the_back_off_of_older_jobs_of_its_shape():
     world.submit(blocked=True)
     task = world.run(7 * HOUR).submit(only=of_kind("d"))
     assert world.run(1800) and task.started_at
+
+
+def test_another_users_job_gets_its_lap_at_once():
+    world = mixed()
+    world.submit(spec="job_user=ann", blocked=True)
+    task = world.run(1800).submit(spec="job_user=bob", only=of_kind("d"))
+    assert world.run(900) and task.started_at
 
 
 # The scheduler's pass
@@ -269,6 +307,27 @@ def test_a_lesson_that_does_not_help_is_dropped():
     assert boots == [1, 1, 1, 0, 0]
 
 
+def test_a_lesson_from_a_coincidence_serves_only_eight_jobs():
+    world = mixed(each=30)
+    world.submit(slots=8, only=of_kind("c"))
+    for of_the_lesson in (8, 0):
+        before = len(world.run(2 * HOUR).did("boot"))
+        tasks = [world.submit(slots=8) for _ in range(20)]
+        booted = world.run(HOUR).did("boot")[before:]
+        assert sum(name[0] == "c" for name in booted) == of_the_lesson and len(booted) <= 20
+        assert all(waited(task) < TRY + STALL / 2 for task in tasks)
+
+
+def test_a_lesson_that_is_learned_twice_serves_every_job():
+    world = mixed(each=30)
+    world.submit(slots=8, only=of_kind("c"))
+    world.run(2 * HOUR)
+    for patience in (1800, TRY + STALL / 2, TRY + STALL / 2):
+        tasks = [world.submit(slots=8, only=of_kind("c"), seconds=HOUR) for _ in range(20)]
+        world.run(3 * HOUR)
+        assert all(waited(task) < patience for task in tasks)
+
+
 def test_a_wrong_lesson_is_replaced():
     world = mixed()
     world.submit(only=of_kind("c"))
@@ -299,6 +358,21 @@ def test_why_names_what_was_tried_in_vain():
     said = world.run(1800).why(task.id)
     assert said["code"] == "claim_lapsed" and "did not start on n[001-008]" in said["reason"]
     assert world.codes().count("widened") == 3
+
+
+def test_why_does_not_say_that_a_newcomer_was_tried_on_nodes_that_were_off():
+    world = like(20)
+    world.submit(blocked=True)
+    task = world.run(1800).submit(blocked=True)
+    said = world.run(TRY + STALL).why(task.id)["reason"]
+    assert "n[001-008] were tried in vain for a job like it; next try in" in said
+
+
+def test_a_widening_from_beside_another_job_is_logged():
+    world = like(4)
+    world.submit(seconds=DAY)
+    world.run(600).submit(alone=True)
+    assert world.run(600).codes().count("widened") == 1
 
 
 def test_the_whole_delay_of_a_wrong_guess_is_reported_as_a_wait():

@@ -183,7 +183,9 @@ def an_express_queue_keeps_on_the_nodes_that_it_shares():
                 pbs.wait_for_start(job)
             assert [pbs.jobs()[job]["job_state"] for job in jobs] == ["R", "R"]
             assert pbs.network.powered() == {"n1", "n2", "n3"}
-            assert "n[1-3] stay on, since jobs in queue express preempt" in daemon.cli("status")
+            assert "n[1-3] must stay on, since jobs in queue express preempt" in daemon.cli(
+                "status"
+            )
             pbs.clear_queue()
             pbs.change_sched_config("preemptive_sched: true", "preemptive_sched: false")
             daemon.settle()

@@ -57,7 +57,7 @@ def preemption_by_partition():
         rig.wait_all_off()  # with one tier, no job can preempt
         rig.run("scontrol", "create", "partitionname=high", "nodes=n[2-3]", "prioritytier=9")
         settles_on(rig, "n1 n2 n3 n4 n5")
-        assert "n[2-3] stay on, since a job of partition high" in rig.clues("status")
+        assert "n[2-3] must stay on, since a job of partition high" in rig.clues("status")
         said = rig.attempt(*rig.cli, "doctor").stdout
         assert "n[2-3]: never switched off" in said and said.count("reservations by count") == 1
         start(rig, "--exclusive")

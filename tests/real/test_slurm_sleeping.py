@@ -226,7 +226,7 @@ def weights_get_no_job_preempted():
         if release() < "23.02":
             assert rig.powered() == {"n3", "n4", "n5", "n6"}
             assert "Upgrade to 23.02" in rig.clues("why", "n3")
-            assert "n[3-6] stay on, since" in rig.clues("status")
+            assert "n[3-6] must stay on, since" in rig.clues("status")
         low = rig.sbatch("--exclusive", script=UNTIL_GO)
         rig.wait(lambda: rig.state(low) == "RUNNING")
         high = rig.sbatch("-p", "high", "-N2", "--exclusive", script=UNTIL_GO)

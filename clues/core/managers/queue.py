@@ -31,11 +31,12 @@ class JobGroup:
         self.active_copies = self.stalled_copies = 0
         self.allowance = 0
         self.retry_at = inf
-        self.ready_since: Optional[float] = None  # since when `to_start` jobs have had ready nodes
-        self.to_start = 0
+        self.ready_since: Optional[float] = None  # since when some jobs have had ready nodes
+        self._to_start = 0  # so many of them
+        self._newcomers: set[str] = set()  # jobs that have come since then
+        self._overtaken = False  # one of those has left the queue first
         self.claimed: NodeSet = 0  # when it was last placed
         self.taught: dict[str, NodeSet] = {}  # those of them that a lesson chose, by user
-        self.shut_out_since: Optional[float] = None  # since when the nodes that are on do not suit
         self.booting: dict[str, float] = {}  # jobs that wait for a boot, and since when
 
     @property
@@ -58,33 +59,46 @@ class JobGroup:
         jobs = self.stalled if stalled else self.active
         old = jobs.get(job.id)
         jobs[job.id] = job
-        self._count(stalled, job.facts.copies - (old.facts.copies if old else 0))
+        if old is None and self.ready_since is not None:
+            self._newcomers.add(job.id)
+        self._count(job.id, stalled, job.facts.copies - (old.facts.copies if old else 0))
 
     def remove(self, job_id: str) -> None:
         stalled = job_id in self.stalled
-        self._count(stalled, -(self.stalled if stalled else self.active).pop(job_id).facts.copies)
+        job = (self.stalled if stalled else self.active).pop(job_id)
+        self._count(job_id, stalled, -job.facts.copies)
+        self._newcomers.discard(job_id)
 
-    def _count(self, stalled: bool, change: int) -> None:
+    def _count(self, job_id: str, stalled: bool, change: int) -> None:
         if stalled:
             self.stalled_copies += change
             self.allowance = min(self.stalled_copies, self.allowance)
         else:
             self.active_copies += change
-        if change < 0:
-            self.shut_out_since = None
-            self.to_start += change
-            if self.to_start <= 0:
+        if change < 0 and job_id in self._newcomers:
+            self._overtaken = True
+        elif change < 0:
+            self._to_start += change
+            if self._to_start <= 0:
                 self.ready_since = None
+
+    def expect_starts(self, copies: int) -> None:
+        """So many of the jobs that wait now have ready nodes. Later jobs cannot start for them."""
+        self._to_start, self._overtaken = copies, False
+        self._newcomers.clear()
 
     def allow(self, started: int) -> None:
         """So many stalled jobs have started after all."""
         self.allowance = min(self.stalled_copies, max(2, self.allowance + started))
 
     def stall(self) -> None:
-        self.stalled.update(self.active)
-        self.stalled_copies += self.active_copies
-        self.active, self.active_copies = {}, 0
-        self.allowance, self.ready_since, self.shut_out_since = 0, None, None
+        """Newcomers are spared if others like them have been starting."""
+        for job in list(self.active.values()):
+            if not (self._overtaken and job.id in self._newcomers):
+                self.stalled[job.id] = self.active.pop(job.id)
+                self.stalled_copies += job.facts.copies
+                self.active_copies -= job.facts.copies
+        self.allowance, self.ready_since = 0, None
 
     def back_off(self, now: float, stall_time: float, stall_count: int) -> None:
         self.allowance = 0

@@ -15,7 +15,7 @@ class Claim(NamedTuple):
     placed: Placed
     group: Optional[JobGroup]  # announced jobs have none
     boots: bool = True  # otherwise its scheduler is shown the hosts, and calls for them itself
-    takes_turn: bool = False  # busy hosts are closed to new jobs, to make room under a cap
+    times_closed: int = 0  # in a `Turn`: busy hosts are closed, to make room under a cap
     widens: bool = False  # the hosts are tried for a job that did not start on others
 
     @property

@@ -26,9 +26,9 @@ _WHOLE_NODE = Spec(slots=MIN_AMOUNT, exclusive=True, scatter=True)
 class Guesser:
     _view: FleetView
 
-    def __init__(self, manager: str, stalls: Stalls, lessons: Lessons) -> None:
+    def __init__(self, manager: str, stalls: Stalls, lessons: Lessons, kinds: NodeKinds) -> None:
         self._manager, self._stalls, self._lessons = manager, stalls, lessons
-        self._kinds = NodeKinds(manager)
+        self._kinds = kinds
         self._on_trial: NodeSet = 0  # held by a widening, and neither off nor at work since
 
     def begin(self, view: FleetView) -> None:
@@ -53,6 +53,8 @@ class Guesser:
         view, now = self._view, self._view.controls.clock.now
         idle_time = max(group.rules.idle_time for group, _ in view.layout.groups)
         idle = union(hosts for since, hosts in view.idle_since.items() if since + idle_time < now)
+        blocked = union(m for group, m in view.layout.groups if view.controls.global_block(group))
+        idle &= ~(view.hosts.held | blocked)  # those would have gone off, if they were allowed to
         held = union(s.widening.held for s in self._stalls.searches.values() if s.widening)
         return self._nodes.nodes_on(idle) & ~held
 
@@ -80,7 +82,6 @@ class Guesser:
         else:
             widening.pause()
             return 0
-        is_new_step = widening.step and not widening.held & ~widening.refused
         held = 0
         for nodes in wish:
             held |= nodes & claimed
@@ -88,7 +89,8 @@ class Guesser:
                 held |= left.take_all(nodes & ~held).nodes
         is_ready = widening.take(held, supply, self._view.controls.clock.now)
         stalls.watch(widening, is_ready)
-        if is_new_step and held & ~widening.refused:
+        if widening.logged_step < widening.step and held & ~widening.refused:
+            widening.logged_step = widening.step
             stalls.log_step(group, widening, self._nodes)
         self._on_trial |= held
         return held
@@ -105,6 +107,7 @@ class Guesser:
         for user, lesson in lessons.items():
             allowed = min(allowance, stalled[user])
             copies = min(active[user], WHOLE_NODE_JOBS) if lesson.whole_nodes else active[user]
+            copies = copies if lesson.confirmed else min(copies, lesson.uses_left)
             own = self._place_by(lesson, group.shape, copies + allowed, left, claimed)
             placed, group.taught[user] = placed.plus(own), own.nodes
             allowance -= allowed

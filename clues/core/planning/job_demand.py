@@ -17,14 +17,16 @@ from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.placement.matching import Matcher
-from clues.core.planning import limits, turns
+from clues.core.planning import limits
 from clues.core.planning.callers import READY, Callers, WaitListener
 from clues.core.planning.demand import Claim
 from clues.core.planning.guesses import Guesser
+from clues.core.planning.kinds import NodeKinds
 from clues.core.planning.lessons import Lessons
 from clues.core.planning.limits import CapUsage
 from clues.core.planning.requests import Request, Requests
 from clues.core.planning.stalls import Stalls
+from clues.core.planning.turns import Turn, Turns, place_turn
 from clues.core.planning.widening import Widening
 from clues.model.actions import Code, Reason
 from clues.model.events import Announce
@@ -57,11 +59,12 @@ class JobDemand:
         self.requests = Requests(self._clock.now)
         self.callers = Callers(manager, controls, outbox, self.requests, self.queue, on_wait)
         self.stalls = Stalls(manager, controls, outbox, self.queue, lessons, self._place_again)
-        self._guesser = Guesser(manager.name, self.stalls, lessons)
+        kinds = NodeKinds(manager.name)
+        self._guesser = Guesser(manager.name, self.stalls, lessons, kinds)
+        self.turns = Turns(manager, self.queue, kinds)
         self.claims: list[Claim] = []  # in order of service
         self.claimed_hosts: NodeSet = 0
         self.guessed_wrong: NodeSet = 0  # as in `Demand`
-        self.turn_at = inf  # when a job that a cap shuts out takes its turn
         self._claimed: NodeSet = 0  # nodes
         self._nodes = NodeView(Matcher(), {}, {}, 0)  # as they were last shown
         self._matcher_version = 0
@@ -120,6 +123,8 @@ class JobDemand:
                     continue
             if old:
                 self.stalls.starts.note(queue.group_of(job_id), old, job, now)
+            if job and job.state is JobState.RUNNING and not (old and old.state is job.state):
+                self.turns.note_start(job, (old or job).time, now)
             waited = queue.update(job_id, job, now, stall_time)
             if waited and (known := job or old):
                 waits[job_id] = known.shape, waited
@@ -178,7 +183,7 @@ class JobDemand:
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
         self._place_at, self.callers.answer_at, self.guessed_wrong = inf, -inf, 0
-        self.turn_at = inf
+        self.turns.begins_at = inf
         if not self._anything_to_place():
             return
         classes, requests = self._nodes.classes, self.requests
@@ -199,14 +204,14 @@ class JobDemand:
         waiting.sort(key=itemgetter(0))
         oldest = (each for _, each in waiting[:TURN_DEPTH] if isinstance(each, JobGroup))
         begun = [group for group in oldest if group.not_before <= self._clock.wall]
-        turn, self.turn_at = turns.next_turn(view, self.manager.name, begun, self._empty_cluster)
-        self._place_again(self.turn_at)
+        turn = self.turns.review(view, begun, self._empty_cluster)
+        self._place_again(self.turns.begins_at)
         if turn:
             self._take_turn(turn, view)
         for depth, (_, each) in enumerate(waiting):
             if isinstance(each, Request):
                 self._place_request(each)
-            elif each is turn:
+            elif turn and each is turn.group:
                 continue
             elif depth < DEPTH or self._matters(each.shape):
                 self._place_group(each, bool(view.hosts.busy & view.hosts.on & ~view.hosts.pinned))
@@ -281,22 +286,24 @@ class JobDemand:
         return placed
 
     def _add_claim(
-        self, placed: Placed, group: Optional[JobGroup], turn: bool = False, widens: bool = False
+        self, placed: Placed, group: Optional[JobGroup], times_closed: int = 0, widens: bool = False
     ) -> None:
         boots, hosts = group is None or self._boots_for(group), self._nodes.hosts_of(placed.nodes)
-        self.claims.append(Claim(hosts, placed, group, boots, turn, widens))
+        self.claims.append(Claim(hosts, placed, group, boots, times_closed, widens))
         self._claimed |= placed.nodes
         self.claimed_hosts |= self.claims[-1].hosts
         self._empty_left = None
 
-    def _take_turn(self, group: JobGroup, view: FleetView) -> None:
+    def _take_turn(self, turn: Turn, view: FleetView) -> None:
         """Place it before all others, and past busy hosts if that is not enough."""
-        if self._left.copy().place(group.shape, 1, self._nodes.matcher.choices(group.shape)).jobs:
+        group, choices = turn.group, self._nodes.matcher.choices(turn.group.shape)
+        if not turn.other_kind and self._left.copy().place(group.shape, 1, choices).jobs:
             self._place_group(group, any_host_busy=False)
             return
-        placed = turns.place_turn(view, self.manager.name, group.shape)
-        group.ready_since = None
-        self._add_claim(placed, group, turn=True)
+        placed = place_turn(view, self.manager.name, group.shape, turn.other_kind or bitsets.ALL)
+        self.stalls.pause(group)
+        self._add_claim(placed, group, turn.times_closed)
+        self._place_again(self._clock.now + self._controls.settings.policy.stall_time)
         for each, members in view.layout.groups:
             to_power = self.claims[-1].hosts & members & ~view.hosts.busy
             self._left.budget.spend(each.name, bitsets.size(to_power))
@@ -342,7 +349,7 @@ class JobDemand:
             ready = ready if self._boots_for(group) else jobs  # the scheduler has all that it needs
         begun = not group.reservation and group.not_before <= self._clock.wall
         if group.ready_since is None:
-            group.to_start = ready
+            group.expect_starts(ready)
         self.stalls.watch(group, is_ready=bool(ready and begun))
         if group.booting or (jobs > ready and begun):
             self.queue.waits_for_boots(group, ready, jobs, now)

@@ -10,6 +10,9 @@ from clues.model.jobs import Shape
 from clues.model.specs import describe
 
 LIFETIME = 7 * 86400.0  # sites change, and a job may have started for some other reason
+# Jobs start on the nodes of a wrong lesson too, so only a second failure of the plain guess can
+# confirm one. Until then it serves so many jobs.
+UNCONFIRMED_USES = 8
 MOST_MISSES = 3
 MOST_LESSONS = 200
 NAMES_KEPT = 64
@@ -22,6 +25,15 @@ class Lesson(NamedTuple):
     extra_nodes: int  # that it took, over what we had reckoned
     learned_at: float  # on the wall clock
     misses: int = 0  # jobs in a row that have since started on none of the nodes chosen by this
+    uses: int = 0
+    confirmed: bool = False
+
+    @property
+    def uses_left(self) -> int:
+        return UNCONFIRMED_USES - self.uses
+
+    def is_recent(self, wall: float) -> bool:
+        return abs(wall - self.learned_at) < LIFETIME
 
     @property
     def text(self) -> str:
@@ -52,18 +64,26 @@ class Lessons:
 
     def by_user(self, shape: Shape, wall: float) -> Mapping[str, Lesson]:
         own = self._lessons.get(_request(shape), {}) if self._lessons else {}
-        return {user: each for user, each in own.items() if abs(wall - each.learned_at) < LIFETIME}
+        return {
+            user: each
+            for user, each in own.items()
+            if each.is_recent(wall) and (each.confirmed or each.uses_left > 0)
+        }
 
     def learn(self, shape: Shape, user: str, lesson: Lesson) -> None:
-        self._lessons.setdefault(_request(shape), {})[user] = lesson
+        own = self._lessons.setdefault(_request(shape), {})
+        own[user] = lesson._replace(
+            confirmed=user in own and own[user].is_recent(lesson.learned_at)
+        )
         ages = [(e.learned_at, r, u) for r, own in self._lessons.items() for u, e in own.items()]
         if len(ages) > MOST_LESSONS:
             self._forget(*min(ages)[1:])
 
-    def note_use(self, shape: Shape, user: str, helped: bool) -> None:
+    def note_use(self, shape: Shape, user: str, helped: bool, copies: int) -> None:
         own = self._lessons.get(_request(shape), {})
         if user in own:
-            own[user] = own[user]._replace(misses=0 if helped else own[user].misses + 1)
+            misses = 0 if helped else own[user].misses + 1
+            own[user] = own[user]._replace(misses=misses, uses=own[user].uses + copies)
             if own[user].misses >= MOST_MISSES:
                 self._forget(_request(shape), user)
 

@@ -84,7 +84,7 @@ class Planner:
             self._caps_left = dict(budget.left)
             # They share the budget, as caps count every host. One whose job has its turn is first.
             now = self._controls.clock.now
-            for jobs in sorted(self.jobs.values(), key=lambda each: each.turn_at > now):
+            for jobs in sorted(self.jobs.values(), key=lambda each: each.turns.begins_at > now):
                 jobs.place_all(view, self.demand.claimed, budget)
         claims, claimed = [], 0
         for jobs in self.jobs.values():

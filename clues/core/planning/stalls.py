@@ -5,8 +5,9 @@ are tried for one of them, in a lap of `widening`. If that starts it, we learn f
 something other than nodes blocks the jobs: they back off, and then try another lap.
 """
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple, Optional, Union
 
@@ -40,12 +41,14 @@ class Search:
     tried: NodeSet = 0
     last_tried: str = ""  # the names of the nodes of the last lap that failed
     ended_at: float = -inf  # of the last lap, unless that was a success
+    users: set[str] = field(default_factory=set)  # those whose jobs have been through a lap
 
 
 class _Evidence(NamedTuple):
     """A job has started. A read of the nodes may show only later which of them took it."""
 
     start: Start
+    copies: int  # of this user's jobs of that shape, that started with no stall
     offered: NodeSet
     widening: Optional[Widening]  # without one, the nodes were chosen by a lesson
     starts: int  # of all jobs at that time
@@ -144,12 +147,15 @@ class Stalls:
         now, backing_off = self._clock.now, group.stalled and self._clock.now < group.retry_at
         group.stall()
         search = self.searches.setdefault(group, Search())
+        users = {job.facts.user for job in group.stalled.values()}
+        known_users, search.users = users <= search.users, search.users | users
         if not (we_choose and _can_widen(group.shape)):
             self._back_off(group)
         elif search.widening:
             pass  # the nodes that it tries would start the newcomers too
-        elif now < (next_lap := search.ended_at + BACK_OFF * self._stall_time):
-            # A stream of new jobs must neither keep the laps going nor put off the next one.
+        elif known_users and now < (next_lap := search.ended_at + BACK_OFF * self._stall_time):
+            # A stream of new jobs must neither keep the laps going nor put off the next one. What
+            # blocks one user says little of another, whose job gets its lap at once.
             group.retry_at = min(group.retry_at, next_lap) if backing_off else next_lap
         else:
             widening = self._begin_lap(group, nodes, refused=group.claimed & nodes.ready)
@@ -205,7 +211,12 @@ class Stalls:
         now, waits = self._clock.now, []
         news, count = self.starts.take(since=now - self._stall_time)
         widenings = {start.group: self.widening_of(start.group) for start in news}
+        copies = Counter[tuple[JobGroup, str]]()
         for start in news:
+            copies[start.group, start.job.facts.user] += 0 if start.was_stalled else start.copies
+        read = self._manager.last_good_read
+        for start in news:
+            alike = copies[start.group, start.job.facts.user]
             group, widening = start.group, widenings[start.group]
             if start.was_stalled:
                 group.allow(start.copies)
@@ -214,18 +225,14 @@ class Stalls:
                     waits.append((start.job, now - widening.began_at))
                 if self.widening_of(group):
                     self._end_lap(self.searches[group])
-                    self._expect(start, widening.held, widening, count)
+                    self._evidence.append(
+                        _Evidence(start, alike, widening.held, widening, count, read)
+                    )
             elif taught := group.taught.pop(start.job.facts.user, 0):
-                self._expect(start, taught, None, count)
+                self._evidence.append(_Evidence(start, alike, taught, None, count, read))
         for group in [group for group in self.searches if not group.stalled]:
             del self.searches[group]
         return waits
-
-    def _expect(
-        self, start: Start, offered: NodeSet, widening: Optional[Widening], starts: int
-    ) -> None:
-        read = self._manager.last_good_read
-        self._evidence.append(_Evidence(start, offered, widening, starts, read))
 
     def weigh_evidence(self, nodes: NodeView, busy_hosts: NodeSet) -> bool:
         """Returns whether a lesson may have changed."""
@@ -235,7 +242,7 @@ class Stalls:
             if not used and self._manager.last_good_read == each.read:
                 self._evidence.append(each)
             elif each.widening is None:
-                self._lessons.note_use(job.shape, job.facts.user, helped=bool(used))
+                self._lessons.note_use(job.shape, job.facts.user, bool(used), each.copies)
             elif each.widening.step and used & ~each.widening.refused:
                 self._learn(each, each.widening, used, nodes)
         return len(self._evidence) < len(pending)

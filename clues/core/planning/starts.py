@@ -8,11 +8,11 @@ from collections import defaultdict, deque
 from typing import NamedTuple, Optional
 
 from clues.core.managers.queue import JobGroup
-from clues.model.jobs import Job, JobState
+from clues.model.jobs import Job, JobState, Shape
 
 _STARTED = (JobState.RUNNING, JobState.BOOTING)
 
-_Owner = tuple[str, float]  # a user, and the size of the job in slots
+_Owner = tuple[str, Shape]  # a user, and the shape that the job had while it waited
 
 
 class Start(NamedTuple):
@@ -26,6 +26,7 @@ class Starts:
     def __init__(self) -> None:
         self._starts: list[Start] = []
         self._ends: defaultdict[_Owner, deque[float]] = defaultdict(deque)
+        self._running: dict[str, _Owner] = {}  # by job, for those that were seen to start
         self._lists_running = False
 
     def note(self, group: Optional[JobGroup], old: Job, job: Optional[Job], now: float) -> None:
@@ -34,8 +35,10 @@ class Starts:
         self._lists_running |= started or old.state in _STARTED
         if group is None:
             if old.state in _STARTED and not started:
-                self._ends[_owner(old)].append(now)
+                self._ends[self._running.pop(old.id, _owner(old))].append(now)
             return
+        if started:
+            self._running[old.id] = _owner(old)
         copies = old.facts.copies
         if job and job.state is JobState.QUEUED:
             copies -= job.facts.copies  # tasks of an array
@@ -64,4 +67,4 @@ class Starts:
 
 
 def _owner(job: Job) -> _Owner:
-    return job.facts.user, job.shape.slots
+    return job.facts.user, job.shape

@@ -46,7 +46,7 @@ class _Share(NamedTuple):
 
 
 class Widening:
-    """One lap: a first guess, and up to three steps."""
+    """One lap: a first guess, and up to three steps. Admins see each step as a "widening"."""
 
     def __init__(
         self, shape: Shape, lap: int, tried: NodeSet, remembered: NodeSet, refused: NodeSet = 0
@@ -54,8 +54,8 @@ class Widening:
         """`refused` are the ready nodes of a first guess that has failed already."""
         self.shape, self._lap = shape, lap
         self._tried, self._remembered = tried, remembered  # in earlier laps; from a lesson
-        self.step = 0
-        self.held: NodeSet = refused
+        self.step = self.logged_step = 0
+        self.held: NodeSet = refused  # kept on for the job
         self.refused = refused  # ready in an earlier step, and not used
         self.ready_since: Optional[float] = None
         self.began_at: Optional[float] = None  # since when the job has had empty nodes on offer
@@ -75,7 +75,7 @@ class Widening:
         self.held, self.ready_since, self.began_at, self._awaited = 0, None, None, 0
 
     def wish(self, supply: Supply, kinds: Sequence[NodeKind], budget: Budget) -> list[NodeSet]:
-        """The nodes to hold, the most wanted first. None if the job fits on no empty nodes."""
+        """The nodes to hold, the most wanted first. Empty if the job fits on no empty nodes."""
         usable = self._usable(supply)
         if not self._shares:
             own = self._kind_of_the_lap(kinds, usable)

@@ -13,7 +13,9 @@ from clues.core.managers.queue import JobGroup
 from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Resources, fits
+from clues.core.planning import limits
 from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
+from clues.core.planning.limits import CapUsage
 from clues.core.planning.widening import STEPS
 from clues.core.status.hosts import boot_limit
 from clues.core.status.snapshot import Snapshot
@@ -73,7 +75,7 @@ def _queued(
         view = snapshot.view.nodes[jobs.manager.name]
         if nodes := _share(view, placed, group, ahead, job.facts.copies):
             return progress(snapshot, jobs, nodes, ahead < placed.jobs), nodes
-    return why_unplaced(snapshot, jobs, group, stalled=job.id in group.stalled), 0
+    return why_unplaced(snapshot, jobs, group, job), 0
 
 
 def widening_outlook(
@@ -127,11 +129,13 @@ def _share(view: NodeView, placed: Placed, group: JobGroup, ahead: int, copies: 
     return capacity.place(group.shape, copies, choices, placed.nodes).nodes
 
 
-def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: bool) -> Reason:
+def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job) -> Reason:
+    stalled = job.id in group.stalled
     view, clock = snapshot.view, snapshot.table.clock
     nodes = view.nodes[jobs.manager.name]
     if not jobs.empty_cluster(view, snapshot.planner.demand.claimed).could_run(group.shape):
-        return Reason("impossible", f"nothing is booted for it: {_unmet(nodes, group.shape)}")
+        unmet = _unmet(nodes, group.shape) or _over_cap(snapshot)
+        return Reason("impossible", f"nothing is booted for it: {unmet}")
     if group.not_before > clock.wall:
         return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
     if jobs.sees_all or (jobs.manager.sleeping.picks_nodes and group.reservation):
@@ -144,8 +148,10 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, stalled: 
         wait = format_duration(max(1, round(group.retry_at - clock.now)))
         search = jobs.stalls.searches.get(group)
         tried = (search and search.last_tried) or "ready nodes"
-        text = f"it did not start on {tried}, so something else blocks it; next try in {wait}"
-        return Reason("claim_lapsed", text)
+        text = f"it did not start on {tried}, so something else blocks it"
+        if job.id not in jobs.queue.stall_count:
+            text = f"it left ready nodes unused, and {tried} were tried in vain for a job like it"
+        return Reason("claim_lapsed", f"{text}; next try in {wait}")
     if len(jobs.claims) >= MOST_CLAIMS:
         return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
     capped = ", or over a cap" if view.layout.capped else ""
@@ -188,7 +194,7 @@ def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool)
 
 
 def _unmet(view: NodeView, shape: Shape) -> str:
-    """The first need that leaves no node, or too few."""
+    """The first need that leaves no node, or too few. Empty if only a cap is in the way."""
     usable, every = sum(view.classes_when_empty.values()), view.matcher.listed()
     uncapped = view.when_empty(Budget())
     sizes = [(kind.resources, nodes) for kind, nodes in view.classes_when_empty.items()]
@@ -210,9 +216,14 @@ def _unmet(view: NodeView, shape: Shape) -> str:
             count, lost = bitsets.size(nodes & usable), bitsets.size(nodes & ~usable)
             more = f" ({lost} more are {_OUT_OF_USE})" if lost else ""
             return f"it needs {vnodes} x {spec.slots:g} slots, and only {count} nodes suit it{more}"
-    if uncapped.could_run(shape):
-        return "it needs more than max_watts or max_nodes allows"
-    return "its parts do not fit on the cluster together"
+    return "" if uncapped.could_run(shape) else "its parts do not fit on the cluster together"
+
+
+def _over_cap(snapshot: Snapshot) -> str:
+    text = "it needs more than max_watts or max_nodes allows"
+    pinned = limits.using_caps(snapshot.view, snapshot.planner.demand.claimed, CapUsage.PINNED)
+    names = fold(host.name for host in snapshot.table.select(pinned))
+    return f"{text} beside {names}, which cannot be switched off" if names else text
 
 
 def _needs(

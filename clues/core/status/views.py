@@ -172,7 +172,7 @@ def _job_groups(snapshot: Snapshot, jobs: JobDemand) -> Iterator[Json]:
         elif placed := placements.get(group):
             reason = progress(snapshot, jobs, placed.nodes, placed.jobs > 0)
         else:
-            reason = why_unplaced(snapshot, jobs, group, stalled=not group.active)
+            reason = why_unplaced(snapshot, jobs, group, group.first)
         yield {
             "manager": jobs.manager.name,
             "first_job": group.first.id,
@@ -204,7 +204,7 @@ def _needed_on(snapshot: Snapshot) -> Iterator[str]:
         for cause in {node.report.needed_on for node in host.nodes} - {""}:
             names.setdefault(cause, []).append(host.name)
     for cause, hosts in sorted(names.items()):
-        yield f"{fold(hosts)} {'stay' if len(hosts) > 1 else 'stays'} on, since {cause}"
+        yield f"{fold(hosts)} must stay on, since {cause}"
 
 
 def _caps_that_cannot_bind(snapshot: Snapshot) -> Iterator[str]:
