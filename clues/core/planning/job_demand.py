@@ -178,7 +178,9 @@ class JobDemand:
             return now >= self._rested_at or not all(fits)
         return stale
 
-    def place_all(self, view: FleetView, claimed_before: NodeSet, budget: Budget) -> None:
+    def place_all(
+        self, view: FleetView, claimed_before: NodeSet, budget: Budget, may_take_turn: bool
+    ) -> None:
         """Place everything afresh: ready bookings, then the rest by age."""
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
@@ -206,6 +208,7 @@ class JobDemand:
         begun = [group for group in oldest if group.not_before <= self._clock.wall]
         turn = self.turns.review(view, begun, self._empty_cluster)
         self._place_again(self.turns.begins_at)
+        turn = turn if may_take_turn else None
         if turn:
             self._take_turn(turn, view)
         for depth, (_, each) in enumerate(waiting):

@@ -82,10 +82,12 @@ class Planner:
         stale = [jobs.catch_up(view) for jobs in self.jobs.values()]
         if any(stale) or budget.left != self._caps_left:
             self._caps_left = dict(budget.left)
-            # They share the budget, as caps count every host. One whose job has its turn is first.
-            now = self._controls.clock.now
-            for jobs in sorted(self.jobs.values(), key=lambda each: each.turns.begins_at > now):
-                jobs.place_all(view, self.demand.claimed, budget)
+            # They share the budget, as caps count every host. The oldest turn goes first and
+            # alone: two would each close the hosts that the other counts on.
+            now, turn_taken = self._controls.clock.now, False
+            for jobs in sorted(self.jobs.values(), key=lambda each: each.turns.rank(now)):
+                jobs.place_all(view, self.demand.claimed, budget, may_take_turn=not turn_taken)
+                turn_taken |= jobs.turns.begins_at <= now
         claims, claimed = [], 0
         for jobs in self.jobs.values():
             jobs.place_new_requests()

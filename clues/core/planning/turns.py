@@ -59,6 +59,10 @@ class Turns:
         self._waits: dict[str, _Wait] = {}  # by job
         self.begins_at = inf  # the turn of the job that has been shut out longest
 
+    def rank(self, now: float) -> float:
+        """Among managers, the lowest is served first."""
+        return self.begins_at if self.begins_at <= now else inf
+
     def note_start(self, job: Job, submitted: float, now: float) -> None:
         for wait in self._waits.values():
             if wait.submitted < submitted:
@@ -139,7 +143,10 @@ class Turns:
         hosts, nodes = view.hosts, view.nodes[self._manager.name]
         in_order = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.off
         suitable = nodes.hosts_of(union(nodes.matcher.choices(shape).parts))
-        return size(suitable & hosts.powered & ~in_order) >= max(1, size(hosts.on))
+        working = size(
+            hosts.on | hosts.draining
+        )  # a shutdown that can be called off changes nothing
+        return size(suitable & hosts.powered & ~in_order) >= max(1, working)
 
 
 def _fits_on(view: FleetView, manager: str, shape: Shape, hosts: NodeSet) -> bool:
