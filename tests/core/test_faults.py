@@ -23,6 +23,10 @@ def test_the_safety_rules_hold_and_everything_settles(world, one_in, full):
             raise AssertionError(f"replay with CLUES_SEEDS={seed}: {error}") from error
 
 
+def test_a_host_that_makes_way_for_a_turn_is_not_called_back_without_end():
+    assert not Chaos(1918).play().tasks
+
+
 def test_a_seed_replays_exactly():
     assert Chaos(7).play().log == Chaos(7).play().log
 

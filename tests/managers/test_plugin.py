@@ -34,7 +34,8 @@ def test_the_environment_of_a_site_plugin(tmp_path):
     plugin = site(tmp_path, "own", "nodeinfo")
     own = tmp_path / "state" / "plugins" / "own"
     env = plugin.environment(Manager("own", sleeping="schedulable"), tmp_path / "state")
-    assert env == {**os.environ, "CLUES_SLEEPING": "schedulable", "CLUES_STATE_DIR": str(own)}
+    added = {"SLEEPING": "schedulable", "STATE_DIR": str(own), "POLL_INTERVAL": "10"}
+    assert env == {**os.environ, **{f"CLUES_{name}": value for name, value in added.items()}}
     assert own.is_dir()
 
 

@@ -125,16 +125,14 @@ def nodes_that_are_never_shared_boot_together():
         assert sorted(pbs.wait_for_start(array, 2)) == pbs.network.switched("bootnode")
 
 
-def nodes_that_ignore_excl_are_not_crowded_for_want_of_others():
-    """So they need not stay on."""
+def an_exclusive_job_needs_an_empty_node_even_where_nodes_ignore_excl():
     nodes = ("n1", "n2")
     vnodes = {n: f"{n}: sharing = ignore_excl\n{n}: resources_available.ncpus = 2" for n in nodes}
-    with openpbs(sizes=dict.fromkeys(nodes), vnodes=vnodes) as pbs:
-        request = "-l select=1:ncpus=1 -l place=excl"
-        assert pbs.wait_for_start(pbs.submit(f"-J 1-2 {request}"), 2) == {"n1"}  # with all on
-        with pbs.daemon() as daemon:
-            daemon.settle(n1="on")
-            assert pbs.wait_for_start(pbs.submit(request)) == {"n2"}
+    with openpbs(sizes=dict.fromkeys(nodes), vnodes=vnodes) as pbs, pbs.daemon() as daemon:
+        daemon.settle()
+        used = pbs.wait_for_start(pbs.submit("-J 1-2 -l select=1:ncpus=1 -l place=excl"), 2)
+        assert sorted(used) == pbs.network.switched("bootnode") == ["n1", "n2"]
+        assert "widening" not in daemon.cli("history")
 
 
 def a_maintenance_reservation_boots_its_host_only_for_a_job():
@@ -229,7 +227,7 @@ PREEMPTION = {
         case(a_queue_with_a_node_of_its_own),
         case(the_servers_placement_sets_are_respected),
         case(nodes_that_are_never_shared_boot_together),
-        case(nodes_that_ignore_excl_are_not_crowded_for_want_of_others),
+        case(an_exclusive_job_needs_an_empty_node_even_where_nodes_ignore_excl),
         case(a_maintenance_reservation_boots_its_host_only_for_a_job),
         case(a_reservation_is_confirmed_on_sleeping_nodes),
         case(an_express_queue_keeps_on_the_nodes_that_it_shares),

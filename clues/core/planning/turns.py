@@ -143,9 +143,7 @@ class Turns:
         hosts, nodes = view.hosts, view.nodes[self._manager.name]
         in_order = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.off
         suitable = nodes.hosts_of(union(nodes.matcher.choices(shape).parts))
-        working = size(
-            hosts.on | hosts.draining
-        )  # a shutdown that can be called off changes nothing
+        working = size(hosts.on | hosts.draining)  # a shutdown may yet be called off
         return size(suitable & hosts.powered & ~in_order) >= max(1, working)
 
 
@@ -187,4 +185,6 @@ def to_close(view: FleetView, demand: Demand) -> NodeSet:
                 closed |= limits.choose([closable & preferred & members & ~closed], excess, ())
     more = size(closed & hosts.busy) * (max(claim.times_closed for claim in demand.claims) - 1)
     alike = closable & ~closed & union(each for _, each in view.layout.groups if each & closed)
-    return closed | limits.choose([alike & hosts.over_cap, alike], more, ())
+    # One that is making way stays closed, or another job would call its shutdown off.
+    leaving = hosts.over_cap & hosts.draining & hosts.closable & ~turns
+    return closed | leaving | limits.choose([alike & hosts.over_cap, alike], more, ())

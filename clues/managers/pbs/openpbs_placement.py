@@ -49,9 +49,10 @@ class QueuePlacement:
         return [common] * len(chunks)
 
     def _exclusive(self, terms: Sequence[str]) -> bool:
-        """A node's `sharing` can overrule the job. It counts here if all of the hosts agree."""
-        if self._sharing == {"ignore_excl"}:
-            return False
+        """A node's `sharing` counts here if all of the hosts agree.
+
+        The scheduler looks for an empty node even where that says `ignore_excl`.
+        """
         if "excl" in terms or "exclhost" in terms:
             return True
         whole = {"force_exclhost"} | ({"force_excl"} if self._most_vnodes == 1 else set())
