@@ -34,6 +34,7 @@ class Run(NamedTuple):
 
 class Round(NamedTuple):
     site: str
+    has_quota: bool
     always_on: list
     asleep: list
     boots: list
@@ -45,9 +46,13 @@ class Round(NamedTuple):
 
     @property
     def frugal(self):
-        """Under a quota, the order of hosts can let more tasks of an array run at once."""
-        if self.asleep[-1].tasks > self.always_on[-1].tasks:
-            return sorted(hosts_used(self.asleep)) == self.boots
+        """Under a quota, the order in which hosts come up decides how many of an array's tasks run.
+
+        So a host may boot for a task that would have run in another order.
+        """
+        if self.has_quota and "-t" in self.asleep[-1].request.split():
+            most = max(len(hosts_used(runs)) for runs in (self.always_on, self.asleep))
+            return len(self.boots) <= most + 1
         return len(self.boots) <= len(hosts_used(self.always_on))
 
     def __str__(self):
@@ -105,7 +110,8 @@ def compare(seed, rounds, folder):
                 runs = play_asleep(grid, daemon, models)
                 first_try = len(SECOND_TRY.findall(daemon.log)) == before
                 boots = network.switched("bootnode")
-                found.append(Round(f"seed {seed}\n{site}", models, runs, boots, first_try))
+                name = f"seed {seed}\n{site}"
+                found.append(Round(name, bool(site.quotas), models, runs, boots, first_try))
                 if not (found[-1].started and found[-1].frugal and first_try):
                     print(found[-1], end="\n\n")  # pytest shows it on a failure, or with -rP
                 grid.clear()
