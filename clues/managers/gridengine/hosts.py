@@ -57,6 +57,11 @@ class GridEngineHost:
     def used(self) -> float:
         return sum(queue.used for queue in self.queues.values())
 
+    @cached_property
+    def asleep(self) -> bool:
+        """The qmaster may show a host as up for minutes after we have switched it off."""
+        return self.down or (bool(self.disabled_by_us) and not self.used)
+
     @property
     def never_started(self) -> bool:
         return "arch" not in self.values

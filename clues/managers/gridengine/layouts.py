@@ -130,7 +130,7 @@ class LayoutPlanner:
                 - sum(
                     (option.now if now else option.empty).real
                     for name, option in options.items()
-                    if not (awake and hosts[name].down)
+                    if not (awake and hosts[name].asleep)
                 )
                 for count, options in together
             )

@@ -31,7 +31,7 @@ def _line(
     site: GridEngineSite, host: GridEngineHost, started: Optional[str], needed: Optional[str]
 ) -> str:
     usable, limits, total = host.open_queues, site.limits[host.name], site.size(host)
-    down = host.down or (started == "" and bool(host.disabled_by_us) and not host.used)
+    down = host.down or (started == "" and host.asleep)
     crowded = not down and all(queue.states & CROWDED for queue in usable.values())
     free = 0.0 if site.taken(host) or (usable and crowded) else max(0.0, total - host.used)
     if any(queue.states - CLOSED - CROWDED - {"u"} for queue in host.queues.values()):

@@ -61,7 +61,7 @@ def _by_room(
         return min(options[name].now.real, vnodes)
 
     usable = [name for name in options if room(name) and site.hosts[name].open_queues]
-    usable.sort(key=lambda name: (site.hosts[name].down, -room(name)))
+    usable.sort(key=lambda name: (site.hosts[name].asleep, -room(name)))
     parts: GridEngineParts = []
     left = {name: room(name) for name in usable}
     if len(layout.groups) > 1:

@@ -86,7 +86,7 @@ class Size:
         per_task = generic(request.tres_per_task, prefixed=True)
         per_job = generic(request.tres_per_job, prefixed=True)
         if per_gpu and not (per_job["gpus"] or per_task["gpus"] or self._node_needs["gpus"]):
-            per_job["gpus"] = math.ceil(self._tasks / per_gpu)
+            per_job["gpus"] = self._tasks // per_gpu  # so fewer tasks than that need none
         self._job_gpus = per_job["gpus"]
         self._pooled = per_job | Counter({name: n * self._tasks for name, n in per_task.items()})
         self._gpus = self._pooled["gpus"] or self._node_needs["gpus"] * self.nodes

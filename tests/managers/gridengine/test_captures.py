@@ -131,6 +131,16 @@ def test_the_hosts_that_each_job_alone_would_boot(cluster):
     }
 
 
+def test_a_host_that_is_off_but_still_shown_as_up_is_not_preferred(cluster):
+    quota = "{\n name few\n enabled TRUE\n limit pes * hosts node05 to slots=3\n}"
+    cluster.outputs |= {"qconf -srqs": quota, "qquota": "<qquota_result/>"}
+    shapes = []
+    for letters in ("du", "d"):
+        set_states(cluster, "node05", letters)
+        shapes.append(jobs_of(jobinfo([]))["7"].shape)
+    assert len(shapes[0].parts) > 1 and shapes[0] == shapes[1]
+
+
 def test_a_future_start_and_a_request_that_no_queue_meets(cluster):
     jobs = jobs_of(jobinfo([]))
     assert jobs["11"].shape.parts[0].spec.not_before == 1893456000

@@ -163,6 +163,13 @@ def test_a_job_that_slurm_took_boots_nodes_although_our_reading_of_it_fits_none(
     assert (chosen("1"), states()) == ("n[1-2]", "QH")
 
 
+@pytest.mark.parametrize(("count", "expected"), [(1, "n1"), (2, "n2"), (3, "n2"), (4, "n3")])
+def test_the_gpus_that_follow_from_tasks_per_gpu_are_rounded_down(replay, count, expected):
+    shown = nodes("", "Gres=gpu:1", "Gres=gpu:2")
+    replay(queue(tasks(count), node=shown, **details(1, "1-1", more="NtasksPerTRES=2")))
+    assert chosen() == expected
+
+
 def test_a_job_that_is_too_large_boots_nothing_before_slurm_says_so(replay):
     replay(queue(tasks(100, NumNodes=2), node=nodes("", ""), **details(1)))
     assert chosen() == ""
