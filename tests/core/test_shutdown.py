@@ -289,3 +289,14 @@ def test_with_the_state_lost_an_admins_drain_does_not_free_an_off_node_elsewhere
     world.admin_drain("n1", False, taken_in)
     task = world.submit()
     assert world.run(600) and task.started_at
+
+
+@pytest.mark.parametrize("read_back", [True, False])
+def test_a_start_time_that_is_first_given_during_the_shutdown_proves_no_return(read_back):
+    world = World(on="n1", policy="idle_time=1m", gives_started=False, read_back=read_back)
+    while not world.did("poweroff"):
+        world.run(1)
+    world.gives_started = True
+    job = world.run(30).submit()
+    world.run(600)
+    assert world.did("boot") == ["n1"] and job.started_at > world.when("boot", "n1")[0]

@@ -73,6 +73,10 @@ def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bo
     if restart.start_unsure and believed and not host.bmc.command_running:
         old_start = node.report.started or restart.old_start
         probes.update_restart(table, node, old_start=old_start, start_unsure=False)
+    elif node.up and node.report.started and not (restart.old_start or restart.seen_down):
+        # The read before the power-off may have lacked a start that the node had all along.
+        if host.state is State.STOPPING or not host.powered:
+            probes.update_restart(table, node, old_start=node.report.started)
     if node.down and not restart.seen_down:
         probes.update_restart(table, node, seen_down=True)
     if node.up and not node.surely_up:
