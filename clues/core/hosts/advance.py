@@ -70,20 +70,20 @@ def _take_stock(table: HostTable, host: Host) -> None:
 
 def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bool) -> None:
     host = node.host
+    going_or_gone = host.state is State.STOPPING or not host.powered
     if restart.start_unsure and believed and not host.bmc.command_running:
         old_start = node.report.started or restart.old_start
         probes.update_restart(table, node, old_start=old_start, start_unsure=False)
-    elif node.up and node.report.started and not (restart.old_start or restart.seen_down):
+    elif going_or_gone and node.up and not (restart.old_start or restart.seen_down):
         # The read before the power-off may have lacked a start that the node had all along.
-        if host.state is State.STOPPING or not host.powered:
-            probes.update_restart(table, node, old_start=node.report.started)
+        probes.update_restart(table, node, old_start=node.report.started)
     if node.down and not restart.seen_down:
         probes.update_restart(table, node, seen_down=True)
     if node.up and not node.surely_up:
         up_since = table.clock.now if restart.up_since is None else restart.up_since
         probes.update_restart(table, node, up_since=up_since)
         table.look_again(host, up_since + booting.NOTICE)
-        if host.powered and host.state is not State.STOPPING and booting.up_for_long(table, node):
+        if not going_or_gone and booting.up_for_long(table, node):
             table.update(node, awaiting_restart=None)
     elif restart.up_since is not None:
         probes.update_restart(table, node, up_since=None)
