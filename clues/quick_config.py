@@ -12,9 +12,9 @@ PROLOG_FILE = "not-in-service"  # in the state folder: `daemon.prolog_file` writ
 PROLOG_FILE_LIFE = 15.0  # seconds; the daemon renews it more often than this
 
 
-def sections() -> dict[str, dict[str, str]]:
+def sections(path: str = "") -> dict[str, dict[str, str]]:
     """The keys of each section, by its header. [server] is always there, with whole paths."""
-    path = os.environ.get("CLUES_CONFIG") or "/etc/clues/clues.conf"
+    path = path or os.environ.get("CLUES_CONFIG") or "/etc/clues/clues.conf"
     try:
         with open(path, encoding="utf-8", errors="surrogateescape") as file:
             text = file.read()

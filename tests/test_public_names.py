@@ -31,8 +31,8 @@ OF_NODES = """spare_nodes min_nodes max_nodes max_watts max_booting max_powering
     power power_timeout bmc bmc_table bmc_user bmc_password_file bmc_cipher bmc_ca_file bmc_verify
     bmc_old_tls mac mac_table wol_broadcast ssh_login ssh_command"""
 KEYS = {
-    "server": """host port auth state_dir plugin_dir bin_dir allowed_networks server_names
-        tls_cert tls_key tls_ca token_life new_job_waits""",
+    "server": """host port auth state_dir recovery_dir plugin_dir bin_dir allowed_networks
+        server_names tls_cert tls_key tls_ca token_life new_job_waits""",
     "manager": "poll_interval command_timeout sleeping",
     "policy": f"""mode wait_weight max_wait_job booking_time stall_time dry_run
         excluded_nodes_file {OF_NODES}""",

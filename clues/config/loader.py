@@ -103,7 +103,10 @@ def _config(written: list[Section], path: Path) -> Config:
     def all_of(kind: str) -> list[Section]:
         return [section for section in written if section.kind == kind]
 
-    policy, server = sections["policy", ""], build(sections["server", ""], ServerSettings)
+    policy = sections["policy", ""]
+    server = build(
+        sections["server", ""], ServerSettings, recovery_dir=f"{path.absolute()}.recovery"
+    )
     for manager in all_of("manager"):
         manager.name = _plugin_name(manager.name, server)
         sections["manager", manager.name] = manager

@@ -16,6 +16,7 @@ from clues.daemon.loop import Loop
 from clues.daemon.plugins import ManagerSource
 from clues.daemon.prolog_file import PrologFile
 from clues.daemon.workers import WorkerPool
+from clues.managers.lines import marks_found
 from clues.model.actions import (
     Action,
     AskForPass,
@@ -132,8 +133,8 @@ class Effects:
 
     def _run_script(self, source: ManagerSource, verb: str, nodes: Sequence[str]) -> None:
         try:
-            source.plugin.run(verb, nodes)
-            self._post_result(source, ScriptDone(source.name, nodes))
+            found = marks_found(source.plugin.run(verb, nodes))
+            self._post_result(source, ScriptDone(source.name, nodes, found_marks=found))
         except Exception as error:
             self._post_result(source, ScriptDone(source.name, nodes, self._log.explain(error)))
 

@@ -31,7 +31,7 @@ class Plugin(Protocol):
 class ScriptPlugin:
     def __init__(self, manager: Manager, server: ServerSettings) -> None:
         self._manager = manager
-        self._state_dir = server.state_dir
+        self._folders = server.state_dir, server.recovery_dir
         self._found = find_plugin(manager.name, server.plugin_dir)
         self._left_out = {verb for verb in ("jobinfo", "schedule") if not self._found.command(verb)}
         self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
@@ -42,7 +42,7 @@ class ScriptPlugin:
             if verb in self._left_out:
                 return ""
             raise CluesError(f"{self._found.folder / self._found.name}.{verb} is missing")
-        environment = self._found.environment(self._manager, self._state_dir)
+        environment = self._found.environment(self._manager, *self._folders)
         return run_program([*command, *nodes], self._manager.command_timeout, environment).stdout
 
 

@@ -215,7 +215,7 @@ def _refuse_if_emptied(new: Config, running: Config) -> None:
 
 def _keep_fixed(new: Config, running: Config) -> tuple[Config, list[str]]:
     """The new configuration with the old values of the keys that only a restart can change."""
-    keys = ["host", "port", "state_dir"]
+    keys = ["host", "port", "state_dir", "recovery_dir"]
     if bool(new.server.tls_cert) != bool(running.server.tls_cert):
         keys += ["tls_cert", "tls_key"]
     old = {key: getattr(running.server, key) for key in keys}

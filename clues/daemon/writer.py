@@ -15,7 +15,8 @@ from clues.base.errors import CluesError
 from clues.config import Config
 from clues.daemon.log import Log
 from clues.daemon.state_folder import StateFolder
-from clues.model.actions import Decision, HostRecord, Reason
+from clues.daemon.wishes import WishList
+from clues.model.actions import Decision, HostRecord, Reason, Save
 from clues.store import DiskError, Recorder, StoreError
 from clues.store.database import FILE_NAME, damaged
 from clues.store.kept import KeptDatabase
@@ -52,8 +53,11 @@ class Writer:
         self._recorder = Recorder(saved, config.settings, self.retention, now())
         self._had_state = bool(saved.records or saved.values)
         self._for_engine = saved.records, dict(saved.values)
-        if saved.loss:
-            self._for_engine[1]["state_lost"] = saved.loss
+        with self.blaming_saved_state():
+            stored = Save(saved.records, saved.values)
+            self._wishes = WishList(config.server.recovery_dir, stored, not self._had_state, log)
+        if loss := ", and ".join(filter(None, (saved.loss, self._wishes.loss))):
+            self._for_engine[1]["state_lost"] = loss
         if saved.last_seen is not None:
             self._for_engine[1]["last_seen"] = saved.last_seen
 
@@ -129,16 +133,20 @@ class Writer:
             self._taken += 1
             for entry in entries:
                 self._recorder.add(entry, now)
+                if isinstance(entry, Save):
+                    self._wishes.follow(entry)
 
     def _commit(self) -> None:
         self._database = self._database or self._open_late()
         self._recorder.retention = self.retention
+        self._wishes.before_commit()
         while True:
             self._recorder.commit(self._database, self._settled_time())
             # The file may have gone during the commit.
             self._folder.keep_lock()
             if not self._rewrite_if_lost():
-                return
+                break
+        self._wishes.after_commit()
 
     def _settled_time(self) -> float:
         """The time up to which the recorder has been told everything."""

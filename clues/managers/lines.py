@@ -11,7 +11,7 @@ from typing import Optional
 from clues.base.errors import CluesError, InputError
 from clues.base.nodelist import MAX_NAME_LENGTH
 from clues.managers.listing import ScriptOutput, lines_of
-from clues.managers.plugin_io import NOT_SET_UP
+from clues.managers.plugin_io import FOUND_MARK, NOT_SET_UP
 from clues.model.cache import MIB, Cache
 from clues.model.expressions import read_number
 from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
@@ -53,6 +53,12 @@ def _job_id(line: str) -> str:
     fields = line.split(";", 2)
     job = fields[1].strip() if len(fields) > 1 else ""
     return job if len(job) <= MAX_NAME_LENGTH and job.isprintable() else ""
+
+
+def marks_found(text: str) -> list[str]:
+    """The nodes that drain says had our mark already. Its other output means nothing."""
+    lines = map(str.strip, lines_of(text))
+    return [line.removeprefix(FOUND_MARK).strip() for line in lines if line.startswith(FOUND_MARK)]
 
 
 class Reader:

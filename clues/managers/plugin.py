@@ -43,13 +43,17 @@ class PluginFolder:
             self.command(each.value) for each in Visibility if each is not Visibility.RELAUNCH
         )
 
-    def environment(self, manager: Manager, state_dir: Union[str, Path]) -> dict[str, str]:
-        """The whole environment of a script. `state_dir` is the daemon's."""
+    def environment(
+        self, manager: Manager, state_dir: Union[str, Path], recovery_dir: str = ""
+    ) -> dict[str, str]:
+        """The whole environment of a script. The two folders are the daemon's."""
         own = Path(state_dir, "plugins", self.name).absolute()
         with suppress(OSError):  # a failed disk must not stop reads and resumes
             own.mkdir(parents=True, exist_ok=True)
         added = {"CLUES_SLEEPING": manager.sleeping, "CLUES_STATE_DIR": str(own)}
         added["CLUES_POLL_INTERVAL"] = str(manager.poll_interval)
+        if recovery_dir:
+            added["CLUES_RECOVERY_DIR"] = os.path.join(recovery_dir, "plugins", self.name)
         if self.shipped:
             paths = str(Path(clues.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")
             added["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

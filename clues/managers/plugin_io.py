@@ -15,6 +15,8 @@ from clues.base.errors import CluesError
 MARK = "clues: power saving"
 # No name begins with a dash, so a first line of nodeinfo that begins so is about the manager.
 NOT_SET_UP = "-not_set_up;"
+# What drain prints before the name of a node that has the mark already.
+FOUND_MARK = "-found_mark;"
 
 _UNSAFE = re.compile(r"[;\x00-\x1f\x7f]")
 
@@ -63,6 +65,10 @@ def job_line(
     manager: str, job: str, state: str, vnodes: int, time: int, spec: Sequence[str] = ()
 ) -> str:
     return _line(manager, job, state, str(vnodes), "False", str(time), *spec)
+
+
+def found_marks(nodes: Iterable[str]) -> list[str]:
+    return [FOUND_MARK + _line(node) for node in nodes]
 
 
 def main(verb: Callable[[Sequence[str]], Optional[Iterable[str]]]) -> None:

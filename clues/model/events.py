@@ -49,6 +49,7 @@ class ScriptDone:
     manager: str
     nodes: Sequence[str]
     error: str = ""
+    found_marks: Sequence[str] = ()  # the nodes that had our mark before a drain could set it
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,14 @@ def check_state_folder(config: Config) -> Iterator[Finding]:
         return
     except OSError:
         pass  # the next check says what is wrong
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+    nearest = _nearest(folder)
+    if not _is_writable(nearest):
         text = f"{nearest} is not a folder that this user can write to"
         yield error("state", text, "run as the daemon's user, or change state_dir")
         return
+    if not _is_writable(_nearest(Path(config.server.recovery_dir))):
+        text = f"this user cannot write to {config.server.recovery_dir}, so the loss of {folder}"
+        yield warning("state", f"{text} could go unnoticed", "change recovery_dir")
     free = shutil.disk_usage(nearest).free
     if free < _LITTLE_ROOM:
         text = f"{nearest} has {free // 2**20} MiB free; on a full disk nothing is powered off"
@@ -57,6 +60,15 @@ def check_state_folder(config: Config) -> Iterator[Finding]:
         yield error("state", str(failure), "stop the daemon before you move or restore the file")
     else:
         yield ok("state", f"{folder} is usable")
+
+
+def _nearest(folder: Path) -> Path:
+    """The folder, or else the one in which it would be made."""
+    return next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+
+
+def _is_writable(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
 
 
 def daemon_status(config: Config) -> Optional[dict[str, Any]]:

@@ -143,6 +143,18 @@ def test_a_second_daemon_is_noticed_and_no_job_is_lost(joins_at):
     assert any("daemon" in each.reason.text for each in world.decisions if each.warning)
 
 
+def test_two_daemons_that_drain_a_node_at_the_same_moment_lose_no_job():
+    world = Daemons(on="n1", notice_time=300, command_time=6)
+    world.start_second()
+    while len(world.did("drain")) < 2:
+        world.run(0.05)
+    assert len(set(world.when("drain", "n1"))) == 1
+    task = world.run(0.25).submit(seconds=30)
+    world.run(HOUR)
+    assert task.started_at and len(world.when("poweroff", "n1")) < 3
+    assert any("another clues daemon" in each.reason.text for each in world.decisions)
+
+
 def excluding(world, *names):
     world.settings = replace(world.settings, excluded=names)
     world.send(events.Reconfigured(world.settings))

@@ -172,7 +172,7 @@ def test_a_daemon_makes_its_deleted_folder_again_unasked(tmp_path):
 @pytest.mark.parametrize(("lose", "found"), [(os.unlink, "missing"), (None, "empty")])
 def test_a_loss_is_told_at_each_start_until_the_engine_has_saved(state, lose, found, user_added):
     with Life(state) as life:
-        life.save(DISABLED)
+        life.save(record("n1", "off"))
     (lose or (lambda path: path.write_bytes(b"")))(state / "clues.db")
     if user_added:
         add_user(state, "ana")

@@ -47,8 +47,8 @@ def test_drain_and_resume_touch_only_what_is_ours(grid):
     grid.boot("n1", "n2")
     grid("qmod", "-d", "short.q@n1", "*@n2")
     admins = disabled(grid)
-    for _ in range(2):
-        plugin(grid, "drain", "n1", "n2", "n3")
+    for found in ([], ["-found_mark;n1", "-found_mark;n3"]):
+        assert plugin(grid, "drain", "n1", "n2", "n3") == found
     for memory in (grid.network.folder / "plugins/gridengine").iterdir():
         memory.unlink()  # the mark is in Grid Engine
     assert nodes(grid) == {

@@ -1,5 +1,6 @@
 """The plugin, and then the daemon, on a real HTCondor with its stock timers."""
 
+import shutil
 import time
 
 import pytest
@@ -33,8 +34,8 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
     job = pool.submit(f'requirements = Machine == "n1.{DOMAIN}"', "request_cpus = 2")
     until(lambda: pool.running(job) and "Claimed" in pool.slots("n1"))
     pool("condor_drain", "-reason", "fan", f"n2.{DOMAIN}")
-    for _ in range(2):
-        pool.plugin("drain", *MACHINES)
+    for found in ([], ["-found_mark;n3", "-found_mark;n4"]):
+        assert pool.plugin("drain", *MACHINES) == found
     assert nodes(pool) == {
         "n1": ("free", 6, False),
         "n2": ("offline", 8, False),
@@ -125,14 +126,17 @@ def test_after_a_power_cut_that_nothing_reads_back_a_job_gets_its_node_again(req
             assert pool.network.switched("bootnode") == ["n2"] and pool.starts(job) == ["1"]
 
 
-def test_an_off_machine_is_booted_for_a_job_after_its_files_were_damaged(require, tmp_path):
+@pytest.mark.parametrize("lost", [False, True])
+def test_an_off_machine_is_booted_for_a_job_after_its_files_were_harmed(require, tmp_path, lost):
     with running_pool(require, {"n1": NODE, "n2": GPU_NODE}) as pool:
         with Daemon(tmp_path, pool.network, "htcondor") as daemon:
             daemon.settle()
         for name in ("machines.json", "ads.json"):
             path = daemon.state_dir / "plugins/htcondor" / name
             path.write_bytes(path.read_bytes()[:100])
-        job = pool.submit('requirements = CpuType == "epyc"')
+        if lost:
+            shutil.rmtree(daemon.state_dir)
+        job = pool.submit("request_gpus = 1" if lost else 'requirements = CpuType == "epyc"')
         with daemon:
             until(lambda: pool.running(job))
             assert pool.network.switched("bootnode") == ["n2"]

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 import sys
 import time
 from functools import partial
@@ -51,6 +52,30 @@ def resume_without_the_daemon():
         rig.wait_done(rig.sbatch("-w", "n2"))
         assert (rig.switched("on"), rig.switched("off")) == (["n1", "n2", "n2"], ["n2"])
         assert "program exit status" not in rig.log("slurmctld")
+
+
+def a_second_daemon_switches_nothing():
+    with cluster() as rig:
+        rig.serve()
+        rig.wait_all_off()
+        rig.configure(policy="idle_time = 1h")
+        rig.clues("reload")
+        rig.wait_done(rig.sbatch("-w", "n[1-2]"))
+        other = rig.dir / "other/clues.conf"
+        other.parent.mkdir()
+        text = rig.config.read_text().replace("= 1h", "= 1s")
+        other.write_text(text.replace(f"{rig.dir}/clues", "state\nport = 0"))
+        second = subprocess.Popen(rig.command(*rig.cli, "serve", "-c", other), env=rig.env)
+        try:
+            ask = (*rig.cli, "-c", other)
+            rig.wait(lambda: "calls the clues daemon" in rig.attempt(*ask, "status").stdout)
+            assert "Stop this daemon" in rig.attempt(*ask, "doctor").stdout
+            rig.wait_done(rig.sbatch("-w", "n3"))
+            time.sleep(QUIET)
+            assert (sorted(rig.switched("on")), rig.switched("off")) == (["n1", "n2", "n3"], [])
+        finally:
+            second.terminate()
+            second.wait(60)
 
 
 def resume_program_spares_work():
@@ -377,6 +402,7 @@ SCENARIOS = [  # the longest first
     case(caps),
     case(resume_without_the_daemon),
     case(resume_program_spares_work),
+    case(a_second_daemon_switches_nothing),
     case(resume_program_lets_a_late_daemon_boot),
     case(sleeping_nodes_outlast_the_controller),
     case(jobs_that_cannot_be_requeued, "check"),

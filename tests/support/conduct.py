@@ -9,7 +9,6 @@ from tests.support.daemons import Daemons
 from tests.support.world import Violation
 
 BLAME = ("boot_failed", "poweroff_failed", "forced", "hung", "quarantined")
-AT_THE_SAME_MOMENT = 8  # seconds from a read to the effect of the drain that follows it
 
 
 class Conduct(Daemons):
@@ -25,7 +24,7 @@ class Conduct(Daemons):
         self.cuts, self.cut_in_vain, self.failed_shutdowns = Counter(), set(), Counter()
         self.not_provably_ours, self._by_command = set(), False
         self._told_to_stop, self._cut_in_shutdown = set(), set()
-        self.contested, self._drained_at, self._hook_ended = set(), {}, {}
+        self._drained_at, self._hook_ended = {}, {}
         self._no_way_back_since = math.inf
         self._begun = set()  # those that we may have been switching when the state was lost
         self._shutdowns_have_worked, self._lost_in_a_row = False, {}
@@ -148,7 +147,7 @@ class Conduct(Daemons):
         if self._loss_is_evident and not self.is_second:
             raise Violation(f"{name} was powered off although the admin's wishes are lost")
         # A scheduler that has put the node to sleep already does not take that back.
-        drained_at = self._drained_at.get((False, name), 0) if self.picks_nodes else self.now
+        drained_at = self._drained_at.get(name, 0) if self.picks_nodes else self.now
         if drained_at > self.meant.get(name, math.inf) and not self.is_second:
             raise Violation(f"{name} was powered off although the admin meant to exclude it")
 
@@ -168,6 +167,11 @@ class Conduct(Daemons):
             self.cuts[name] += 1
             if self.cuts[name] > 1 and not self._other:
                 raise Violation(f"the power of {name} was cut a second time")
+
+    def _on_Drain(self, drain):
+        if not self.is_second:
+            self._drained_at.update(dict.fromkeys(drain.nodes, self.now))
+        super()._on_Drain(drain)
 
     def _on_RunHooks(self, action):
         if self.hook_time:
@@ -200,7 +204,6 @@ class Conduct(Daemons):
 
     def come_up(self, machine):
         self.cuts[machine.name] = 0
-        self.contested.discard(machine.name)
         self.not_provably_ours.discard(machine.name)
         self._outdone = (self._outdone | self._boots_failing) - {machine.name}
         self._boots_failing.clear()
@@ -238,7 +241,7 @@ class Conduct(Daemons):
         self.failed_shutdowns[machine.name] += 1
         if self.failed_shutdowns[machine.name] > 1:
             return  # one that is tried again has come through the last time
-        if self.picks_nodes and self.now > self._drained_at.get((False, machine.name), 0) + 120:
+        if self.picks_nodes and self.now > self._drained_at.get(machine.name, 0) + 120:
             return  # its scheduler has had it asleep for a while, and wants it only after a reboot
         lost.setdefault(machine.name, self.now)
         trials = (self.now - min(lost.values())) // (3 * rules.boot_timeout)
@@ -247,20 +250,6 @@ class Conduct(Daemons):
         in_sight = [name for name in lost if self.drain_of(name) != "admin"]
         if can_know and len(in_sight) > 3 + waves + trials:
             raise Violation(f"shutdowns go on although {len(lost)} have failed in a row")
-
-    # Two daemons that drain a node at the same moment cannot tell that from their own drain.
-
-    def _on_Drain(self, drain):
-        for name in drain.nodes:
-            self._drained_at[self.is_second, name] = self.now
-            if self.now < self._drained_at.get((not self.is_second, name), 0) + AT_THE_SAME_MOMENT:
-                self.contested.add(name)
-        super()._on_Drain(drain)
-
-    def halt(self, machine):
-        if machine.name in self.contested and machine.alive:
-            self.crash(machine, power=True)
-        super().halt(machine)
 
     # Heartbeats
 
@@ -271,7 +260,7 @@ class Conduct(Daemons):
     def _beat(self, machine, clock):
         """The node's own clock steps back whenever its work begins."""
         in_service = self.running and machine.alive and not self.is_marked(machine.name)
-        draining = self.now < self._drained_at.get((False, machine.name), 0) + 30
+        draining = self.now < self._drained_at.get(machine.name, 0) + 30
         may_change = self.outside_work is not None and in_service and not draining
         if may_change and self.random.random() < 0.15:
             self.outside_work = False if self.outside_work else machine

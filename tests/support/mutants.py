@@ -159,6 +159,12 @@ MUTANTS = {
         *("hosts/marks.py", "elif in_sight and not", "elif False and not"),
         on_a_day_with="second_daemon",
     ),
+    "drains-at-the-same-moment": without(
+        "switched off",
+        1388,
+        *("hosts/drains.py", "marks.found_by_drain(table, node)", "pass"),
+        on_a_day_with="second_daemon",
+    ),
     "slips": without(
         "meant to exclude",
         6,

@@ -18,7 +18,10 @@ class Life:
 
     def __init__(self, folder):
         self.lines, self._reports = [], queue.SimpleQueue()
-        config = parse(f"[server]\nstate_dir = {folder}", Path(folder).parent / "clues.conf")
+        config = parse(
+            f"[server]\nstate_dir = {folder}",
+            Path(folder).with_name("home") / Path(folder).name / "clues.conf",
+        )
         with ExitStack() as undo:
             log = Log(self.lines.append)
             undo.callback(log.close)

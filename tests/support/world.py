@@ -267,8 +267,10 @@ class World(PretendCluster):
         error = self.script_error()
 
         def effect():
-            self.set_drain(action.manager, () if error else action.nodes, verb == "drain")
-            return lambda: events.ScriptDone(action.manager, action.nodes, error)
+            names, manager = () if error else action.nodes, action.manager
+            found = [n for n in names if verb == "drain" and self.drain_of(n, manager) == "ours"]
+            self.set_drain(manager, names, verb == "drain")
+            return lambda: events.ScriptDone(manager, action.nodes, error, found)
 
         self._work(effect)
 

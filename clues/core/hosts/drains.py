@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import inf
 
+from clues.core.hosts import marks
 from clues.core.hosts.host import UNDRAIN_TRIES, Node
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Action, Drain, Reason, Resume
@@ -32,10 +33,13 @@ def run_script(table: HostTable, node: Node, drain: bool) -> None:
     start_script(table, node, _script, drain)
     table.update(node, undraining=not drain, tries=node.tries + 1)
     if drain:  # even a drain that fails may have taken effect
-        table.update(node, drained_by_us=True)
+        unmarked = not node.drained_by_us and table.clock.now >= node.drain_due_until
+        table.update(node, drained_by_us=True, expects_no_mark=unmarked)
 
 
 def script_done(table: HostTable, event: ScriptDone) -> None:
+    for node in filter(None, map(table.nodes[event.manager].get, event.found_marks)):
+        marks.found_by_drain(table, node)
     for node in filter(None, map(table.nodes[event.manager].get, event.nodes)):
         table.update(node, fresh_from=0, script_error=event.error)
         if not node.undraining:

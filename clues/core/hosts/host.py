@@ -56,6 +56,7 @@ class Node:
     drained_by_us: bool = False
     is_new: bool = False  # we have no record of it, and no report that can be believed
     drain_due_until: float = -inf  # a drain of ours that has not shown yet may still do so
+    expects_no_mark: bool = False  # when our last script began, no drain of ours could stand
     foreign_since: Optional[float] = None  # its mark may be another daemon's: see `marks`
     missing: bool = False  # its manager no longer lists it
     awaiting_restart: Optional[Restart] = None

@@ -8,7 +8,7 @@ mark is not lifted until the node has stayed up for long, and an admin is asked 
 from math import inf
 
 from clues.core.hosts.host import Host, Node, Restart
-from clues.core.hosts.phases import Offline, On
+from clues.core.hosts.phases import Draining, Offline, On
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
 from clues.model.nodes import State
@@ -48,9 +48,20 @@ def _explain(table: HostTable, host: Host, node: Node) -> None:
             # It may also have just booted, so it must pass the ready check.
             table.update(node, foreign_since=now, awaiting_restart=Restart("", True))
     elif in_sight and not (by_scheduler or controls.dry_run):
-        cause = f"another clues daemon seems to have drained {host.name} in {manager.name}"
-        controls.lose_wishes(f"{cause}, and should be stopped", table.outbox)
-        table.update(node, foreign_since=now)
+        _note_second_daemon(table, node)
+
+
+def found_by_drain(table: HostTable, node: Node) -> None:
+    """No read can show a mark that was set between our last read and our own drain."""
+    shutting_down = isinstance(node.host.phase, Draining) and node.surely_up
+    if shutting_down and node.expects_no_mark and not node.manager.sleeping.drain_is_final:
+        _note_second_daemon(table, node)
+
+
+def _note_second_daemon(table: HostTable, node: Node) -> None:
+    cause = f"another clues daemon seems to have drained {node.host.name} in {node.manager.name}"
+    table.controls.lose_wishes(f"{cause}, and should be stopped", table.outbox)
+    table.update(node, foreign_since=table.clock.now)
 
 
 def distrust_after_gap(table: HostTable, manager: ManagerState, gap: float) -> None:

@@ -49,6 +49,10 @@ class GridEngineHost:
     def disabled(self) -> frozenset[str]:
         return frozenset(name for name, queue in self.queues.items() if "d" in queue.states)
 
+    @property
+    def drained_by_us(self) -> bool:
+        return bool(self.disabled_by_us) and self.disabled == self.queues.keys()
+
     @cached_property
     def down(self) -> bool:
         return any("u" in queue.states for queue in self.queues.values())

@@ -16,10 +16,11 @@ from clues.managers.gridengine.hosts import MARK, SEPARATOR, GridEngineHost, rea
 from clues.managers.memory import remembered
 
 
-def drain(names: Sequence[str]) -> None:
+def drain(names: Sequence[str]) -> list[str]:
     if MARK not in config.complexes():
         _define_mark()
-    _for_each(names, _disable)
+    hosts = _for_each(names, _disable)
+    return plugin_io.found_marks(host.name for host in hosts if host.drained_by_us)
 
 
 def resume(names: Sequence[str]) -> None:
@@ -38,8 +39,10 @@ def _define_mark() -> None:
         plugin_io.run("qconf", "-Mc", file.name)
 
 
-def _for_each(names: Sequence[str], change: Callable[[GridEngineHost], bool]) -> None:
-    """`change` says whether it rewrote the mark."""
+def _for_each(
+    names: Sequence[str], change: Callable[[GridEngineHost], bool]
+) -> list[GridEngineHost]:
+    """`change` says whether it rewrote the mark. Returns the hosts as they were before."""
     with remembered("lapsed") as lapsed:
         hosts = read_hosts(lapsed)
 
@@ -50,6 +53,7 @@ def _for_each(names: Sequence[str], change: Callable[[GridEngineHost], bool]) ->
                 lapsed.pop(name, None)
 
         for_each(names, one)
+    return [hosts[name] for name in names]
 
 
 def _disable(host: GridEngineHost) -> bool:

@@ -46,7 +46,7 @@ def _line(
         **_attributes(host, limits, site.complexes),
         "total_slots": total,
         "free_slots": free,
-        "drained": bool(host.disabled_by_us) and host.disabled == host.queues.keys(),
+        "drained": host.drained_by_us,
         "started": started,
         "queues": sorted(usable),
         "needed_on": needed,

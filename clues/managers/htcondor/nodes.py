@@ -12,7 +12,7 @@ from typing import Any, Optional
 
 from clues.managers import plugin_io
 from clues.managers.each import for_each
-from clues.managers.htcondor import matching, probes
+from clues.managers.htcondor import matching, probes, recovery
 from clues.managers.htcondor.machines import CondorMachine, read_machines, resource, resources
 from clues.managers.htcondor.policy import PoolPolicy, read_policy, slot_policy
 from clues.managers.memory import remembered
@@ -27,7 +27,9 @@ _REFUSALS = ("check expression is false", "already in progress")
 
 def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     with remembered("machines") as inventory:
+        inventory.update({} if inventory else recovery.read())
         machines = _survey(inventory)
+        recovery.keep(inventory)
         gone = inventory.keys() - machines.keys()
         masters = (
             plugin_io.run("condor_status", "-master", "-af", "Machine").split() if gone else []
@@ -130,8 +132,17 @@ def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy
     return plugin_io.node_line(machine.name, "free" if free else "busy", fields)
 
 
-def drain(names: Sequence[str]) -> None:
-    _for_each(names, _drain, renew_ads=True)
+def drain(names: Sequence[str]) -> list[str]:
+    refused = []
+
+    def drain_one(machine: Optional[CondorMachine], record: MachineRecord) -> None:
+        if not _drain(machine, record) and machine:
+            refused.append(machine.name)
+
+    _for_each(names, drain_one, renew_ads=True)
+    # The collector shows a drain late, so it is asked again whose drain was in our way.
+    now = read_machines() if refused else {}
+    return plugin_io.found_marks(n for n in refused if n in now and now[n].holder == "us")
 
 
 def resume(names: Sequence[str]) -> None:
@@ -168,21 +179,21 @@ def _await_collector(holders: Mapping[str, str]) -> None:
         holders = {n: want for n, want in holders.items() if n in now and now[n].holder != want}
 
 
-def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> None:
+def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> bool:
+    """Returns whether this has drained a startd."""
     if machine and machine.closed and not machine.holder:
-        return
+        return False
     startds = machine.startds if machine else []  # a machine that is off has none
-    for slot in startds:
+    undrained = [slot["name"] for slot in startds if not slot.get("draining")]
+    for name in undrained:
         try:
-            if not slot.get("draining"):
-                plugin_io.run(
-                    "condor_drain", "-check", _NO_CLAIM, "-reason", plugin_io.MARK, slot["name"]
-                )
+            plugin_io.run("condor_drain", "-check", _NO_CLAIM, "-reason", plugin_io.MARK, name)
         except plugin_io.CommandError as error:
             if any(refusal in str(error) for refusal in _REFUSALS):
-                return
+                return False
             raise
     record["holder"] = "us"
+    return bool(undrained)
 
 
 def _resume(machine: Optional[CondorMachine], record: MachineRecord) -> None:

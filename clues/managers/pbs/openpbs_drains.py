@@ -26,14 +26,15 @@ from clues.managers.pbs.openpbs_server import (
     states_of,
 )
 from clues.managers.pbs.server_log import taken_over
-from clues.managers.plugin_io import CommandError, run
+from clues.managers.plugin_io import CommandError, found_marks, run
 
 
-def drain(names: Sequence[str]) -> None:
+def drain(names: Sequence[str]) -> list[str]:
     with remembered("marks"):
+        named = _named(names)
         hosts = [
             host
-            for host in _named(names)
+            for host in named
             # Taking a node offline would degrade the reservation that it holds.
             if not (host.drained_by_us or host.closed_by_others)
             and (host.down or not host.values("resv"))
@@ -50,6 +51,7 @@ def drain(names: Sequence[str]) -> None:
             run("pbsnodes", "-o", *others)
         if hosts and true(read_server().get("power_provisioning")):
             _set_sleep(hosts, True)
+    return found_marks(host.name for host in named if host.drained_by_us)
 
 
 def resume(names: Sequence[str]) -> None:

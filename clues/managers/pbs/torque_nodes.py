@@ -25,7 +25,7 @@ from clues.managers.pbs.formats import (
 )
 from clues.managers.pbs.marks import has_mark, with_mark, without_mark, write_notes
 from clues.managers.pbs.server_log import taken_over
-from clues.managers.plugin_io import MARK, CommandError, node_line, run
+from clues.managers.plugin_io import MARK, CommandError, found_marks, node_line, run
 from clues.managers.ranges import count_indices
 
 # MiB offered by a node that has never been seen up, so that any job may boot it and find out.
@@ -221,12 +221,12 @@ def _node_line(node: TorqueNode, memory: float, used: Counter[str], needed_on: s
     return node_line(node.name, state, fields)
 
 
-def drain(names: Sequence[str]) -> None:
+def drain(names: Sequence[str]) -> list[str]:
     with remembered("marks"):
-        nodes = [
-            node for node in _named(names) if not (node.drained_by_us or node.closed_by_others)
-        ]
+        named = _named(names)
+        nodes = [node for node in named if not (node.drained_by_us or node.closed_by_others)]
         write_notes("-o -N", {node.name: with_mark(node.note) for node in nodes})
+    return found_marks(node.name for node in named if node.drained_by_us)
 
 
 def resume(names: Sequence[str]) -> None:

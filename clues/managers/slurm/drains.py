@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from clues.base.nodelist import fold
 from clues.managers.memory import remembered
-from clues.managers.plugin_io import MARK, CommandError
+from clues.managers.plugin_io import MARK, CommandError, found_marks
 from clues.managers.slurm import health_check, node_order
 from clues.managers.slurm.commands import integer, slurm
 from clues.managers.slurm.node import HIDDEN, NO_REASON, SlurmNode
@@ -21,10 +21,11 @@ _PING_WAIT = 10
 _POWER_SAVE_PASS = 12  # the longest that Slurm takes to act on a request, unless it is rate-limited
 
 
-def drain(names: Sequence[str]) -> None:
+def drain(names: Sequence[str]) -> list[str]:
     site = SlurmSite()
     saving = power_saving(site)
     nodes = [n for n in read_nodes(saving.asleep, names) if n.state not in ("offline", "unknown")]
+    marked = [node.name for node in nodes if node.drained and node.state == "free"]
     nodes = [node for node in nodes if not node.drained]
     # The node's next boot is the reboot. Left standing, Slurm's request would add another.
     if missed := [node for node in nodes if node.missed_reboot and not node.awaits_boot]:
@@ -37,7 +38,7 @@ def drain(names: Sequence[str]) -> None:
         # Sleeping nodes are drained only in order to be booted. The boot would erase our reason, so
         # they are put in Slurm's power-up state instead.
         _power_up([node for node in nodes if node.asleep])
-        return
+        return found_marks(marked)
     set_apart(site, nodes)
     in_use = nodes_with_jobs() if any(node.state == "free" for node in nodes) else set()
     try:
@@ -45,6 +46,7 @@ def drain(names: Sequence[str]) -> None:
     finally:
         with remembered(NOTES) as notes:
             notes["drained"] = True
+    return []
 
 
 def resume(names: Sequence[str]) -> None:

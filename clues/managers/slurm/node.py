@@ -135,6 +135,8 @@ class SlurmNode:
         """Whether someone else has taken it out of service."""
         if self.flags & _WITHHELD or (self._rebooted and self._rebooted.stays_down):
             return True
+        if self._is_another_daemons:
+            return True
         if self.missed_reboot:
             return False
         if self._reboot.pending:
@@ -150,11 +152,19 @@ class SlurmNode:
         return "DRAIN" in self.flags or not (gone or self.reason.startswith(_SILENCE))
 
     @property
+    def _is_another_daemons(self) -> bool:
+        if self._mode is not Asleep.ANOTHER_DAEMONS:
+            return False
+        return self.leaving or self.awaits_boot or bool(self.flags & {"DOWN", "NOT_RESPONDING"})
+
+    @property
     def held_by(self) -> str:
         """Where it is Slurm, and no admin's own reason, that keeps it from us."""
         remedy = "a resume with `scontrol update` returns it to service"
         if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
             return "its own power saving is in charge"
+        if self._is_another_daemons:
+            return "another clues daemon is in charge"
         if self._rebooted and self._rebooted.stays_down:
             return f"its reboot was asked for with nextstate=down, and {remedy}"
         if self._reboot.pending:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import socket
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
+from clues import quick_config
 from clues.managers.slurm.commands import in_seconds
 from clues.managers.slurm.site import SlurmSite
+from clues.notify import ADDRESS_FILE
 
 LINES_FILE = "slurm-lines.conf"
 PROGRAMS = ("SuspendProgram", "ResumeProgram")
@@ -18,6 +21,8 @@ PROGRAMS = ("SuspendProgram", "ResumeProgram")
 APPLY = "restart slurmctld and run `scontrol reconfigure`"
 # Found in a shipped program, or in a wrapper that names one, our configuration or a link to it.
 _SIGN_OF_OURS = re.compile(rb"from clues\.|plugins/slurm/|CLUES_CONFIG|/ResumeProgram[\"']? +\"?\$")
+_CONFIG_NAMED = re.compile(rb"""CLUES_CONFIG=((?:[^\s;'"\\]|'[^']*'|"[^"\\]*")+)""")
+_ONE = "Stop this daemon, or stop that one and put this one's lines into slurm.conf"
 _ADVICE = (
     f"Put the lines of {LINES_FILE}, which `clues init` writes beside clues.conf, into slurm.conf, "
     f"{APPLY}. If you cannot, set sleeping = drained"
@@ -30,6 +35,7 @@ class Asleep(Enum):
     DRAINED = auto()  # only that it is off: we choose what to boot
     SCHEDULABLE = auto()  # that we have put it to sleep, and Slurm will call us for it
     NOT_OURS = auto()  # that the site's own programs have it in their care
+    ANOTHER_DAEMONS = auto()  # that the clues daemon which Slurm calls has, and that is not us
 
 
 class PowerSaving(NamedTuple):
@@ -50,10 +56,13 @@ def power_saving(site: SlurmSite) -> PowerSaving:
     """For a script of the plugin, which is told the daemon's mode."""
     if os.environ.get("CLUES_SLEEPING") != "schedulable":
         return PowerSaving(Asleep.DRAINED)
-    return judge(site)
+    # The plugin's own folder is STATE_DIR/plugins/slurm.
+    own = os.environ.get("CLUES_STATE_DIR")
+    return judge(site, os.path.dirname(os.path.dirname(own)) if own else "")
 
 
-def judge(site: SlurmSite) -> PowerSaving:
+def judge(site: SlurmSite, state_dir: str = "") -> PowerSaving:
+    """`state_dir` tells this daemon from any other."""
     settings = site.settings
     missing = [key for key in PROGRAMS if not settings.get(key)]
     if not (in_seconds(settings.get("SuspendTime", "")) or partition_timers(site)):
@@ -66,7 +75,30 @@ def judge(site: SlurmSite) -> PowerSaving:
     if not is_ours(settings["ResumeProgram"]):
         text = f"its ResumeProgram, {settings['ResumeProgram']}, does not call clues. {_ADVICE}"
         return PowerSaving(Asleep.NOT_OURS, text)
+    if other := _daemon_in_charge(site, state_dir):
+        return PowerSaving(Asleep.ANOTHER_DAEMONS, other)
     return PowerSaving(Asleep.SCHEDULABLE)
+
+
+def _daemon_in_charge(site: SlurmSite, state_dir: str) -> str:
+    """A sentence, if it is not this one.
+
+    Slurm does not show who has put a node to sleep, so two daemons would never see each other.
+    """
+    primary, *backups = _controllers(site) or [""]
+    if _this_machine() in set(backups) - {primary}:
+        return f"this machine has a backup controller. Run clues on {primary} alone"
+    named = _CONFIG_NAMED.search(_text_of(site.settings["ResumeProgram"]) or b"")
+    if not (named and state_dir):
+        return ""
+    config = shlex.split(os.fsdecode(named[1]))[0]
+    theirs = quick_config.sections(config)["server"]["state_dir"]
+    has_run = os.path.isfile(config) and os.path.exists(os.path.join(theirs, ADDRESS_FILE))
+    if not has_run or os.path.realpath(theirs) == os.path.realpath(state_dir):
+        return ""
+    return (
+        f"its ResumeProgram calls the clues daemon of {config}, with the state in {theirs}. {_ONE}"
+    )
 
 
 def partition_timers(site: SlurmSite) -> dict[str, int]:
@@ -81,10 +113,18 @@ def prologs(site: SlurmSite) -> list[str]:
     return [v for key, v in settings if v and key.partition("[")[0] == "PrologSlurmctld"]
 
 
+def _controllers(site: SlurmSite) -> list[str]:
+    """Their machines, with the primary's first."""
+    hosts = (v for key, v in sorted(site.settings.items()) if key.startswith("SlurmctldHost"))
+    return [host.partition("(")[0].partition(".")[0] for host in hosts]
+
+
+def _this_machine() -> str:
+    return socket.gethostname().partition(".")[0]
+
+
 def controller_is_here(site: SlurmSite) -> bool:
-    hosts = (value for key, value in site.settings.items() if key.startswith("SlurmctldHost"))
-    names = {host.partition("(")[0].partition(".")[0] for host in hosts}
-    return bool(names & {socket.gethostname().partition(".")[0], "localhost"})
+    return bool({*_controllers(site)} & {_this_machine(), "localhost"})
 
 
 def is_ours(program: str) -> bool:
@@ -92,9 +132,14 @@ def is_ours(program: str) -> bool:
 
     One that cannot be read from here is judged by its name.
     """
-    try:
-        with open(program, "rb") as file:
-            text = file.read(2**16)
-    except OSError:
+    if (text := _text_of(program)) is None:
         return Path(program).name in (*PROGRAMS, "PrologSlurmctld")
     return bool(_SIGN_OF_OURS.search(text))
+
+
+def _text_of(program: str) -> Optional[bytes]:
+    try:
+        with open(program, "rb") as file:
+            return file.read(2**16)
+    except OSError:
+        return None

@@ -23,9 +23,12 @@ NEVER = 30 * 86400  # a SuspendTime this long leaves the decisions to us
 
 def check_schedulable(site: ManagerSite, slurm: SlurmSite, timer: int) -> Iterator[Finding]:
     """`timer` is the shortest SuspendTime."""
-    if lacking := power_saving.judge(slurm).not_set_up:
-        text = f"no node is powered off until Slurm is set up: {lacking.partition('. ')[0]}"
-        yield error("manager", text, _how_to_add(site, ""))
+    saving = power_saving.judge(slurm, site.config.server.state_dir)
+    if saving.not_set_up:
+        cause, _, advice = saving.not_set_up.partition(". ")
+        if saving.asleep is not power_saving.Asleep.ANOTHER_DAEMONS:
+            advice = _how_to_add(site, "")
+        yield error("manager", f"no node is powered off until Slurm is set up: {cause}", advice)
         return
     if timer < NEVER:
         text = f"Slurm suspends nodes by itself (SuspendTime={timer}), whatever clues decides"

@@ -168,6 +168,28 @@ def test_a_damaged_inventory_forgets_no_machine_and_no_drain(pool, tmp_path, dam
     assert booted_for(jobs_of(jobinfo([]))["5.0"], pool.nodes) == {"node06"}
 
 
+def test_off_machines_outlast_the_state_folder_unless_they_were_retired(
+    pool, tmp_path, monkeypatch
+):
+    def after_a_loss():
+        for file in tmp_path.glob("*.*"):
+            file.unlink()
+        return pool.see("02-mixed")
+
+    monkeypatch.setenv("CLUES_RECOVERY_DIR", str(tmp_path / "elsewhere"))
+    assert pool.see("02-mixed")["node06"] == after_a_loss()["node06"] == ("down", 8, False)
+    with memory.remembered("machines") as inventory:
+        del inventory[NODE06]
+    assert "node06" not in pool.see("02-mixed").keys() | after_a_loss().keys()
+
+
+def test_a_drain_tells_of_our_mark_and_of_no_other(pool):
+    pool.see("04-retiring")
+    assert drain(["node02.cluster.test"]) == []
+    pool.see("04-retiring", reason=plugin_io.MARK)
+    assert drain(["node02.cluster.test"]) == ["-found_mark;node02.cluster.test"]
+
+
 def test_machines_whose_ads_are_lost_are_tried_and_then_copied_again(pool, tmp_path):
     for path in tmp_path.glob("ads.*"):
         path.unlink()

@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from clues.managers.lines import marks_found
 from clues.managers.plugin_io import MARK
 from tests.support.openpbs import capture, mixed_jobs, replay, scheduler, server
 from tests.support.pbs import summary
@@ -104,8 +105,7 @@ def test_drain_and_resume_can_be_repeated_and_leave_no_trace(pbs):
     pbs.change("node02", comment="rack 4")
     with pbs.state() as before:
         hosts = ["node01", "node02", "node07", "node08"]
-    for _ in range(2):
-        pbs.output("drain", *hosts, "nosuch")
+    assert [marks_found(pbs.output("drain", *hosts, "nosuch")) for _ in range(2)] == [[], hosts]
     assert [name for name, node in pbs.nodes().items() if node.drained] == hosts
     assert pbs.node("node02")["comment"] == f"{MARK} (was: rack 4)"
     for _ in range(2):

@@ -1,5 +1,6 @@
 import pytest
 
+from clues.managers.lines import marks_found
 from clues.managers.pbs.torque_nodes import UNKNOWN_MEMORY
 from clues.managers.plugin_io import MARK
 from clues.model.jobs import JobFacts
@@ -142,8 +143,8 @@ def test_the_memory_of_a_node_that_is_down(tmp_path):
 def test_only_our_own_drain_is_made_and_lifted(tmp_path):
     pbs = replay(tmp_path, made_up_nodes(n1={"note": "rack 4"}, n2={"state": "offline"}))
     before = summary(pbs.nodes())
-    for _ in range(2):
-        pbs.output("drain", "n1", "n2", "n3", "g1", "nosuch")
+    for found in ([], ["n1", "n3", "g1"]):
+        assert marks_found(pbs.output("drain", "n1", "n2", "n3", "g1", "nosuch")) == found
     assert [name for name, node in pbs.nodes().items() if node.drained] == ["n1", "n3", "g1"]
     pbs.command("pbsnodes", "-o", "-N", "bad disk", "g1")
     for _ in range(2):

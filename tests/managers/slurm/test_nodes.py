@@ -107,7 +107,7 @@ def mixed_owners():
 
 def test_drain_skips_what_is_drained_already(replay):
     updates = replay(mixed_owners())
-    drain(["n1", "n2", "n3", "n4", "gone"])
+    assert drain(["n1", "n2", "n3", "n4", "gone"]) == ["-found_mark;n4"]
     assert updates() == [f"nodename=n[1,3] state=drain reason={MARK}"]
 
 

@@ -1,5 +1,6 @@
 """What the plugin makes of slurm.conf: its set-up, its exclusions and its preemption."""
 
+import shlex
 import socket
 
 import pytest
@@ -58,6 +59,33 @@ def test_nodes_that_a_sites_own_programs_have_put_to_sleep_are_theirs(replay):
     replay(cluster(*nodes, **{**SET_UP, "ResumeProgram": "/bin/true"}))
     assert "does not call clues" in lacking()
     assert [meaning(node) for node in read().values()] == ["free", "offline", "offline"]
+
+
+def test_a_daemon_that_slurm_does_not_call_leaves_the_nodes_alone(replay, tmp_path, monkeypatch):
+    config, states = tmp_path / "it's here.conf", ("IDLE", "IDLE+POWERED_DOWN", "IDLE+POWER_DOWN")
+    config.write_text("[server]\nstate_dir = first\n")
+    wrapper = write_script(tmp_path / "wake", f"CLUES_CONFIG={shlex.quote(str(config))} wake")
+    nodes = [record(f"n{number}", state) for number, state in enumerate(states)]
+    nodes += [
+        record("n3", "IDLE+DRAIN", HIDDEN),
+        record("n4", "DOWN+NOT_RESPONDING", "Not responding"),
+    ]
+    replay(cluster(*nodes, **{**SET_UP, "ResumeProgram": wrapper}))
+    assert not lacking()  # no daemon has run there
+    (tmp_path / "first/plugins/slurm").mkdir(parents=True)
+    (tmp_path / "first/address").touch()
+    assert f"calls the clues daemon of {config}" in lacking()
+    assert [meaning(node) for node in read().values()] == ["free", *["offline"] * 4]
+    (tmp_path / "link").symlink_to("first")
+    monkeypatch.setenv("CLUES_STATE_DIR", str(tmp_path / "link/plugins/slurm"))
+    assert not lacking()
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_so_does_one_beside_a_backup_controller(replay, index):
+    hosts = {f"SlurmctldHost[{each}]": "elsewhere(10.0.0.1)" for each in (0, 1)}
+    replay(cluster(*IDLE, **{**SET_UP, **hosts, f"SlurmctldHost[{index}]": socket.gethostname()}))
+    assert ("Run clues on elsewhere alone" in lacking()) == bool(index)
 
 
 @pytest.mark.parametrize(
