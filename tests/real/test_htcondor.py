@@ -34,7 +34,7 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
     job = pool.submit(f'requirements = Machine == "n1.{DOMAIN}"', "request_cpus = 2")
     until(lambda: pool.running(job) and "Claimed" in pool.slots("n1"))
     pool("condor_drain", "-reason", "fan", f"n2.{DOMAIN}")
-    for found in ([], ["-found_mark;n3", "-found_mark;n4"]):
+    for found in ([], [f"-found_mark;{name}.{DOMAIN}" for name in ("n3", "n4")]):
         assert pool.plugin("drain", *MACHINES) == found
     assert nodes(pool) == {
         "n1": ("free", 6, False),

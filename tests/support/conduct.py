@@ -22,6 +22,7 @@ class Conduct(Daemons):
         self.faulty = set()  # machines that have had a fault
         self.disabled_until, self.meant = {}, {}
         self.cuts, self.cut_in_vain, self.failed_shutdowns = Counter(), set(), Counter()
+        self._cut_since_up = set()
         self.not_provably_ours, self._by_command = set(), False
         self._told_to_stop, self._cut_in_shutdown = set(), set()
         self._drained_at, self._hook_ended = {}, {}
@@ -152,6 +153,7 @@ class Conduct(Daemons):
             raise Violation(f"{name} was powered off although the admin meant to exclude it")
 
     def _check_force(self, name):
+        self._cut_since_up.add(name)
         rules = self.settings.default_group.rules
         if False in (rules.force_off, rules.cycle_hung):
             raise Violation(f"the power of {name} was cut although that is forbidden")
@@ -187,12 +189,22 @@ class Conduct(Daemons):
             if decision.reason.code == "quarantined":
                 alone = len(self._boots_failing) == 1
                 self.failed_alone.update(n for n in decision.hosts if alone or n in self._outdone)
+                for name in decision.hosts:
+                    self._check_quarantine(name)
         sound = set(decision.hosts) - self.faulty
         if self.settings.default_group.rules.cycle_hung and not self.read_back:
             sound = set()  # the admin has asked for power cycles on a guess
         if decision.reason.code in BLAME and sound and not (self._other or self._begun):
             raise Violation(f"{min(sound)} is sound, but is blamed: {decision.reason.text}")
         super()._on_Decision(decision)
+
+    def _check_quarantine(self, name):
+        rules, machine = self.settings.default_group.rules, self[name]
+        forbidden = False in (rules.force_off, rules.cycle_hung)
+        ours = not (name in self.not_provably_ours or self._other or self._begun)
+        hangs = machine.power and not machine.alive and name != self.beating
+        if hangs and ours and self.read_back and not (forbidden or name in self._cut_since_up):
+            raise Violation(f"{name} was quarantined before a power cycle had been tried")
 
     def _on_Save(self, save):
         for seconds in save.values.get("boot_times", {}).values():
@@ -204,6 +216,7 @@ class Conduct(Daemons):
 
     def come_up(self, machine):
         self.cuts[machine.name] = 0
+        self._cut_since_up.discard(machine.name)
         self.not_provably_ours.discard(machine.name)
         self._outdone = (self._outdone | self._boots_failing) - {machine.name}
         self._boots_failing.clear()

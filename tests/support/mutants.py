@@ -73,6 +73,12 @@ MUTANTS = {
         *("hosts/recovery.py", "cycle_hung or _recovered_by_default(host)", "cycle_hung"),
         on_a_day_with="no_boot_works",
     ),
+    "cycle-before-quarantine": without(
+        "before a power cycle",
+        376,
+        *("hosts/breaking.py", " or recovery.is_owed_a_cycle(table, host)", ""),
+        on_a_day_with="dead_rack",
+    ),
     "recover-once": without(
         "a second time",
         135,
