@@ -104,9 +104,7 @@ def _config(written: list[Section], path: Path) -> Config:
         return [section for section in written if section.kind == kind]
 
     policy = sections["policy", ""]
-    server = build(
-        sections["server", ""], ServerSettings, recovery_dir=f"{path.absolute()}.recovery"
-    )
+    server = _server(sections["server", ""], Path(os.path.realpath(path)))
     for manager in all_of("manager"):
         manager.name = _plugin_name(manager.name, server)
         sections["manager", manager.name] = manager
@@ -127,6 +125,13 @@ def _config(written: list[Section], path: Path) -> Config:
     }
     report = build(sections["report", ""], ReportSettings)
     return Config(path, server, settings, power, _hooks(sections["hooks", ""]), report)
+
+
+def _server(section: Section, path: Path) -> ServerSettings:
+    """Each configuration has a folder of its own in `recovery_dir`."""
+    server: ServerSettings = build(section, ServerSettings)
+    shared = server.recovery_dir or path.with_name("clues-recovery")
+    return replace(server, recovery_dir=os.path.join(shared, path.name))
 
 
 def _plugin_name(written: str, server: ServerSettings) -> str:

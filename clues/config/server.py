@@ -23,7 +23,7 @@ class ServerSettings:
     port: int = 8000  # 0 takes any free port
     auth: bool = True
     state_dir: str = "/var/lib/clues"
-    recovery_dir: str = ""  # outlives state_dir; the loader puts it beside the configuration
+    recovery_dir: str = ""  # outlives state_dir; the loader adds the configuration's name
     plugin_dir: str = "/etc/clues/plugins"
     bin_dir: str = "/etc/clues/bin"
     # Machines in these networks may announce jobs. Loopback always may.

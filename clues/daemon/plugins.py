@@ -29,9 +29,11 @@ class Plugin(Protocol):
 
 
 class ScriptPlugin:
-    def __init__(self, manager: Manager, server: ServerSettings) -> None:
+    def __init__(self, manager: Manager, server: ServerSettings, scratch: str = "") -> None:
+        """With a `scratch` folder, its scripts write there and not in the daemon's."""
         self._manager = manager
-        self._folders = server.state_dir, server.recovery_dir
+        self._folders = (scratch, "") if scratch else (server.state_dir, server.recovery_dir)
+        self._state_dir = server.state_dir
         self._found = find_plugin(manager.name, server.plugin_dir)
         self._left_out = {verb for verb in ("jobinfo", "schedule") if not self._found.command(verb)}
         self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
@@ -43,6 +45,8 @@ class ScriptPlugin:
                 return ""
             raise CluesError(f"{self._found.folder / self._found.name}.{verb} is missing")
         environment = self._found.environment(self._manager, *self._folders)
+        if self._found.shipped:  # by this, Slurm's plugin tells one daemon from another
+            environment["CLUES_DAEMON"] = self._state_dir
         return run_program([*command, *nodes], self._manager.command_timeout, environment).stdout
 
 

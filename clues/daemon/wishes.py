@@ -1,13 +1,17 @@
-"""A list of the admins' standing orders, kept outside the state folder so that their loss shows.
+"""A list of the admins' standing orders, kept outside the state folder so that they outlast it.
 
 It has a line for each, such as `paused` or `disabled n1`. An order is listed after it is stored and
-struck off before its end is stored, so no crash can leave one here that the database lacks.
+struck off before its end is stored, so no crash can leave one here that the database lacks. If the
+list cannot be written, the database notes which of its lines are out of date.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import os
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any, Optional
 
 from clues.base.errors import InputError
 from clues.base.nodelist import fold
@@ -17,41 +21,67 @@ from clues.model.actions import Save
 from clues.model.settings import Mode
 
 FILE_NAME = "orders"
-_DISABLED = "disabled "
+_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?")
+_OUTDATED = "outdated_orders"  # among the stored values
 
 
 class WishList:
-    def __init__(self, recovery_dir: str, saved: Save, first_start: bool, log: Log) -> None:
+    """`loss` says which orders the stored state lacks, and `lost_nodes` whom they disabled."""
+
+    def __init__(self, recovery_dir: str, stored: Save, first_start: bool, log: Log) -> None:
         self._path = Path(recovery_dir, FILE_NAME) if recovery_dir else None
         self._log = log
-        self._standing: set[str] = set()
-        self._lost: set[str] = set()  # they stay listed until an admin has looked
-        self._listed = _read(self._path) if self._path else set()
-        self.follow(saved)
-        self._lost = self._listed - self._standing
+        self._hosts: dict[str, str] = {}  # the order for each that has one
+        self._unlisted: set[str] = set()  # the orders for names that no manager lists
+        self._mode: set[str] = set()
+        self._lost: set[str] = set()  # listed until they are given again, or an admin has looked
+        self._outdated = set(stored.values.get(_OUTDATED, ()))
+        self._listed = _read(self._path) if self._path else set()  # None if it is damaged
+        self.follow(stored)
+        self._lost = (self._listed or set()) - self._standing - self._outdated
+        self.lost_nodes = _nodes(self._lost)
         self.loss = ""
-        if self._path and self._lost:
-            self.loss = f"the state folder lacks orders that {self._path} lists: {_say(self._lost)}"
-        elif self._path and first_start:
+        if self._lost:
+            again = "; those nodes are disabled again" if self.lost_nodes else ""
+            self.loss = (
+                f"the state lacked orders that {self._path} lists ({_say(self._lost)}{again})"
+            )
+        elif first_start and self._listed is None:
+            self.loss = f"there is no state, and the list of orders in {self._path} is damaged"
+        elif first_start and self._path:
             self.loss = _orders_to_another_daemon(self._path)
+
+    @property
+    def _standing(self) -> set[str]:
+        return {*self._hosts.values(), *self._unlisted, *self._mode}
 
     def follow(self, save: Save) -> None:
         for record in save.hosts:
-            self._note(_DISABLED + record.name, record.excluded)
+            if record.excluded:
+                self._hosts[record.name] = _disabled(record.name, record.memory.get("exclusion"))
+            else:
+                self._hosts.pop(record.name, None)
+        if "unlisted" in save.values:
+            self._unlisted = {_disabled(*each) for each in save.values["unlisted"].items()}
         if "mode" in save.values:
-            for mode in (Mode.PAUSED, Mode.ALL_ON):
-                self._note(mode.value, save.values["mode"][0] == mode.value)
+            self._mode = {save.values["mode"][0]} & {Mode.PAUSED.value, Mode.ALL_ON.value}
         if save.values.get("doubt") == "":
             self._lost = set()
+        elif self._lost:
+            restored = set(_nodes(self._standing))
+            self._lost = {each for each in self._lost if restored.isdisjoint(_nodes([each]))}
 
-    def before_commit(self) -> None:
-        self._write(self._listed & (self._standing | self._lost))
+    def before_commit(self) -> Optional[Save]:
+        """Returns what must be stored with that commit."""
+        if self._listed is None:
+            return None
+        wanted = self._standing | self._lost
+        self._write(self._listed & wanted)
+        before, self._outdated = self._outdated, self._listed - wanted
+        return None if before == self._outdated else Save((), {_OUTDATED: sorted(self._outdated)})
 
     def after_commit(self) -> None:
         self._write(self._standing | self._lost)
-
-    def _note(self, order: str, stands: bool) -> None:
-        (self._standing.add if stands else self._standing.discard)(order)
 
     def _write(self, orders: set[str]) -> None:
         if not self._path or orders == self._listed:
@@ -65,22 +95,34 @@ class WishList:
             self._log.warning(f"{text} that this user can write to", "recovery_dir")
 
 
-def _read(path: Path) -> set[str]:
-    try:
-        return {line.strip() for line in read_text(path).split("\n")} - {""}
-    except InputError:
+def _disabled(name: str, exclusion: Optional[Sequence[Any]]) -> str:
+    """The time is given so that a backup with a shorter order does not pass for whole."""
+    until = exclusion[2] if exclusion else None
+    return f"disabled {name} until {until:.0f}" if until else f"disabled {name}"
+
+
+def _read(path: Path) -> Optional[set[str]]:
+    if not os.path.exists(path):
         return set()
+    try:
+        orders = {line.strip() for line in read_text(path).split("\n")} - {""}
+    except InputError:
+        return None
+    return orders if all(map(_ORDER.fullmatch, orders)) else None
 
 
 def _orders_to_another_daemon(own: Path) -> str:
     """A configuration that was copied or renamed may well be for the same cluster."""
-    for path in sorted(own.parent.parent.glob(f"*.recovery/{FILE_NAME}")):
+    for path in sorted(own.parent.parent.glob(f"*/{FILE_NAME}")):
         if orders := _read(path):
-            return f"{path} lists orders that another clues daemon was given: {_say(orders)}"
+            return f"{path} lists orders that another clues daemon was given ({_say(orders)})"
     return ""
 
 
+def _nodes(orders: Collection[str]) -> list[str]:
+    return sorted(order.split()[1] for order in orders if order.startswith("disabled "))
+
+
 def _say(orders: Collection[str]) -> str:
-    nodes = [order.removeprefix(_DISABLED) for order in orders if order.startswith(_DISABLED)]
-    modes = sorted(order for order in orders if not order.startswith(_DISABLED))
-    return ", ".join([*modes, _DISABLED + fold(nodes)] if nodes else modes)
+    modes = sorted(order for order in orders if " " not in order)
+    return ", ".join([*modes, f"disabled {fold(nodes)}"] if (nodes := _nodes(orders)) else modes)

@@ -58,14 +58,17 @@ class Writer:
             self._wishes = WishList(config.server.recovery_dir, stored, not self._had_state, log)
         if loss := ", and ".join(filter(None, (saved.loss, self._wishes.loss))):
             self._for_engine[1]["state_lost"] = loss
+        if self._wishes.lost_nodes:
+            self._for_engine[1]["lost_exclusions"] = self._wishes.lost_nodes
         if saved.last_seen is not None:
             self._for_engine[1]["last_seen"] = saved.last_seen
 
     def take_state(self) -> tuple[list[HostRecord], dict[str, Any]]:
-        """What earlier runs saved, with two values of our own where they apply.
+        """What earlier runs saved, with three values of our own where they apply.
 
         `last_seen` is the system clock's time at the last commit. `state_lost` is a sentence, given
-        at every start until a Save with any values has been stored.
+        at every start until a Save with any values has been stored. `lost_exclusions` names the
+        nodes that were disabled in the state that is lost.
         """
         state, self._for_engine = self._for_engine, ([], {})
         return state
@@ -139,7 +142,8 @@ class Writer:
     def _commit(self) -> None:
         self._database = self._database or self._open_late()
         self._recorder.retention = self.retention
-        self._wishes.before_commit()
+        if note := self._wishes.before_commit():
+            self._recorder.add(note, self._settled_time())
         while True:
             self._recorder.commit(self._database, self._settled_time())
             # The file may have gone during the commit.

@@ -145,6 +145,10 @@ class Settings:
             return name
         return name.partition(".")[0]
 
+    def host_name(self, node: str) -> str:
+        """What the node's machine is called, if it has no name yet."""
+        return self.hosts.get(node.lower(), node)
+
     @property
     def all_groups(self) -> tuple[Group, ...]:
         return (*self.groups, self.default_group)

@@ -36,9 +36,12 @@ def check_state_folder(config: Config) -> Iterator[Finding]:
         text = f"{nearest} is not a folder that this user can write to"
         yield error("state", text, "run as the daemon's user, or change state_dir")
         return
-    if not _is_writable(_nearest(Path(config.server.recovery_dir))):
-        text = f"this user cannot write to {config.server.recovery_dir}, so the loss of {folder}"
-        yield warning("state", f"{text} could go unnoticed", "change recovery_dir")
+    recovery = Path(config.server.recovery_dir)
+    inside = recovery.resolve().is_relative_to(folder.resolve())
+    if inside or not _is_writable(_nearest(recovery)):
+        cause = "is inside the state folder" if inside else "cannot be written by this user"
+        text = f"{recovery} {cause}, so the loss of {folder} could go unnoticed"
+        yield warning("state", text, "change recovery_dir")
     free = shutil.disk_usage(nearest).free
     if free < _LITTLE_ROOM:
         text = f"{nearest} has {free // 2**20} MiB free; on a full disk nothing is powered off"

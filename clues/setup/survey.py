@@ -7,7 +7,6 @@ import socket
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -44,7 +43,7 @@ def survey(manager: Manager, server: ServerSettings) -> Survey:
         memory = Path("plugins", manager.name)
         with suppress(OSError):
             shutil.copytree(server.state_dir / memory, scratch / memory)
-        plugin = ScriptPlugin(manager, replace(server, state_dir=scratch))
+        plugin = ScriptPlugin(manager, server, scratch)
         reader, began = Reader(manager.name), time.monotonic()
         nodes, _, complaints = reader.nodes(plugin.run("nodeinfo"))
         try:

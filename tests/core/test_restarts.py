@@ -155,6 +155,44 @@ def test_two_daemons_that_drain_a_node_at_the_same_moment_lose_no_job():
     assert any("another clues daemon" in each.reason.text for each in world.decisions)
 
 
+HOSTS = ["", "[hosts]\nn1 = box1", "[hosts]\nn[1-2] = box1", "[hosts]\nn[1-2] = box[1-2]"]
+
+
+def restarted_with(world, hosts):
+    world.settings = world.parse("idle_time=1d", hosts)
+    world.restart()
+    return world.run(60)
+
+
+@pytest.mark.parametrize("after", HOSTS)
+@pytest.mark.parametrize("before", HOSTS)
+@pytest.mark.parametrize("node", ["n1", "n2", "n9"])
+def test_a_disable_follows_its_node_through_a_change_to_hosts(before, after, node):
+    world = World(on="n[1-3]", policy="idle_time=1d", more=before).run(60)
+    world.ask(events.Exclude, [node], True)
+    world.add("n9", True)
+    for _ in range(2):
+        rows = status(restarted_with(world, after))["nodes"]
+        assert world.why(node)["excluded"] and not world.why("n3")["excluded"]
+        assert {row["state"] for row in rows} == {"on"} and not status(world)["warnings"]
+        assert sorted(world.records) == sorted(row["name"] for row in rows)
+
+
+def test_so_does_being_off():
+    world = World(on="n1").run(HOUR)
+    world.records = {"box1": world.records["n1"]._replace(name="box1")}  # as `n1 = box1` left it
+    task = restarted_with(world, "").submit()
+    assert world.run(HOUR) and task.started_at and not status(world)["warnings"]
+
+
+def test_exclusions_that_were_lost_with_the_state_keep_an_off_node_off():
+    world = World(on="n[1-2]").run(HOUR)
+    world.records, world.values = {}, {"lost_exclusions": ["n1"]}
+    world.restart()
+    world.submit()
+    assert world.run(HOUR).did("boot") == ["n2"]
+
+
 def excluding(world, *names):
     world.settings = replace(world.settings, excluded=names)
     world.send(events.Reconfigured(world.settings))

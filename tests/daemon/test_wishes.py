@@ -50,12 +50,10 @@ def copy_the_configuration(cluster):
     name_another_folder(cluster)
 
 
-@pytest.mark.parametrize(
-    "lose", [delete, put_back_an_old_copy, name_another_folder, copy_the_configuration]
-)
-def test_lost_orders_are_named_and_stop_power_offs_until_an_admin_has_looked(cluster, lose):
+@pytest.mark.parametrize("lose", [delete, put_back_an_old_copy, name_another_folder])
+def test_lost_orders_are_restored_or_named_and_an_admin_must_look(cluster, lose):
     with cluster:
-        pass
+        cluster.cli("disable", "n1", "--for", "2s")
     shutil.copytree(cluster.state_dir, cluster.folder / "backup")
     with cluster:
         assert cluster.cli("disable", "n1").returncode == cluster.cli("pause").returncode == 0
@@ -66,12 +64,57 @@ def test_lost_orders_are_named_and_stop_power_offs_until_an_admin_has_looked(clu
     delete(cluster)
     with cluster:
         assert "paused, disabled n1" in doubt(cluster)
-        cluster.cli("disable", "n1")
         cluster.cli("resume")
         cluster.wait_for(n2="off")
     with cluster:
         assert cluster.call("status", [])["warnings"] == []
+        assert "disabled: restored" in cluster.cli("why", "n1").stdout
     assert cluster.calls("poweroff") == ["n2"]
+
+
+def test_a_copy_of_the_configuration_heeds_them_at_its_first_start(cluster):
+    with cluster:
+        cluster.cli("resume", "--all-on")
+    copy_the_configuration(cluster)
+    with start_eagerly(cluster):
+        assert "(all-on" in doubt(cluster)
+
+
+def test_a_damaged_list_counts_only_once_the_state_is_lost_too(cluster):
+    orders = cluster.folder / "clues-recovery/clues.conf/orders"
+    with cluster:
+        cluster.cli("disable", "n1")
+    orders.write_bytes(bytes(12))
+    with cluster:
+        assert cluster.call("status", [])["warnings"] == []
+    assert orders.read_text() == "disabled n1\n"
+    orders.write_bytes(bytes(12))
+    delete(cluster)
+    with start_eagerly(cluster):
+        assert "is damaged" in doubt(cluster)
+
+
+def test_a_list_that_could_not_be_brought_up_to_date_restores_nothing(cluster):
+    with cluster:
+        cluster.cli("disable", "n1")
+        (cluster.folder / "clues-recovery/clues.conf/orders.new").mkdir()
+        cluster.cli("enable", "n1")
+        cluster.kill()
+    with start_eagerly(cluster):
+        cluster.wait_for(n1="off", n2="off")
+
+
+def test_a_drain_that_finds_our_mark_is_taken_for_a_second_daemon(cluster):
+    cluster.script("drain", before='echo "-found_mark;$1"')
+    with start_eagerly(cluster):
+        eventually(lambda: "another clues daemon" in cluster.cli("status").stdout)
+
+
+def test_a_plugin_is_given_a_folder_that_outlasts_the_state(cluster):
+    cluster.script("nodeinfo", before=f'echo "$CLUES_RECOVERY_DIR" >{cluster.folder}/told')
+    with cluster:
+        told = eventually((cluster.folder / "told").read_text)
+    assert told == f"{cluster.folder}/clues-recovery/clues.conf/plugins/batch\n"
 
 
 def test_orders_that_have_ended_hold_nothing_up(cluster):

@@ -3,7 +3,6 @@
 import queue
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 from clues.client import ADMIN_TOKEN, HEARTBEAT_TOKEN
 from clues.config import parse
@@ -20,7 +19,7 @@ class Life:
         self.lines, self._reports = [], queue.SimpleQueue()
         config = parse(
             f"[server]\nstate_dir = {folder}",
-            Path(folder).with_name("home") / Path(folder).name / "clues.conf",
+            f"{folder}-home/clues.conf",
         )
         with ExitStack() as undo:
             log = Log(self.lines.append)

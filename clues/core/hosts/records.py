@@ -3,7 +3,7 @@
 Times are stored by the system clock, which may have been wrong then, or may be wrong now.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from math import inf
 from typing import Any, NamedTuple, Optional
@@ -51,6 +51,16 @@ def stored_exclusion(exclusion: Exclusion, offset: float) -> list[Any]:
 def restore_exclusion(stored: Sequence[Any], downtime: Downtime) -> Exclusion:
     user, note, until = stored
     return Exclusion(user, note, until and downtime.timer(until))
+
+
+def other_exclusions(
+    values: Mapping[str, Any], downtime: Downtime
+) -> Iterator[tuple[str, Exclusion]]:
+    """Those of names that no manager listed, and those that were lost with an earlier state."""
+    for name, stored in values.get("unlisted", {}).items():
+        yield name, restore_exclusion(stored, downtime)
+    for name in values.get("lost_exclusions", ()):
+        yield name, Exclusion("", "restored after the state was lost", None)
 
 
 def node_key(manager: str, name: str) -> str:

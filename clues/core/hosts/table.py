@@ -13,9 +13,10 @@ from clues.core.fleet.controls import Controls
 from clues.core.fleet.pools import Pools, pool_kind
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.hosts import blocks, records
-from clues.core.hosts.host import Host, Node
+from clues.core.hosts.host import Exclusion, Host, Node
 from clues.core.hosts.index import HostIndex
 from clues.core.hosts.phases import MOVES, Phase, Unclear
+from clues.core.hosts.regrouping import longer, regroup
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.model.actions import Decision, HostRecord, Reason
@@ -53,10 +54,7 @@ class HostTable:
         now = self.clock.now
         self.downtime = records.Downtime(now, now - values.get("last_seen", now))
         # Of names that no manager lists. They hold if such a node appears.
-        self.exclusions = {
-            key: records.restore_exclusion(each, self.downtime)
-            for key, each in values.get("unlisted", {}).items()
-        }
+        self.exclusions: dict[str, Exclusion] = {}
         self.pools = Pools(settings, values.get("boot_times", {}))
         self.index = HostIndex()
         self.named: dict[str, Host] = {}
@@ -70,9 +68,20 @@ class HostTable:
         self._timers: list[tuple[float, int, Host]] = []
         self._timer_of: dict[Host, float] = {}
         self._serial = count()
-        for record in saved:
-            host = records.restore(record, settings.group_of(record.name), self.downtime)
-            self._insert(settings.host_key(host.name), host)
+        self._restore(saved, values)
+
+    def _restore(self, saved: Sequence[HostRecord], values: Mapping[str, Any]) -> None:
+        settings, downtime = self.controls.settings, self.downtime
+        hosts = (records.restore(each, settings.group_of(each.name), downtime) for each in saved)
+        for key, host in regroup(hosts, settings).items():
+            self._insert(key, host)
+        self._forgotten += (each.name for each in saved if each.name not in self.named)
+        for name, exclusion in records.other_exclusions(values, downtime):
+            key = settings.host_key(name)
+            if key in self.hosts:
+                self.update(self.hosts[key], exclusion=longer(self.hosts[key].exclusion, exclusion))
+            else:
+                self.exclusions[key] = longer(self.exclusions.get(key), exclusion) or exclusion
 
     def configure(self) -> None:
         """Follow new settings."""
@@ -140,7 +149,7 @@ class HostTable:
         settings, index = self.controls.settings, self.index.nodes[manager.name]
         key = settings.host_key(report.name)
         if key not in self.hosts:
-            name = settings.hosts.get(report.name.lower(), report.name)
+            name = settings.host_name(report.name)
             exclusion = self.exclusions.pop(key, None)
             self._insert(
                 key, Host(name, settings.group_of(name), self.clock.now, exclusion=exclusion)

@@ -164,7 +164,7 @@ class SlurmNode:
         if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
             return "its own power saving is in charge"
         if self._is_another_daemons:
-            return "another clues daemon is in charge"
+            return "this is not the clues daemon that Slurm calls"
         if self._rebooted and self._rebooted.stays_down:
             return f"its reboot was asked for with nextstate=down, and {remedy}"
         if self._reboot.pending:

@@ -56,9 +56,7 @@ def power_saving(site: SlurmSite) -> PowerSaving:
     """For a script of the plugin, which is told the daemon's mode."""
     if os.environ.get("CLUES_SLEEPING") != "schedulable":
         return PowerSaving(Asleep.DRAINED)
-    # The plugin's own folder is STATE_DIR/plugins/slurm.
-    own = os.environ.get("CLUES_STATE_DIR")
-    return judge(site, os.path.dirname(os.path.dirname(own)) if own else "")
+    return judge(site, os.environ.get("CLUES_DAEMON", ""))
 
 
 def judge(site: SlurmSite, state_dir: str = "") -> PowerSaving:

@@ -2,9 +2,11 @@
 
 import shlex
 import socket
+from dataclasses import replace
 
 import pytest
 
+from clues.config import load
 from clues.managers.lines import Reader
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import MARK
@@ -12,6 +14,8 @@ from clues.managers.slurm.drains import drain
 from clues.managers.slurm.hiding import hide
 from clues.managers.slurm.node import HIDDEN
 from clues.managers.slurm.nodes import NOTES, nodeinfo
+from clues.setup.survey import survey
+from tests.support import slurm_replay
 from tests.support.scripts import write_script
 from tests.support.slurm_records import SET_UP, cluster, meaning, read, record
 
@@ -71,14 +75,30 @@ def test_a_daemon_that_slurm_does_not_call_leaves_the_nodes_alone(replay, tmp_pa
         record("n4", "DOWN+NOT_RESPONDING", "Not responding"),
     ]
     replay(cluster(*nodes, **{**SET_UP, "ResumeProgram": wrapper}))
+    monkeypatch.setenv("CLUES_DAEMON", str(tmp_path / "second"))
     assert not lacking()  # no daemon has run there
-    (tmp_path / "first/plugins/slurm").mkdir(parents=True)
+    (tmp_path / "first").mkdir()
     (tmp_path / "first/address").touch()
     assert f"calls the clues daemon of {config}" in lacking()
     assert [meaning(node) for node in read().values()] == ["free", *["offline"] * 4]
     (tmp_path / "link").symlink_to("first")
-    monkeypatch.setenv("CLUES_STATE_DIR", str(tmp_path / "link/plugins/slurm"))
+    monkeypatch.setenv("CLUES_DAEMON", str(tmp_path / "link"))
     assert not lacking()
+
+
+def test_the_doctor_does_not_take_itself_for_a_second_daemon(tmp_path, monkeypatch):
+    config = tmp_path / "clues.conf"
+    config.write_text("[server]\nstate_dir = state\n[manager slurm]\n")
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/address").touch()
+    wrapper = write_script(tmp_path / "wake", f"CLUES_CONFIG={config} wake")
+    asleep = cluster(record("n1", "IDLE+POWERED_DOWN"), **{**SET_UP, "ResumeProgram": wrapper})
+    slurm_replay.install(asleep, tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+    site = load(config)
+    for folder, expected in (("state", "down drained"), ("another", "offline")):
+        server = replace(site.server, state_dir=str(tmp_path / folder))
+        assert meaning(*survey(*site.settings.managers, server).nodes) == expected
 
 
 @pytest.mark.parametrize("index", [0, 1])
