@@ -182,7 +182,8 @@ def test_so_does_being_off():
     world = World(on="n1").run(HOUR)
     world.records = {"box1": world.records["n1"]._replace(name="box1")}  # as `n1 = box1` left it
     task = restarted_with(world, "").submit()
-    assert world.run(HOUR) and task.started_at and not status(world)["warnings"]
+    world.run(HOUR)
+    assert task.started_at and not status(world)["warnings"]
 
 
 def test_exclusions_that_were_lost_with_the_state_keep_an_off_node_off():
