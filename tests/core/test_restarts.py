@@ -275,6 +275,18 @@ def test_a_power_off_is_not_sent_again_to_a_node_that_slurm_is_booting(read_back
     assert world.run(400).did("poweroff") == ["n1"] and task.started_at
 
 
+@both_modes
+def test_a_boot_that_a_stop_held_up_is_still_ours_to_recover_if_it_hangs(kind):
+    world = kind(on="n1").run(HOUR)
+    world["n1"].boot_time = float("inf")
+    world.submit()
+    while world.state("n1") != "booting":
+        world.run(0.01)
+    world.stop()
+    world.run(20).start_again()
+    assert world.run(HOUR).did("force") == ["n1"]
+
+
 def test_heartbeats_count_before_the_first_read():
     world = World(on="n1").run(10)
     world.read_errors["pbs"] = "it is stopped"

@@ -67,8 +67,11 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
                 return
     elif phase.hooks_begun and not all(drains.nothing_pending(table, n) for n in host.nodes):
         return
-    if host.bmc.asking and table.clock.now < host.since + POWER_PATIENCE:
-        table.look_again(host, host.since + POWER_PATIENCE)
+    if host.bmc.power is None:  # a stop of the daemon may have cut that read short
+        probes.watch_power(table, host)
+    asked_at = max(host.since, *(node.manager.blind_until for node in host.nodes))
+    if host.bmc.asking and table.clock.now < asked_at + POWER_PATIENCE:
+        table.look_again(host, asked_at + POWER_PATIENCE)
     elif not host.bmc.command_running and commands.hooks_have_run(table, host, phase):
         now = table.clock.now
         table.update(host, phase=Booting(now), powered=True, powered_at=now, cycles=host.cycles + 1)
