@@ -27,6 +27,10 @@ def test_a_host_that_makes_way_for_a_turn_is_not_called_back_without_end():
     assert not Chaos(1918).play().tasks
 
 
+def test_claims_do_not_flip_for_ever_under_a_cap_that_a_hung_host_uses():
+    assert not Chaos(1996).play().tasks
+
+
 def test_a_seed_replays_exactly():
     assert Chaos(7).play().log == Chaos(7).play().log
 

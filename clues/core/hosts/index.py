@@ -193,7 +193,9 @@ def _classes(
     if tier is None:
         return None, None
     report, up = node.report, tier <= Tier.RETURNING
-    group = "" if up and pinned else host.group.name
+    # The caps count these hosts already, whether or not a job claims them.
+    hangs = host.powered and host.bootable and host.state is not State.OFF
+    group = "" if hangs or (up and pinned) else host.group.name
     watts, total = host.group.watts.busy_watts, Resources(report.total_slots, report.total)
     when_empty = NodeClass(Tier.OFF, total, True, group, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:

@@ -193,9 +193,7 @@ class JobDemand:
             self.callers.report_held_back(caller, nodes)
         return True
 
-    def place_all(
-        self, view: FleetView, claimed_before: NodeSet, budget: Budget, may_take_turn: bool
-    ) -> None:
+    def place_all(self, view: FleetView, budget: Budget, may_take_turn: bool) -> None:
         """Place everything afresh: ready bookings, then the rest by age."""
         self._stale = self._stale_after_rest = self.queue.changed = False
         self.claims, self._claimed, self.claimed_hosts, self._new = [], 0, 0, []
@@ -205,7 +203,7 @@ class JobDemand:
             return
         classes, requests = self._nodes.classes, self.requests
         self._left, self._empty_left = FreeCapacity(classes, budget), None
-        self._empty_cluster = self.empty_cluster(view, claimed_before)
+        self._empty_cluster = self.empty_cluster(view)
         # A booking boots nothing: if its room has gone, its own job has most likely taken it.
         up = sum(nodes for kind, nodes in classes.items() if kind.tier <= Tier.RETURNING)
         for (shape, caller), booking in requests.bookings.items():
@@ -257,8 +255,8 @@ class JobDemand:
             self._empty_left = self._left.empty_part()
         return self._empty_left.suits(shape, self._nodes.matcher.choices(shape))
 
-    def empty_cluster(self, view: FleetView, claimed: NodeSet) -> EmptyCluster:
-        budget = limits.budget(view, claimed, CapUsage.PINNED)
+    def empty_cluster(self, view: FleetView) -> EmptyCluster:
+        budget = limits.budget(view, CapUsage.PINNED)
         current = view.nodes[self.manager.name].when_empty(budget)
         return self._empty_cluster if current == self._empty_cluster else current
 

@@ -143,7 +143,7 @@ def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
     """The hosts that hold their share at least so firmly."""
     hosts = view.hosts
     in_order = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.off
-    using = hosts.on & hosts.pinned | hosts.powered & ~in_order & ~(claimed & hosts.bootable)
+    using = hosts.on & hosts.pinned | hosts.powered & ~in_order
     if least <= CapUsage.BUSY:
         using |= hosts.on & hosts.busy | in_order & hosts.ordered_on
     if least <= CapUsage.CLAIMED:
@@ -170,10 +170,11 @@ def _past_caps(view: FleetView) -> NodeSet:
     return view.hosts.called | view.hosts.needed_on
 
 
-def budget(view: FleetView, claimed: NodeSet, least: CapUsage) -> Budget:
+def budget(view: FleetView, least: CapUsage) -> Budget:
+    """What claims may spend. It must not depend on them, or they could change at every step."""
     if not view.layout.capped:
         return _NO_CAPS
-    using = using_caps(view, claimed, least)
+    using = using_caps(view, 0, least)
     scopes = (scope for scope in view.layout.scopes if scope.limits.capped)
     watts = {group.name: group.watts.busy_watts for group, _ in view.layout.groups}
     return Budget({scope.name: _left(view, scope, using) for scope in scopes}, watts)

@@ -78,7 +78,7 @@ class Planner:
         return self.demand
 
     def _place(self, view: FleetView) -> tuple[list[Claim], NodeSet]:
-        budget = limits.budget(view, self.demand.claimed, CapUsage.BUSY)
+        budget = limits.budget(view, CapUsage.BUSY)
         stale = [jobs.catch_up(view) for jobs in self.jobs.values()]
         if any(stale) or budget.left != self._caps_left:
             self._caps_left = dict(budget.left)
@@ -86,7 +86,7 @@ class Planner:
             # alone: two would each close the hosts that the other counts on.
             now, turn_taken = self._controls.clock.now, False
             for jobs in sorted(self.jobs.values(), key=lambda each: each.turns.rank(now)):
-                jobs.place_all(view, self.demand.claimed, budget, may_take_turn=not turn_taken)
+                jobs.place_all(view, budget, may_take_turn=not turn_taken)
                 turn_taken |= jobs.turns.begins_at <= now
         claims, claimed = [], 0
         for jobs in self.jobs.values():

@@ -164,7 +164,7 @@ def place_turn(view: FleetView, manager: str, shape: Shape, within: NodeSet) -> 
         for tier, among in ((Tier.BOOTING, powered), (Tier.OFF, ~powered))
         if members & among
     }
-    capacity = FreeCapacity(classes, limits.budget(view, 0, CapUsage.PINNED))
+    capacity = FreeCapacity(classes, limits.budget(view, CapUsage.PINNED))
     return capacity.place(shape, 1, nodes.matcher.choices(shape), within)
 
 

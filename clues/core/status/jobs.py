@@ -133,7 +133,7 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job)
     stalled = job.id in group.stalled
     view, clock = snapshot.view, snapshot.table.clock
     nodes = view.nodes[jobs.manager.name]
-    if not jobs.empty_cluster(view, snapshot.planner.demand.claimed).could_run(group.shape):
+    if not jobs.empty_cluster(view).could_run(group.shape):
         unmet = _unmet(nodes, group.shape) or _over_cap(snapshot)
         return Reason("impossible", f"nothing is booted for it: {unmet}")
     if group.not_before > clock.wall:
@@ -221,7 +221,7 @@ def _unmet(view: NodeView, shape: Shape) -> str:
 
 def _over_cap(snapshot: Snapshot) -> str:
     text = "it needs more than max_watts or max_nodes allows"
-    pinned = limits.using_caps(snapshot.view, snapshot.planner.demand.claimed, CapUsage.PINNED)
+    pinned = limits.using_caps(snapshot.view, 0, CapUsage.PINNED)
     names = fold(host.name for host in snapshot.table.select(pinned))
     return f"{text} beside {names}, which cannot be switched off" if names else text
 
