@@ -266,6 +266,11 @@ def test_a_shared_host_that_slurm_calls_for_waits_quietly_for_the_other_managers
     assert served(world.run(300), task)
 
 
+@pytest.mark.parametrize("seed", [192, 339])
+def test_a_node_that_still_ran_when_the_state_was_lost_is_recovered_with_no_read_back(seed):
+    assert Restless(seed).play().did("force")
+
+
 def test_no_job_is_lost_or_requeued_and_everything_settles(full):
     first, _, last = os.environ.get("CLUES_SEEDS", "0-599" if full else "0-49").partition("-")
     for seed in range(int(first), int(last or first) + 1):

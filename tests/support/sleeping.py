@@ -303,6 +303,7 @@ class Restless(Sleeping):
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
         self.stormy, self.state_lost_at, self.excused = True, math.inf, set()
+        self.unseen = set()
         super().__init__(
             on="n[1-2]",
             off="n[3-4]",
@@ -322,6 +323,8 @@ class Restless(Sleeping):
 
     def restart(self, lose_state=False):
         self.state_lost_at = self.now if lose_state else self.state_lost_at
+        if lose_state and not self.read_back:  # Slurm shows these just as it does off ones
+            self.unseen |= {n for n in self.powered() if self.phase(n) is Phase.POWERED_DOWN}
         super().restart(lose_state)
 
     def power_up(self, machine):
@@ -390,7 +393,7 @@ class Restless(Sleeping):
         left_running = 0
         for name, machine in self.machines.items():
             found = self.state(name), machine.power, self.phase(name)
-            if name in self.excused and found == ("off", True, Phase.POWERED_DOWN):
+            if name in self.excused | self.unseen and found == ("off", True, Phase.POWERED_DOWN):
                 left_running += 1
             elif found not in (("on", True, Phase.AWAKE), ("off", False, Phase.POWERED_DOWN)):
                 return f"{name} is stranded: {found} {self.why(name)}"

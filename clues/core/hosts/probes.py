@@ -49,6 +49,8 @@ def power_read(table: HostTable, event: PowerRead) -> None:
         table.look_at(host)
         if event.power is Power.OFF and host.state is not State.STOPPING:
             table.update(host, in_our_hands=host.state is State.BOOTING)
+        elif event.power is Power.UNREADABLE and _has_only_our_mark_to_show(host):
+            table.update(host, in_our_hands=True)  # that shutdown may never have ended
         if host.bmc.stale:
             table.update(host, bmc=host.bmc._replace(asking=False, stale=False))
             continue
@@ -62,6 +64,12 @@ def power_read(table: HostTable, event: PowerRead) -> None:
                 table.update(host, read_off=True)
         ask_at = table.clock.now + _pause(table, host)
         table.update(host, bmc=Bmc(event.power, event.error, offs, ask_at=ask_at))
+
+
+def _has_only_our_mark_to_show(host: Host) -> bool:
+    """It has run and is down under our mark, but the record of its shutdown is lost."""
+    unrecorded = host.state is State.OFF and not host.cycles and host.off_at == -inf
+    return unrecorded and all(node.report.drained and node.report.started for node in host.nodes)
 
 
 def note_power_back(table: HostTable, host: Host) -> None:
