@@ -10,7 +10,7 @@ from clues.core.hosts import records
 from clues.core.status import views
 from clues.managers.lines import Reader
 from clues.model import actions, events
-from clues.model.nodes import State
+from clues.model.nodes import Power, State
 from clues.model.settings import Group
 from tests.support.world import settings
 
@@ -36,6 +36,9 @@ def test_a_host_goes_on_as_the_first_release_would_have(case):
         for action in step:
             if type(action) in AT_ONCE:
                 send(AT_ONCE[type(action)](action.hosts))
+            elif isinstance(action, actions.CheckPower) and "PowerOn" in case["did"]:
+                # A boot waits up to 2 s for this answer, which the first release did not ask for.
+                send(events.PowerRead(action.hosts, Power.OFF))
 
     for reports in (Reader("pbs").nodes(case["line"])[0], ()):
         send(events.Tick())
