@@ -91,6 +91,8 @@ class Engine:
         # What restoring has put right is saved in the first step, like any other change.
         restored = self._controls.save() | self._hosts.save()
         self._saved_values = {key: values.get(key, value) for key, value in restored.items()}
+        if "lost_exclusions" in values:  # those of names that no manager lists are yet to be saved
+            self._saved_values["unlisted"] = values.get("unlisted", {})
         if "state_lost" in values:
             self._controls.lose_wishes(values["state_lost"], self._outbox)
         self._jobs_have_changed = False  # since the last checkpoint

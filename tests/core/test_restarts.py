@@ -194,6 +194,16 @@ def test_exclusions_that_were_lost_with_the_state_keep_an_off_node_off():
     assert world.run(HOUR).did("boot") == ["n2"]
 
 
+def test_a_restored_exclusion_of_a_name_that_no_manager_lists_is_saved():
+    world = World(on="n1")
+    world.values = {"lost_exclusions": ["n9"]}
+    world.restart()
+    del world.run(60).values["lost_exclusions"]
+    world.restart()
+    world.add("n9", True)
+    assert world.run(HOUR).powered() == ["n9"]
+
+
 def excluding(world, *names):
     world.settings = replace(world.settings, excluded=names)
     world.send(events.Reconfigured(world.settings))
