@@ -46,8 +46,13 @@ def stop(grid, *nodes):
     until(lambda: all("u" in grid.states()[f"all.q@{node}"] for node in nodes))
 
 
-def test_a_second_disable_stands_where_the_qmaster_logs_it(grid):
-    grid.change_cluster(loglevel="log_info")
+def test_a_second_disable_stands_under_the_stock_loglevel(grid):
+    def settings():
+        """qconf wraps long lines by their padding."""
+        return " ".join(grid("qconf", "-sconf").replace("\\\n", "").split())
+
+    grid.change_cluster(loglevel="log_warning")
+    stock = settings()
     for verb in ("drain", "resume", "drain", "drain"):
         plugin(grid, verb, *NODES)
     grid("qmod", "-d", "*@n1")
@@ -55,6 +60,10 @@ def test_a_second_disable_stands_where_the_qmaster_logs_it(grid):
     grid("qmod", "-d", "*@n2")
     plugin(grid, "resume", *NODES)
     assert grid.states() == {"all.q@n1": "du", "all.q@n2": "du", "all.q@n3": "u"}
+    assert settings() == stock.replace("log_warning", "log_info")
+    grid.change_cluster(loglevel="log_warning")
+    plugin(grid, "drain", "n3")
+    assert settings() == stock
 
 
 def test_schedule_starts_a_job_long_before_the_next_pass(grid):

@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 
 from clues.managers import plugin_io
 from clues.managers.each import for_each
-from clues.managers.gridengine import config
+from clues.managers.gridengine import config, messages
 from clues.managers.gridengine.hosts import MARK, SEPARATOR, GridEngineHost, read_hosts
 from clues.managers.memory import remembered
 
@@ -19,6 +19,7 @@ from clues.managers.memory import remembered
 def drain(names: Sequence[str]) -> list[str]:
     if MARK not in config.complexes():
         _define_mark()
+    messages.have_it_logged()
     hosts = _for_each(names, _disable)
     return plugin_io.found_marks(host.name for host in hosts if host.drained_by_us)
 

@@ -10,8 +10,10 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Optional
 
+from clues.managers import plugin_io
 from clues.managers.gridengine import config
 from clues.managers.memory import remembered
 
@@ -44,6 +46,21 @@ def touched_instances() -> dict[str, set[str]]:
                 found.setdefault(host, set()).add(queue)
         last.update(inode=status.st_ino, position=position)
     return found
+
+
+def have_it_logged() -> None:
+    """Sets `loglevel log_info`, but only once: an admin who lowers it has the last word."""
+    with remembered("loglevel") as done:
+        if done or not can_read_log():
+            return
+        settings = "\n".join(config.unwrapped(plugin_io.run("qconf", "-sconf")))
+        raised = re.sub(r"(?m)^(loglevel\s+)log_(?:warning|err)\b", r"\1log_info", settings)
+        if raised != settings:
+            with TemporaryDirectory() as folder:
+                path = Path(folder, "global")  # qconf takes the file's name for that of the host
+                path.write_text(f"{raised}\n", encoding="utf-8")
+                plugin_io.run("qconf", "-Mconf", str(path))
+        done["raised"] = True
 
 
 def can_read_log() -> bool:
