@@ -26,8 +26,8 @@ from clues.model.settings import (
     Policy,
     Schedule,
     Settings,
-    Watts,
 )
+from clues.model.watts import Watts
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 

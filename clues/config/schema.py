@@ -11,7 +11,8 @@ from clues.base.errors import InputError
 from clues.config.ini import Section, suggestion
 from clues.config.server import ServerSettings
 from clues.config.values import convert
-from clues.model.settings import HostRules, Limits, Manager, Policy, Schedule, Watts
+from clues.model.settings import HostRules, Limits, Manager, Policy, Schedule
+from clues.model.watts import Watts
 from clues.power.settings import PowerSettings
 from clues.report.settings import ReportSettings
 
@@ -52,7 +53,7 @@ _OWNERS: dict[str, tuple[Any, ...]] = {
 }
 KINDS = tuple(_OWNERS)
 _NAMED = {"manager": "slurm", "group": "gpu", "schedule": "office"}  # with an example of each
-_NOT_KEYS = ("name", "can_drain", "can_hide")
+_NOT_KEYS = ("name", "can_drain", "can_hide", "can_reserve", "off_is_written")
 
 
 @cache
@@ -61,7 +62,7 @@ def keys_of(kind: str) -> dict[str, type]:
     if kind == "hooks":
         return {name.lower(): str for name in HOOK_NAMES}
     return {
-        field.name: owner
+        field.name.removesuffix("_"): owner  # `from` cannot name a field
         for owner in _OWNERS[kind]
         for field in fields(owner)
         if field.name not in _NOT_KEYS

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil, floor
 from pathlib import Path
 from typing import Union
 
@@ -28,6 +29,7 @@ from clues.model.actions import (
     PowerOff,
     PowerOn,
     Read,
+    Reserve,
     Resume,
     RunHooks,
     SetVisibility,
@@ -39,6 +41,7 @@ from clues.model.events import (
     PowerRead,
     ReadFailed,
     ReadyRead,
+    Reserved,
     ScriptDone,
     Switched,
     WayBackRead,
@@ -102,6 +105,9 @@ class Effects:
             self._scripts.submit(partial(self._ask_for_pass, self.sources[action.manager]))
         elif isinstance(action, SetVisibility):
             self._start_scripts(action.manager, action.visibility.value, action.nodes)
+        elif isinstance(action, Reserve):
+            if source := self.sources.get(action.manager):
+                self._scripts.submit(partial(self._reserve, source, action))
         elif isinstance(action, TellProlog):
             self.prolog_file.update(action.changes)
         elif isinstance(action, CheckWayBack):
@@ -137,6 +143,14 @@ class Effects:
             self._post_result(source, ScriptDone(source.name, nodes, found_marks=found))
         except Exception as error:
             self._post_result(source, ScriptDone(source.name, nodes, self._log.explain(error)))
+
+    def _reserve(self, source: ManagerSource, action: Reserve) -> None:
+        times = str(floor(action.start)), str(ceil(action.end))
+        try:
+            source.plugin.run("reserve", [action.name, *times, *action.nodes])
+            self._post_result(source, Reserved(source.name, action.name))
+        except Exception as error:
+            self._post_result(source, Reserved(source.name, action.name, self._log.explain(error)))
 
     def _ask_for_pass(self, source: ManagerSource) -> None:
         try:

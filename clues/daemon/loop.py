@@ -27,6 +27,7 @@ from clues.model.actions import (
     PowerOn,
     Release,
     Reply,
+    Reserve,
     Resume,
     Save,
     SetVisibility,
@@ -40,7 +41,7 @@ _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 
 # These actions start only once the state is on disk. Reply is among them, so that a change that was
 # confirmed to an admin survives a crash.
-_AFTER_SAVE = (Drain, Resume, SetVisibility, PowerOn, PowerOff, Reply)
+_AFTER_SAVE = (Drain, Resume, SetVisibility, Reserve, PowerOn, PowerOff, Reply)
 
 T = TypeVar("T")
 PowerProgress = Union[Switched, Decision]

@@ -114,7 +114,12 @@ class Managers:
             sources[name].plugin = plugin
         self.written, self._on_demand = written, extra
         filled = tuple(
-            replace(managers[name], can_drain=plugin.can_drain, can_hide=plugin.can_hide)
+            replace(
+                managers[name],
+                can_drain=plugin.can_drain,
+                can_hide=plugin.can_hide,
+                can_reserve=plugin.can_reserve,
+            )
             for name, plugin in plugins.items()
         )
         return replace(written, settings=replace(written.settings, managers=filled)), sources

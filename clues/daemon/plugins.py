@@ -24,6 +24,9 @@ class Plugin(Protocol):
     @property
     def can_hide(self) -> bool: ...
 
+    @property
+    def can_reserve(self) -> bool: ...
+
     def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
         """The output of one of its scripts. Raises CluesError, and ends in time."""
 
@@ -37,6 +40,7 @@ class ScriptPlugin:
         self._found = find_plugin(manager.name, server.plugin_dir)
         self._left_out = {verb for verb in ("jobinfo", "schedule") if not self._found.command(verb)}
         self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
+        self.can_reserve = self._found.can_reserve
 
     def run(self, verb: str, nodes: Sequence[str] = ()) -> str:
         command = self._found.command(verb)

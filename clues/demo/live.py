@@ -20,7 +20,7 @@ HALT_SECONDS = 0.5
 class LiveCluster(PretendCluster):
     """It tells what becomes of each job. Any thread may call the methods that take the lock."""
 
-    can_drain, can_hide = True, False
+    can_drain, can_hide, can_reserve = True, False, False
 
     def __init__(self, gpus: dict[str, int], tell: Callable[[str], None]) -> None:
         super().__init__(time.time())

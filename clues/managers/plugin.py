@@ -43,6 +43,10 @@ class PluginFolder:
             self.command(each.value) for each in Visibility if each is not Visibility.RELAUNCH
         )
 
+    @property
+    def can_reserve(self) -> bool:
+        return bool(self.command("reserve"))
+
     def environment(
         self, manager: Manager, state_dir: Union[str, Path], recovery_dir: str = ""
     ) -> dict[str, str]:

@@ -11,6 +11,7 @@ from enum import Enum, IntEnum
 from typing import Any, NamedTuple, Optional, Union
 
 from clues.model.nodes import State
+from clues.model.watts import Measured, Wattage
 
 
 class Reason(NamedTuple):
@@ -61,6 +62,20 @@ class SetVisibility:
     manager: str
     nodes: Sequence[str]
     visibility: Visibility
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """Keep off these nodes every job that could run at this time. With no nodes, stop doing so.
+
+    It replaces the last one of its name. Times are by the system clock.
+    """
+
+    manager: str
+    name: str
+    start: float
+    end: float
+    nodes: Sequence[str]
 
 
 class Readiness(Enum):
@@ -127,6 +142,10 @@ class HostRecord(NamedTuple):
     gone: bool = False  # it has left the cluster: its record is deleted, and its accounts end
     untimed: bool = False  # the boot that it is in, or that this record ends, has no true length
 
+    @property
+    def measured(self) -> Measured:
+        return Measured(*self.memory.get("watts", ()))
+
 
 @dataclass(frozen=True)
 class Save:
@@ -156,6 +175,50 @@ class Waited:
     job: str  # empty for a request
     seconds: float
     hosts: Sequence[str] = ()  # the suitable ones that came up last, to which the wait is put down
+
+
+class Amendment(NamedTuple):
+    """Over this stretch of the steady clock, a host drew so much more than the accounts hold.
+
+    The accounts go by `Profile.assumed` and by earlier amendments. Any field may be negative.
+    """
+
+    host: str
+    start: float
+    end: float
+    more: Wattage
+
+
+@dataclass(frozen=True)
+class Amend:
+    """What meters have shown. It can wait for the next commit, and nothing waits for it."""
+
+    amendments: Sequence[Amendment]
+
+
+class ShedRecord(NamedTuple):
+    """How a shed has gone so far. Times are by the system clock."""
+
+    name: str  # `clues shed`, or `schedule NAME`
+    group: str  # "" for the cluster
+    start: float
+    end: float  # up to which it has been watched
+    max_watts: Optional[float]
+    max_nodes: Optional[int]
+    seconds: float = 0  # for which the daemon has watched it
+    joules: float = 0
+    metered_joules: float = 0
+    peak_watts: float = 0
+    peak_nodes: int = 0
+    seconds_over: float = 0  # above either target
+    met_at: Optional[float] = None  # when it was first within both
+
+
+@dataclass(frozen=True)
+class NoteShed:
+    """It replaces the last one with the same name and start. Nothing waits for it."""
+
+    shed: ShedRecord
 
 
 class Code(IntEnum):
@@ -195,6 +258,7 @@ Action = Union[
     Resume,
     AskForPass,
     SetVisibility,
+    Reserve,
     TellProlog,
     CheckWayBack,
     RunHooks,
@@ -204,6 +268,8 @@ Action = Union[
     CheckReady,
     Decision,
     Waited,
+    Amend,
+    NoteShed,
     Release,
     Reply,
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Union
+from typing import NamedTuple, Optional, Union
 
 from clues.model.jobs import Job, Shape
 from clues.model.nodes import NodeReport, Power
@@ -50,6 +50,32 @@ class ScriptDone:
     nodes: Sequence[str]
     error: str = ""
     found_marks: Sequence[str] = ()  # the nodes that had our mark before a drain could set it
+
+
+@dataclass(frozen=True)
+class Reserved:
+    """Answers `Reserve`."""
+
+    manager: str
+    name: str
+    error: str = ""
+
+
+class MeterReading(NamedTuple):
+    """One try at a host's meter, good or not. The engine decides what to believe."""
+
+    host: str
+    began: float  # by the steady clock
+    watts: Optional[float] = None
+    joules: Optional[float] = None  # of a counter
+    problem: str = ""  # why there is neither
+
+
+@dataclass(frozen=True)
+class Metered:
+    """Readings come unasked, in batches."""
+
+    readings: Sequence[MeterReading]
 
 
 @dataclass(frozen=True)
@@ -185,12 +211,25 @@ class SetMode:
     user: str = ""
 
 
+@dataclass(frozen=True)
+class Shed:
+    """`shed`. With no watts, it ends every earlier one. Gets a `Reply`."""
+
+    ticket: int
+    watts: Optional[float]
+    start: float = 0  # by the system clock; 0 is now
+    seconds: float = 0  # 0 is until it is ended
+    user: str = ""
+
+
 Event = Union[
     Tick,
     ClockSet,
     Reading,
     ReadFailed,
     ScriptDone,
+    Reserved,
+    Metered,
     WayBackRead,
     HooksDone,
     Switched,
@@ -206,4 +245,5 @@ Event = Union[
     Exclude,
     Switch,
     SetMode,
+    Shed,
 ]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import timezone, tzinfo
 from enum import Enum
 from functools import cached_property
 from typing import Literal, NamedTuple, Optional
 
-from clues.model.nodes import State
+from clues.model.periods import Weekly
+from clues.model.watts import Watts
 
 Seconds = float
 
@@ -33,6 +33,7 @@ class Manager:
     sleeping: Literal["drained", "schedulable"] = "drained"  # for Slurm, see `config.loader`
     can_drain: bool = True  # not a key: whether the plugin has drain and resume scripts
     can_hide: bool = False  # nor this: whether it has hide, show, requeue and cancel
+    can_reserve: bool = False  # nor this: whether it has reserve
 
 
 class Pace(NamedTuple):
@@ -79,20 +80,6 @@ class HostRules:
 
 
 @dataclass(frozen=True)
-class Watts:
-    busy_watts: float = 205.4
-    idle_watts: float = 130.88
-    off_watts: float = 3
-
-    def draw(self, state: State, busy: bool, powered: bool) -> tuple[float, float]:
-        """What a host draws, and what it would draw on a cluster that is always on."""
-        always_on = self.busy_watts if busy else self.idle_watts
-        if not powered:
-            return self.off_watts, self.idle_watts
-        return self.busy_watts if state is State.BOOTING else always_on, always_on
-
-
-@dataclass(frozen=True)
 class Group:
     name: str = "default"
     nodes: tuple[str, ...] = ()  # unfolded
@@ -102,17 +89,15 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    """A weekly period. One whose end is not after its start runs into the next day."""
+class Schedule(Weekly):
+    """Other settings for certain hours."""
 
-    name: str
-    days: frozenset[int] = frozenset(range(7))  # on which it starts; Monday is 0
-    hours: tuple[int, int] = (0, 1440)  # start and end, in minutes after local midnight
-    timezone: tzinfo = timezone.utc
     group: str = ""  # the group that it changes; otherwise the cluster
     idle_time: Optional[Seconds] = None
     spare_nodes: Optional[int] = None
     min_nodes: Optional[int] = None
+    max_nodes: Optional[int] = None  # these two make it a shed
+    max_watts: Optional[float] = None
 
 
 @dataclass(frozen=True)

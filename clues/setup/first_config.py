@@ -20,7 +20,8 @@ from clues.managers.plugin import find_plugin
 from clues.managers.slurm.power_saving import APPLY, LINES_FILE
 from clues.managers.slurm.site import SlurmSite
 from clues.model.nodes import NodeReport
-from clues.model.settings import HostRules, Manager, Settings, Watts
+from clues.model.settings import HostRules, Manager, Settings
+from clues.model.watts import Watts
 from clues.setup.environment_file import ENVIRONMENT_FILE, compose_environment
 from clues.setup.new_files import make_folder, write
 from clues.setup.slurm_lines import write_lines

@@ -15,8 +15,8 @@ from clues.model.settings import (
     Policy,
     Seconds,
     Settings,
-    Watts,
 )
+from clues.model.watts import Watts
 
 MANAGER = "replay"
 _NEVER = 1e10

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clues.model.actions import HostRecord
 from clues.model.nodes import State
 from clues.model.settings import Group
+from clues.model.watts import profile
 
 # The lifecycle's states, with `on` split in two.
 ACTIVITIES = (
@@ -43,8 +44,8 @@ class Draw(NamedTuple):
 
 
 def draw_of(record: HostRecord, group: Group) -> Draw:
-    watts = group.watts.draw(record.state, record.busy, record.powered)
-    return Draw(group.name, activity_of(record.state.value, record.busy), *watts)
+    watts = profile(group.watts, record.measured).assumed(record.state, record.busy, record.powered)
+    return Draw(group.name, activity_of(record.state.value, record.busy), *watts[:2])
 
 
 def activity_of(state: str, busy: bool) -> str:

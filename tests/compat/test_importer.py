@@ -4,7 +4,7 @@ import pytest
 
 from clues.cli.main import main
 from clues.config import Hook, load
-from clues.model.settings import Watts
+from clues.model.watts import Watts
 from tests.support import old_site
 
 

@@ -173,7 +173,7 @@ def test_systemd_is_told_and_an_unread_log_stops_nothing(tmp_path):
 class Objects:
     """A plugin and a driver for many nodes that are off, and whose BMCs answer when allowed."""
 
-    can_drain, can_hide = True, False
+    can_drain, can_hide, can_reserve = True, False, False
 
     def __init__(self, count, gate):
         self.names, self.gate = [f"n{number}" for number in range(count)], gate

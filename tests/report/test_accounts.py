@@ -11,7 +11,8 @@ from pytest import approx
 from clues.base.errors import InputError
 from clues.model.actions import Save, Waited
 from clues.model.events import ClockSet, Reconfigured
-from clues.model.settings import Group, Watts
+from clues.model.settings import Group
+from clues.model.watts import Watts
 from clues.report.settings import ReportSettings
 from clues.report.tabular import as_csv, as_text
 from clues.store import Database, load_state

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from clues.model.actions import HostRecord, Save
 from clues.model.nodes import State
-from clues.model.settings import Group, Settings, Watts
+from clues.model.settings import Group, Settings
+from clues.model.watts import Watts
 from clues.report.accounts import report
 from clues.report.settings import ReportSettings
 from clues.store import Database, Recorder

@@ -1,13 +1,14 @@
 """Weekly periods in a named time zone, and what they change."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
 from functools import partial
 from math import ceil, inf
 from typing import NamedTuple, Optional
 
 from clues.model.actions import Reason
 from clues.model.settings import Group, Limits, Pace, Schedule, Settings
+
+LOOK_AHEAD = 16 * 86400.0
 
 
 class Floor(NamedTuple):
@@ -17,18 +18,6 @@ class Floor(NamedTuple):
     nodes: int
     spares_only: bool
     why: Callable[[], Reason]
-
-
-def _periods(schedule: Schedule, time: float) -> Iterator[tuple[float, float]]:
-    """Starts and ends from yesterday to next week, by the local clock and its changes."""
-    today = datetime.fromtimestamp(time, schedule.timezone)
-    today = today.replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
-    start, end = schedule.hours
-    for offset in range(-1, 9):
-        day = today + timedelta(days=offset)
-        if day.weekday() in schedule.days:
-            closes = day + timedelta(days=end <= start, minutes=end)
-            yield (day + timedelta(minutes=start)).timestamp(), closes.timestamp()
 
 
 def _time_to_boot(nodes: int, pace: Pace, lead: float) -> float:
@@ -43,7 +32,8 @@ class Calendar:
     """The schedules at one moment of the system clock. It holds until `expires`."""
 
     def __init__(self, settings: Settings, time: float, lead: float) -> None:
-        self.expires = inf
+        # A schedule with dates may be further off than we look.
+        self.expires = time + LOOK_AHEAD / 2 if settings.schedules else inf
         self._active: dict[str, Schedule] = {}
         self._near: list[Schedule] = []  # active, or so close that boots must start
         self._starts: dict[str, float] = {}
@@ -52,7 +42,7 @@ class Calendar:
             group = next((g for g in settings.groups if g.name == schedule.group), None)
             paces = (settings.limits.max_booting, group.limits.max_booting if group else Pace())
             ahead = max(_time_to_boot(wanted, pace, lead) for pace in paces)
-            for start, end in _periods(schedule, time):
+            for start, end in schedule.periods(time, time + LOOK_AHEAD):
                 boots = start - ahead
                 if start <= time < end:
                     self._active[schedule.name] = schedule

@@ -15,6 +15,7 @@ from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import JobState
 from clues.model.nodes import NodeReport, State
+from clues.model.watts import profile
 
 Json = dict[str, Any]
 
@@ -55,7 +56,7 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
         for group, members in snapshot.view.layout.groups:
             count, (draw, usual) = (
                 bitsets.size(hosts & members),
-                group.watts.draw(state, busy, powered),
+                profile(group.watts).assumed(state, busy, powered)[:2],
             )
             counts[state] += count
             if exists:
@@ -135,7 +136,7 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
         "reason": reason.text,
         "next": coming if at > clock.now or state is State.OFF else "",
         "next_at": at + clock.offset if clock.now < at < inf else None,
-        "watts": host.group.watts.draw(state, host.busy, not host.saves_power)[0],
+        "watts": profile(host.group.watts).assumed(state, host.busy, not host.saves_power)[0],
     }
 
 
