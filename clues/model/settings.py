@@ -85,7 +85,7 @@ class Group:
     nodes: tuple[str, ...] = ()  # unfolded
     rules: HostRules = HostRules()
     limits: Limits = Limits()
-    watts: Watts = Watts()
+    watts: Watts = field(default_factory=Watts)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Steps:
         return self._areas[index] + (time - self._times[index]) * self.values[index]
 
 
-class Rates(NamedTuple):
+class Prices(NamedTuple):
     price: Steps
     co2: Steps  # in kg
     notes: Sequence[str] = ()  # sentences for the report, on where these come from
