@@ -15,6 +15,7 @@ from clues.power.templates import fill
 class PowerSettings:
     power: Literal["script", "ipmi", "redfish", "wol"] = "script"
     power_timeout: Seconds = 60  # for one script, or one command to a BMC with its retries
+    meter_interval: Seconds = 60  # between readings of a node's watts; 0 is off
     bmc: str = ""  # a template, for the nodes that bmc_table does not list
     bmc_table: str = ""
     bmc_user: str = ""
