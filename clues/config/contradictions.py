@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import date
 
 from clues import share_dir
 from clues.config.ini import Section, suggestion
+from clues.model.periods import Weekly
 from clues.model.settings import Group, Limits, Schedule, Settings
+from clues.report.precedence import ambiguities
+from clues.report.settings import Tariff
+from clues.report.stretches import days_in_force
 
 Sections = Mapping[tuple[str, str], Section]  # by kind and name
 
@@ -27,9 +32,36 @@ def check(settings: Settings, sections: Sections) -> None:
     groups = {group.name: group for group in settings.groups}
     for schedule in settings.schedules:
         section = sections["schedule", schedule.name]
+        _check_floors(schedule, section, Limits(max_nodes=schedule.max_nodes or 0))
         _check_floors(schedule, section, settings.limits)
         if schedule.group in groups:
             _check_floors(schedule, section, groups[schedule.group].limits)
+
+
+def check_dates(weekly: Weekly, section: Section) -> None:
+    """Refuses a schedule or a tariff that could never hold."""
+    if weekly.from_ and weekly.until and weekly.until < weekly.from_:
+        raise section.error("until", f"is before from = {weekly.from_}")
+    in_force = days_in_force(weekly)
+    if not in_force:
+        raise section.error("dates", "none of these lies between `from` and `until`")
+    weekdays = {
+        date.fromordinal(day).weekday()
+        for first, after in in_force
+        for day in range(int(first), int(after))[:7]
+    }
+    if not weekdays & weekly.days:
+        first_day = date.fromordinal(int(in_force[0][0]))
+        raise section.error(
+            "dates" if weekly.dates else "days",
+            f"no date falls on days = {section.entries['days'].text[:60]}; "
+            f"{first_day} is a {first_day:%A}",
+        )
+
+
+def check_tariffs(tariffs: Sequence[Tariff], sections: Sections) -> None:
+    if found := next(ambiguities(tariffs), None):
+        raise sections["tariff", found.tariff].error(found.key, found.problem)
 
 
 def known_name(section: Section, key: str, name: str, kind: str, sections: Sections) -> str:

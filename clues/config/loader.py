@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from clues import share_dir
 from clues.base.errors import InputError
@@ -18,6 +18,7 @@ from clues.config.schema import Exclusions, Members, build, check_names
 from clues.config.server import ServerSettings
 from clues.config.values import machine_zone, path_from
 from clues.files import read_text
+from clues.model.periods import Weekly
 from clues.model.settings import (
     Group,
     HostRules,
@@ -29,12 +30,15 @@ from clues.model.settings import (
 )
 from clues.model.watts import Watts
 from clues.power.settings import PowerSettings
-from clues.report.settings import ReportSettings
+from clues.report.settings import ReportSettings, Tariff
 
 if TYPE_CHECKING:
     from clues.power.wrapper import WrappedDriver
 
 DEFAULT_PATH = Path("/etc/clues/clues.conf")
+MAX_TARIFFS = 200  # each is compared with every other
+
+W = TypeVar("W", bound=Weekly)
 
 
 class Hook(NamedTuple):
@@ -112,7 +116,7 @@ def _config(written: list[Section], path: Path) -> Config:
         managers=tuple(_manager(each, server) for each in all_of("manager")),
         policy=build(policy, Policy),
         limits=build(policy, Limits, **asdict(Settings.limits)),
-        default_group=Group(rules=_rules(policy, sections), watts=build(policy, Watts)),
+        default_group=Group(rules=_rules(policy, sections), watts=_watts(policy, policy)),
         groups=_groups(all_of("group"), sections),
         schedules=tuple(_schedule(each, sections) for each in all_of("schedule")),
         hosts=_hosts(sections["hosts", ""]),
@@ -123,7 +127,7 @@ def _config(written: list[Section], path: Path) -> Config:
         each.name or settings.default_group.name: build(each, PowerSettings, inherits=policy)
         for each in (policy, *all_of("group"))
     }
-    report = build(sections["report", ""], ReportSettings)
+    report = _report(all_of("tariff"), sections)
     return Config(path, server, settings, power, _hooks(sections["hooks", ""]), report)
 
 
@@ -177,19 +181,45 @@ def _group(section: Section, sections: Sections) -> Group:
         build(section, Members).nodes,
         _rules(section, sections),
         build(section, Limits),
-        build(section, Watts, inherits=sections["policy", ""]),
+        _watts(section, sections["policy", ""]),
     )
 
 
+def _watts(section: Section, policy: Section) -> Watts:
+    written = "off_watts" in section.entries or "off_watts" in policy.entries
+    watts: Watts = build(section, Watts, inherits=policy, off_is_written=written)
+    return watts
+
+
 def _schedule(section: Section, sections: Sections) -> Schedule:
-    schedule: Schedule = build(section, Schedule, name=section.name)
+    schedule = _weekly(section, Schedule)
     if schedule.group:
         group = known_name(section, "group", schedule.group, "group", sections)
         schedule = replace(schedule, group=group)
+    # As in [policy], 0 is no limit.
+    return replace(
+        schedule, max_nodes=schedule.max_nodes or None, max_watts=schedule.max_watts or None
+    )
+
+
+def _report(written: list[Section], sections: Sections) -> ReportSettings:
+    if len(written) > MAX_TARIFFS:
+        raise written[MAX_TARIFFS].error(
+            "", f"there are more than {MAX_TARIFFS} tariffs; put the prices in a prices_file"
+        )
+    tariffs = tuple(_weekly(section, Tariff) for section in written)
+    contradictions.check_tariffs(tariffs, sections)
+    report: ReportSettings = build(sections["report", ""], ReportSettings, tariffs=tariffs)
+    return report
+
+
+def _weekly(section: Section, owner: type[W]) -> W:
+    weekly: W = build(section, owner, name=section.name)
+    contradictions.check_dates(weekly, section)
     if "timezone" in section.entries:
-        return schedule
+        return weekly
     try:
-        return replace(schedule, timezone=machine_zone())
+        return replace(weekly, timezone=machine_zone())
     except InputError as error:
         raise section.error("timezone", str(error)) from None
 

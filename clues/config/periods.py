@@ -1,10 +1,13 @@
-"""The days and hours of a schedule."""
+"""The days, hours and dates of a schedule or a tariff."""
 
 from __future__ import annotations
 
 import re
+from datetime import date
 
+from clues.base.dates import DATE, parse_date
 from clues.base.errors import InputError
+from clues.config.node_names import without_quotes
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _SETS_OF_DAYS = {
@@ -16,6 +19,9 @@ _TO = re.compile(r"[-\u2013\u2014]|\bto\b")
 _TIME = re.compile(r"([0-9]{1,2})(?:[:.]([0-5][0-9])(?::00)?)? ?(?:([ap])\.?m\.?)?")
 _NAMED_TIMES = {"noon": "12pm", "midnight": "12am"}
 _DAY = 24 * 60
+_RANGE = re.compile(r" ?(?:\.{2,3}|--?|[/\u2013\u2014\u2026]|to|until|through) ?", re.IGNORECASE)
+_BETWEEN_DATES = re.compile(r"[ ,;]*(?:and )?", re.IGNORECASE)
+MAX_DATES = 1000
 
 
 def parse_days(text: str) -> frozenset[int]:
@@ -48,6 +54,37 @@ def parse_hours(text: str) -> tuple[int, int]:
             f"{text[:60]!r} could mean morning or afternoon; write it as 09:00-17:00 or 9am-5pm"
         )
     return start, end
+
+
+def parse_dates(text: str) -> tuple[tuple[date, date], ...]:
+    """The first and the last day of each range. A single date is both."""
+    # A date may hold commas, spaces and dashes itself, so the list cannot be split at those.
+    text = " ".join(without_quotes(text).split())
+    ranges: list[tuple[date, date]] = []
+    place = 0
+    while place < len(text) or not ranges:
+        first, place = _date_at(text, place)
+        last = first
+        if dash := _RANGE.match(text, place):
+            last, place = _date_at(text, dash.end())
+        if last < first:
+            raise InputError(f"the range from {first} to {last} ends before it begins")
+        ranges.append((first, last))
+        if len(ranges) > MAX_DATES:
+            raise InputError(f"has more than {MAX_DATES} dates and ranges")
+        if separator := _BETWEEN_DATES.match(text, place):
+            place = separator.end()
+    return tuple(sorted(ranges))
+
+
+def _date_at(text: str, place: int) -> tuple[date, int]:
+    found = DATE.match(text, place)
+    if not found:
+        raise InputError(
+            f"expected a date with its year, not {text[place : place + 60]!r}; "
+            "write them as 2027-01-15, 2027-08-01 to 2027-08-31"
+        )
+    return parse_date(found[0]), found.end()
 
 
 def _ends(text: str) -> list[str]:

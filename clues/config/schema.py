@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, fields
 from functools import cache
+from keyword import iskeyword
 from typing import Any
 
 from clues.base.errors import InputError
@@ -14,7 +15,7 @@ from clues.config.values import convert
 from clues.model.settings import HostRules, Limits, Manager, Policy, Schedule
 from clues.model.watts import Watts
 from clues.power.settings import PowerSettings
-from clues.report.settings import ReportSettings
+from clues.report.settings import ReportSettings, Tariff
 
 HOOK_NAMES = (
     "POWERON",
@@ -47,13 +48,15 @@ _OWNERS: dict[str, tuple[Any, ...]] = {
     "policy": (Policy, Limits, HostRules, Watts, PowerSettings, Exclusions),
     "group": (Members, Limits, HostRules, Watts, PowerSettings),
     "schedule": (Schedule,),
+    "tariff": (Tariff,),
     "report": (ReportSettings,),
     "hooks": (),
     "hosts": (),
 }
 KINDS = tuple(_OWNERS)
-_NAMED = {"manager": "slurm", "group": "gpu", "schedule": "office"}  # with an example of each
-_NOT_KEYS = ("name", "can_drain", "can_hide", "can_reserve", "off_is_written")
+# The sections that take a name, with an example of each.
+_NAMED = {"manager": "slurm", "group": "gpu", "schedule": "office", "tariff": "night"}
+_NOT_KEYS = ("name", "can_drain", "can_hide", "can_reserve", "off_is_written", "tariffs")
 
 
 @cache
@@ -97,8 +100,9 @@ def build(
     for source in filter(None, (inherits, section)):
         for key, entry in source.entries.items():
             if keys_of(source.kind)[key] is owner:
+                name = f"{key}_" if iskeyword(key) else key
                 try:
-                    base[key] = convert(owner, key, entry.text, source.path.absolute().parent)
+                    base[name] = convert(owner, key, entry.text, source.path.absolute().parent)
                 except InputError as error:
                     raise source.error(key, str(error)) from None
     try:

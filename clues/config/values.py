@@ -10,12 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Callable, Literal, Union, get_args, get_origin, get_type_hints
 
+from clues.base.dates import parse_date
 from clues.base.durations import parse_duration
 from clues.base.errors import InputError
 from clues.config.ini import suggestion
 from clues.config.node_names import read_names, without_quotes
-from clues.config.periods import parse_days, parse_hours
+from clues.config.periods import parse_dates, parse_days, parse_hours
 from clues.model.settings import Pace
+from clues.report.settings import Tariff
 
 _ON, _OFF = ("on", "yes", "true", "y", "1"), ("off", "no", "false", "n", "0")
 _PATH_KEYS = ("_dir", "_file", "_table", "ready_check", "tls_cert", "tls_key", "tls_ca")
@@ -33,6 +35,8 @@ class _Duration:
 def convert(owner: type, key: str, text: str, folder: Path) -> Any:
     if key in _BY_KEY:
         return _BY_KEY[key](text)
+    if owner is Tariff and key == "price":
+        return _signed_number(text)
     kind = _field_types(owner)[key]
     if get_origin(kind) is Union:
         kind = get_args(kind)[0]
@@ -45,7 +49,7 @@ def convert(owner: type, key: str, text: str, folder: Path) -> Any:
     if get_origin(kind) is tuple:
         return tuple(without_quotes(text).replace(",", " ").split())
     if key.endswith("_watts"):
-        return _watts(text)
+        return parse_watts(text)
     value = _BY_TYPE[kind](text)
     if key in _NEVER_ZERO and not value:
         raise InputError("must be more than 0")
@@ -125,8 +129,18 @@ def _number(text: str) -> float:
     return float(text)
 
 
-def _watts(text: str) -> float:
-    found = _WATTS.fullmatch(text.lower())
+def _signed_number(text: str) -> float:
+    negative = text.startswith(("-", "\u2212", "\u2013"))
+    digits = text[1:] if negative else text
+    if not _NUMBER.fullmatch(digits):
+        raise InputError(
+            f"{text[:60]!r} is not a number; write it as 0.25 or -0.01, with no comma or unit"
+        )
+    return -float(digits) if negative else float(digits)
+
+
+def parse_watts(text: str) -> float:
+    found = _WATTS.fullmatch(text.strip().lower())
     if not found:
         raise InputError(
             f"{text[:60]!r} is not a number of watts; write it as 350, 350W or 1.2kW, with no comma"
@@ -155,6 +169,10 @@ _BY_KEY: dict[str, Callable[[str], Any]] = {
     "days": parse_days,
     "hours": parse_hours,
     "timezone": _zone,
+    "from": parse_date,
+    "until": parse_date,
+    "dates": parse_dates,
+    "prices_column": lambda text: tuple(filter(None, map(str.strip, text.split(",")))),
 }
 _BY_TYPE: dict[type, Callable[[str], Any]] = {
     str: str,
