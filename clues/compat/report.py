@@ -15,7 +15,7 @@ from clues import config
 from clues.base.errors import InputError
 from clues.base.text import plain
 from clues.report.accounts import JOULES_PER_KWH, JsonObject, report
-from clues.report.figures import amount, money, period
+from clues.report.figures import amount, basis, money, period
 from clues.store import Database
 from clues.store.database import FILE_NAME
 from clues.store.legacy import import_history, old_rows
@@ -103,21 +103,30 @@ def _power(figures: JsonObject, site: config.Config) -> Iterator[str]:
         each = watts.get(group["name"], settings.default_group.watts)
         joules["busy"] += group["seconds"]["busy"] * each.busy_watts
         joules["off"] += group["seconds"]["off"] * each.off_watts
-    base, busy, off = cluster["base_kwh"], *(value / JOULES_PER_KWH for value in joules.values())
+    # The accounts do not divide energy by state. So busy and off are at the configured watts,
+    # as far as the true total allows, and idle is the rest.
+    pue = site.report.pue
+    busy, off = (value * pue / JOULES_PER_KWH for value in joules.values())
+    base = cluster["base_kwh"] * pue
+    room = max(0.0, cluster["used_kwh"] - base)
+    off = min(off, room)
+    busy = min(busy, room - off, max(0.0, cluster["always_on_kwh"] - base))
     yield f"{'kWh':14}" + "".join(
         f"{head:>12}" for head in ("Base", "Idle", "Busy", "Off", "Total")
     )
-    for label, total, slept in (
-        ("With CLUES", cluster["used_kwh"], off),
-        ("Without CLUES", cluster["always_on_kwh"], 0.0),
+    spent = cluster["used_money"]
+    for label, total, slept, price in (
+        ("With CLUES", cluster["used_kwh"], off, spent),
+        ("Without CLUES", cluster["always_on_kwh"], 0.0, spent + cluster["saved_money"]),
     ):
         parts = (base, total - base - busy - slept, busy, slept, total)
-        cost = f"{money(total * site.report.price)} {figures['currency']}"
+        cost = f"{money(price)} {figures['currency']}"
         yield f"{label:14}{''.join(f'{amount(part):>12}' for part in parts)}  {cost}"
     yield (
         f"Saving: {amount(cluster['saved_kwh'])} kWh, {money(cluster['saved_money'])} "
         f"{figures['currency']}, {cluster['saved_percent']:.2f}%"
     )
+    yield f"These figures are {basis(cluster)}."
 
 
 def _waits(figures: JsonObject, site: config.Config) -> Iterator[str]:

@@ -21,8 +21,10 @@ from clues.daemon.workers import retry_starved_pools
 from clues.daemon.writer import Writer
 from clues.model.actions import (
     Action,
+    Amend,
     Decision,
     Drain,
+    NoteShed,
     PowerOff,
     PowerOn,
     Release,
@@ -228,11 +230,13 @@ class Loop:
     def _carry_out(self, actions: Sequence[Action], now: float) -> None:
         if entries := [each for each in actions if isinstance(each, (Save, Decision, Waited))]:
             self._writer.add(entries, now)
+        if figures := [each for each in actions if isinstance(each, (Amend, NoteShed))]:
+            self._writer.add_unhurried(figures, now)
         unwritten = self._writer.added > self._written and not self.disk_error
         for action in actions:
             if unwritten and isinstance(action, _AFTER_SAVE):
                 self._held.append((self._writer.added, now, action))
-            elif not isinstance(action, (Save, Waited)):
+            elif not isinstance(action, (Save, Waited, Amend, NoteShed)):
                 self._start(action)
 
     def _on_written(self, batch: int, error: str) -> None:

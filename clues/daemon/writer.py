@@ -9,14 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional, Union
 
 from clues.base.errors import CluesError
 from clues.config import Config
 from clues.daemon.log import Log
 from clues.daemon.state_folder import StateFolder
 from clues.daemon.wishes import WishList
-from clues.model.actions import Decision, HostRecord, Reason, Save
+from clues.model.actions import Amend, Decision, HostRecord, NoteShed, Reason, Save
 from clues.store import DiskError, Recorder, StoreError
 from clues.store.database import FILE_NAME, damaged
 from clues.store.kept import KeptDatabase
@@ -24,6 +24,13 @@ from clues.store.recorder import COMMIT_INTERVAL, StoreEntry
 from clues.store.state import read_state, read_state_without_writing
 
 _CHECK_INTERVAL = 1  # seconds between looks at the files, and between tries while the disk fails
+_MOST_AMENDMENTS = 50_000  # that wait while a write hangs; later ones are dropped
+
+
+class _Batch(NamedTuple):
+    entries: Sequence[StoreEntry]
+    now: float
+    numbered: bool  # it is committed at once, and reported
 
 
 class Writer:
@@ -39,7 +46,9 @@ class Writer:
         self._path = Path(config.server.state_dir).absolute() / FILE_NAME
         self._now = now
         self._log = log
-        self._batches: deque[tuple[Sequence[StoreEntry], float]] = deque()
+        self._batches: deque[_Batch] = deque()
+        # Each is changed by one thread only.
+        self._amendments_added = self._amendments_taken = 0
         self._taken = 0
         self._go_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._database: Optional[KeptDatabase] = None
@@ -89,10 +98,18 @@ class Writer:
         self._thread.start()
 
     def add(self, entries: Sequence[StoreEntry], now: float) -> None:
-        self._batches.append((entries, now))
+        self._batches.append(_Batch(entries, now, numbered=True))
         self.added += 1
         if not self.error:
             self._go_on.put(True)
+
+    def add_unhurried(self, entries: Sequence[Union[Amend, NoteShed]], now: float) -> None:
+        """They go with the next commit that is due anyway, and get no number to wait for."""
+        if self._amendments_added - self._amendments_taken > _MOST_AMENDMENTS:
+            entries = [each for each in entries if not isinstance(each, Amend)]
+        if entries:
+            self._amendments_added += _amendments_in(entries)
+            self._batches.append(_Batch(entries, now, numbered=False))
 
     def close(self, timeout: float) -> None:
         self._go_on.put(False)
@@ -132,8 +149,11 @@ class Writer:
 
     def _take_batches(self) -> None:
         for _ in range(len(self._batches)):
-            entries, now = self._batches.popleft()
-            self._taken += 1
+            entries, now, numbered = self._batches.popleft()
+            if numbered:
+                self._taken += 1
+            else:
+                self._amendments_taken += _amendments_in(entries)
             for entry in entries:
                 self._recorder.add(entry, now)
                 if isinstance(entry, Save):
@@ -154,7 +174,7 @@ class Writer:
 
     def _settled_time(self) -> float:
         """The time up to which the recorder has been told everything."""
-        return self._batches[0][1] if self._batches else self._now()
+        return self._batches[0].now if self._batches else self._now()
 
     def _open_late(self) -> KeptDatabase:
         database = KeptDatabase(self._path.parent)
@@ -173,3 +193,7 @@ class Writer:
         decision = Decision((), Reason("state_rewritten", text), warning=True)
         self._recorder.add(decision, self._settled_time())
         return True
+
+
+def _amendments_in(entries: Sequence[StoreEntry]) -> int:
+    return sum(len(each.amendments) for each in entries if isinstance(each, Amend))

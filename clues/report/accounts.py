@@ -6,28 +6,41 @@ import math
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from sqlite3 import Connection
 from typing import Any
 
-from clues.base.durations import format_duration
 from clues.base.errors import InputError
+from clues.model.actions import ShedRecord
+from clues.model.prices import Prices, Steps
 from clues.model.settings import Settings
+from clues.report import notes
 from clues.report.settings import ReportSettings
+from clues.report.tariffs import prices_between
 from clues.store.database import Database
-from clues.store.periods import Period, Waits, read_period
-from clues.store.series import HOUR, read_series
-from clues.store.usage import ACTIVITIES, UsageTotals
+from clues.store.periods import COSTS, Waits, add_costs, read_period, read_recorded
+from clues.store.series import exact_all_time, hourly_energy, read_series
+from clues.store.usage import ACTIVITIES, HOUR, JOULES_PER_KWH, UsageTotals
+
+__all__ = [
+    "JOULES_PER_KWH",
+    "JsonObject",
+    "account",
+    "natural_order",
+    "priced_all_time",
+    "report",
+    "timeline",
+]
 
 JsonObject = dict[str, Any]
 
-JOULES_PER_KWH = 3_600_000
 _CHART_STEPS = 200
 
 
 def report(
     database: Database,
     settings: Settings,
-    prices: ReportSettings,
+    site: ReportSettings,
     start: float | None = None,
     end: float | None = None,
 ) -> JsonObject:
@@ -38,8 +51,11 @@ def report(
     tomorrow = time.time() + 24 * HOUR
     open_end = tomorrow if start and start < tomorrow else math.inf
     with database.reading() as sql:
-        period = read_period(sql, start or 0, end or open_end)
-        steps = read_series(sql, period.first or 0, period.last or 0, _CHART_STEPS)
+        recorded = read_recorded(sql, start or 0, end or open_end)
+        first, last = recorded.first or 0, recorded.last or 0
+        prices = prices_between(site, first, last) if recorded.stretches else _flat_prices(site)
+        period = read_period(sql, start or 0, end or open_end, prices)
+        step, steps, sheds = read_series(sql, first, last, _CHART_STEPS)
     cluster = UsageTotals()
     groups: defaultdict[str, UsageTotals] = defaultdict(UsageTotals)
     # For 10,000 nodes each form of their figures takes over 10 MiB, so one gives way to the next.
@@ -51,8 +67,10 @@ def report(
             if total is not usage:
                 total.add(usage.figures, longest_boot=usage.longest_boot)
     period.usage.clear()
-    base = prices.base_watts * period.recorded_seconds
-    cluster.add({"joules": base, "always_on_joules": base})
+    for begin, finish in recorded.stretches:
+        base = site.base_watts * (finish - begin)
+        cluster.add({"joules": base, "always_on_joules": base})
+        add_costs(cluster, begin, finish, base, base, prices)
     sizes = Counter(group for _, group in nodes)
     waits: defaultdict[tuple[str, str], Waits] = defaultdict(Waits)
     for (host, group), waited in period.waits.items():
@@ -63,19 +81,25 @@ def report(
 
     def figures(usage: UsageTotals, host: str = "", group: str = "") -> JsonObject:
         waited = waits.get((host, group))
-        return {**account(usage, prices), "waits": waited._asdict() if waited else no_waits}
+        return {**account(usage, site), "waits": waited._asdict() if waited else no_waits}
 
-    start, end = start or period.first, end or period.last
+    start, end = start or recorded.first, end or recorded.last
+    whole = figures(cluster)
     return {
         "start": start,
         "end": end,
-        "recorded_seconds": period.recorded_seconds,
-        "currency": prices.currency,
-        "notes": list(_notes(period, prices, end - start if start and end else 0)),
+        "recorded_seconds": recorded.seconds,
+        "currency": site.currency,
+        "notes": [
+            notes.on_watts(whole),
+            notes.on_time(recorded, end - start if start and end else 0),
+            *notes.on_costs(site, prices),
+            *notes.on_history(recorded, period),
+        ],
         "cluster": {
             "nodes": len(names),
-            **figures(cluster),
-            "base_kwh": base / JOULES_PER_KWH,
+            **whole,
+            "base_kwh": site.base_watts * recorded.seconds / JOULES_PER_KWH,
         },
         "groups": [
             {"name": group, "nodes": sizes[group], **figures(groups[group], group=group)}
@@ -85,31 +109,59 @@ def report(
             {"name": name, "group": group, **figures(nodes.pop((name, group)), name, group)}
             for name, group in sorted(nodes, key=lambda node: natural_order(node[0]))
         ],
-        "series": timeline(*steps, period.first or 0, period.last or 0),
+        "series": timeline(step, steps, sheds, first, last),
+        "sheds": [_shed(shed) for shed in sheds],
     }
 
 
-def account(usage: UsageTotals, prices: ReportSettings) -> JsonObject:
-    used, always_on = (usage[name] / JOULES_PER_KWH for name in ("joules", "always_on_joules"))
-    saved, timed = always_on - used, usage["timed_boots"]
+def priced_all_time(sql: Connection, site: ReportSettings) -> UsageTotals:
+    """The nodes' usage for `account`. It is priced by the cluster's hours, which is quick.
+
+    Raises InputError if the prices file cannot be used.
+    """
+    usage = exact_all_time(sql)
+    if hours := hourly_energy(sql):
+        prices = prices_between(site, hours[0][0], hours[-1][0] + HOUR)
+        for start, used, always_on in hours:
+            add_costs(usage, start, start + HOUR, used, always_on, prices)
+    return usage
+
+
+def account(usage: UsageTotals, site: ReportSettings) -> JsonObject:
+    """Usage that has not been priced goes at the rates of [report]."""
+    joules, always_on_joules = usage["joules"], usage["always_on_joules"]
+    costs = usage
+    if COSTS[0] not in usage.figures:
+        costs = UsageTotals()
+        add_costs(costs, 0, 0, joules, always_on_joules, _flat_prices(site))
+
+    def kwh(amount: float) -> float:
+        return amount * site.pue / JOULES_PER_KWH
+
+    used, always_on, timed = kwh(joules), kwh(always_on_joules), usage["timed_boots"]
+    saved = always_on - used
     return {
         "used_kwh": used,
         "always_on_kwh": always_on,
         "saved_kwh": saved,
         "saved_percent": 100 * saved / always_on if always_on else 0.0,
-        "used_money": used * prices.price,
-        "saved_money": saved * prices.price,
-        "used_co2_kg": used * prices.co2_per_kwh,
-        "saved_co2_kg": saved * prices.co2_per_kwh,
+        "used_money": kwh(costs["used_money"]),
+        "saved_money": kwh(costs["saved_money"]),
+        "used_co2_kg": kwh(costs["used_co2"]),
+        "saved_co2_kg": kwh(costs["saved_co2"]),
         "seconds": {activity: usage[activity] for activity in ACTIVITIES},
         **{name: round(usage[name]) for name in ("power_cycles", "boots", "failed_boots")},
         "mean_boot_seconds": usage["boot_seconds"] / timed if timed else None,
         "longest_boot_seconds": usage.longest_boot if timed else None,
+        "cooling_kwh": used - used / site.pue,
+        "metered_percent": _percent(usage["metered_joules"], joules),
+        "always_on_metered_percent": _percent(usage["metered_always_on_joules"], always_on_joules),
+        "built_in_percent": _percent(usage["built_in_joules"], joules + always_on_joules),
     }
 
 
 def timeline(
-    step: int, steps: dict[int, UsageTotals], start: float, end: float
+    step: int, steps: dict[int, UsageTotals], sheds: Sequence[ShedRecord], start: float, end: float
 ) -> list[JsonObject]:
     """The nodes' mean watts and numbers in each step, over the time that was recorded."""
     return [
@@ -119,6 +171,8 @@ def timeline(
             "watts": usage["joules"] / usage["seconds"],
             "always_on_watts": usage["always_on_joules"] / usage["seconds"],
             "nodes": {activity: usage[activity] / usage["seconds"] for activity in ACTIVITIES},
+            "metered_percent": _percent(usage["metered_joules"], usage["joules"]),
+            "target_watts": _target(sheds, (max(edge, start) + min(edge + step, end)) / 2),
         }
         for edge, usage in steps.items()
         if any(usage[activity] for activity in ACTIVITIES)
@@ -130,21 +184,36 @@ def natural_order(name: str) -> str:
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
-def _notes(period: Period, prices: ReportSettings, length: float) -> Iterator[str]:
-    yield (
-        "Watts are the configured ones, not measurements. Always-on is the same work with every "
-        "other node idle. Only a node known to be off saves, and each boot is charged."
+def _flat_prices(site: ReportSettings) -> Prices:
+    return Prices(Steps([(0, site.price)]), Steps([(0, site.co2_per_kwh)]))
+
+
+def _percent(part: float, whole: float) -> float:
+    """Rounded, since readings that replace an assumption leave a trace of it in a float."""
+    return round(max(0.0, min(100 * part / whole, 100.0)), 6) if whole > 0 else 0.0
+
+
+def _target(sheds: Sequence[ShedRecord], moment: float) -> float | None:
+    """The lowest that was set for the whole cluster's watts."""
+    targets = (
+        shed.max_watts for shed in sheds if not shed.group and shed.start <= moment < shed.end
     )
-    missing = length - period.recorded_seconds
-    gap = f": {format_duration(missing)} of this period" if missing >= 1 else ""
-    yield f"Time when the daemon was not running is left out{gap}."
-    yield f"A kWh costs {prices.price:g} {prices.currency} and {prices.co2_per_kwh:g} kg of CO2."
-    if prices.base_watts:
-        yield f"The cluster's figures include a base load of {prices.base_watts:,g} W."
-    if period.prorated:
-        yield (
-            "The period starts or ends within a day or month of which only totals remain, "
-            "so that part is shared out by time."
-        )
-    if period.imported:
-        yield "History imported from CLUES 0.89 has no boot times or waits."
+    return min((watts for watts in targets if watts is not None), default=None)
+
+
+def _shed(shed: ShedRecord) -> JsonObject:
+    return {
+        "name": shed.name,
+        "group": shed.group or None,
+        "start": shed.start,
+        "end": shed.end,
+        "recorded_seconds": shed.seconds,
+        "max_watts": shed.max_watts,
+        "max_nodes": shed.max_nodes,
+        "mean_watts": shed.joules / shed.seconds if shed.seconds else None,
+        "peak_watts": shed.peak_watts,
+        "peak_nodes": shed.peak_nodes,
+        "met_at": shed.met_at,
+        "seconds_over": shed.seconds_over,
+        "metered_percent": _percent(shed.metered_joules, shed.joules),
+    }

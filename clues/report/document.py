@@ -8,7 +8,7 @@ from typing import Callable
 from clues.report import figures
 from clues.report.accounts import JsonObject
 from clues.report.charts import Point, Series, line_chart, stacked_area_chart
-from clues.report.page import Markup, card, note, page, table, tag, tiles
+from clues.report.page import Markup, card, columns, join, note, page, table, tag, tiles
 
 _LAYERS = (
     ("Busy", "busy", ("busy",)),
@@ -31,16 +31,19 @@ def as_html(report: JsonObject) -> str:
         tiles(_headlines(cluster, currency)),
         card("Power drawn by the nodes", power_chart(report["series"])),
         card("What the nodes were doing", activity_chart(report["series"])),
-        tag(
-            "div",
+        *_sheds(report["sheds"]),
+        columns(
             card(
                 "Against always-on",
                 table(*figures.balance_table(report)),
                 note(" ".join(report["notes"])),
             ),
-            card("Time in each state", table(*figures.states_table(cluster))),
-            card("Boots and waits", table(["", "Cluster"], figures.boot_facts(cluster))),
-            class_="columns three",
+            tag(
+                "div",
+                card("Time in each state", table(*figures.states_table(cluster))),
+                card("Boots and waits", table(["", "Cluster"], figures.boot_facts(cluster))),
+                class_="columns three",
+            ),
         ),
         card("Groups", table(*figures.accounts_table("Group", report["groups"], currency))),
         card("Nodes", nodes),
@@ -52,13 +55,13 @@ def power_chart(steps: Sequence[JsonObject]) -> Markup:
     unit, size = ("kW", 1000) if large else ("W", 1)
     always_on = list(_points(steps, lambda step: step["always_on_watts"] / size))
     used = list(_points(steps, lambda step: step["watts"] / size))
-    return line_chart(
-        [
-            Series("If always on", always_on, "saved", filled=True),
-            Series("With clues", used, "busy", filled=True),
-        ],
-        unit,
-    )
+    lines = [
+        Series("If always on", always_on, "saved", filled=True),
+        Series("With clues", used, "busy", filled=True),
+    ]
+    if target := list(_target_points(steps, size)):
+        lines.append(Series("Shed target", target, "c4"))
+    return line_chart(lines, unit)
 
 
 def activity_chart(steps: Sequence[JsonObject]) -> Markup:
@@ -81,12 +84,32 @@ def _points(steps: Sequence[JsonObject], height: Callable[[JsonObject], float]) 
             yield end, y
 
 
+def _target_points(steps: Sequence[JsonObject], size: float) -> Iterator[Point]:
+    """A level line over each shed."""
+    reached = None
+    for step in steps:
+        if step["target_watts"] is not None:
+            start, end, y = step["start"], step["end"], step["target_watts"] / size
+            if start != reached:
+                yield start, None
+            yield from ((start, y), (end, y))
+            reached = end
+
+
+def _sheds(sheds: Sequence[JsonObject]) -> Iterator[Markup]:
+    if sheds:
+        yield card("Sheds", table(*figures.sheds_table(sheds), text_columns=3))
+
+
 def _headlines(cluster: JsonObject, currency: str) -> Iterator[tuple[str, str, str]]:
-    share = f"{cluster['saved_percent']:.1f}% of always-on"
+    def remark(text: str) -> Markup:
+        return join([tag("em", figures.basis(cluster)), " ", text])
+
+    share = remark(f"{cluster['saved_percent']:.1f}% of always-on")
     yield "Energy saved", figures.energy(cluster["saved_kwh"]), share
     saved, spent = (figures.money(cluster[key]) for key in ("saved_money", "used_money"))
-    yield "Money saved", f"{saved} {currency}", f"{spent} {currency} spent"
-    emitted = f"{figures.mass(cluster['used_co2_kg'])} emitted"
+    yield "Money saved", f"{saved} {currency}", remark(f"{spent} {currency} spent")
+    emitted = remark(f"{figures.mass(cluster['used_co2_kg'])} emitted")
     yield "CO\N{SUBSCRIPT TWO} avoided", figures.mass(cluster["saved_co2_kg"]), emitted
     jobs, seconds = cluster["waits"]["jobs"], cluster["waits"]["seconds"]
     mean = (

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from clues.base.durations import format_duration
 from clues.report.accounts import JsonObject
+from clues.report.notes import LEAST_PERCENT
 
 TextTable = tuple[list[str], list[list[str]]]  # heads and rows
 
@@ -51,6 +52,26 @@ def period(report: JsonObject) -> str:
     return f"{moment(start)} to {moment(end)} {zone}"
 
 
+def percent(share: float) -> str:
+    if LEAST_PERCENT <= share <= 100 - LEAST_PERCENT:
+        return f"{share:.1f}%"
+    return f"{share:.0f}%"
+
+
+def built_in(account: JsonObject) -> str:
+    """What to say beside a figure that rests on the built-in watts; nothing if it does not."""
+    share = account["built_in_percent"]
+    if share < LEAST_PERCENT:
+        return ""
+    return "built-in watts" if share > 100 - LEAST_PERCENT else f"{share:.1f}% built-in watts"
+
+
+def basis(account: JsonObject) -> str:
+    """What to say beside a headline figure, such as `80.0% metered, 5.0% built-in watts`."""
+    metered = f"{percent(account['metered_percent'])} metered"
+    return ", ".join(filter(None, (metered, built_in(account))))
+
+
 def balance_table(report: JsonObject) -> TextTable:
     cluster = report["cluster"]
     rows = []
@@ -61,7 +82,12 @@ def balance_table(report: JsonObject) -> TextTable:
     ):
         used, saved = cluster[f"used_{unit}"], cluster[f"saved_{unit}"]
         rows.append([label, show(used + saved), show(used), show(saved)])
-    return ["", "Always on", "Used", "Saved"], rows
+    heads = ["", "Always on", "Used", "Saved"]
+    metered = (percent(cluster[key]) for key in ("always_on_metered_percent", "metered_percent"))
+    shares = ["Metered", *metered, ""]
+    if remark := built_in(cluster):
+        return [*heads, "Rests on"], [*([*row, remark] for row in rows), [*shares, ""]]
+    return heads, [*rows, shares]
 
 
 def boot_facts(cluster: JsonObject) -> list[list[str]]:
@@ -89,6 +115,7 @@ def states_table(cluster: JsonObject) -> TextTable:
 def accounts_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> TextTable:
     """`kind` is Group or Node."""
     heads = [kind, "Nodes" if kind == "Group" else "Group", "Used kWh", "Saved kWh", "Saved"]
+    heads += ["Metered", "Built-in watts"]
     heads += [f"Saved {currency}", "Saved kg CO2", "Busy", "Idle", "Off"]
     return [*heads, "Cycles", "Boots", "Failed", "Mean boot", "Waits", "Mean wait"], [
         [
@@ -97,6 +124,8 @@ def accounts_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> 
             amount(each["used_kwh"]),
             amount(each["saved_kwh"]),
             f"{each['saved_percent']:.1f}%",
+            percent(each["metered_percent"]),
+            percent(each["built_in_percent"]),
             money(each["saved_money"]),
             amount(each["saved_co2_kg"]),
             *(_share(each, activity) for activity in ("busy", "idle", "off")),
@@ -107,6 +136,42 @@ def accounts_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> 
         ]
         for each in accounts
     ]
+
+
+def sheds_table(sheds: Sequence[JsonObject]) -> TextTable:
+    heads = ["Shed", "Group", "Start", "Length", "Target", "Mean", "Peak", "Metered", "Peak nodes"]
+    return [*heads, "Target met", "Over it"], [
+        [
+            shed["name"],
+            shed["group"] or "-",
+            moment(shed["start"]),
+            duration(shed["end"] - shed["start"]),
+            _targets(shed),
+            "-" if shed["mean_watts"] is None else power(shed["mean_watts"]),
+            power(shed["peak_watts"]),
+            percent(shed["metered_percent"]),
+            f"{shed['peak_nodes']:,}",
+            _met(shed),
+            duration(shed["seconds_over"] or None),
+        ]
+        for shed in sheds
+    ]
+
+
+def _targets(shed: JsonObject) -> str:
+    targets = []
+    if shed["max_watts"] is not None:
+        targets.append(power(shed["max_watts"]))
+    if (nodes := shed["max_nodes"]) is not None:
+        targets.append("1 node" if nodes == 1 else f"{nodes:,} nodes")
+    return ", ".join(targets)
+
+
+def _met(shed: JsonObject) -> str:
+    if shed["met_at"] is None:
+        return "no"
+    late = shed["met_at"] - shed["start"]
+    return f"after {duration(late)}" if late >= 1 else "on time"
 
 
 def _mean_wait(waits: JsonObject) -> str:

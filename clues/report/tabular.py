@@ -12,7 +12,9 @@ from clues.report import figures
 from clues.report.accounts import JsonObject
 
 # Of the accounts' columns, those that fit a terminal.
-_NARROW = (0, 1, 2, 3, 4, 9, 10, 12, 13, 15)
+_NARROW = (0, 1, 2, 3, 4, 5, 6, 11, 12, 14, 15, 17)
+# These follow the cluster's own columns, so that the older ones keep their places.
+_LAST_COLUMNS = ("cooling_kwh", "metered_percent", "always_on_metered_percent", "built_in_percent")
 
 
 def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
@@ -21,7 +23,10 @@ def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
     cluster, nodes = report["cluster"], report["nodes"]
     saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
     blocks = [
-        [figures.period(report), f"The cluster saved {saved} against always-on."],
+        [
+            figures.period(report),
+            f"The cluster saved {saved} against always-on: {figures.basis(cluster)}.",
+        ],
         aligned(*figures.balance_table(report)),
         aligned(*figures.states_table(cluster)),
         aligned([], figures.boot_facts(cluster)),
@@ -31,6 +36,8 @@ def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
         blocks.append(_accounts("Node", nodes, text_columns=2))
     else:
         blocks.append([f"For the {cluster['nodes']:,} nodes, name some or use --csv or --html."])
+    if sheds := report["sheds"]:
+        blocks.append(aligned(*figures.sheds_table(sheds), text_columns=3))
     blocks.append([line for note in report["notes"] for line in textwrap.wrap(plain(note), 79)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
@@ -47,7 +54,8 @@ def as_csv(report: JsonObject) -> str:
         for account in accounts
     ]
     text = io.StringIO()
-    writer = csv.DictWriter(text, list({"scope": "", "name": "", "group": "", **rows[0]}))
+    columns = {"scope": "", "name": "", "group": "", **rows[0]}
+    writer = csv.DictWriter(text, sorted(columns, key=lambda name: name in _LAST_COLUMNS))
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
@@ -78,6 +86,6 @@ def aligned(heads: list[str], rows: list[list[str]], text_columns: int = 1) -> l
         "  ".join(
             cell.ljust(width) if column < text_columns else cell.rjust(width)
             for column, (cell, width) in enumerate(zip(line, widths))
-        )
+        ).rstrip()
         for line in lines
     ]

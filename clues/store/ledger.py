@@ -11,14 +11,19 @@ from sqlite3 import Connection
 from typing import Any
 
 from clues.store.series import SeriesWriter
-from clues.store.usage import Draw, UsageTotals
+from clues.store.usage import ENERGIES, SPAN_COLUMNS, WATTS, Draw, UsageTotals
+
+_WRITE_SPAN = f"INSERT INTO spans ({SPAN_COLUMNS}) VALUES (?{', ?' * SPAN_COLUMNS.count(',')})"
+_NANO = 10**9
 
 
 class Ledger:
     def __init__(self, time: float, steps: Iterable[int], backlog: int | None = None) -> None:
         self.time = time
         self.open: dict[str, tuple[float, Draw]] = {}
-        self._hosts_by_draw: Counter[Draw] = Counter()
+        self._hosts_by_activity: Counter[str] = Counter()
+        # Whole numbers, so that adding and removing hosts for years leaves no error behind.
+        self._nanowatts = dict.fromkeys(ENERGIES, 0)
         self.series = SeriesWriter(steps)
         self._spans: deque[tuple[Any, ...]] = deque(maxlen=backlog)
         self._run_start = time
@@ -28,9 +33,8 @@ class Ledger:
         if time <= self.time:
             return
         per_second = UsageTotals()
-        per_second.add({"seconds": 1})
-        for draw, hosts in self._hosts_by_draw.items():
-            per_second.add_time(draw, hosts)
+        per_second.add({"seconds": 1, **self._hosts_by_activity})
+        per_second.add({name: amount / _NANO for name, amount in self._nanowatts.items()})
         self.series.add_time(self.time, time, per_second)
         self.time = time
 
@@ -44,25 +48,27 @@ class Ledger:
 
     def change(
         self, host: str, draw: Draw, ending: str | None = None, boot_seconds: float | None = None
-    ) -> None:
+    ) -> bool:
+        """Returns whether a span has begun."""
         if host in self.open:
             before = self.open[host][1]
             if draw == before:
-                return
+                return False
             self._close(host, ending, boot_seconds)
-            self._hosts_by_draw[before] -= 1
+            self._count(before, -1)
         self.open[host] = self.time, draw
-        self._hosts_by_draw[draw] += 1
+        self._count(draw, 1)
+        return True
 
     def remove(self, host: str) -> None:
         """Ends the host's accounts now."""
         if host in self.open:
             self._close(host)
-            self._hosts_by_draw[self.open.pop(host)[1]] -= 1
+            self._count(self.open.pop(host)[1], -1)
 
     def write(self, sql: Connection, imported: bool = False) -> None:
         """Store all but the open spans. Call `written` once the transaction has succeeded."""
-        sql.executemany("INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._spans)
+        sql.executemany(_WRITE_SPAN, self._spans)
         sql.executemany(
             "REPLACE INTO runs VALUES (?, ?, ?)",
             [(*run, imported) for run in (*self._ended_runs, (self._run_start, self.time))],
@@ -72,7 +78,12 @@ class Ledger:
     def written(self) -> None:
         self._spans.clear()
         self._ended_runs.clear()
-        self.series.unwritten.clear()
+        self.series.written()
+
+    def _count(self, draw: Draw, hosts: int) -> None:
+        self._hosts_by_activity[draw.activity] += hosts
+        for name, watts in zip(ENERGIES, draw[2:]):
+            self._nanowatts[name] += hosts * round(watts * _NANO)
 
     def _close(
         self, host: str, ending: str | None = None, boot_seconds: float | None = None
@@ -84,10 +95,10 @@ class Ledger:
             self._spans.append((host, since, self.time, *draw, ending, boot_seconds))
 
 
-# The hosts' open spans, with the columns of `spans`. Each ends at the daemon's last commit.
-OPEN_SPANS = """
+# The hosts' open spans, with SPAN_COLUMNS. Each ends at the daemon's last commit.
+OPEN_SPANS = f"""
     SELECT name AS host, since AS start,
         (SELECT finish FROM runs WHERE NOT imported ORDER BY rowid DESC LIMIT 1) AS finish,
-        group_name, activity, watts, always_on_watts, NULL AS ending, NULL AS boot_seconds
+        group_name, activity, {", ".join(WATTS)}, NULL AS ending, NULL AS boot_seconds
     FROM hosts WHERE since IS NOT NULL
 """

@@ -18,9 +18,8 @@ from clues.model.nodes import SLACK, State
 from clues.model.settings import Settings
 from clues.store.database import Database
 from clues.store.ledger import Ledger
-from clues.store.series import HOUR
 from clues.store.state import read_state, write_hosts
-from clues.store.usage import draw_of
+from clues.store.usage import HOUR, draw_of
 
 _AVAILABLE, _BUSY = 0, 1
 _STATES = {

@@ -10,6 +10,17 @@ _USAGE_1 = """
     power_cycles REAL, boots REAL, failed_boots REAL, timed_boots REAL, boot_seconds REAL
 """
 
+_WATTS_3 = ("metered_watts", "metered_always_on_watts", "built_in_watts")
+_JOULES_3 = ("metered_joules", "metered_always_on_joules", "built_in_joules")
+_BUILT_IN_3 = """(watts IN (205.4, 130.88, 3)) * watts
+    + (always_on_watts IN (205.4, 130.88)) * always_on_watts"""
+_DRAWS_3 = """(SELECT group_name, watts, always_on_watts FROM spans
+    UNION SELECT group_name, watts, always_on_watts FROM hosts)"""
+# The seconds of work that a total's always-on energy implies, if its watts were the built-in ones.
+_WORK_3 = """(always_on_joules - 130.88 * (
+    busy + idle + booting + draining + stopping + off + failed + down + offline + unknown
+    )) / (205.4 - 130.88)"""
+
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         # The engine's records. The columns from `since` on are the host's open span, which runs
@@ -67,5 +78,51 @@ MIGRATIONS: list[tuple[str, ...]] = [
         """UPDATE hosts SET since = NULL WHERE state = 'unknown' AND name NOT IN (
             SELECT host FROM spans WHERE activity != 'unknown' UNION SELECT host FROM totals
             WHERE busy + idle + booting + draining + stopping + off + failed + down + offline)""",
+    ),
+    (
+        *(f"ALTER TABLE spans ADD COLUMN {name} REAL NOT NULL DEFAULT 0" for name in _WATTS_3),
+        *(f"ALTER TABLE hosts ADD COLUMN {name} REAL DEFAULT 0" for name in _WATTS_3),
+        *(f"ALTER TABLE totals ADD COLUMN {name} REAL DEFAULT 0" for name in _JOULES_3),
+        *(f"ALTER TABLE series ADD COLUMN {name} REAL DEFAULT 0" for name in _JOULES_3),
+        # A span with no activity holds amendments. Those of one local `hour` share a row if they
+        # amend the same span, which began at `since` by the steady clock.
+        "ALTER TABLE spans ADD COLUMN hour INTEGER",
+        "ALTER TABLE spans ADD COLUMN since REAL",
+        "CREATE UNIQUE INDEX amended ON spans (hour, since, host) WHERE hour IS NOT NULL",
+        "ALTER TABLE totals ADD COLUMN shape BLOB",
+        # The most that the row of `series` for all time has held before an amendment.
+        f"""CREATE TABLE highest (
+            step INTEGER PRIMARY KEY, joules REAL, always_on_joules REAL,
+            {", ".join(f"{name} REAL" for name in _JOULES_3)})""",
+        """CREATE TABLE sheds (
+            name TEXT NOT NULL, group_name TEXT NOT NULL, start REAL NOT NULL, finish REAL NOT NULL,
+            max_watts REAL, max_nodes INTEGER, seconds REAL, joules REAL, metered_joules REAL,
+            peak_watts REAL, peak_nodes INTEGER, seconds_over REAL, met_at REAL,
+            PRIMARY KEY (start, name))""",
+        f"UPDATE spans SET built_in_watts = {_BUILT_IN_3} WHERE {_BUILT_IN_3}",
+        f"UPDATE hosts SET built_in_watts = {_BUILT_IN_3} WHERE {_BUILT_IN_3}",
+        # A total has no watts, so they are inferred from its energy and from its group's spans.
+        # A node may also have had work while it was out of service, which leaves a range.
+        f"""UPDATE totals SET built_in_joules = CASE
+            WHEN abs({_WORK_3} - busy) < 0.001 THEN joules + always_on_joules
+            WHEN {_WORK_3} - busy BETWEEN 0 AND 0.001
+                + booting + draining + stopping + failed + down + offline + unknown
+                AND group_name IN (
+                    SELECT group_name FROM {_DRAWS_3} WHERE always_on_watts IN (205.4, 130.88))
+                THEN joules + always_on_joules
+            WHEN group_name IN (SELECT group_name FROM {_DRAWS_3} WHERE watts = 3)
+                THEN min(3 * off, joules)
+            ELSE 0 END""",
+        # The series has no groups, so each step is given the share of the whole history.
+        """UPDATE series SET built_in_joules = (joules + always_on_joules) * (
+            SELECT coalesce(total(built_in) / total(whole), 0) FROM (
+                SELECT built_in_joules AS built_in, joules + always_on_joules AS whole FROM totals
+                UNION ALL SELECT built_in_watts * seconds, (watts + always_on_watts) * seconds
+                FROM (
+                    SELECT built_in_watts, watts, always_on_watts, finish - start AS seconds
+                    FROM spans
+                    UNION ALL SELECT built_in_watts, watts, always_on_watts, (
+                        SELECT finish FROM runs WHERE NOT imported ORDER BY rowid DESC LIMIT 1
+                    ) - since FROM hosts)))""",
     ),
 ]

@@ -6,10 +6,11 @@ from collections import deque
 from sqlite3 import Connection
 from typing import Union
 
-from clues.model.actions import Decision, HostRecord, Save, Waited
+from clues.model.actions import Amend, Decision, HostRecord, NoteShed, Save, ShedRecord, Waited
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.nodes import State
 from clues.model.settings import Settings
+from clues.store.amendments import Amendments
 from clues.store.database import Database
 from clues.store.decisions import write_decisions
 from clues.store.ledger import OPEN_SPANS, Ledger
@@ -17,10 +18,11 @@ from clues.store.loss import write_loss
 from clues.store.redating import redate
 from clues.store.retention import Caps, tidy, time_before
 from clues.store.series import STEPS, trim_series
+from clues.store.sheds import write_sheds
 from clues.store.state import SavedState, write_hosts, write_values
-from clues.store.usage import ENDINGS, draw_of
+from clues.store.usage import ENDINGS, SPAN_COLUMNS, draw_of
 
-StoreEntry = Union[Save, Decision, Waited, ClockSet, Reconfigured]
+StoreEntry = Union[Save, Decision, Waited, Amend, NoteShed, ClockSet, Reconfigured]
 
 COMMIT_INTERVAL = 5  # seconds; a crash loses at most this much running time from the accounts
 _TIDY_INTERVAL = 60
@@ -48,6 +50,9 @@ class Recorder:
         self._offset = 0.0
         self._next_tidy = now + _TIDY_INTERVAL
         self._ledger = Ledger(now, STEPS, _BACKLOG)
+        self._amendments = Amendments(now, self._ledger.series, _BACKLOG)
+        self._sheds: dict[tuple[str, float], ShedRecord] = {}
+        self._next_forgetting = now
         self._boot_starts: dict[str, float] = {}
         # The whole state, so that it can be written again if the database is lost.
         self._hosts = {record.name: record for record in saved.records}
@@ -63,10 +68,12 @@ class Recorder:
         self._new_runs = 1  # begun since the last commit
         for record in saved.records:
             if record.state is not State.UNKNOWN or record.name in saved.open_spans:
-                self._ledger.change(record.name, draw_of(record, settings.group_of(record.name)))
+                self._charge(record)
 
     def add(self, entry: StoreEntry, now: float) -> None:
         self._ledger.advance(now + self._offset)
+        if now >= self._next_forgetting:  # with no database to open, there is no commit to do it
+            self._forget_expired(now)
         if isinstance(entry, Save):
             self._add_save(entry, now)
         elif isinstance(entry, Decision):
@@ -74,11 +81,13 @@ class Recorder:
         elif isinstance(entry, Waited):
             if entry.seconds > 0:
                 self._add_wait(entry)
+        elif isinstance(entry, Amend):
+            for amendment in entry.amendments:
+                self._amendments.add(amendment, self._steady_time)
+        elif isinstance(entry, NoteShed):
+            self._sheds[entry.shed.name, entry.shed.start] = entry.shed
         elif isinstance(entry, ClockSet):
-            self._ledger.jump(self._ledger.time + entry.offset - self._offset)
-            self._offset = entry.offset
-            self._new_runs += 1
-            self._changed_hosts.update(dict.fromkeys(self._ledger.open))
+            self._step_clock(entry.offset)
         else:
             self._settings = entry.settings
             self._update_all_draws()
@@ -90,16 +99,20 @@ class Recorder:
     def commit(self, database: Database, now: float) -> None:
         ledger = self._ledger
         ledger.advance(now + self._offset)
-        ledger.series.forget_expired(ledger.time)
+        self._forget_expired(now)
         with database.writing() as sql:
             if self._last_run_is_open:
-                sql.execute(f"INSERT INTO spans SELECT * FROM ({OPEN_SPANS}) WHERE finish > start")
+                sql.execute(
+                    f"""INSERT INTO spans ({SPAN_COLUMNS})
+                    SELECT * FROM ({OPEN_SPANS}) WHERE finish > start"""
+                )
             self._write_state(sql)
             ledger.write(sql)
+            self._amendments.write(sql)
+            write_sheds(sql, self._sheds.values())
             write_decisions(sql, self._decisions, self._settings)
             sql.executemany("INSERT INTO waits VALUES (?, ?, ?, ?)", self._waits)
-            if self._new_runs:
-                redate(sql, self._new_runs)
+            moves = redate(sql, self._new_runs)
             if now >= self._next_tidy:
                 trim_series(sql, ledger.time)
                 if not tidy(sql, time_before(sql, ledger.time, self.retention), self._caps):
@@ -107,8 +120,30 @@ class Recorder:
         self._last_run_is_open = self._write_all = False
         self._new_runs = 0
         ledger.written()
+        self._amendments.written()
+        self._amendments.note_redating(moves)
+        self._sheds.clear()
         for gathered in (self._changed_hosts, self._changed_values, self._decisions, self._waits):
             gathered.clear()
+
+    @property
+    def _steady_time(self) -> float:
+        """How far the accounts have got. A `now` may be a moment behind that."""
+        return self._ledger.time - self._offset
+
+    def _forget_expired(self, now: float) -> None:
+        self._next_forgetting = now + _TIDY_INTERVAL
+        self._ledger.series.forget_expired(self._ledger.time)
+        self._amendments.forget_gone(now)
+
+    def _step_clock(self, offset: float) -> None:
+        before = self._ledger.time
+        after = before + offset - self._offset
+        self._amendments.note_clock_step(self._steady_time, offset, before, after)
+        self._ledger.jump(after)
+        self._offset = offset
+        self._new_runs += 1
+        self._changed_hosts.update(dict.fromkeys(self._ledger.open))
 
     def _write_state(self, sql: Connection) -> None:
         if self._write_all:
@@ -134,6 +169,7 @@ class Recorder:
                 self._hosts.pop(record.name, None)
                 self._boot_starts.pop(record.name, None)
                 self._ledger.remove(record.name)
+                self._amendments.note_gone(record.name, self._steady_time)
             else:
                 self._add_record(record, now)
             self._changed_hosts[record.name] = None
@@ -155,8 +191,14 @@ class Recorder:
             began = self._boot_starts.pop(name, None)
             if ending == "boots" and began is not None:
                 boot_seconds = now - began
-        draw = draw_of(record, self._settings.group_of(name))
-        self._ledger.change(name, draw, ending, boot_seconds)
+        self._charge(record, ending, boot_seconds)
+
+    def _charge(
+        self, record: HostRecord, ending: str | None = None, boot_seconds: float | None = None
+    ) -> None:
+        draw = draw_of(record, self._settings.group_of(record.name))
+        if self._ledger.change(record.name, draw, ending, boot_seconds):
+            self._amendments.note_span(record.name, draw.group, self._steady_time)
 
     def _add_wait(self, waited: Waited) -> None:
         hosts = {(host, self._settings.group_of(host).name) for host in waited.hosts}
@@ -165,5 +207,5 @@ class Recorder:
 
     def _update_all_draws(self) -> None:
         for name in self._ledger.open:
-            self._ledger.change(name, draw_of(self._hosts[name], self._settings.group_of(name)))
+            self._charge(self._hosts[name])
             self._changed_hosts[name] = None

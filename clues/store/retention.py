@@ -6,15 +6,24 @@ Each call does a slice of the work, so that the writer is never held up for long
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, Draw, UsageTotals
+from clues.store.shapes import HourlyShape, cluster_shape, scaled, unpacked
+from clues.store.usage import (
+    ADD_ON_CONFLICT,
+    COLUMNS,
+    FIGURES,
+    PLACEHOLDERS,
+    SPAN_COLUMNS,
+    Draw,
+    UsageTotals,
+)
 
 _SLICE = 2000  # rows
+_TOTALS_SLICE = 500  # each has a shape to unpack and pack
 _END_OF_TIME = 2**35  # a row dated later, or before 1970, is damaged and has no day to go to
 _ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (monthly, period, host, group_name) DO UPDATE SET jobs = jobs + excluded.jobs,
@@ -24,20 +33,28 @@ _ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)
 class Caps(NamedTuple):
     """Rows kept at most, however long the retention."""
 
-    spans: int = 1_000_000
+    spans: int = 1_000_000  # with the rows of their amendments
     decisions: int = 500_000  # one about several hosts counts once for each
     waits: int = 500_000  # one counts for the cluster, and for each of its groups and hosts
     days: int = 500_000  # a row is one host's day
 
 
 class _Total(UsageTotals):
-    start, finish = float("inf"), float("-inf")
+    def __init__(self, period: float) -> None:
+        super().__init__()
+        self.start, self.finish = math.inf, -math.inf
+        self.shape = HourlyShape(period)
 
     def cover(self, start: float, finish: float) -> None:
         self.start, self.finish = min(self.start, start), max(self.finish, finish)
 
 
-_Totals = defaultdict[tuple[float, str, str], _Total]
+class _Totals(dict[tuple[float, str, str], _Total]):
+    """By period, host and group."""
+
+    def __missing__(self, key: tuple[float, str, str]) -> _Total:
+        total = self[key] = _Total(key[0])
+        return total
 
 
 def time_before(sql: Connection, now: float, age: float) -> float:
@@ -55,14 +72,14 @@ def time_before(sql: Connection, now: float, age: float) -> float:
 
 def tidy(sql: Connection, cutoff: float, caps: Caps) -> bool:
     """Returns whether there may be more to do."""
-    done = (
+    more = (
         _fold_spans(sql, cutoff, caps.spans),
-        _fold_waits(sql, cutoff, caps.waits),
-        _drop_decisions(sql, cutoff, caps.decisions),
-        _fold_days(sql, caps.days),
-        _fold_days_of_waits(sql, caps.days),
+        _fold_waits(sql, cutoff, caps.waits) >= _SLICE,
+        _drop_decisions(sql, cutoff, caps.decisions) >= _SLICE,
+        _fold_days(sql, caps.days) >= _TOTALS_SLICE,
+        _fold_days_of_waits(sql, caps.days) >= _SLICE,
     )
-    return max(done) >= _SLICE
+    return any(more)
 
 
 def _expired(sql: Connection, table: str, time: str, cutoff: float, cap: int) -> int:
@@ -83,11 +100,12 @@ def _expired(sql: Connection, table: str, time: str, cutoff: float, cap: int) ->
     return last
 
 
-def _fold_spans(sql: Connection, cutoff: float, cap: int) -> int:
+def _fold_spans(sql: Connection, cutoff: float, cap: int) -> bool:
+    """Returns whether there may be more to do."""
     last = _expired(sql, "spans", "finish", cutoff, cap)
-    totals: _Totals = defaultdict(_Total)
+    totals = _Totals()
     rows = sql.execute(
-        f"""SELECT rowid, * FROM spans WHERE rowid <= ?
+        f"""SELECT rowid, {SPAN_COLUMNS} FROM spans WHERE rowid <= ?
         AND start BETWEEN 0 AND finish AND finish < {_END_OF_TIME} ORDER BY rowid""",
         (last,),
     )
@@ -97,47 +115,86 @@ def _fold_spans(sql: Connection, cutoff: float, cap: int) -> int:
             total = totals[day, host, draw.group]
             total.cover(begun, ended)
             total.add_time(draw, ended - begun)
+            total.shape.add_watts(begun, ended, draw.watts, draw.always_on_watts - draw.watts)
         if ending:
             total.add_ending(ending, boot_seconds)
-        if len(totals) >= _SLICE:  # a few long spans make many days
+        if len(totals) >= _TOTALS_SLICE:  # a few long spans make many days
             last = number
             break
     _write_totals(sql, totals, monthly=False)
-    return max(len(totals), sql.execute("DELETE FROM spans WHERE rowid <= ?", (last,)).rowcount)
+    folded = sql.execute("DELETE FROM spans WHERE rowid <= ?", (last,)).rowcount
+    return folded >= _SLICE or len(totals) >= _TOTALS_SLICE
 
 
 def _fold_days(sql: Connection, cap: int) -> int:
-    rows = _surplus_days(sql, "totals", f"start, finish, longest_boot, {COLUMNS}", cap)
-    totals: _Totals = defaultdict(_Total)
-    for day, host, group, start, finish, longest_boot, *amounts in rows:
+    columns = f"start, finish, shape, longest_boot, {COLUMNS}"
+    rows = _surplus_days(sql, "totals", columns, cap, _TOTALS_SLICE)
+    totals = _Totals()
+    for day, host, group, start, finish, blob, longest_boot, *amounts in rows:
+        figures = dict(zip(FIGURES, amounts))
         total = totals[_month(day), host, group]
         total.cover(start, finish)
-        total.add(dict(zip(FIGURES, amounts)), longest_boot=longest_boot)
+        total.add(figures, longest_boot=longest_boot)
+        energy = figures["joules"], figures["always_on_joules"]
+        total.shape.add(_shape(sql, day, start, finish, blob, *energy))
     _write_totals(sql, totals, monthly=True)
     return len(rows)
 
 
-def _surplus_days(sql: Connection, table: str, columns: str, cap: int) -> list[tuple[Any, ...]]:
+def _surplus_days(
+    sql: Connection, table: str, columns: str, cap: int, most: int
+) -> list[tuple[Any, ...]]:
     """Deletes the oldest daily rows beyond the cap. Returns day, host, group and `columns`."""
     days = sql.execute(f"SELECT count(*) FROM {table} WHERE monthly = 0").fetchone()[0]
     rows = sql.execute(
         f"""SELECT rowid, period, host, group_name, {columns}
         FROM {table} WHERE monthly = 0 ORDER BY period LIMIT ?""",
-        (max(0, min(days - cap, _SLICE)),),
+        (max(0, min(days - cap, most)),),
     ).fetchall()
     sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows])
     return [row[1:] for row in rows]
 
 
+def _shape(
+    sql: Connection,
+    period: float,
+    start: float,
+    finish: float,
+    blob: object,
+    joules: float,
+    always_on_joules: float,
+) -> HourlyShape:
+    """Of a stored total. One that has none is taken to have followed the cluster."""
+    if shape := unpacked(period, blob):
+        return shape
+    return scaled(cluster_shape(sql, period, start, finish), joules, always_on_joules - joules)
+
+
 def _write_totals(sql: Connection, totals: _Totals, monthly: bool) -> None:
-    sql.executemany(
+    for key, total in totals.items():
+        stored = sql.execute(
+            """SELECT period, start, finish, shape, joules, always_on_joules FROM totals
+            WHERE monthly = ? AND period = ? AND host = ? AND group_name = ?""",
+            (monthly, *key),
+        ).fetchone()
+        if stored:
+            whole = _shape(sql, *stored)
+            whole.add(total.shape)
+            _write_total(sql, (monthly, *key), total, whole)
+        else:
+            _write_total(sql, (monthly, *key), total, total.shape)
+
+
+def _write_total(sql: Connection, key: tuple[Any, ...], total: _Total, shape: HourlyShape) -> None:
+    """The figures are added to those stored, and the shape replaces the stored one."""
+    sql.execute(
         f"""INSERT INTO totals
-        (monthly, period, host, group_name, start, finish, longest_boot, {COLUMNS})
-        VALUES (?, ?, ?, ?, ?, ?, ?, {PLACEHOLDERS})
+        (monthly, period, host, group_name, start, finish, shape, longest_boot, {COLUMNS})
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {PLACEHOLDERS})
         ON CONFLICT (monthly, period, host, group_name) DO UPDATE SET {ADD_ON_CONFLICT},
         start = min(start, excluded.start), finish = max(finish, excluded.finish),
-        longest_boot = max(longest_boot, excluded.longest_boot)""",
-        [(monthly, *key, t.start, t.finish, t.longest_boot, *t.row()) for key, t in totals.items()],
+        longest_boot = max(longest_boot, excluded.longest_boot), shape = excluded.shape""",
+        (*key, total.start, total.finish, shape.packed(), total.longest_boot, *total.row()),
     )
 
 
@@ -153,7 +210,7 @@ def _fold_waits(sql: Connection, cutoff: float, cap: int) -> int:
 
 
 def _fold_days_of_waits(sql: Connection, cap: int) -> int:
-    rows = _surplus_days(sql, "wait_totals", "time, jobs, seconds, longest", cap)
+    rows = _surplus_days(sql, "wait_totals", "time, jobs, seconds, longest", cap, _SLICE)
     sql.executemany(_ADD_WAITS, [(True, _month(day), *rest) for day, *rest in rows])
     return len(rows)
 

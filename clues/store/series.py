@@ -7,13 +7,27 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
+from clues.model.actions import ShedRecord
+from clues.model.watts import Wattage
 from clues.store.retention import time_before
-from clues.store.usage import ADD_ON_CONFLICT, COLUMNS, FIGURES, PLACEHOLDERS, UsageTotals
+from clues.store.sheds import read_sheds
+from clues.store.usage import (
+    ADD_ON_CONFLICT,
+    COLUMNS,
+    ENERGIES,
+    FIGURES,
+    HOUR,
+    PLACEHOLDERS,
+    UsageTotals,
+)
 
 ALL_TIME = 0
-HOUR = 3600
 # Seconds in a step, and for how long steps of that size are kept.
 STEPS = {5: 2 * HOUR, 300: 14 * 24 * HOUR, HOUR: math.inf}
+
+_NOTE_HIGHEST = f"""INSERT INTO highest SELECT step, {", ".join(ENERGIES)} FROM series
+    WHERE step = {ALL_TIME} ON CONFLICT (step) DO UPDATE SET
+    {", ".join(f"{name} = max({name}, excluded.{name})" for name in ENERGIES)}"""
 
 
 class SeriesWriter:
@@ -21,6 +35,7 @@ class SeriesWriter:
 
     def __init__(self, steps: Iterable[int]) -> None:
         self._steps = tuple(steps)
+        self._amended = False
         self.unwritten: defaultdict[tuple[int, int], UsageTotals] = defaultdict(UsageTotals)
 
     def add_time(self, start: float, finish: float, per_second: UsageTotals) -> None:
@@ -31,6 +46,12 @@ class SeriesWriter:
                 seconds = min(finish, edge + step) - max(start, edge)
                 self.unwritten[step, edge].add(per_second.figures, seconds)
 
+    def amend(self, start: float, finish: float, more: Wattage) -> None:
+        per_second = UsageTotals()
+        per_second.add({name: watts for name, watts in zip(ENERGIES, more) if watts})
+        self.add_time(start, finish, per_second)
+        self._amended = True
+
     def add_ending(self, ending: str, boot_seconds: float | None) -> None:
         self.unwritten[ALL_TIME, 0].add_ending(ending, boot_seconds)
 
@@ -40,7 +61,13 @@ class SeriesWriter:
             if edge + step < now - STEPS.get(step, math.inf):
                 del self.unwritten[step, edge]
 
+    def written(self) -> None:
+        self.unwritten.clear()
+        self._amended = False
+
     def write(self, sql: Connection) -> None:
+        if self._amended:
+            sql.execute(_NOTE_HIGHEST)
         sql.executemany(
             f"""INSERT INTO series (step, start, seconds, {COLUMNS})
             VALUES (?, ?, ?, {PLACEHOLDERS}) ON CONFLICT (step, start)
@@ -73,8 +100,23 @@ def move_series(sql: Connection, runs: Sequence[tuple[float, float]], shift: flo
     sql.execute("DELETE FROM series WHERE seconds < 1e-3 AND step != ?", (ALL_TIME,))
 
 
-def all_time(sql: Connection) -> UsageTotals:
+def exact_all_time(sql: Connection) -> UsageTotals:
     return _sums(sql, ALL_TIME, 1, 0, 1).get(0, UsageTotals())
+
+
+def all_time(sql: Connection) -> UsageTotals:
+    """For counters: an energy that an amendment has lowered stands still until it catches up."""
+    usage = exact_all_time(sql)
+    highest = sql.execute(f"SELECT {', '.join(ENERGIES)} FROM highest").fetchone()
+    for name, joules in zip(ENERGIES, highest or ()):
+        usage.figures[name] = max(usage[name], joules)
+    return usage
+
+
+def hourly_energy(sql: Connection) -> list[tuple[int, float, float]]:
+    """The start of every hour on record, with the joules used and always-on."""
+    query = "SELECT start, joules, always_on_joules FROM series WHERE step = ? ORDER BY start"
+    return sql.execute(query, (HOUR,)).fetchall()
 
 
 def first_step(sql: Connection) -> float:
@@ -85,11 +127,15 @@ def first_step(sql: Connection) -> float:
 
 def read_series(
     sql: Connection, start: float, end: float, points: int
-) -> tuple[int, dict[int, UsageTotals]]:
-    """A step size that gives about `points` steps at most, and those that have data, by start."""
+) -> tuple[int, dict[int, UsageTotals], list[ShedRecord]]:
+    """A step size for about `points` steps at most, those that have data, and the sheds."""
     stored = next((step for step, first in _oldest(sql).items() if first <= start), HOUR)
     step = stored * max(1, math.ceil((end - start) / points / stored))
-    return step, _sums(sql, stored, step, start // stored * stored, end)
+    return (
+        step,
+        _sums(sql, stored, step, start // stored * stored, end),
+        read_sheds(sql, start, end),
+    )
 
 
 def _oldest(sql: Connection) -> dict[int, float]:

@@ -18,13 +18,14 @@ from clues.model.nodes import State
 from clues.store.database import Database
 from clues.store.disk import DiskError, holds_data
 from clues.store.loss import find_loss
-from clues.store.usage import Draw
+from clues.store.usage import WATTS, Draw
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _HOST_COLUMNS = (
     *("name", "state", "busy", "powered", "excluded", "memory"),
-    *("since", "group_name", "activity", "watts", "always_on_watts"),
+    *("since", "group_name", "activity", *WATTS),
 )
+_OLD_HOST_COLUMNS = _HOST_COLUMNS[:11]  # those of versions 1 and 2
 _WRITE_HOST = f"""INSERT INTO hosts ({", ".join(_HOST_COLUMNS)}, checksum)
     VALUES ({"?, " * len(_HOST_COLUMNS)}?) ON CONFLICT (name) DO UPDATE SET
     {", ".join(f"{name} = excluded.{name}" for name in (*_HOST_COLUMNS[1:], "checksum"))}"""
@@ -84,10 +85,10 @@ def _host_row(record: HostRecord, span: tuple[float, Draw] | None) -> tuple[Any,
     flags = map(int, (record.busy, record.powered, record.excluded))
     row = record.name, record.state.value, *flags, _encode(dict(record.memory))
     if span is None:
-        return *row, None, None, None, None, None
-    since, (group, activity, watts, always_on_watts) = span
+        return *row, *[None] * (len(_HOST_COLUMNS) - len(row))
+    since, draw = span
     # Adding 0.0 makes a float, and turns -0.0 into the 0.0 that would come back.
-    return *row, since + 0.0, group, activity, watts + 0.0, always_on_watts + 0.0
+    return *row, since + 0.0, draw.group, draw.activity, *(watts + 0.0 for watts in draw[2:])
 
 
 def _with_checksum(row: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -99,15 +100,22 @@ def _checked_rows(
 ) -> Iterator[Any]:
     checksum = "checksum" if version > 1 else "NULL"
     for row in sql.execute(f"SELECT {', '.join(columns)}, {checksum} FROM {table}"):
-        intact = row[-1] is None or row == _with_checksum(row[:-1])
+        values = row[:-1]
+        # A migration adds columns, but leaves the checksum of the old ones until the next commit.
+        intact = row[-1] is None or any(
+            row[-1] == _with_checksum(covered)[-1]
+            for covered in (values, values[: len(_OLD_HOST_COLUMNS)])
+        )
         if not intact or not isinstance(row[0], str):
             raise ValueError(f"the record of {row[0]!r} is not as it was written")
-        yield row[:-1]
+        yield values
 
 
 def _read(sql: Connection, version: int) -> SavedState:
     records, open_spans = [], {}
-    hosts = _checked_rows(sql, "hosts", _HOST_COLUMNS, version)
+    hosts = _checked_rows(
+        sql, "hosts", _HOST_COLUMNS if version > 2 else _OLD_HOST_COLUMNS, version
+    )
     for name, state, busy, powered, excluded, memory, since, *draw in hosts:
         flags = bool(busy), bool(powered), bool(excluded)
         records.append(HostRecord(name, State(state), *flags, dict(json.loads(memory))))

@@ -9,21 +9,33 @@ from typing import NamedTuple
 from clues.model.actions import HostRecord
 from clues.model.nodes import State
 from clues.model.settings import Group
-from clues.model.watts import profile
+from clues.model.watts import Wattage, profile
+
+HOUR = 3600
+JOULES_PER_KWH = 3_600_000
 
 # The lifecycle's states, with `on` split in two.
 ACTIVITIES = (
     *("busy", "idle", "booting", "draining", "stopping"),
     *("off", "failed", "down", "offline", "unknown"),
 )
+WATTS = Wattage._fields
+# Each of WATTS, added up over time.
+ENERGIES = (
+    *("joules", "always_on_joules"),
+    *("metered_joules", "metered_always_on_joules", "built_in_joules"),
+)
 FIGURES = (
     *ACTIVITIES,  # in node-seconds
-    *("joules", "always_on_joules"),
+    *ENERGIES,
     *("power_cycles", "boots", "failed_boots", "timed_boots", "boot_seconds"),
 )
 COLUMNS = ", ".join(FIGURES)
 PLACEHOLDERS = ", ".join("?" * len(FIGURES))
 ADD_ON_CONFLICT = ", ".join(f"{name} = {name} + excluded.{name}" for name in FIGURES)
+SPAN_COLUMNS = ", ".join(
+    ("host", "start", "finish", "group_name", "activity", *WATTS, "ending", "boot_seconds")
+)
 
 # The figure that each of these moves adds one to.
 ENDINGS = {
@@ -35,17 +47,20 @@ ENDINGS = {
 
 
 class Draw(NamedTuple):
-    """What a host is doing, and its watts with and without clues."""
+    """What a host is doing, and then the fields of its `Wattage`."""
 
     group: str
     activity: str
     watts: float
     always_on_watts: float
+    metered_watts: float = 0
+    metered_always_on_watts: float = 0
+    built_in_watts: float = 0
 
 
 def draw_of(record: HostRecord, group: Group) -> Draw:
     watts = profile(group.watts, record.measured).assumed(record.state, record.busy, record.powered)
-    return Draw(group.name, activity_of(record.state.value, record.busy), *watts[:2])
+    return Draw(group.name, activity_of(record.state.value, record.busy), *watts)
 
 
 def activity_of(state: str, busy: bool) -> str:
@@ -65,9 +80,10 @@ class UsageTotals:
         return self.figures.get(name, 0.0)
 
     def add_time(self, draw: Draw, seconds: float) -> None:
-        self.figures[draw.activity] += seconds
-        self.figures["joules"] += draw.watts * seconds
-        self.figures["always_on_joules"] += draw.always_on_watts * seconds
+        if draw.activity:  # an amendment has none
+            self.figures[draw.activity] += seconds
+        for name, watts in zip(ENERGIES, draw[2:]):
+            self.figures[name] += watts * seconds
 
     def add_ending(self, ending: str, boot_seconds: float | None) -> None:
         self.figures[ending] += 1

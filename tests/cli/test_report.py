@@ -46,7 +46,7 @@ def test_text_gives_the_saving_and_says_how_it_is_counted(clues):
     # n2 saves 90 W for a day and loses 100 W for an hour; g1 saves 380 W for two days.
     assert "saved 20.3 kWh" in text
     assert "40.60" in text
-    assert "Watts are the configured ones" in text
+    assert "No energy was metered" in text
     assert text.index("\nn2 ") < text.index("\nn10 ")
     assert HOSTILE_SHOWN in text
     assert text.replace("\n", "").isprintable()

@@ -69,12 +69,12 @@ def test_caps_bound_every_table_and_keep_the_totals(tmp_path):
 
 
 def test_a_long_backlog_is_folded_a_slice_at_a_time(tmp_path):
-    names = [f"n{number}" for number in range(300)]
+    names = [f"n{number}" for number in range(75)]
     with Run(tmp_path, retention=HOUR) as run:
         run.set(**dict.fromkeys(names, "off")).wait(20 * DAY).set(**dict.fromkeys(names, "idle"))
         left = [rows_in(run.wait(seconds).database, "spans") for seconds in (2 * HOUR, 0, 0)]
-    assert left == [200, 100, 0]
-    assert report_of(tmp_path)["cluster"]["seconds"]["off"] == 300 * 20 * DAY
+    assert left == [50, 25, 0]
+    assert report_of(tmp_path)["cluster"]["seconds"]["off"] == 75 * 20 * DAY
 
 
 def test_a_clock_that_leaps_ahead_expires_nothing(tmp_path):
