@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ADMIN_TOKEN = "admin.token"  # in the state folder
 HEARTBEAT_TOKEN = "heartbeat.token"
 NOT_AUTHORIZED = 401  # the fault code of a bad credential
-JSON_REPLIES = frozenset({"status", "why", "history", "report"})
+JSON_REPLIES = frozenset({"status", "why", "history", "report", "shed"})
 
 File = Union[str, Path]
 

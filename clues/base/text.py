@@ -26,3 +26,8 @@ def counted(number: int, noun: str) -> str:
 def attributed(reason: str, user: Optional[str]) -> str:
     """The reason, and at whose request unless it says so itself."""
     return f"{reason} (by {user})" if user and not reason.endswith(f"by {user}") else reason
+
+
+def watts_text(watts: float) -> str:
+    """A target, as it was given."""
+    return f"{watts / 1000:,.10g} kW" if watts >= 1000 else f"{watts:.10g} W"

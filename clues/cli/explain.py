@@ -52,7 +52,13 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
         clock = time.strftime(pattern, time.localtime(node["next_at"]))
         coming += f", in {span(node['next_at'] - now)} ({clock})"
     facts = [("why", node["reason"]), ("next", coming)]
-    facts.append(("power", f"{node['watts']:g} W, in group {node['group']}"))
+    source = "by its meter" if node["watts_source"] == "meter" else node["watts_source"]
+    facts.append(("power", f"{node['watts']:g} W ({source}), in group {node['group']}"))
+    usual = [(name, node["usual_watts"][name]) for name in ("busy", "idle", "off")]
+    if any(each["source"] == "measured" for _, each in usual):
+        words = (f"{name} {each['watts']:g} W ({each['source']})" for name, each in usual)
+        facts.append(("usual", f"{', '.join(words)}; caps count {node['cap_watts']:g} W"))
+    facts.append(("meter", node["meter_problem"]))
     for seen in node["managers"]:
         text = f"{seen['manager']} has {seen['node']} {seen['state']}"
         if seen["drained"]:

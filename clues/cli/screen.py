@@ -13,6 +13,7 @@ from clues.cli.common import paint
 from clues.cli.explain import View, span, state_label
 from clues.model.nodes import State
 from clues.model.settings import Mode
+from clues.report.present import basis, shed_sentence
 
 _ORDER = [
     State.FAILED,
@@ -82,7 +83,8 @@ def _summary(view: View) -> Iterator[tuple[str, str]]:
     if states:
         headline += f": {states}"
     yield headline, "bold"
-    yield f"{_watts(view['watts'])} now, against {_watts(view['always_on_watts'])} always on", ""
+    draw = f"{_watts(view['watts'])} now, against {_watts(view['always_on_watts'])} always on"
+    yield f"{draw} ({basis(view)})", ""
     for manager in view["managers"]:
         age = manager["read_age"]
         read = "never read" if age is None else f"read {span(age)} ago"
@@ -103,6 +105,9 @@ def _alerts(view: View, most: int | None) -> Iterator[tuple[str, str]]:
         yield _MODES[view["mode"]], "yellow"
     if view["breaker_open"]:
         yield "BREAKER OPEN: boots or shutdowns keep failing, so nodes stay on", "red"
+    sheds = [shed_sentence(each, view["time"]) for each in view["sheds"]]
+    for line in _first(sheds, most):
+        yield line, "yellow"
     for warning in _first([f"warning: {text}" for text in view["warnings"]], most):
         yield warning, "yellow"
 

@@ -19,6 +19,7 @@ from clues.core.clock import Clock
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.ideal import IdealFleet
 from clues.core.fleet.plan import Plan
+from clues.core.fleet.shed_watch import ShedWatch
 from clues.core.fleet.view import FleetView
 from clues.core.hosts import (
     calls,
@@ -33,6 +34,7 @@ from clues.core.hosts import (
 )
 from clues.core.hosts.advance import advance
 from clues.core.hosts.host import Host
+from clues.core.hosts.meters import Meters
 from clues.core.hosts.readiness import PrologBriefing
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
@@ -68,6 +70,7 @@ _HOST_EVENTS: dict[type, Callable[[HostTable, Any], None]] = {
     events.Wake: calls.wake,
     events.Exclude: orders.exclude,
     events.SetMode: orders.set_mode,
+    events.Shed: orders.shed,
 }
 
 
@@ -85,11 +88,13 @@ class Engine:
         self._managers: dict[str, ManagerState] = {}
         self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
         self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
+        self._meters = Meters(self._hosts)
+        self._shed_watch = ShedWatch(self._controls, self._outbox, values)
         self._dry_run: Optional[IdealFleet] = None
         self._prolog = PrologBriefing()
         self._configure(settings)
         # What restoring has put right is saved in the first step, like any other change.
-        restored = self._controls.save() | self._hosts.save()
+        restored = self._values()
         self._saved_values = {key: values.get(key, value) for key, value in restored.items()}
         if "lost_exclusions" in values:  # those of names that no manager lists are yet to be saved
             self._saved_values["unlisted"] = values.get("unlisted", {})
@@ -118,8 +123,12 @@ class Engine:
             if jobs.requests.waiting:
                 jobs.answer_callers()
         next_read = min(map(self._poll, self._managers.values()), default=inf)
-        save = self._save(clock_was_set=isinstance(event, events.ClockSet))
+        records = hosts.changed_records(check_all=isinstance(event, events.ClockSet))
+        self._meters.end_step(records)
+        self._shed_watch.look(self._meters.usage)
+        save = self._save(records)
         wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
+        wakes.append(self._shed_watch.note_at)
         if self._jobs_have_changed:
             wakes.append(self._checkpoint_at)
         rehearsed = self._dry_run and (plan.boots or plan.stops)
@@ -136,9 +145,8 @@ class Engine:
     def snapshot(self) -> Snapshot:
         """For `status`. It holds until the next event."""
         view = self._hosts.view()
-        return Snapshot(
-            self._dry_run.view(view) if self._dry_run else view, self._hosts, self._planner
-        )
+        shown = self._dry_run.view(view) if self._dry_run else view
+        return Snapshot(shown, self._hosts, self._planner, self._meters)
 
     def checkpoint(self) -> Save:
         """What the policy has learned."""
@@ -147,7 +155,12 @@ class Engine:
         return Save((), self._planner.save())
 
     def _take_view(self) -> FleetView:
-        view = self._hosts.view()
+        sheds = self._controls.sheds
+        sheds.keep_time(self._clock.wall)
+        view, in_force = self._hosts.view(), sheds.in_force
+        self._planner.prepare_for_sheds(view)
+        if sheds.in_force != in_force:
+            view = self._hosts.view()
         measured = tuple(pool.measured for pool in view.layout.pools)
         self._controls.keep_calendar(view.layout.boot_lead, measured)
         if self._dry_run:
@@ -177,12 +190,16 @@ class Engine:
             self._outbox.add(Read(manager.name))
         return min((time for time in (due, manager.late_at) if time > now), default=inf)
 
-    def _save(self, clock_was_set: bool) -> Save:
-        before, self._saved_values = self._saved_values, self._controls.save() | self._hosts.save()
+    def _values(self) -> dict[str, Any]:
+        sheds = self._shed_watch.save() | self._planner.lead_up.reservations.save()
+        return self._controls.save() | self._hosts.save() | sheds
+
+    def _save(self, records: Sequence[HostRecord]) -> Save:
+        before, self._saved_values = self._saved_values, self._values()
         values = {key: value for key, value in self._saved_values.items() if value != before[key]}
         if self._jobs_have_changed and self._clock.now >= self._checkpoint_at:
             values.update(self.checkpoint().values)
-        return Save(self._hosts.changed_records(check_all=clock_was_set), values)
+        return Save(records, values)
 
     def _report_wait(self, manager: str, job_id: str, shape: Shape, seconds: float) -> None:
         """The wait is put down to the suitable hosts that came up last."""
@@ -214,6 +231,12 @@ class Engine:
                 self._planner.jobs[event.manager].hang_up(event.ticket)
         elif isinstance(event, events.Switch):
             orders.switch(self._hosts, event, self._cap_on_boot)
+        elif isinstance(event, events.Metered):
+            self._meters.take(event)
+        elif isinstance(event, events.Reserved):
+            self._planner.lead_up.reservations.script_done(event)
+            if event.error:
+                self._planner.lead_up.review_soon()
         elif isinstance(event, events.Reconfigured):
             self._configure(event.settings)
         elif isinstance(event, events.ClockSet):
@@ -244,10 +267,11 @@ class Engine:
                 self._jobs_have_changed = True
 
     def _cap_on_boot(self, host: Host) -> Optional[Reason]:
-        claimed = self._planner.demand.claimed
-        if not self._hosts.pools.layout().capped or host.powered or claimed >> host.number & 1:
+        claimed, view = self._planner.demand.claimed, self._hosts.view()
+        if not view.layout.caps or host.powered or claimed >> host.number & 1:
             return None
-        caps = limits.caps(self._hosts.view(), claimed, host.group, limits.CapUsage.CLAIMED)
+        rating = view.layout.rating_of(host.number)
+        caps = limits.caps(view, claimed, rating, limits.CapUsage.CLAIMED)
         return next((cap.reason for cap in caps if cap.room < 1), None)
 
     def _configure(self, settings: Settings) -> None:
@@ -262,5 +286,6 @@ class Engine:
             self._managers.setdefault(each.name, ManagerState(each))
             self._managers[each.name].configure(each, settings.policy.dry_run)
         self._hosts.configure()
+        self._meters.configure()
         self._planner.configure(self._managers)
         self._dry_run = IdealFleet() if settings.policy.dry_run else None

@@ -11,6 +11,7 @@ from typing import Any, Optional
 from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core.status import views
+from clues.core.status.sheds import shed_rows
 from clues.daemon import access
 from clues.daemon.auth import parse_credential
 from clues.daemon.caller import Caller
@@ -19,7 +20,18 @@ from clues.daemon.interfaces import RunningDaemon
 from clues.daemon.loop import ANSWER_TIMEOUT, NoAnswer
 from clues.daemon.shares import Shares
 from clues.model.actions import Code, Outcome, Reason
-from clues.model.events import Announce, Beat, Event, Exclude, HungUp, Poke, SetMode, Switch, Wake
+from clues.model.events import (
+    Announce,
+    Beat,
+    Event,
+    Exclude,
+    HungUp,
+    Poke,
+    SetMode,
+    Shed,
+    Switch,
+    Wake,
+)
 from clues.model.jobs import Part, Shape
 from clues.model.settings import Mode
 from clues.model.specs import MAX_LENGTH, MAX_VNODES, parse_spec
@@ -29,6 +41,7 @@ from clues.store.decisions import history
 FORBIDDEN = 403
 BUSY = 503
 LONGEST_NOTE = 500
+MOST_WATTS, LATEST, LONGEST_SHED = 10**10, 2**32, 10 * 366 * 86400
 READERS = (Role.ADMIN, Role.READ_ONLY)
 ADMINS = (Role.ADMIN,)
 
@@ -44,7 +57,7 @@ class Methods:
 
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
-        control = [self.exclude, self.power, self.set_mode, self.reload]
+        control = [self.exclude, self.power, self.set_mode, self.shed, self.reload]
         hooks = [self.heartbeat, self.new_job, self.announce, self.wake, self.wake_each]
         return [self.init_session, *reading, *control, *hooks]  # type: ignore[list-item]
 
@@ -110,6 +123,21 @@ class Methods:
         if mode not in list(Mode):
             raise InputError(f"mode must be one of {', '.join(each.value for each in Mode)}")
         return self._command(lambda ticket: SetMode(ticket, Mode(mode), user))
+
+    def shed(
+        self,
+        caller: Caller,
+        credential: object,
+        watts: object,
+        start: object = 0,
+        seconds: object = 0,
+    ) -> str:
+        user = self.allow(caller, credential, ADMINS)
+        target = None if watts is None else number("watts", watts, MOST_WATTS)
+        times = number("start", start, LATEST), number("seconds", seconds, LONGEST_SHED)
+        (outcome,) = self._command(lambda ticket: Shed(ticket, target, *times, user))
+        del outcome["node"]
+        return _json({**outcome, "sheds": self.daemon.view(shed_rows)})
 
     def reload(self, caller: Caller, credential: object) -> list[str]:
         return self.daemon.reload(self.allow(caller, credential, ADMINS))

@@ -58,10 +58,6 @@ class Limits:
     max_powering_off: int = 0
     boot_block: int = 0
 
-    @property
-    def capped(self) -> bool:
-        return bool(self.max_nodes or self.max_watts)
-
 
 @dataclass(frozen=True)
 class HostRules:
@@ -86,6 +82,7 @@ class Group:
     rules: HostRules = HostRules()
     limits: Limits = Limits()
     watts: Watts = field(default_factory=Watts)
+    metered: bool = True  # unless `meter_interval = 0`
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a host draws when there is no reading to go by, and how well that is known."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from clues.model.nodes import State
@@ -56,14 +57,19 @@ class Profile(NamedTuple):
     off: Figure
     boot: Figure
 
+    def used(self, state: State, busy: bool, powered: bool) -> Figure:
+        if not powered:
+            return self.off
+        if busy:
+            return self.busy
+        return self.boot if state is State.BOOTING else self.idle
+
     def assumed(self, state: State, busy: bool, powered: bool) -> Wattage:
         """While there is no reading."""
-        if not powered:
-            return _wattage(self.off, self.idle, self.idle.source == MEASURED)
-        if state is State.BOOTING and not busy:
-            return _wattage(self.boot, self.idle, self.idle.source == MEASURED)
-        own = self.busy if busy else self.idle
-        return _wattage(own, own, False)
+        used = self.used(state, busy, powered)
+        if powered and (busy or state is not State.BOOTING):
+            return _wattage(used, used, False)
+        return _wattage(used, self.idle, self.idle.source == MEASURED)
 
     def read(self, watts: float, state: State, busy: bool, powered: bool) -> Wattage:
         """With a reading. A host that would be doing the same without clues saves nothing."""
@@ -79,6 +85,7 @@ def _wattage(used: Figure, always_on: Figure, always_on_is_metered: bool) -> Wat
     return Wattage(used.watts, always_on.watts, 0, metered, built_in)
 
 
+@lru_cache(maxsize=256)  # a status asks for every host, and most are alike or unmeasured
 def profile(configured: Watts, measured: Measured = UNMEASURED) -> Profile:
     busy = _figure(measured.busy, configured.busy_watts, configured.busy_watts == Watts.busy_watts)
     idle_built_in = configured.idle_watts == Watts.idle_watts

@@ -52,7 +52,9 @@ class Scenario:
             sleeping="schedulable" if schedulable else "drained",
             max_booting=own.max_booting if own.max_booting.most else whole.max_booting,
             max_powering_off=own.max_powering_off or whole.max_powering_off,
-            **vars(group.watts),
+            busy_watts=group.watts.busy_watts,
+            idle_watts=group.watts.idle_watts,
+            off_watts=group.watts.off_watts,
         )
 
     def settings(self) -> Settings:

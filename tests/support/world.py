@@ -93,6 +93,7 @@ class World(PretendCluster):
         self.disk_error = ""
         self.records, self.values = {}, {}
         self.log, self.decisions, self.answers, self.waits = [], [], {}, []
+        self.sheds = {}
         self.story = []  # the decisions, host by host and with their times
         self._life = 0
         for names, up in ((on, True), (off, False)):
@@ -208,6 +209,12 @@ class World(PretendCluster):
 
     def _on_TellProlog(self, action):
         """Only a `Sleeping` world has one."""
+
+    def _on_Amend(self, action):
+        """Only a `Metering` world keeps accounts."""
+
+    def _on_NoteShed(self, action):
+        self.sheds[action.shed.name, action.shed.start] = action.shed
 
     def _on_AskForPass(self, action):
         self.log.append((self.now, "pass", action.manager))

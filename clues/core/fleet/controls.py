@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Optional
 from clues.core.clock import Clock
 from clues.core.fleet.breakers import Breaker, boots_fail, shutdowns_fail
 from clues.core.fleet.calendar import Calendar
+from clues.core.fleet.sheds import Sheds
 from clues.core.outbox import Outbox
 from clues.model.actions import Reason
 from clues.model.settings import Group, Mode, Settings
@@ -38,12 +39,15 @@ class Controls:
         self.disk_error = ""
         # By scope. Under `max_booting = N/min` each boot uses up 1/N of a minute, from now on.
         self.rate_used_until: dict[str, float] = {}
+        self._shutdown_times: dict[str, float] = dict(saved.get("shutdown_times", {}))  # by group
+        self.sheds = Sheds(saved)
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         self.settings, self.dry_run = settings, settings.policy.dry_run
         self.calendar = Calendar(settings, self.clock.wall, lead=0)
         self._calendar_basis: object = None
+        self.sheds.configure(settings.schedules, self.clock.wall)
 
     def keep_calendar(self, lead: float, measured: tuple[bool, ...]) -> None:
         """Every boot changes `lead` a little, which could end a schedule's early start again. So
@@ -100,6 +104,22 @@ class Controls:
                 ends = min(self.clock.now + 60, begins + count * 60 / limits.max_booting.most)
                 self.rate_used_until[scope] = ends
 
+    def note_shutdown(self, group: Group, seconds: float) -> None:
+        seconds = min(seconds, group.rules.poweroff_timeout)
+        average = self._shutdown_times.get(group.name, seconds)
+        self._shutdown_times[group.name] = round(average + (seconds - average) * 0.2, 1)
+
+    def shutdown_time(self, group: Group) -> float:
+        """What to allow for one, with its drain and the reads around that."""
+        if group.name not in self._shutdown_times:
+            return group.rules.poweroff_timeout / 3
+        return 1.25 * self._shutdown_times[group.name] + min(5, group.rules.poweroff_timeout / 10)
+
+    @property
+    def stands_still(self) -> bool:
+        """Whether no host goes off by itself until an admin says so."""
+        return self.mode is not Mode.RUNNING or bool(self.wishes_in_doubt)
+
     def breaker_reason(self, group: Group) -> Optional[Reason]:
         """What keeps every host of this group on, but for a trial."""
         if self.dry_run:
@@ -132,4 +152,6 @@ class Controls:
             "doubt": self.doubt,
             "boot_breaker": self.boots.save(),
             "shutdown_breakers": {group: breaker.save() for group, breaker in tried},
+            "shutdown_times": dict(self._shutdown_times),
+            **self.sheds.save(),
         }

@@ -17,6 +17,7 @@ from clues.core.managers.state import ManagerState
 from clues.model.actions import Reason, Visibility
 from clues.model.nodes import SLACK, NodeReport, Power, Seen, State
 from clues.model.settings import Group
+from clues.model.watts import UNMEASURED, Measured
 
 # After so many tries to lift our drain, the node no longer counts as room. The tries go on.
 UNDRAIN_TRIES = 3
@@ -205,6 +206,8 @@ class Host:
     off_at: float = -inf
     read_off: bool = False  # its power was read as off since it was last on
     cycles: int = 0
+    measured: Measured = UNMEASURED
+    stuck_at: Optional[float] = None  # the value that its meter gives whatever it does
     bmc: Bmc = field(default=Bmc())
     ready: ReadyCheck = field(default=ReadyCheck())
     beat: Heartbeat = field(default=Heartbeat())

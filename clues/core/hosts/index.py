@@ -6,6 +6,7 @@ from typing import NamedTuple, Optional
 
 from clues.base.bitsets import Grouping
 from clues.core.fleet.plan import Cause, Order
+from clues.core.fleet.ratings import boot_watts, rating_name
 from clues.core.fleet.view import HostSets, NodeView
 from clues.core.hosts import blocks, fitness, phases
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
@@ -195,19 +196,20 @@ def _classes(
     report, up = node.report, tier <= Tier.RETURNING
     # The caps count these hosts already, whether or not a job claims them.
     hangs = host.powered and host.bootable and host.state is not State.OFF
-    group = "" if hangs or (up and pinned) else host.group.name
-    watts, total = host.group.watts.busy_watts, Resources(report.total_slots, report.total)
-    when_empty = NodeClass(Tier.OFF, total, True, group, watts)
+    rating = "" if hangs or (up and pinned) else rating_name(host.group, host.measured)
+    watts = boot_watts(host.group, host.measured)
+    total = Resources(report.total_slots, report.total)
+    when_empty = NodeClass(Tier.OFF, total, True, rating, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:
         # Beginning a boot must never make a node a worse choice, or claims would wander.
         cycles = host.cycles - 1 if isinstance(host.phase, phases.Booting) else host.cycles
-        group = "" if host.order else group
+        rating = "" if host.order else rating
         cycles -= _BEFORE_ANY_OFF_NODE
-        return NodeClass(tier, total, True, group, watts, cycles, report.boot_order), when_empty
+        return NodeClass(tier, total, True, rating, watts, cycles, report.boot_order), when_empty
     if not up:
-        off = NodeClass(tier, total, True, group, watts, host.cycles, report.boot_order)
+        off = NodeClass(tier, total, True, rating, watts, host.cycles, report.boot_order)
         return off, when_empty
     if report.state is Seen.BUSY or report.free_slots <= SLACK / 2 or host.over_cap:
         return None, when_empty
     left = Resources(report.free_slots, report.free)
-    return NodeClass(tier, left, not node.has_work, "" if host.busy else group), when_empty
+    return NodeClass(tier, left, not node.has_work, "" if host.busy else rating), when_empty

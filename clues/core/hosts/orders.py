@@ -1,4 +1,4 @@
-"""What admins ask of single hosts. A refusal changes nothing."""
+"""What admins ask of hosts. A refusal changes nothing."""
 
 from collections.abc import Callable, Sequence
 from math import inf
@@ -7,12 +7,13 @@ from typing import Optional
 from clues.base.durations import format_duration
 from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
+from clues.core.fleet.sheds import Cut
 from clues.core.hosts import blocks, breaking, stopping
 from clues.core.hosts.host import Exclusion, Host
 from clues.core.hosts.phases import Down, Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Outcome, Reason, Reply
-from clues.model.events import Exclude, SetMode, Switch
+from clues.model.events import Exclude, SetMode, Shed, Switch
 from clues.model.nodes import Power, State
 from clues.model.settings import Mode
 
@@ -145,6 +146,28 @@ def set_mode(table: HostTable, event: SetMode) -> None:
         left_off = ((host, _stays_off(host)) for host in table.hosts.values() if host.nodes)
         outcomes += [Outcome(host.name, False, reason) for host, reason in left_off if reason]
     table.outbox.add(Reply(event.ticket, outcomes))
+
+
+def shed(table: HostTable, event: Shed) -> None:
+    sheds, time = table.controls.sheds, table.clock.wall
+    if event.watts is None:
+        ended = sheds.end_orders(time)
+        text = f"called off: the shed to {', and that to '.join(cut.target for cut in ended)}"
+        reason = Reason("shed_off", text if ended else "no shed was ordered")
+    else:
+        start = max(time, event.start)
+        end = (event.start or time) + (event.seconds or inf)
+        if end <= start:
+            over = Reason("past", "that shed would be over already")
+            table.outbox.add(Reply(event.ticket, [Outcome("", False, over)]))
+            return
+        cut = Cut(start, end, event.watts, user=event.user)
+        sheds.order(cut, time)
+        ahead = f" in {format_duration(start - time)}" if start > time else ""
+        lasting = f" for {format_duration(end - start)}" if end < inf else ", until it is ended"
+        reason = Reason("shed", f"shed to {cut.target}{ahead}{lasting}")
+    table.outbox.log(reason, user=event.user)
+    table.outbox.add(Reply(event.ticket, [Outcome("", True, reason)]))
 
 
 def _stays_off(host: Host) -> Optional[Reason]:

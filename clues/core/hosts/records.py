@@ -14,10 +14,11 @@ from clues.core.hosts.host import Exclusion, Heartbeat, Hold, HoldCause, Host, N
 from clues.model.actions import HostRecord, Reason
 from clues.model.nodes import State
 from clues.model.settings import Group
+from clues.model.watts import UNMEASURED
 
 _PLAIN = (
     *("cycles", "read_off", "failures", "off_failures", "quarantine", "cycled", "fault"),
-    *("in_our_hands", "spared"),
+    *("in_our_hands", "spared", "over_cap", "stuck_at"),
 )
 _TIMES = ("since", "off_at", "powered_at", "retry_at")
 _PHASE_FIELDS = ("cause", "cancellable", "forced", "failed", "command_error", "unconfirmed")
@@ -84,6 +85,8 @@ def record(host: Host, offset: float) -> HostRecord:
         memory["lost"] = True  # if this record is the last
     if isinstance(host.phase, phases.BmcLost):
         memory["power_lost"] = True
+    if host.measured != UNMEASURED:
+        memory["watts"] = list(host.measured)
     if host.requested_by:
         memory["by"] = host.requested_by
     if not host.never_seen:
@@ -138,6 +141,7 @@ def restore(saved: HostRecord, group: Group, downtime: Downtime) -> Host:
     values["retry_at"] = min(now + LONGEST_WAIT, downtime.timer(memory.get("retry_at", -inf)))
     if abs(downtime.seconds) > LONGEST_WAIT:  # anyone may have been at it
         values["in_our_hands"] = False
+    values["measured"] = saved.measured
     values["idle_since"] = now  # jobs may have come and gone unseen
     if "sent_at" in memory:
         is_boot = memory["sent_at"] == memory.get("powered_at")

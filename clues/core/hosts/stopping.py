@@ -370,6 +370,7 @@ def enter_off(table: HostTable, host: Host, reason: Reason) -> None:
         # A power cycle, or the recovery of a shutdown that failed, is no sign that shutdowns work.
         if not (host.cycled or (host.phase.forced and host.phase.failed)):
             breaking.shutdown_worked(table, host)
+            table.controls.note_shutdown(host.group, table.clock.now - host.since)
     beat, ready = host.beat._replace(heard=None, work=False), host.ready._replace(passed=False)
     ready = ready._replace(failing_since=inf)
     fault = host.fault if host.cycled and host.order else ""  # the cycle may not mend it

@@ -22,6 +22,7 @@ from clues.core.outbox import Outbox
 from clues.model.actions import Decision, HostRecord, Reason
 from clues.model.events import Wake
 from clues.model.nodes import NodeReport, State
+from clues.model.watts import UNMEASURED
 
 Hosts = dict[Host, None]  # a set that keeps its order, so that a replay is exact
 _SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)
@@ -90,6 +91,8 @@ class HostTable:
         for key, host in self.hosts.items():
             group, in_file = settings.group_of(host.name), key in settings.excluded_keys
             way_back = host.way_back._replace(ask_at=-inf)
+            if not group.metered:
+                self.update(host, measured=UNMEASURED, stuck_at=None)
             self.update(host, group=group, in_excluded_file=in_file, way_back=way_back)
             self.look_at(host)
 
@@ -121,6 +124,8 @@ class HostTable:
         values.update(changes)
         if "group" in changes or "nodes" in changes:
             self._join_pools(host)
+        elif "measured" in changes and host.nodes:
+            self.pools.rate(host.number, host.group, host.measured)
         self._to_index[host] = self._to_save[host] = None
 
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
@@ -214,6 +219,8 @@ class HostTable:
         # Where one manager has several nodes on the host, the largest decides.
         for node in sorted(host.nodes, key=lambda node: (node.report.total_slots, -node.position)):
             self.pools.join(host.number, node.manager, host.group, node.report)
+        if host.nodes:
+            self.pools.rate(host.number, host.group, host.measured)
 
     # When a host is looked at
 
@@ -268,7 +275,7 @@ class HostTable:
                 unsafe |= nodes.hosts_of(nodes.matcher.listed())
         return FleetView(
             self.controls,
-            self.pools.layout(),
+            self.pools.layout(self.controls.sheds.in_force),
             {name: self.node_view(name) for name in self.managers},
             index.sets(),
             idle_since=index.idle_since.sets,

@@ -33,6 +33,7 @@ class ManagerState:
 
     def configure(self, settings: Manager, dry_run: bool = False) -> None:
         self.poll_interval, self.can_drain = settings.poll_interval, settings.can_drain
+        self.can_reserve = settings.can_reserve
         self._settings, self._dry_run = settings, dry_run
         self._choose_sleeping()
 

@@ -64,7 +64,7 @@ class FreeCapacity:
     def empty_part(self) -> FreeCapacity:
         """Only the empty nodes that the caps allow."""
         empty, affords = self._empty_classes().items(), self.budget.affords
-        return FreeCapacity({kind: n for kind, n in empty if affords(kind.group, 1)}, self.budget)
+        return FreeCapacity({kind: n for kind, n in empty if affords(kind.rating, 1)}, self.budget)
 
     def suits(self, shape: Shape, choices: Choices) -> bool:
         """Whether any one vnode of the job fits."""
@@ -80,7 +80,7 @@ class FreeCapacity:
         for kind, nodes in sorted(
             self.classes.items(), key=lambda each: (each[0].tier, each[0].watts)
         ):
-            count = self.budget.affords(kind.group, bitsets.size(nodes & within))
+            count = self.budget.affords(kind.rating, bitsets.size(nodes & within))
             if count:
                 chosen = bitsets.first(nodes & within, count)
                 self._move(kind, chosen, count, kind.resources, kind.empty)
@@ -142,7 +142,7 @@ class FreeCapacity:
             and kind.resources.slots >= too_few
             and (nodes := members & allowed)
             and fits(kind.resources, least)
-            and (not kind.group or self.budget.affords(kind.group, 1))
+            and (not kind.rating or self.budget.affords(kind.rating, 1))
         }
         whole, self.classes = self.classes, useful.copy()
         yield
@@ -231,8 +231,8 @@ class FreeCapacity:
     def _move(
         self, kind: NodeClass, nodes: NodeSet, count: int, resources: Resources, empty: bool = False
     ) -> None:
-        if kind.group:
-            self.budget.spend(kind.group, count)
+        if kind.rating:
+            self.budget.spend(kind.rating, count)
         self._remove(kind, nodes)
         if resources.slots > SLACK / 2:
             tier = Tier.BOOTING if kind.tier in (Tier.OFF, Tier.RESTING) else kind.tier
@@ -310,8 +310,8 @@ class _Trial:
                 count = min(count, (vnodes - to_spread) // (each - 1))
             if fit < largest and not self._roomiest:  # leave no more than the rest can take
                 count = min(count, (nodes_left * largest - vnodes) // (largest - fit))
-            if kind.group:
-                count = self.capacity.budget.affords(kind.group, count)
+            if kind.rating:
+                count = self.capacity.budget.affords(kind.rating, count)
             if count <= 0:
                 continue
             chosen = nodes if count == available else bitsets.first(nodes, count)
@@ -352,6 +352,6 @@ class _Trial:
 
         Big and rare nodes are kept back.
         """
-        tier, (slots, amounts), empty, group, watts, cycles, order = kind
-        frugal = (tier, empty, order, watts / vnodes, len(amounts), slots, amounts, cycles, group)
-        return (bool(group), -vnodes, *frugal) if self._roomiest else frugal
+        tier, (slots, amounts), empty, rating, watts, cycles, order = kind
+        frugal = (tier, empty, order, watts / vnodes, len(amounts), slots, amounts, cycles, rating)
+        return (bool(rating), -vnodes, *frugal) if self._roomiest else frugal

@@ -31,7 +31,7 @@ class NodeClass(NamedTuple):
     tier: Tier
     resources: Resources
     empty: bool  # no job runs or has been placed on it
-    group: str = ""  # the group whose caps its use would count against; none if it already does
+    rating: str = ""  # by which its use would count against the caps; none if it already does
     watts: float = 0  # these three matter only in choosing what to boot
     cycles: int = 0
     boot_order: float = 0
@@ -45,9 +45,9 @@ def in_order_of(classes: NodeClasses, sets: Sequence[NodeSet], paid_for: NodeSet
     ranked: dict[NodeClass, NodeSet] = {}
     for kind, nodes in classes.items():
         for tier, preferred in zip(Tier, sets):
-            for group, part in (("", paid_for), (kind.group, ~paid_for)):
+            for rating, part in (("", paid_for), (kind.rating, ~paid_for)):
                 if members := nodes & preferred & part:
-                    new = kind._replace(tier=tier, group=group)
+                    new = kind._replace(tier=tier, rating=rating)
                     ranked[new] = ranked.get(new, 0) | members
             nodes &= ~preferred
     return ranked

@@ -5,13 +5,14 @@ from math import inf
 
 from clues.base.bitsets import ALL, NodeSet, size, union
 from clues.core.fleet.plan import Boot, Cause, Order, Plan, Stop
+from clues.core.fleet.ratings import Rating
 from clues.core.fleet.view import FleetView
 from clues.core.planning import limits, probing, visibility
 from clues.core.planning.demand import Demand
 from clues.core.planning.limits import CapUsage, Limit
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
-from clues.model.settings import Group, Mode
+from clues.model.settings import Mode
 
 ALL_ON = Reason("all_on", "every node is wanted on (`clues resume --all-on`)")
 RESTORE = Reason("restore", "its manager is not set up for sleeping nodes, so it is brought back")
@@ -34,6 +35,10 @@ def decide(view: FleetView, demand: Demand, now: float) -> Plan:
     return Plan(draft.boots, draft.stops, demand.claimed, draft.again_at, over_cap, draft.callers)
 
 
+def _idle_watts_for_each_slot(target: SpareTarget) -> float:
+    return target.pool.for_each_slot(target.pool.watts.idle_watts)
+
+
 class _Draft:
     """A plan in the making. Its `view` shows the fleet as the choices so far will leave it."""
 
@@ -50,7 +55,7 @@ class _Draft:
     def choose_boots(self) -> None:
         """Those ordered or needed on, then those claimed or due for a retry, then spares."""
         view, demand, controls = self.view, self.demand, self.view.controls
-        if view.hosts.preparing and view.layout.capped:
+        if view.hosts.preparing and view.layout.caps:
             self._call_off_over_caps()
         for order, hosts in self._orders(on=True):
             self._boot(hosts, inf, order.cause, order.reason)
@@ -90,29 +95,28 @@ class _Draft:
         """Another host may have come up by itself since these were chosen."""
         view = self.view
         unsent = view.hosts.preparing & ~view.hosts.powered
-        for group, members in view.layout.groups:
-            for cap in limits.caps_on_boots(view, group):
-                if cap.room < 0 and (hosts := unsent & members & cap.hosts):
+        for rating in view.layout.ratings:
+            for cap in limits.caps_on_boots(view, rating):
+                if cap.room < 0 and (hosts := unsent & cap.hosts):
                     self.stops.append(Stop(hosts, Cause.CAP, cap.reason))
                     unsent &= ~hosts
 
     def _add_spares(self, among: NodeSet, count: int, reason: Reason) -> None:
         """Call off shutdowns first, since that is quicker and costs no power cycle."""
         cancellable = self.view.hosts.cancellable & among & ~self.demand.claimed
-        for group, members in self.view.layout.groups:
-            if cancellable & members:
-                caps = limits.caps(self.view, self.demand.claimed, group, CapUsage.RECLAIMABLE)
-                if kept := limits.choose([cancellable & members], count, list(caps)):
+        for rating in self.view.layout.ratings:
+            if cancellable & rating.hosts:
+                caps = limits.caps(self.view, self.demand.claimed, rating, CapUsage.RECLAIMABLE)
+                if kept := limits.choose([cancellable & rating.hosts], count, list(caps)):
                     self.boots.append(Boot(kept, Cause.SPARE, reason))
                     self._assume(kept, into=("on",), out_of=("draining", "cancellable"))
                     count -= size(kept)
         self._boot_cheapest(among, count, reason)
 
     def _boot_cheapest(self, among: NodeSet, count: int, reason: Reason) -> None:
-        """Least watts first, then fewest power cycles."""
-        off, groups = self._free & self.view.hosts.off & among, self.view.layout.groups
-        for watts in sorted({group.watts.busy_watts for group, _ in groups}):
-            alike = off & union(hosts for each, hosts in groups if each.watts.busy_watts == watts)
+        """Least watts for each slot first, then fewest power cycles."""
+        for frugal in self.view.layout.frugal_first:
+            alike = self._free & self.view.hosts.off & among & frugal
             for _, hosts in sorted(self.view.cycles.items()):
                 if count > 0 and hosts & alike:
                     count -= size(self._boot(hosts & alike, count, Cause.SPARE, reason))
@@ -131,12 +135,12 @@ class _Draft:
     def _boot(self, hosts: NodeSet, most: float, cause: Cause, reason: Reason) -> NodeSet:
         """Boot as many of these as the limits allow, and return them."""
         booted = 0
-        for group, members in self.view.layout.groups:
-            candidates = hosts & members & ~self._blocked
+        for rating in self.view.layout.ratings:
+            candidates = hosts & rating.hosts & ~self._blocked
             if not candidates:
                 continue
             on_boots = limits.on_probes if cause is Cause.PROBE else limits.on_boots
-            found = list(on_boots(self.view, self.demand.claimed, group, self.now))
+            found = list(on_boots(self.view, self.demand.claimed, rating, self.now))
             if chosen := limits.choose([candidates], most - size(booted), found):
                 self.boots.append(Boot(chosen, cause, reason))
                 self._assume(chosen, into=("booting", "preparing"), out_of=("off", "bootable"))
@@ -163,7 +167,7 @@ class _Draft:
         if not spares:
             return
         # The hungriest go first, so that the spares are the cheapest.
-        for target in sorted(self.demand.pools, key=lambda each: -each.pool.group.watts.idle_watts):
+        for target in sorted(self.demand.pools, key=_idle_watts_for_each_slot, reverse=True):
             group, idle = target.pool.group, spares & target.pool.hosts & self.view.hosts.on
             if idle and not view.controls.global_block(group):
                 stoppable = idle & ~(view.hosts.held | view.unsafe)
@@ -171,22 +175,24 @@ class _Draft:
                     if size(idle) > target.keep:
                         self._try_one(stoppable, target)
                     continue
-                if group.limits.capped or view.controls.settings.limits.capped:
-                    self._make_way(stoppable, group)
+                for rating in reversed(view.layout.ratings) if view.layout.caps else ():
+                    if stoppable & rating.hosts:
+                        self._make_way(stoppable & rating.hosts, rating)
                 if size(idle) > target.keep:
                     self._stop_idle(stoppable & self.view.hosts.on, target)
 
-    def _make_way(self, stoppable: NodeSet, group: Group) -> None:
+    def _make_way(self, stoppable: NodeSet, rating: Rating) -> None:
         """Under a cap, an idle host gives way at once to one that a job needs."""
         while True:
-            caps = limits.caps(self.view, self.demand.claimed, group, CapUsage.RECLAIMABLE)
+            caps = limits.caps(self.view, self.demand.claimed, rating, CapUsage.RECLAIMABLE)
             exceeded = next((cap for cap in caps if cap.room < 0), None)
             if exceeded is None:
                 return
             stoppable &= self.view.hosts.on
             idle = [hosts & stoppable for _, hosts in sorted(self.view.idle_since.items())]
+            idle = [hosts & self.view.hosts.over_cap for hosts in idle] + idle
             reason = Reason("cap", f"idle, and {exceeded.reason.text}")
-            found = limits.on_automatic_stops(self.view, group)
+            found = limits.on_automatic_stops(self.view, rating.group)
             if not self._stop(idle, -exceeded.room, found, Cause.CAP, reason):
                 return
 

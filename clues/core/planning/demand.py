@@ -6,6 +6,7 @@ from typing import NamedTuple, Optional
 from clues.base.bitsets import NodeSet
 from clues.core.managers.queue import JobGroup
 from clues.core.placement.capacity import Placed
+from clues.core.planning.emptying import EmptyTimes
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
 
@@ -56,3 +57,4 @@ class Demand(NamedTuple):
     targets: Sequence[Target] = ()
     # Those that might suit jobs which did not start on the hosts that a cap let us show for them.
     guessed_wrong: NodeSet = 0
+    empty_times: Callable[[], EmptyTimes] = tuple

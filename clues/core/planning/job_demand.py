@@ -325,9 +325,9 @@ class JobDemand:
         self.stalls.pause(group)
         self._add_claim(placed, group, turn.times_closed)
         self._place_again(self._clock.now + self._controls.settings.policy.stall_time)
-        for each, members in view.layout.groups:
-            to_power = self.claims[-1].hosts & members & ~view.hosts.busy
-            self._left.budget.spend(each.name, bitsets.size(to_power))
+        for rating in view.layout.ratings:
+            to_power = self.claims[-1].hosts & rating.hosts & ~view.hosts.busy
+            self._left.budget.spend(rating.name, bitsets.size(to_power))
 
     def _place_request(self, request: Request) -> None:
         request.nodes = self._claim(request.caller, request.shape, 1, bitsets.ALL)

@@ -12,6 +12,7 @@ from clues.base import bitsets
 from clues.base.bitsets import ALL, NodeSet, size
 from clues.core.fleet.breakers import FEW, boots_fail
 from clues.core.fleet.pools import Scope
+from clues.core.fleet.ratings import Rating
 from clues.core.fleet.view import FleetView
 from clues.core.placement.budget import Budget
 from clues.core.planning.demand import Demand
@@ -45,15 +46,15 @@ class CapUsage(IntEnum):
     PINNED = 4  # powered, and not ours to switch off
 
 
-def on_boots(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Iterator[Limit]:
+def on_boots(view: FleetView, claimed: NodeSet, rating: Rating, now: float) -> Iterator[Limit]:
     """An admin's order passes those on `automatic` boots, and the scheduler's call passes all."""
     breaker = view.controls.boots
     if breaker.is_open and not view.ideal:
         yield Limit(~view.hosts.ordered_on, 0, boots_fail(breaker), breaker.probe_at)
-    yield from on_probes(view, claimed, group, now)
+    yield from on_probes(view, claimed, rating, now)
 
 
-def on_probes(view: FleetView, claimed: NodeSet, group: Group, now: float) -> Iterator[Limit]:
+def on_probes(view: FleetView, claimed: NodeSet, rating: Rating, now: float) -> Iterator[Limit]:
     """All the limits on boots but the breaker."""
     controls, hosts = view.controls, view.hosts
     automatic = ~hosts.ordered_on
@@ -61,16 +62,16 @@ def on_probes(view: FleetView, claimed: NodeSet, group: Group, now: float) -> It
         yield Limit(automatic, 0, controls.pause_reason)
     if hosts.resting:
         yield Limit(hosts.resting & automatic, 0, RESTING)
-    for scope in _scopes_of(view, group):
+    for scope in _scopes_of(view, rating.group):
         if scope.limits.max_booting.most:
             yield _max_booting(view, scope, now)
-    if view.layout.capped:
-        yield from caps_on_boots(view, group)
+    if view.layout.caps:
+        yield from caps_on_boots(view, rating)
         if hosts.exposed:  # the scheduler may boot those at any moment, so their room is taken
             committed = hosts.powered | hosts.booting | hosts.exposed
-            yield from caps_beside(view, group, committed, ~(committed | _past_caps(view)))
+            yield from caps_beside(view, rating, committed, ~(committed | _past_caps(view)))
         # Jobs come before spares, so a spare leaves room for claimed hosts that are still off.
-        for cap in caps(view, claimed, group, CapUsage.RECLAIMABLE):
+        for cap in caps(view, claimed, rating, CapUsage.RECLAIMABLE):
             spares = automatic & ~(hosts.powered | claimed | hosts.needed_on)
             yield cap._replace(hosts=cap.hosts & spares)
 
@@ -136,7 +137,7 @@ def in_the_way(limits: Iterable[Limit], hosts: NodeSet) -> list[Limit]:
     return [limit for limit in limits if limit.room < 1 and limit.hosts & hosts]
 
 
-# max_nodes and max_watts
+# max_nodes, max_watts and sheds
 
 
 def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
@@ -153,16 +154,16 @@ def using_caps(view: FleetView, claimed: NodeSet, least: CapUsage) -> NodeSet:
     return using
 
 
-def caps(view: FleetView, claimed: NodeSet, group: Group, least: CapUsage) -> Iterator[Limit]:
-    """How many more of this group's hosts fit. The room is negative where a cap is exceeded."""
-    return caps_beside(view, group, using_caps(view, claimed, least))
+def caps(view: FleetView, claimed: NodeSet, rating: Rating, least: CapUsage) -> Iterator[Limit]:
+    """How many more of these hosts fit. The room is negative where a cap is exceeded."""
+    return caps_beside(view, rating, using_caps(view, claimed, least))
 
 
-def caps_on_boots(view: FleetView, group: Group) -> Iterator[Limit]:
+def caps_on_boots(view: FleetView, rating: Rating) -> Iterator[Limit]:
     """A host that is shutting down still draws power, so a boot may have to wait for it."""
     hosts = view.hosts
     affected = ~(hosts.powered | _past_caps(view))
-    return caps_beside(view, group, hosts.powered | hosts.booting, affected)
+    return caps_beside(view, rating, hosts.powered | hosts.booting, affected)
 
 
 def _past_caps(view: FleetView) -> NodeSet:
@@ -172,39 +173,25 @@ def _past_caps(view: FleetView) -> NodeSet:
 
 def budget(view: FleetView, least: CapUsage) -> Budget:
     """What claims may spend. It must not depend on them, or they could change at every step."""
-    if not view.layout.capped:
+    caps, ratings = view.layout.caps, view.layout.ratings
+    if not caps:
         return _NO_CAPS
     using = using_caps(view, 0, least)
-    scopes = (scope for scope in view.layout.scopes if scope.limits.capped)
-    watts = {group.name: group.watts.busy_watts for group, _ in view.layout.groups}
-    return Budget({scope.name: _left(view, scope, using) for scope in scopes}, watts)
+    costs = {
+        rating.name: [(at, cap.cost(rating)) for at, cap in enumerate(caps) if cap.covers(rating)]
+        for rating in ratings
+    }
+    return Budget([cap.left(ratings, using) for cap in caps], costs)
 
 
 def caps_beside(
-    view: FleetView, group: Group, using: NodeSet, affected: NodeSet = ALL
+    view: FleetView, rating: Rating, using: NodeSet, affected: NodeSet = ALL
 ) -> Iterator[Limit]:
-    """How many of the `affected` hosts of this group fit beside those `using` the caps."""
-    affected &= view.layout.members(group)
-    for scope in _scopes_of(view, group):
-        nodes, watts = _left(view, scope, using)
-        if most := scope.limits.max_nodes:
-            yield Limit(
-                affected, nodes, Reason("cap", f"{scope.label} is held to max_nodes = {most}")
-            )
-        if scope.limits.max_watts:
-            text = f"{scope.label} is held to max_watts = {scope.limits.max_watts:g}"
-            yield Limit(affected, watts // (group.watts.busy_watts or 1e-9), Reason("cap", text))
-
-
-def _left(view: FleetView, scope: Scope, using: NodeSet) -> tuple[float, float]:
-    """Nodes and watts."""
-    using, watts = using & scope.hosts, inf
-    if scope.limits.max_watts:
-        drawn = sum(
-            size(using & hosts) * each.watts.busy_watts for each, hosts in view.layout.groups
-        )
-        watts = scope.limits.max_watts - drawn + 1e-6  # exactly n nodes' watts must admit n
-    return (scope.limits.max_nodes or inf) - size(using), watts
+    """How many of the `affected` hosts of this rating fit beside those `using` the caps."""
+    for cap in view.layout.caps:
+        if cap.covers(rating):
+            room = cap.left(view.layout.ratings, using) // cap.cost(rating)
+            yield Limit(affected & rating.hosts, room, cap.reason)
 
 
 def _scopes_of(view: FleetView, group: Group) -> list[Scope]:

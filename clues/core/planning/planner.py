@@ -1,17 +1,21 @@
 """Keeps what planning must remember between steps, and works out the demand from it."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from clues.base.bitsets import NodeSet, union
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.view import FleetView
+from clues.core.managers.queue import Queue
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.planning import limits
 from clues.core.planning.callers import WaitListener
 from clues.core.planning.demand import Claim, Demand, Target
+from clues.core.planning.emptying import Emptying, EmptyTimes
 from clues.core.planning.job_demand import JobDemand
+from clues.core.planning.lead_up import LeadUp
 from clues.core.planning.lessons import Lessons
 from clues.core.planning.limits import CapUsage
 from clues.core.policy.adaptive.policy import Adaptive
@@ -35,6 +39,8 @@ class Planner:
         self._mode = controls.settings.policy.mode
         self._policy = POLICIES[self._mode](controls.settings.policy, saved.get(self._mode))
         self._caps_left: object = None  # when the jobs were last placed
+        self._emptying = Emptying()
+        self.lead_up = LeadUp(controls, outbox, saved)
 
     def configure(self, managers: Mapping[str, ManagerState]) -> None:
         policy = self._controls.settings.policy
@@ -54,10 +60,24 @@ class Planner:
 
     def place_afresh(self) -> None:
         self._caps_left = None
+        self.lead_up.review_soon()
 
     def take_jobs(self, manager: str, changes: JobChanges, first_read: bool) -> None:
         self._policy.take_jobs(manager, changes, self._controls.clock.wall)
         self.jobs[manager].take_jobs(changes, first_read)
+        if changes:
+            self._emptying.forget()
+
+    def _queues(self) -> dict[str, Queue]:
+        return {name: jobs.queue for name, jobs in self.jobs.items()}
+
+    def empty_times(self, view: FleetView) -> EmptyTimes:
+        return self._emptying.times(view, self._queues())
+
+    def prepare_for_sheds(self, view: FleetView) -> None:
+        """This may bring a shed's cap into force, which the view then lacks."""
+        managers = {name: jobs.manager for name, jobs in self.jobs.items()}
+        self.lead_up.review(view, managers, self._queues(), self._emptying)
 
     def work_out_demand(self, view: FleetView) -> Demand:
         claims, claimed = self._place(view)
@@ -74,14 +94,16 @@ class Planner:
                 hosts &= view.layout.have_slots
             targets.append(Target(hosts, nodes, nodes, why, spares_only))
         guessed_wrong = union(jobs.guessed_wrong for jobs in self.jobs.values())
-        self.demand = Demand(claims, claimed, pools, targets, guessed_wrong)
+        self.demand = Demand(
+            claims, claimed, pools, targets, guessed_wrong, partial(self.empty_times, view)
+        )
         return self.demand
 
     def _place(self, view: FleetView) -> tuple[list[Claim], NodeSet]:
         budget = limits.budget(view, CapUsage.BUSY)
         stale = [jobs.catch_up(view) for jobs in self.jobs.values()]
-        if any(stale) or budget.left != self._caps_left:
-            self._caps_left = dict(budget.left)
+        if any(stale) or budget != self._caps_left:
+            self._caps_left = budget.copy()
             # They share the budget, as caps count every host. The oldest turn goes first and
             # alone: two would each close the hosts that the other counts on.
             now, turn_taken = self._controls.clock.now, False
@@ -98,9 +120,10 @@ class Planner:
     def next_wake(self) -> float:
         """When the passing of time alone may change the demand."""
         wake = self._controls.calendar.expires
+        wake = min(wake, self._controls.sheds.expires, self.lead_up.review_at)
         for target in self.demand.pools:
             wake = min(wake, target.again_at)
-        wake = self._controls.clock.steady(wake)
+        wake = min(self._controls.clock.steady(wake), self.lead_up.reservations.next_wake())
         for jobs in self.jobs.values():
             wake = min(wake, jobs.next_wake())
         return wake

@@ -20,11 +20,9 @@ def probes(view: FleetView, claimed: NodeSet, now: float) -> NodeSet:
     if now < breaker.probe_at:
         return 0
     allowed = hosts.bootable
-    for group, members in view.layout.groups:
-        found = limits.on_probes(view, claimed, group, now)
-        allowed &= ~(
-            members & bitsets.union(each.hosts for each in limits.in_the_way(found, members))
-        )
+    for rating in view.layout.ratings:
+        found = limits.in_the_way(limits.on_probes(view, claimed, rating, now), rating.hosts)
+        allowed &= ~(rating.hosts & bitsets.union(each.hosts for each in found))
     chosen = 0
     for _ in range(FEW if breaker.probe_at == -inf else 1):
         chosen |= bitsets.farthest(allowed & _untried(view) & ~chosen, hosts.boot_failed | chosen)

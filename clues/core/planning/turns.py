@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, Optional
 
-from clues.base.bitsets import ALL, NodeSet, size, union
+from clues.base.bitsets import NodeSet, size, union
 from clues.core.fleet.view import FleetView
 from clues.core.managers.queue import BACK_OFF, JobGroup, Queue
 from clues.core.managers.state import ManagerState
@@ -21,7 +21,6 @@ from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Tier
 from clues.core.placement.empty_cluster import EmptyCluster
 from clues.core.planning import limits
-from clues.core.planning.demand import Demand
 from clues.core.planning.kinds import NodeKinds
 from clues.core.planning.limits import CapUsage
 from clues.model.jobs import Job, Shape
@@ -75,7 +74,7 @@ class Turns:
         """The turn that is due, if any."""
         self._waits = {job: each for job, each in self._waits.items() if self._queue.group_of(job)}
         self.begins_at = inf
-        if not (view.layout.capped and view.hosts.closable):
+        if not (view.layout.caps and view.hosts.closable):
             self._waits.clear()
             return None
         now, stall_time = view.controls.clock.now, view.controls.settings.policy.stall_time
@@ -166,25 +165,3 @@ def place_turn(view: FleetView, manager: str, shape: Shape, within: NodeSet) -> 
     }
     capacity = FreeCapacity(classes, limits.budget(view, CapUsage.PINNED))
     return capacity.place(shape, 1, nodes.matcher.choices(shape), within)
-
-
-def to_close(view: FleetView, demand: Demand) -> NodeSet:
-    """The hosts that are to get no new work, so that they can make way."""
-    hosts = view.hosts
-    turns = union(claim.hosts for claim in demand.claims if claim.times_closed)
-    if not turns:
-        return 0
-    using = limits.using_caps(view, demand.claimed, CapUsage.RECLAIMABLE)
-    closable = hosts.on & hosts.closable & ~(hosts.pinned | turns)
-    closed = 0
-    for preferred in (hosts.over_cap & ~hosts.busy, ~hosts.busy, hosts.over_cap, ALL):
-        for group, members in view.layout.groups:
-            if not view.controls.global_block(group):
-                caps = limits.caps_beside(view, group, using & ~closed)
-                excess = max((-cap.room for cap in caps), default=0)
-                closed |= limits.choose([closable & preferred & members & ~closed], excess, ())
-    more = size(closed & hosts.busy) * (max(claim.times_closed for claim in demand.claims) - 1)
-    alike = closable & ~closed & union(each for _, each in view.layout.groups if each & closed)
-    # One that is making way stays closed, or another job would call its shutdown off.
-    leaving = hosts.over_cap & hosts.draining & hosts.closable & ~turns
-    return closed | leaving | limits.choose([alike & hosts.over_cap, alike], more, ())

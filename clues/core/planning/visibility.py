@@ -1,4 +1,4 @@
-"""How `max_nodes` and `max_watts` bind a scheduler that calls for sleeping nodes itself.
+"""How the caps bind a scheduler that calls for sleeping nodes itself.
 
 It may call for every node that it sees, all at once. So it is shown only as many sleeping ones as
 the caps have room for, and those are chosen by what the queue needs.
@@ -9,7 +9,7 @@ from math import inf
 
 from clues.base.bitsets import ALL, NodeSet, first, size, union
 from clues.core.fleet.view import FleetView
-from clues.core.planning import limits, turns
+from clues.core.planning import closing, limits
 from clues.core.planning.demand import Demand
 from clues.model.settings import Mode
 
@@ -19,21 +19,22 @@ GUESS_TIME = 40.0  # seconds: longer than Slurm's backfill takes to come round
 def over_cap(view: FleetView, demand: Demand) -> NodeSet:
     """The hosts to hide, or to close."""
     hosts = view.hosts
-    if not view.layout.capped:
+    if not view.layout.caps:
         return 0
-    if not hosts.hideable:
-        return turns.to_close(view, demand)
     if not view.complete:
         return hosts.over_cap
+    if not hosts.hideable:
+        return closing.to_close(view, demand)
     asleep = hosts.fit_to_show & hosts.hideable & ~hosts.called
-    asleep &= union(scope.hosts for scope in view.layout.scopes if scope.limits.capped)
+    capped = {cap.scope for cap in view.layout.caps}
+    asleep &= union(scope.hosts for scope in view.layout.scopes if scope.name in capped)
     chosen = _choose_visible(view, demand, asleep)
     # A host is shown only once the one whose place it takes is known to be hidden and off.
     committed = hosts.powered | hosts.booting | hosts.exposed
     visible = chosen & committed
     for wanted in (demand.claimed, ALL):
         visible |= _affordable(view, chosen & wanted, committed | visible)
-    return asleep & ~visible | turns.to_close(view, demand)
+    return asleep & ~visible | closing.to_close(view, demand)
 
 
 def _choose_visible(view: FleetView, demand: Demand, asleep: NodeSet) -> NodeSet:
@@ -82,8 +83,8 @@ def _wishes(view: FleetView, demand: Demand) -> Iterator[tuple[NodeSet, float]]:
 
 def _affordable(view: FleetView, among: NodeSet, using: NodeSet, most: float = inf) -> NodeSet:
     chosen = 0
-    for group, members in view.layout.groups:
-        if candidates := among & members & ~using:
-            caps = list(limits.caps_beside(view, group, using | chosen))
+    for rating in view.layout.ratings:
+        if candidates := among & rating.hosts & ~using:
+            caps = list(limits.caps_beside(view, rating, using | chosen))
             chosen |= limits.choose([candidates], most - size(chosen), caps)
     return chosen

@@ -170,7 +170,7 @@ class Widening:
                 return remembered, False
             large_enough = size(kind.nodes & usable) * kind.pool.resources.slots >= self.shape.slots
             costs_no_boot = bool(kind.nodes & usable & supply.powered)
-            watts = kind.pool.group.watts.busy_watts
+            watts = kind.pool.watts.busy_watts
             return remembered, True, large_enough, len(kind.traits - known), costs_no_boot, -watts
 
         while left:

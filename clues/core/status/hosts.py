@@ -51,7 +51,9 @@ def outlook(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
 def boot_limit(snapshot: Snapshot, host: Host) -> Optional[limits.Limit]:
     """The first limit that keeps the host from booting now."""
     view, claimed = snapshot.view, snapshot.planner.demand.claimed
-    found = limits.on_boots(view, claimed, host.group, view.controls.clock.now)
+    found = limits.on_boots(
+        view, claimed, view.layout.rating_of(host.number), view.controls.clock.now
+    )
     return next(iter(limits.in_the_way(found, 1 << host.number)), None)
 
 
@@ -76,7 +78,8 @@ def _off(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
 def _hidden(snapshot: Snapshot, host: Host) -> Reason:
     view = snapshot.view
     using = view.hosts.powered | view.hosts.exposed | snapshot.planner.demand.claimed
-    cap = min(limits.caps_beside(view, host.group, using), key=lambda cap: cap.room, default=None)
+    caps = limits.caps_beside(view, view.layout.rating_of(host.number), using)
+    cap = min(caps, key=lambda cap: cap.room, default=None)
     cause = cap.reason.text if cap else "a cap was in force when this dry run began"
     how = "closed to new jobs" if host.state is State.ON else "hidden from its scheduler"
     return Reason("cap", f"{how}, since {cause}")
@@ -92,7 +95,7 @@ def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
             ends = node.foreign_since + host.patience
             return Outlook(Reason("foreign_mark", text), "is resumed, if it is still up", ends)
     if host.over_cap and host.busy:
-        return Outlook(_hidden(snapshot, host), "makes way for another node when its work ends")
+        return Outlook(_hidden(snapshot, host), "goes off when its work ends")
     if (host.busy or claim) and not blocks.host_block(host):
         if claim and not host.busy:
             return Outlook(Reason("claimed", f"claimed: {claim.text}"))

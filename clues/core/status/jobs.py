@@ -90,7 +90,7 @@ def widening_outlook(
     story = f"it did not start on {refused}"
     if not widening.held:
         held = bitsets.union(c.placed.nodes for c in jobs.claims if c.group is group)
-        capped = ", or for room under a cap" if snapshot.view.layout.capped else ""
+        capped = ", or for room under a cap" if snapshot.view.layout.caps else ""
         return Reason("full", f"{story}, and waits for nodes with no other job{capped}"), held
     new = fold(view.matcher.names(widening.held & ~widening.refused))
     if not widening.step:
@@ -154,7 +154,7 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job)
         return Reason("claim_lapsed", f"{text}; next try in {wait}")
     if len(jobs.claims) >= MOST_CLAIMS:
         return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
-    capped = ", or over a cap" if view.layout.capped else ""
+    capped = ", or over a cap" if view.layout.caps else ""
     return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
 
 
@@ -220,7 +220,10 @@ def _unmet(view: NodeView, shape: Shape) -> str:
 
 
 def _over_cap(snapshot: Snapshot) -> str:
+    shed = next((cap for cap in snapshot.view.layout.caps if cap.is_shed), None)
     text = "it needs more than max_watts or max_nodes allows"
+    if shed:
+        text = f"it needs more than is allowed while {shed.reason.text}"
     pinned = limits.using_caps(snapshot.view, 0, CapUsage.PINNED)
     names = fold(host.name for host in snapshot.table.select(pinned))
     return f"{text} beside {names}, which cannot be switched off" if names else text

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from clues.core.fleet.view import FleetView
+from clues.core.hosts.meters import Meters
 from clues.core.hosts.table import HostTable
 from clues.core.planning.planner import Planner
 
@@ -11,3 +12,4 @@ class Snapshot(NamedTuple):
     view: FleetView  # as planning sees it; in a dry run, as the fleet would be by now
     table: HostTable
     planner: Planner
+    meters: Meters

@@ -11,6 +11,7 @@ from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
 from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced, widening_outlook
+from clues.core.status.sheds import shed_rows, shed_warnings
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import JobState
@@ -51,25 +52,21 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
         shown = [host for host in table.hosts.values() if host.nodes]
     claims = _claims(snapshot) if shown else {}
     counts = dict.fromkeys(State, 0)
-    watts = always_on = 0.0
-    for (state, busy, powered, exists), hosts in table.index.usage.sets.items():
-        for group, members in snapshot.view.layout.groups:
-            count, (draw, usual) = (
-                bitsets.size(hosts & members),
-                profile(group.watts).assumed(state, busy, powered)[:2],
-            )
-            counts[state] += count
-            if exists:
-                watts, always_on = watts + count * draw, always_on + count * usual
+    for usage, hosts in table.index.usage.sets.items():
+        counts[usage.state] += bitsets.size(hosts)
+    draw, sheds = snapshot.meters.draw(), shed_rows(snapshot)
     demands = snapshot.planner.jobs.values()
     return {
         "time": table.clock.wall,
         "mode": controls.mode.value,
         "dry_run": controls.dry_run,
         "breaker_open": any(_breakers(snapshot)),
-        "warnings": list(_warnings(snapshot)),
-        "watts": round(watts, 2),
-        "always_on_watts": round(always_on, 2),
+        "warnings": [*_warnings(snapshot), *shed_warnings(sheds)],
+        "watts": round(draw.watts, 2),
+        "always_on_watts": round(draw.always_on_watts, 2),
+        "metered_percent": _percent(draw.metered_watts, draw.watts),
+        "built_in_percent": _percent(draw.built_in_watts, draw.watts + draw.always_on_watts),
+        "sheds": sheds,
         "counts": {state.value: count for state, count in counts.items()},
         "unknown_names": [name for name, host in found.items() if host is None],
         "managers": [_manager(jobs, table.clock.now) for jobs in demands],
@@ -78,12 +75,17 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
     }
 
 
+def _percent(part: float, whole: float) -> float:
+    return round(min(100, max(0, 100 * part / whole)), 2) if whole > 1e-3 else 0.0
+
+
 def why(snapshot: Snapshot, subject: str) -> list[Json]:
     """Everything of that name: a node, and a job in each manager."""
     found = []
     if host := snapshot.table.find(subject):
         row = _host(snapshot, host, _claims(snapshot).get(host.number))
-        found.append({"kind": "node", **row, "managers": [_node(node) for node in host.nodes]})
+        row.update(_usual_watts(snapshot, host), managers=[_node(node) for node in host.nodes])
+        found.append({"kind": "node", **row})
     for manager, jobs in snapshot.planner.jobs.items():
         job, setback = jobs.job(subject), jobs.queue.setbacks.get(subject)
         if job:
@@ -136,7 +138,25 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
         "reason": reason.text,
         "next": coming if at > clock.now or state is State.OFF else "",
         "next_at": at + clock.offset if clock.now < at < inf else None,
-        "watts": profile(host.group.watts).assumed(state, host.busy, not host.saves_power)[0],
+        **_watts(snapshot, host),
+    }
+
+
+def _watts(snapshot: Snapshot, host: Host) -> Json:
+    meter = snapshot.meters.meter_of(host)
+    if meter and meter.watts is not None:
+        return {"watts": round(meter.watts, 2), "watts_source": "meter"}
+    figures = profile(host.group.watts, host.measured)
+    watts, source = figures.used(host.state, host.busy, not host.saves_power)
+    return {"watts": watts, "watts_source": source}
+
+
+def _usual_watts(snapshot: Snapshot, host: Host) -> Json:
+    figures, meter = profile(host.group.watts, host.measured), snapshot.meters.meter_of(host)
+    return {
+        "usual_watts": {name: each._asdict() for name, each in figures._asdict().items()},
+        "cap_watts": snapshot.view.layout.rating_of(host.number).watts,
+        "meter_problem": meter.problem if meter else "",
     }
 
 
@@ -196,7 +216,7 @@ def _warnings(snapshot: Snapshot) -> Iterator[str]:
         if manager.not_set_up:
             yield manager.set_up_warning.text
     yield from _needed_on(snapshot)
-    if snapshot.view.layout.capped:
+    if snapshot.view.layout.caps:
         yield from dict.fromkeys(_caps_that_cannot_bind(snapshot))
 
 
@@ -222,14 +242,14 @@ def _needed_on(snapshot: Snapshot) -> Iterator[str]:
 
 def _caps_that_cannot_bind(snapshot: Snapshot) -> Iterator[str]:
     view = snapshot.view
-    for group, members in view.layout.groups:
-        if members & view.hosts.needed_on:
-            for cap in limits.caps_beside(view, group, view.hosts.powered | view.hosts.booting):
+    for rating in view.layout.ratings:
+        if rating.hosts & view.hosts.needed_on:
+            for cap in limits.caps_beside(view, rating, view.hosts.powered | view.hosts.booting):
                 if cap.room < 0:
                     yield f"{cap.reason.text}, but that target is missed: some nodes must stay on"
-        free_to_call = members & view.hosts.preempting
-        caps = limits.caps_beside(view, group, view.hosts.powered | view.hosts.booting)
-        at_worst = limits.caps_beside(view, group, view.hosts.powered | view.hosts.preempting)
+        free_to_call = rating.hosts & view.hosts.preempting
+        caps = limits.caps_beside(view, rating, view.hosts.powered | view.hosts.booting)
+        at_worst = limits.caps_beside(view, rating, view.hosts.powered | view.hosts.preempting)
         for cap, worst in zip(caps, at_worst):
             if free_to_call and worst.room < 0:
                 names = fold(host.name for host in snapshot.table.select(view.hosts.preempting))

@@ -79,7 +79,7 @@ function describe() {
     return;
   }
   const when = node.due === null ? "" : `, in ${duration(node.due)}`;
-  const facts = [`${node.state} for ${duration(node.age)}`, node.marks, `${node.watts} W`];
+  const facts = [`${node.state} for ${duration(node.age)}`, node.marks, node.watts];
   detail.replaceChildren(
     element("b", node.name),
     ` (${facts.filter(Boolean).join(", ")}): ${node.reason}.`,

@@ -28,6 +28,7 @@ from clues.report.page import (
     tag,
     tiles,
 )
+from clues.report.present import basis, shed_sentence
 from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import all_time, first_step, read_series
@@ -43,6 +44,12 @@ _ROWS = 8  # in each list
 _LONGEST_LIST = 40  # characters of folded names
 _TROUBLE = ("failed", "down", "unknown")
 _MARKS = {"excluded": "disabled", "quarantined": "quarantined"}
+_SOURCES = {
+    "meter": "by its meter",
+    "measured": "as measured before",
+    "configured": "as configured",
+    "built-in": "built-in",
+}
 _MODES = {
     Mode.PAUSED: "Paused: nothing is switched by itself until clues resume.",
     Mode.ALL_ON: "All on: every node is kept on until clues resume.",
@@ -75,7 +82,7 @@ def render(source: PageSource) -> str:
             id="panels",
             data_live="",
         ),
-        note("Watts are the configured ones, not measurements. This page changes nothing."),
+        note("This page changes nothing."),
         style=_STYLE,
         script=_SCRIPT,
     )
@@ -103,6 +110,8 @@ def _alerts(status: JsonObject, past: _Past) -> Iterator[Markup]:
         yield _alert("change", "Dry run: decisions are logged, and no node is touched.")
     if status["mode"] in _MODES:
         yield _alert("change", _MODES[status["mode"]])
+    for shed in status["sheds"][:_ROWS]:
+        yield _alert("change", f"{shed_sentence(shed, status['time']).replace('`', '')}.")
     for text in status["warnings"][:_ROWS]:
         yield _alert("change", f"Warning: {text}")
 
@@ -119,7 +128,7 @@ def _headlines(
     worth = f"{figures.money(total['saved_money'])} {prices.currency}"
     avoided = f"{figures.mass(total['saved_co2_kg'])} CO\N{SUBSCRIPT TWO}"
     yield "Saved so far", figures.energy(total["saved_kwh"]), f"{worth}, {avoided}"
-    always_on = f"{figures.power(status['always_on_watts'])} if always on"
+    always_on = f"{figures.power(status['always_on_watts'])} if always on; {basis(status)}"
     yield "Power now", figures.power(status["watts"]), always_on
     moving = f"{counts['booting']:,} booting, {counts['draining'] + counts['stopping']:,} going off"
     yield "Nodes off", f"{counts['off']:,} of {sum(counts.values()):,}", moving
@@ -139,7 +148,8 @@ def _grid(nodes: Sequence[JsonObject], now: float) -> Markup:
     rows = []
     for node in nodes:
         marks = ", ".join(word for key, word in _MARKS.items() if node[key])
-        kind = _activity(node), node["group"], marks, node["reason"], node["next"], node["watts"]
+        watts = f"{node['watts']:.0f} W {_SOURCES[node['watts_source']]}"
+        kind = _activity(node), node["group"], marks, node["reason"], node["next"], watts
         age = round(now - node["since"])
         due = round(node["next_at"] - now) if node["next_at"] else None
         rows.append((plain(node["name"]), kinds.setdefault(kind, len(kinds)), age, due))

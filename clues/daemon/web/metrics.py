@@ -22,6 +22,7 @@ def render(source: PageSource) -> str:
         _labelled("build_info", "The version of clues.", "version", {__version__: 1}),
         _single("queue_lag_seconds", "How long the last event waited for the engine.", lag),
         *_present(status),
+        *_sheds(status["sheds"]),
         *_managers(status["managers"]),
     ]
     try:
@@ -35,13 +36,30 @@ def render(source: PageSource) -> str:
 
 def _present(status: JsonObject) -> Iterator[str]:
     yield _labelled("nodes", "Nodes in each state.", "state", status["counts"])
-    yield _single("power_watts", "What the nodes draw, at the configured watts.", status["watts"])
+    yield _single("power_watts", "What the nodes draw.", status["watts"])
+    for name, meaning in (("metered", "is readings"), ("built_in", "rests on the built-in watts")):
+        share = status[f"{name}_percent"] / 100
+        yield _single(f"power_{name}_ratio", f"The share of the draw that {meaning}.", share)
     yield _single("always_on_power_watts", "The same if none were off.", status["always_on_watts"])
     modes = {mode.value: mode.value == status["mode"] for mode in Mode}
     yield _labelled("mode", "1 for the mode that the daemon is in.", "mode", modes)
     yield _single("dry_run", "1 in a dry run.", status["dry_run"])
     yield _single("breaker_open", "1 while failures keep nodes on.", status["breaker_open"])
     yield _single("warnings", "Warnings that clues status shows.", len(status["warnings"]))
+
+
+def _sheds(sheds: list[JsonObject]) -> Iterator[str]:
+    active = [each for each in sheds if each["active"]]
+    yield _single("shed_active", "1 during a shed.", bool(active))
+    missed = not all(each["met"] for each in active)
+    yield _single("shed_over_target", "1 while a shed's target is not met.", missed)
+    for unit in ("watts", "nodes"):
+        capped = sorted(
+            (s[f"max_{unit}"], s["group"]) for s in active if s[f"max_{unit}"] is not None
+        )
+        lowest = {group: target for target, group in reversed(capped)}
+        meaning = "The lowest target in force. The cluster's has an empty group."
+        yield _labelled(f"shed_target_{unit}", meaning, "group", lowest)
 
 
 def _managers(managers: list[JsonObject]) -> Iterator[str]:
@@ -58,6 +76,9 @@ def _managers(managers: list[JsonObject]) -> Iterator[str]:
 def _totals(usage: UsageTotals) -> Iterator[str]:
     used, always_on = usage["joules"], usage["always_on_joules"]
     yield _single("energy_used_joules_total", "What the nodes have used.", used)
+    yield _single(
+        "energy_metered_joules", "The part of that from readings.", usage["metered_joules"]
+    )
     yield _single("energy_saved_joules", "Against always-on; a boot lowers it.", always_on - used)
     yield _single("power_cycles_total", "Nodes that were powered off.", usage["power_cycles"])
     outcomes = {"ok": usage["boots"], "failed": usage["failed_boots"]}

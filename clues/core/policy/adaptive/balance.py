@@ -24,7 +24,7 @@ class Rates(NamedTuple):
 
 def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> tuple[int, int]:
     """How many to boot, and how many of the `have` that are idle or booting to keep."""
-    watts, boot_time = pool.group.watts, pool.boot_time
+    watts, boot_time = pool.watts, pool.boot_time
     idling = max(watts.idle_watts - watts.off_watts, 1e-3)
     cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
     wait = TRUST * wait_cost * boot_time  # `wait_cost` is that of one second

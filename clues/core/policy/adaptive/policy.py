@@ -209,8 +209,7 @@ def _is_live(job: Job, now: float) -> bool:
 
 
 def _frugality(pool: Pool) -> tuple[float, int, str]:
-    slots, amounts = pool.resources
-    return pool.group.watts.idle_watts / max(slots, SLACK), len(amounts), pool.name
+    return pool.for_each_slot(pool.watts.idle_watts), len(pool.resources.amounts), pool.name
 
 
 def _nodes(shape: Shape, pool: Pool) -> float:

@@ -1,0 +1,40 @@
+"""The present draw and the sheds of a status, in words, for the command line and the dashboard."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from clues.base.durations import format_duration
+from clues.base.text import counted, watts_text
+
+
+def basis(status: Mapping[str, Any]) -> str:
+    """What the draw rests on."""
+    metered, built_in = status["metered_percent"], status["built_in_percent"]
+    if not metered and built_in in (0, 100):
+        return "at the built-in watts" if built_in else "not metered"
+    words = f"{metered:.0f}% metered"
+    return f"{words}, {max(1, built_in):.0f}% at the built-in watts" if built_in else words
+
+
+def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
+    """`shed` is one of the `sheds` of a status."""
+    scope = f" in group {shed['group']}" if shed["group"] else ""
+    source = f" by {shed['name']}" if shed["name"].startswith("schedule") else ""
+    start = "" if shed["active"] else f" from {_clock(shed['start'], now)}"
+    end = "`clues shed --end`" if shed["end"] is None else _clock(shed["end"], now)
+    watts = watts_text(round(shed["watts"], -2 if shed["watts"] >= 10_000 else 0))
+    text = f"Shed to {shed['target']}{scope}{source}{start} until {end}"
+    text += f", now {watts} on {counted(shed['nodes'], 'node')}: "
+    at = shed["expected_at"]
+    if at is not None and not shed["met"] and shed["code"] != "on_time":
+        text += f"expected by {_clock(at, now)}, in {format_duration(max(1, round(at - now)))}; "
+    return f"{text}{shed['reason']}"
+
+
+def _clock(moment: float, now: float) -> str:
+    local = time.localtime(moment)
+    is_today = local[:3] == time.localtime(now)[:3]
+    return time.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M", local)
