@@ -43,11 +43,11 @@ def on_time(recorded: Recorded, length: float) -> str:
 
 
 def on_costs(settings: ReportSettings, prices: Prices) -> Iterator[str]:
-    rates = f"{_range(prices.price)} {settings.currency} and {_range(prices.co2)} kg of CO2"
-    if prices.price.is_flat and prices.co2.is_flat:
-        yield f"A kWh costs {rates}."
-    else:
-        yield f"Energy is charged at the rates of the time of its use. A kWh costs {rates}."
+    if not (prices.price.is_flat and prices.co2.is_flat):
+        yield (
+            "Energy is charged at the rates of the time of its use: "
+            f"{_range(prices.price)} {settings.currency} and {_range(prices.co2)} kg of CO2 a kWh."
+        )
     yield from prices.notes
     if settings.base_watts:
         yield f"The cluster's figures include a base load of {settings.base_watts:,g} W."

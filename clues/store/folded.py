@@ -12,7 +12,7 @@ from clues.store.shapes import cluster_shape, hours, unpacked
 from clues.store.usage import JOULES_PER_KWH
 
 _WINDOWS_KEPT = 16  # the hosts of one day or month mostly share one
-_ROUNDING = 0.01  # the share by which a shape's sum may miss the total, and still be scaled to it
+_ROUNDING = 1e-4  # the share by which a shape's sum may miss the total, and still be scaled to it
 
 
 class PricedJoules(NamedTuple):

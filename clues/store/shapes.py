@@ -1,6 +1,6 @@
 """The hours of a daily or monthly total, so that it can still be priced and cut by the hour.
 
-Hours are counted from the local midnight that begins the day or month. They are stored to three
+Hours are counted from the local midnight that begins the day or month. They are stored to five
 digits, and scaled back to the total's exact joules when they are used.
 """
 
@@ -15,7 +15,7 @@ from sqlite3 import Connection
 
 from clues.store.usage import HOUR, JOULES_PER_KWH
 
-_LARGEST = 65504.0  # of a 16-bit float; in kWh, far more than a host can use in an hour
+_LARGEST = 1e38  # that a float of four bytes holds
 
 
 class HourlyShape:
@@ -57,15 +57,21 @@ class HourlyShape:
         self.saved += missing
 
     def packed(self) -> bytes:
+        """Floats of four bytes, rounded to three.
+
+        With two, an hour would be out by more than 0.1% after a few foldings.
+        """
         values = self.used + self.saved
+        form = f"<{len(values)}f"
         try:
-            data = struct.pack(f"<{len(values)}e", *values)
-        except OverflowError:
-            data = struct.pack(
-                f"<{len(values)}e", *(max(-_LARGEST, min(each, _LARGEST)) for each in values)
-            )
-        # The high bytes vary little, so they compress better side by side.
-        return zlib.compress(data[0::2] + data[1::2])
+            data = struct.pack(form, *values)
+        except OverflowError:  # a span was damaged
+            data = struct.pack(form, *(max(-_LARGEST, min(each, _LARGEST)) for each in values))
+        # One addition gives every float half of its last kept digit.
+        halves = int.from_bytes(b"\x80\0\0\0" * len(values), "little")
+        data = (int.from_bytes(data, "little") + halves).to_bytes(len(data), "little")
+        # Bytes of the same rank are alike, so they compress better side by side.
+        return zlib.compress(data[1::4] + data[2::4] + data[3::4])
 
 
 def unpacked(origin: float, blob: object) -> HourlyShape | None:
@@ -73,12 +79,14 @@ def unpacked(origin: float, blob: object) -> HourlyShape | None:
     if not isinstance(blob, bytes):
         return None
     try:
-        halves = zlib.decompress(blob)
+        ranks = zlib.decompress(blob)
     except zlib.error:
         return None
-    data, count = bytearray(halves), len(halves) // 2
-    data[0::2], data[1::2] = halves[:count], halves[count:]
-    values = struct.unpack(f"<{count}e", data)
+    count = len(ranks) // 3
+    data = bytearray(4 * count)
+    for rank in range(3):
+        data[rank + 1 :: 4] = ranks[rank * count : (rank + 1) * count]
+    values = struct.unpack(f"<{count}f", data)
     return HourlyShape(origin, values[: count // 2], values[count // 2 :])
 
 

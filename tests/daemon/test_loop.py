@@ -11,7 +11,17 @@ from clues.daemon.clock import SteadyClock
 from clues.daemon.log import Log
 from clues.daemon.loop import DISK_TIMEOUT, Loop, NoAnswer
 from clues.daemon.systemd import SystemdNotifier
-from clues.model.actions import CheckPower, Drain, PowerOff, PowerOn, Read, Resume, Save
+from clues.model.actions import (
+    Amend,
+    CheckPower,
+    Drain,
+    NoteShed,
+    PowerOff,
+    PowerOn,
+    Read,
+    Resume,
+    Save,
+)
 from clues.model.events import ClockSet, DiskChanged, Switched
 from tests.support.scripts import eventually
 
@@ -59,6 +69,9 @@ class Rig(SteadyClock):
         self.added += 1
         self.last_added = entries
 
+    def add_unhurried(self, entries, now):
+        self.unhurried = entries
+
     def close(self, timeout):
         pass
 
@@ -78,6 +91,14 @@ def test_nothing_changes_a_node_before_every_earlier_save_is_on_disk():
         rig.report(2, "")
         assert rig.settled()[2:] == CHANGES
     assert rig.last_added == [rig.checkpoint()]
+
+
+def test_nothing_waits_for_meters_or_the_notes_of_a_shed():
+    figures = [Amend([]), NoteShed(None)]
+    with Rig() as rig:
+        rig.loop.post([*figures, *CHANGES])
+        assert rig.settled() == CHANGES
+        assert rig.unhurried == figures
 
 
 def test_a_failed_save_withholds_only_the_power_off():

@@ -1,5 +1,4 @@
 import random
-import time
 from datetime import datetime
 
 import pytest
@@ -9,7 +8,7 @@ from clues.model.events import ClockSet
 from clues.store.decisions import history
 from clues.store.retention import Caps
 from clues.store.series import STEPS
-from tests.support.history import DAY, HOUR, SETTINGS, T0, Run, report_of, rows_in
+from tests.support.history import DAY, HOUR, SETTINGS, T0, Run, local_zone, report_of, rows_in
 
 ROUND = ("off", "booting", "busy", "idle", "draining", "stopping")
 SAID = Reason("code", "a sentence")
@@ -93,12 +92,9 @@ def test_a_row_with_an_impossible_date_does_not_stop_the_saving(tmp_path):
 
 
 @pytest.fixture
-def summer_time(monkeypatch):
-    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-    time.tzset()
-    yield
-    monkeypatch.undo()
-    time.tzset()
+def summer_time():
+    with local_zone("CET-1CEST,M3.5.0,M10.5.0/3"):
+        yield
 
 
 @pytest.mark.parametrize(("month", "day", "hours"), [(3, 29, 23), (10, 25, 25)])

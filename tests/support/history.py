@@ -1,11 +1,14 @@
 """Writes a history as the daemon would, on a virtual clock."""
 
+import os
+import time
+from contextlib import contextmanager
 from datetime import datetime
 
-from clues.model.actions import HostRecord, Save
+from clues.model.actions import Amend, Amendment, HostRecord, Save
 from clues.model.nodes import State
 from clues.model.settings import Group, Settings
-from clues.model.watts import Watts
+from clues.model.watts import Wattage, Watts
 from clues.report.accounts import report
 from clues.report.settings import ReportSettings
 from clues.store import Database, Recorder
@@ -52,10 +55,30 @@ class Run:
     def set(self, **activities):
         return self.add(Save([record(name, what) for name, what in activities.items()]))
 
+    def amend(self, host, seconds, *more, ago=0):
+        """The fields of a Wattage, over the seconds that ended `ago`."""
+        end = self.now - ago
+        return self.add(Amend([Amendment(host, end - seconds, end, Wattage(*more))]))
+
     def wait(self, seconds):
         self.now += seconds
         self.recorder.commit(self.database, self.now)
         return self
+
+
+@contextmanager
+def local_zone(zone):
+    before = os.environ.get("TZ")
+    os.environ["TZ"] = zone
+    time.tzset()
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["TZ"]
+        else:
+            os.environ["TZ"] = before
+        time.tzset()
 
 
 def report_of(folder, start=None, end=None, prices=PRICES):
