@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
+from itertools import chain
 from sys import intern
 from typing import Optional
 
 from clues.base.errors import CluesError, InputError
-from clues.base.nodelist import MAX_NAME_LENGTH
+from clues.base.nodelist import MAX_NAME_LENGTH, expand
 from clues.managers.listing import ScriptOutput, lines_of
 from clues.managers.plugin_io import FOUND_MARK, NOT_SET_UP
 from clues.model.cache import MIB, Cache
@@ -19,6 +20,7 @@ from clues.model.nodes import SLACK, Amounts, NodeReport, Seen
 from clues.model.packed_shapes import PackedShape, Shapes
 from clues.model.specs import (
     MAX_AMOUNT,
+    MAX_LENGTH,
     MAX_VNODES,
     RESOURCE,
     parse_amount,
@@ -101,14 +103,26 @@ class Reader:
         requests: dict[str, _JobRequest] = {}
         jobs = []
         for job, own in changed:
-            faults = []
+            faults: list[str] = []
             try:
-                jobs.append(_job(job, own, requests, self._shapes))
+                jobs.append(self._job(job, own, requests, faults))
             except InputError as error:
                 faults.append(str(error))
                 jobs.append(Job(job, JobState.OTHER, _NO_SHAPE))
             self._jobs.note("job", job, faults)
         return jobs, ended, self._jobs.complaints()
+
+    def _job(
+        self, job: str, lines: list[str], requests: dict[str, _JobRequest], faults: list[str]
+    ) -> Job:
+        if len(lines) > MAX_PARTS:
+            raise InputError(f"it has more than {MAX_PARTS} parts")
+        parts = []
+        for line in lines:
+            rest, listed = _without_nodes(line)
+            part = _job_part(job, rest, requests, self._shapes)
+            parts.append(_with_nodes(part, listed, self._slots, faults) if listed else part)
+        return parts[0] if len(parts) == 1 else _joined(parts)
 
     def _node(self, name: str, lines: list[str], faults: list[str]) -> NodeReport:
         line, *others = {line.strip() for line in lines}
@@ -227,12 +241,34 @@ def _resources(attributes: dict[str, str], faults: list[str]) -> tuple[Amounts, 
 _JOB_LINE = "MANAGER;ID;STATE;VNODES;WHOLE_CLUSTER;TIME[;SPEC]"
 
 
-def _job(job: str, lines: list[str], requests: dict[str, _JobRequest], shapes: Shapes) -> Job:
-    if len(lines) == 1:
-        return _job_part(job, lines[0], requests, shapes)
-    if len(lines) > MAX_PARTS:
-        raise InputError(f"it has more than {MAX_PARTS} parts")
-    parts = [_job_part(job, line, requests, shapes) for line in lines]
+def _without_nodes(line: str) -> tuple[str, str]:
+    """The line without a `job_nodes` that ends it, and that list.
+
+    Running jobs repeat a few requests, but each on nodes of its own. This way each request is
+    still parsed once, and the lists do not crowd the queued jobs' specs out of the caches.
+    """
+    rest, found, listed = line.rpartition(";job_nodes=")
+    # Inside a quoted text the same characters would be no clause.
+    if not found or ";" in listed or '"' in listed or rest.count(";") < 5:
+        return line, ""
+    return rest, listed
+
+
+def _with_nodes(part: Job, listed: str, known: Container[str], faults: list[str]) -> Job:
+    try:
+        if len(listed) > MAX_LENGTH:
+            raise InputError(f"it is longer than {MAX_LENGTH} characters")
+        names = [listed] if listed in known else expand(listed)
+    except InputError as error:
+        faults.append(f"skipped job_nodes: {error}")
+        return part
+    # A listed node's name is interned already, so all its jobs can share that one string.
+    nodes = tuple(intern(name) if name in known else name for name in names)
+    facts = part.facts._replace(nodes=nodes)
+    return part._replace(facts=shared(facts, facts.footprint))
+
+
+def _joined(parts: list[Job]) -> Job:
     shape = Shape(
         tuple(part.shape.parts[0] for part in parts),
         any(part.shape.whole_cluster for part in parts),
@@ -240,9 +276,11 @@ def _job(job: str, lines: list[str], requests: dict[str, _JobRequest], shapes: S
     if sum(part.vnodes for part in shape.parts) > MAX_VNODES:
         raise InputError(f"it has more than {MAX_VNODES} vnodes")
     facts = JobFacts(*map(max, zip(*(part.facts for part in parts))))
+    nodes = chain.from_iterable(part.facts.nodes for part in parts)
+    facts = facts._replace(nodes=tuple(dict.fromkeys(nodes)))
     # The parts of a job start together, so if one is not waiting for nodes, the job is not.
     state = max((part.state for part in parts), key=list(JobState).index)
-    return Job(job, state, shared(shape, shape.footprint), parts[0].time, facts)
+    return Job(parts[0].id, state, shared(shape, shape.footprint), parts[0].time, facts)
 
 
 @lru_cache(maxsize=1)  # jobs that were submitted together are listed together, and share it

@@ -90,6 +90,8 @@ def test_suspended_exclusive_and_slave_tasks_all_show(grid):
     listed = jobs_of(plugin(grid, "jobinfo"))
     assert [listed[job].state.value for job in [*jobs, behind]] == list("RRRQ")
     assert hosts_of(listed[behind]) == {"n2"}
+    assert [listed[job].facts.nodes for job in jobs] == [("n1",), ("n2",), ("n3", "n4")]
+    assert all(abs(listed[job].time - time.time()) < 120 for job in [*jobs, behind])
 
 
 def test_the_shapes_of_waiting_jobs(grid):

@@ -25,6 +25,7 @@ def mixed_cluster(monkeypatch, tmp_path):
         **json.loads(capture("02-mixed.answers.json")),
         QHOST: capture("02-mixed.qhost-q-j-F.xml").replace(node05, node05 + MARK),
         QSTAT: capture("02-mixed.qstat-r.xml"),
+        "qstat -xml -f": capture("07-parallel.qstat-f.xml"),  # its jobs 1 and 2 are the same
         "qstat -xml -j": capture("02-mixed.qstat-j.xml"),
         "qstat -xml -s ha": NO_JOBS.format(
             "<job_list><JB_job_number>11</JB_job_number></job_list>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Optional
 
@@ -17,6 +17,7 @@ from clues.managers.gridengine.parts import GridEngineParts, parts_of
 from clues.managers.gridengine.queue import Details, QstatEntry
 from clues.managers.gridengine.sensors import Sensors
 from clues.managers.gridengine.site import GridEngineSite
+from clues.managers.job_nodes import node_list
 from clues.managers.memory import answers, remembered
 
 # A job that has had room for so many seconds is held up by something that we do not see. It then
@@ -33,9 +34,11 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
             yield _line(f"ar.{booked.number}", "Q", 1, booked.submitted, booked.user, spec)
     entries = list(queue.entries())
     running = [job for job in entries if job.running]
+    spread = queue.hosts_of_tasks() if any(job.may_span_hosts for job in running) else {}
     for job in running:
         name = f"{job.number}.{job.tasks}" if job.tasks else job.number
-        yield _plain_line(name, "R", job)
+        hosts = spread.get((job.number, job.tasks), ()) if job.may_span_hosts else [job.host]
+        yield _plain_line(name, "R", job, hosts)
     unstarted = {job.number: job for job in entries if not job.running}
     waiting = [job for job in entries if not job.running and not job.held]
     with remembered("room") as since:
@@ -53,12 +56,13 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
 def _line(
     name: str, state: str, vnodes: int, time: int, user: str, spec: Mapping[str, object]
 ) -> str:
-    clauses = plugin_io.clauses({**spec, "job_user": user})
+    clauses = plugin_io.clauses({"job_user": user, **spec})
     return plugin_io.job_line("gridengine", name, state, vnodes, time, clauses)
 
 
-def _plain_line(name: str, state: str, job: QstatEntry) -> str:
-    return _line(name, state, job.slots, job.time, job.user, {"job_walltime": _walltime(job)})
+def _plain_line(name: str, state: str, job: QstatEntry, hosts: Collection[str] = ()) -> str:
+    facts = {"job_walltime": _walltime(job), "job_nodes": node_list(hosts)}
+    return _line(name, state, job.slots, job.time, job.user, facts)
 
 
 def _walltime(job: QstatEntry) -> Optional[int]:

@@ -17,6 +17,7 @@ from clues.managers.ranges import count_indices
 
 # Grid Engine escapes "<" in all that users write, so they cannot forge or hide a tag.
 _ENTRY = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
+_QUEUE = re.compile(r"<Queue-List>\s*<name>([^<]*)<(.*?)</Queue-List>", re.DOTALL)
 _RANGE = re.compile(r"(\d+)(?:-(\d+))?")
 _LATEST = 10**11  # seconds: the year 5138
 _TIMES = ("JAT_start_time", "JB_submission_time", "JAT_submission_time")
@@ -30,7 +31,7 @@ class QstatEntry:
 
     number: str
     state: str
-    running: bool
+    host: str  # of its master task; nothing while it waits
     user: str
     time: int
     slots: int
@@ -44,6 +45,14 @@ class QstatEntry:
     # Open Cluster Scheduler's `-scope` adds these to `requests`.
     master_requests: dict[str, str]
     slave_requests: dict[str, str]
+
+    @property
+    def running(self) -> bool:
+        return bool(self.host)
+
+    @property
+    def may_span_hosts(self) -> bool:
+        return bool(self.environment) and self.slots > 1
 
     @property
     def held(self) -> bool:
@@ -99,8 +108,9 @@ def _qstat(*options: str) -> str:
 
 def entries() -> Iterator[QstatEntry]:
     """The jobs, in the scheduler's order. Each is parsed alone, so a bad one hides no other."""
-    # -s overrides any choice of states in the site's sge_qstat file.
-    for text in _ENTRY.findall(_qstat("-r", "-ext", "-s", "prs")):
+    # -s overrides any choice of states in the site's sge_qstat file. -ext shows the project but
+    # hides the time, which -pri brings back.
+    for text in _ENTRY.findall(_qstat("-r", "-ext", "-pri", "-s", "prs")):
         with suppress(plugin_io.CommandError, KeyError, ValueError, OverflowError):
             yield _entry(config.parse_xml(text))
 
@@ -121,7 +131,7 @@ def _entry(job: Element) -> QstatEntry:
     return QstatEntry(
         number=str(int(job.findtext("JB_job_number", ""))),
         state=job.findtext("state", ""),
-        running=bool(job.findtext("queue_name")),
+        host=_host_of(job.findtext("queue_name", "")),
         user=job.findtext("JB_owner", ""),
         time=_epoch(next(filter(None, map(job.findtext, _TIMES)), None)),
         slots=max(1, int(job.findtext("slots", ""))),
@@ -135,6 +145,24 @@ def _entry(job: Element) -> QstatEntry:
         master_requests=requests("master_hard_request"),
         slave_requests=requests("slave_hard_request"),
     )
+
+
+def _host_of(instance: str) -> str:
+    return instance.rpartition("@")[2]
+
+
+def hosts_of_tasks() -> dict[tuple[str, str], set[str]]:
+    """All hosts of each running task, by its job's number and its index in the array, if any.
+
+    The full format lists a task once under each queue instance in which it has slots.
+    """
+    found: dict[tuple[str, str], set[str]] = {}
+    for instance, listing in _QUEUE.findall(_qstat("-f", "-ne", "-s", "rs")):
+        for text in _ENTRY.findall(listing):
+            fields = dict(re.findall(r"<(JB_job_number|tasks)>(\d+)<", text))
+            task = fields.get("JB_job_number", ""), fields.get("tasks", "")
+            found.setdefault(task, set()).add(_host_of(instance))
+    return found
 
 
 def deferred() -> set[str]:

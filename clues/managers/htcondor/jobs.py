@@ -6,7 +6,7 @@ import hashlib
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Optional
 
@@ -16,6 +16,7 @@ from clues.managers.each import for_each
 from clues.managers.htcondor.machines import resource
 from clues.managers.htcondor.matching import matcher
 from clues.managers.htcondor.policy import note_waiting_groups
+from clues.managers.job_nodes import node_list
 from clues.managers.memory import answers, remembered
 
 _IDLE, _ON_A_MACHINE = 1, (2, 6, 7)
@@ -28,7 +29,10 @@ _NUMBERS = """ClusterId ProcId JobStatus JobUniverse QDate JobCurrentStartDate L
     EnteredCurrentStatus AutoClusterId MinHosts RequestCpus DeferralTime DeferralPrepTime
     DeferralWindow AllowedExecuteDuration AllowedJobDuration TotalSubmitProcs
     JobMaterializeNextProcId JobMaterializeLimit JobMaterializePaused""".split()  # noqa: SIM905
-_TEXTS = ("Owner", "AccountingGroup", "ConcurrencyLimits", "Requirements")
+_TEXTS = (
+    *("Owner", "AccountingGroup", "ConcurrencyLimits", "Requirements"),
+    *("RemoteHost", "AllRemoteHosts"),
+)
 
 
 @dataclass
@@ -40,6 +44,7 @@ class CondorJob:
     account: str
     limits: dict[str, float]
     requirements: str
+    slots: str  # those on which it runs, as in `slot1@n1,slot1_2@n2`
 
     def __getitem__(self, name: str) -> int:
         return int(self.numbers.get(name, 0))
@@ -61,6 +66,10 @@ class CondorJob:
     def wanted_from(self) -> int:
         """When a deferred job needs its machine. For other jobs it is long ago."""
         return self["DeferralTime"] - max(self["DeferralPrepTime"], _LEAST_PREPARATION)
+
+    def machines(self, known: Container[str]) -> set[str]:
+        names = (slot.rpartition("@")[2] for slot in self.slots.split(","))
+        return {name for name in names if name in known}
 
     def has_waited_long(self, now: float) -> bool:
         since = max(self["EnteredCurrentStatus"] or self["QDate"], self.wanted_from)
@@ -114,12 +123,13 @@ def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
 
 
 def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> CondorJob:
-    *cells, owner, account, limits, requirements = row
+    *cells, owner, account, limits, requirements, slot, all_slots = row
     numbers = {name: value for name, cell in zip(names, cells) if (value := _positive(cell))}
     costs = re.findall(r"([\w.]+)(?::([\d.]+))?", limits.lower()) if limits[:1] == '"' else []
     units = {name: _positive(cost) or 1 for name, cost in costs}
+    slots = ",".join(text.strip('"') for text in (slot, all_slots) if text[:1] == '"')
     return CondorJob(
-        schedd, prefix, numbers, owner.strip('"'), account.strip('"'), units, requirements
+        schedd, prefix, numbers, owner.strip('"'), account.strip('"'), units, requirements, slots
     )
 
 
@@ -153,8 +163,11 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
     last = {job.cluster: job for job, _ in asked}
     overdue = set()
     for job in jobs:
+        if job["JobStatus"] in _ON_A_MACHINE:
+            yield _line(job, "R", {}, node_list(job.machines(inventory)))
+            continue
         if job.prefix + job.id not in waiting:
-            yield _line(job, "R" if job["JobStatus"] in _ON_A_MACHINE else "H", {})
+            yield _line(job, "H", {})
             continue
         likely, possible = matches.get(waiting[job.prefix + job.id], ("", None))
         copies = 1 + (_unmade(job, present[job.cluster]) if last[job.cluster] is job else 0)
@@ -202,13 +215,16 @@ def _concurrency_limits(jobs: Sequence[CondorJob]) -> Allowance:
     return limits
 
 
-def _line(job: CondorJob, state: str, spec: Mapping[str, object]) -> str:
+def _line(
+    job: CondorJob, state: str, spec: Mapping[str, object], nodes: Optional[str] = None
+) -> str:
     walltime = job["AllowedExecuteDuration"] or job["AllowedJobDuration"]
     fields = {
         "slots": job.numbers.get("RequestCpus", 1),
         **spec,
         "job_user": job.user,
         "job_walltime": walltime if 0 < walltime < 1e8 else None,
+        "job_nodes": nodes,
     }
     vnodes = job["MinHosts"] if job["JobUniverse"] == _PARALLEL else 1
     stamp = job["QDate"]

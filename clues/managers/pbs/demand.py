@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from clues.managers.allowance import Allowance
+from clues.managers.job_nodes import node_list
 from clues.managers.pbs.formats import PbsRecord, amount, section, true, walltime, word
 from clues.managers.plugin_io import clauses, job_line
 
@@ -36,6 +37,7 @@ class PbsJob(NamedTuple):
     time: int = 0
     waiting: int = 0  # copies that wait in state Q
     running: int = 0
+    nodes: Collection[str] = ()  # on which it runs, by their names in nodeinfo
 
 
 def job_lines(
@@ -68,9 +70,11 @@ def job_lines(
             "job_user": _user(job),
             "job_walltime": walltime(job),
             "job_count": copies if copies > 1 else None,
+            "job_nodes": node_list(entry.nodes) if state == "R" else None,
         }
         for vnodes, spec in entry.parts:
             yield job_line(manager, name, state, vnodes, entry.time, [*spec, *clauses(facts)])
+            facts["job_nodes"] = None  # once is enough
 
 
 def _user(job: PbsRecord) -> str:

@@ -27,6 +27,7 @@ from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
 
 _NO_CPU = 0.01  # the slots of a chunk with ncpus=0, which still needs a node
+_VNODE = re.compile(r"[(+]([^:()+]+)")  # in `(n1[0]:ncpus=1+n1[1]:mem=1gb)+(n2:ncpus=2)`
 
 
 def jobinfo(_: Sequence[str]) -> Iterator[str]:
@@ -100,7 +101,9 @@ class _OpenPbsJobReader:
             self._known[request] = self._parts(job, *request)
         waiting, running = _copies(job)
         time = job.get("stime" if running and not waiting else "qtime", "0")
-        return PbsJob(self._known[request], epoch(time), waiting, running)
+        vnodes = _VNODE.findall(job.get("exec_vnode", "")) if running else []
+        hosts = {self._host_of[vnode] for vnode in vnodes if vnode in self._host_of}
+        return PbsJob(self._known[request], epoch(time), waiting, running, hosts)
 
     def _parts(self, job: PbsRecord, queue: str, select: str, place: str) -> PbsParts:
         chunks = []

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from clues.managers.pbs.demand import PbsJob, job_lines
-from clues.managers.pbs.formats import PbsRecord, query, short, true, word
+from clues.managers.pbs.formats import PbsRecord, exec_hosts, query, short, true, word
 from clues.managers.pbs.torque_nodes import TorqueNode, memory_per_slot, read_jobs, read_nodes
 from clues.managers.plugin_io import clauses
 
@@ -36,7 +36,7 @@ class _NodesTerm:
 class _TorqueJobReader:
     def __init__(self, nodes: Sequence[TorqueNode], queues: Mapping[str, PbsRecord]) -> None:
         self._queues = queues
-        self._hosts = {short(node.name) for node in nodes}
+        self._hosts = {short(node.name): node.name for node in nodes}
         self._kinds = Counter(frozenset(node.properties) for node in nodes)
 
     def read(self, job: PbsRecord) -> PbsJob:
@@ -65,7 +65,8 @@ class _TorqueJobReader:
         waiting = 1 if job.get("job_state") == "Q" else 0
         running = 1 if job.get("job_state") == "R" else 0
         time = int(job.get("start_time" if running else "qtime", 0))
-        return PbsJob(parts, time, waiting, running)
+        names = {self._hosts[host] for host, _ in exec_hosts(job) if host in self._hosts}
+        return PbsJob(parts, time, waiting, running, names)
 
     def _request(self, term: str) -> _NodesTerm:
         request = _NodesTerm()

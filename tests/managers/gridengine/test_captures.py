@@ -119,6 +119,23 @@ def test_what_a_waiting_job_needs(cluster, name, copies, vnodes, slots, needs, h
     assert part.spec.exclusive == (name == "12")
 
 
+def test_running_jobs_name_all_their_hosts(cluster):
+    jobs = jobs_of(jobinfo([]))
+    assert [jobs[name].facts.nodes for name in ("1", "2", "3.1", "6")] == [
+        ("node02",),
+        ("node03", "node04"),
+        ("node03",),
+        (),
+    ]
+
+
+def test_only_a_parallel_job_costs_a_second_listing(cluster):
+    edit(cluster, QSTAT, "granted_pe", "other")
+    edit(cluster, QSTAT, "requested_pe", "other")
+    assert jobs_of(jobinfo([]))["1"].facts.nodes == ("node02",)
+    assert not any(command.startswith("qstat -xml -f") for command in cluster.commands)
+
+
 def test_the_hosts_that_each_job_alone_would_boot(cluster):
     nodes = nodes_of(nodeinfo([]))
     boots = {name: booted_for(job, nodes) for name, job in jobs_of(jobinfo([])).items()}

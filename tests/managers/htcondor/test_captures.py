@@ -120,6 +120,19 @@ def test_jobs_that_are_not_materialised_yet_count(pool, limit, copies):
     assert [jobs[name].facts.copies for name in ("13.0", "13.1")] == [1, copies]
 
 
+def test_running_jobs_name_their_machines(pool):
+    pool.see("02-mixed")
+    pool.jobs["2.1"]["AllRemoteHosts"] = f"slot2@node03.cluster.test,slot1_3@second@{NODE04}"
+    pool.jobs["4.0"]["RemoteHost"] = "slot1@elsewhere;slots=9"
+    jobs = jobs_of(jobinfo([]))
+    assert [jobs[name].facts.nodes for name in ("1.0", "2.1", "4.0", "5.0")] == [
+        ("node02.cluster.test",),
+        ("node03.cluster.test", NODE04),
+        (),
+        (),
+    ]
+
+
 def test_the_jobs_that_would_boot_the_machine_that_matches(pool):
     pool.see("02-mixed")
     jobs = jobs_of(jobinfo([]))

@@ -47,6 +47,18 @@ def test_the_other_facts_of_the_mixed_capture(mixed):
     )
 
 
+def test_running_jobs_name_their_hosts(tmp_path, mixed):
+    assert {name: job.facts.nodes for name, job in mixed.items() if job.facts.nodes} == {
+        "0": ("node02",),
+        "1": ("node03", "node04"),
+        "2": ("node08",),  # its vnode is node08[0]
+        "4": ("node04",),
+    }
+    placed = {"exec_vnode": "(node08[0]:ncpus=1+node08[1]:mem=1kb)+(gone:ncpus=1)+(node01:ncpus=1)"}
+    jobs = replay(tmp_path, jobs=queue({**placed, "job_state": "R"}, placed)).jobs()
+    assert [job.facts.nodes for job in jobs.values()] == [("node01", "node08"), ()]
+
+
 def test_wrapped_output_reads_the_same(tmp_path, mixed):
     assert replay(tmp_path, jobs=capture("02-mixed.qstat-f.txt")).jobs() == mixed
 

@@ -106,6 +106,12 @@ def test_a_broken_listing_is_not_an_empty_queue(tmp_path, text):
     assert (done.returncode, done.stdout) == (1, "") and "cannot read" in done.stderr
 
 
+def test_running_jobs_name_their_nodes_as_nodeinfo_does(tmp_path):
+    placed = {"exec_host": "N1.example.org/0,3-4+g1/0+g1/1", "start_time": 1700000500}
+    (job,) = replay(tmp_path, jobs=made_up_jobs({}, job_state="R", **placed)).jobs().values()
+    assert (job.time, job.facts.nodes) == (1700000500, ("g1", "n1"))
+
+
 def test_what_running_jobs_use(tmp_path):
     nodes = made_up_nodes(
         n1={"jobs": "1/7.head,0,3-4/0.head"}, g1={"state": "free", "status": "physmem=8gb"}
