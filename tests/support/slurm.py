@@ -11,6 +11,7 @@ A node's power is its slurmd. Rigs share nothing, so several can run side by sid
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,7 +21,9 @@ import time
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
+from clues.base.nodelist import expand
 from clues.config import load
 from clues.setup.slurm_lines import write_lines
 from tests.support.scripts import write_script
@@ -37,6 +40,15 @@ UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
 # `slurmd -b` claims no uptime. If it registers twice, with the clock's next second between but not
 # its uptime's, Slurm sees a second reboot and requeues the job. No real node starts that fast.
 _UNTIL_A_WHOLE_SECOND = "sleep $(date +%N | awk '{print 1 - $1 / 1e9}');"
+
+
+class JobRecord(NamedTuple):
+    """Times are in epoch seconds. Until the job has ended, its end is the one that Slurm plans."""
+
+    name: str
+    start: int
+    end: int
+    nodes: list
 
 
 @cache
@@ -158,6 +170,22 @@ class Rig:
         rows = self.run("squeue", "-hr", "-t", "all", "-O", "JobArrayID:|,State:|,RestartCnt:")
         cells = (row.split("|") for row in rows.splitlines())
         return {job: (state, int(restarts)) for job, state, restarts in cells}
+
+    def records(self):
+        """Every job that has been given nodes, by its id."""
+        layout = "JobArrayID:|,Name:|,StartTime:|,EndTime:|,NodeList:"
+        rows = self.run("squeue", "-hr", "-t", "all", "-O", layout, SLURM_TIME_FORMAT="%s")
+        return {
+            job: JobRecord(name, int(start), int(end) if end.isdecimal() else 0, expand(nodes))
+            for job, name, start, end, nodes in (row.split("|") for row in rows.splitlines())
+            if nodes
+        }
+
+    def reservations(self):
+        """The fields of each, by its name."""
+        lines = self.run("scontrol", "-o", "show", "reservation", SLURM_TIME_FORMAT="%s")
+        found = (dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines.splitlines())
+        return {fields["ReservationName"]: fields for fields in found if fields}
 
     def state(self, job):
         return self.jobs()[job][0]

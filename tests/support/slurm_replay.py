@@ -11,12 +11,17 @@ CAPTURES = Path(__file__).parents[1] / "managers/slurm/captures"
 
 
 def load(release):
-    return json.loads((CAPTURES / f"{release}.json").read_text())
+    """A capture that was made without EndTime gets that column, with no time in it."""
+    capture = json.loads((CAPTURES / f"{release}.json").read_text())
+    if "EndTime" not in capture["columns"]:
+        capture["columns"] += "\tEndTime"
+        capture["rows"] = [f"{row}\tN/A" for row in capture["rows"]]
+    return capture
 
 
 def answer(capture, program, *arguments):
     if program == "scontrol":
-        if arguments[0] in ("update", "requeue"):
+        if arguments[0] in ("update", "requeue", "create", "delete"):
             capture.setdefault("updates", []).append(" ".join(arguments).removeprefix("update "))
             return ""
         return capture.get(" ".join(arguments[arguments.index("show") + 1 :]), "")

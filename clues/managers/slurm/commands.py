@@ -18,10 +18,11 @@ _SETTING = re.compile(r"^(\S+) += (.*)$", re.MULTILINE)
 _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 
 
-def slurm(*command: str) -> str:
+def slurm(*command: str, **variables: str) -> str:
     """A command's output, with epoch times, whole lists and none of the caller's filters."""
     env = {key: value for key, value in os.environ.items() if not key.startswith(_FILTERS)}
-    return plugin_io.run(*command, env={**env, "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"})
+    env.update(variables, SLURM_TIME_FORMAT="%s", SLURM_BITSTR_LEN="0")
+    return plugin_io.run(*command, env=env)
 
 
 def squeue(columns: Sequence[str], *options: str) -> list[str]:

@@ -36,9 +36,16 @@ def kept_on(site: SlurmSite, nodes: Sequence[SlurmNode]) -> dict[str, str]:
 def _by_state(site: SlurmSite, nodes: Sequence[SlurmNode]) -> Iterator[str]:
     """Slurm takes the first letters of a state for the whole."""
     states = tuple(filter(None, site.settings.get("SuspendExcStates", "").upper().split(",")))
-    for node in nodes if states else ():
+    if not states:
+        return
+    if "RESERVED".startswith(states):
+        yield from site.held_now()
+    shed = {name for each in site.reservations if each.is_ours for name in each.nodes}
+    for node in nodes:
         # These may be of our own making, and must not call off the shutdown that led to them.
         own = {"DRAIN", "DOWN", "NOT_RESPONDING"} if node.closed_by_us or node.asleep else set()
+        if node.name in shed:
+            own.add("RESERVED")
         if any(flag.startswith(states) for flag in node.flags - own):
             yield node.name
 

@@ -5,6 +5,7 @@ Long queues repeat a few requests, so each distinct one is translated once.
 
 from __future__ import annotations
 
+import math
 import re
 import zlib
 from collections import Counter
@@ -14,6 +15,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Optional
 
 from clues.base.nodelist import expand, fold
+from clues.managers.job_nodes import is_plain_list
 from clues.managers.memory import remembered
 from clues.managers.plugin_io import clauses, job_line
 from clues.managers.ranges import count_indices
@@ -34,14 +36,14 @@ if TYPE_CHECKING:
 
 _OWN_COLUMNS = (
     *("JobID", "HetJobID", "ArrayJobID", "ArrayTaskID"),
-    *("SubmitTime", "EligibleTime", "StartTime", "Dependency", "NodeList"),
+    *("SubmitTime", "EligibleTime", "StartTime", "EndTime", "Dependency", "NodeList"),
 )
 COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in SlurmRequest._fields))
 
 _STARTED = {"R": "R", "RS": "R", "SI": "R", "S": "R", "ST": "R", "CF": "B"}
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
-_LONGEST_NODE_LIST = 20_000  # a spec has a limit, and can do without
+_A_YEAR = 365 * 86400  # the limit that backfill gives a job which has none
 _SOON = 1200  # seconds; no begin time that is further off boots a node
 
 
@@ -56,6 +58,9 @@ class _Translated(NamedTuple):
     licences: str = ""
     # True if all its partitions refuse it. A QOS may still let it in.
     barred: bool = False
+    # Of a running job, in seconds: its time limit, and how far past its end Slurm lets it run.
+    limit: int = 0
+    overtime: float = 0
 
 
 _UNREADABLE = _Translated("H", [("1;False", "")])
@@ -122,7 +127,7 @@ class _SlurmQueue:
         choosing = [row for row in self._rows if self._may_boot_nodes(row)]
         excluded, details = self._excluded_nodes() if choosing else {}, self._details(choosing)
         for row in self._rows:
-            job, leader, array, tasks, submitted, eligible, started, after, nodes, asked = row
+            job, leader, array, tasks, submitted, eligible, started, ends, after, nodes, asked = row
             begin = self._begin(eligible, started, asked)
             mixed = leader.isdecimal() and leader != "0"
             own = details.get(job, _NO_DETAILS)
@@ -147,8 +152,10 @@ class _SlurmQueue:
                     more = f";job_count={copies}"
             if state == "Q":
                 self.wants_nodes = True
-            elif state == "B" and given(nodes) and len(nodes) < _LONGEST_NODE_LIST:
-                more = f";job_nodes={nodes}"
+            elif state == "R":
+                more = _running_time(kind, started, ends)
+            if state in "RB" and given(nodes) and is_plain_list(nodes):
+                more += f";job_nodes={nodes}"
             name = leader if mixed else job
             stamp = started if state in "RB" and started.isdecimal() else submitted
             for size, spec in kind.lines:
@@ -158,11 +165,8 @@ class _SlurmQueue:
     def reservation_lines(self) -> Iterator[str]:
         """Lines for reservations. Each node is asked for alone, so a broken one blocks no other."""
         for each in self._site.reservations:
-            if (
-                each.nodes
-                and each.end > self._site.now
-                and not each.flags & {"MAINT", "TIME_FLOAT"}
-            ):
+            for_no_job = each.is_ours or each.flags & {"MAINT", "TIME_FLOAT"}
+            if each.nodes and each.end > self._site.now and not for_no_job:
                 fields = {"hostname": fold(each.nodes), "job_count": len(each.nodes)}
                 flags = {"job_exclusive": True, "job_reservation": True}
                 spec = clauses({**fields, **flags, "job_not_before": each.start})
@@ -233,7 +237,14 @@ class _SlurmQueue:
             parts = RequestReading(self._site, None, request, details, mixed).parts(
                 [request.Partition]
             )
-            return _Translated(_STARTED.get(request.StateCompact, "H"), _lines(request, parts, {}))
+            state = _STARTED.get(request.StateCompact, "H")
+            if state != "R":
+                return _Translated(state, _lines(request, parts, {}))
+            # A suspended job's clock stands still, so nobody can tell when it will end.
+            limit = 0 if request.StateCompact == "S" else duration(request.TimeLimit)
+            lines = _lines(request, parts, {"job_walltime": None})
+            overtime = self._site.overtime(request.Partition)
+            return _Translated(state, lines, limit=limit, overtime=overtime)
         except (ValueError, IndexError, ArithmeticError):  # one odd job must not hide the others
             return _UNREADABLE
 
@@ -283,11 +294,22 @@ class _SlurmQueue:
         return {(row[-1].split(CELL)[user], row[-2]) for row in self._rows if given(row[-2])}
 
 
+def _running_time(kind: _Translated, started: str, ends: str) -> str:
+    """The clause that says how long after its start Slurm will end a job, if that is known.
+
+    Its end is later than its limit says if it has been suspended, or has waited for a prolog.
+    """
+    if kind.limit in (0, _A_YEAR) or kind.overtime == math.inf:
+        return ""
+    allowed = integer(ends) - integer(started) if started.isdecimal() else 0
+    return f";job_walltime={(allowed if allowed > 0 else kind.limit) + kind.overtime:.0f}"
+
+
 def _lines(
     request: SlurmRequest, parts: Sequence[SlurmPart], fields: Mapping[str, object]
 ) -> list[tuple[str, str]]:
     facts = {"job_user": request.UserName, "job_walltime": duration(request.TimeLimit) or None}
-    return [_halves(part, clauses({**fields, **facts})) for part in parts]
+    return [_halves(part, clauses({**facts, **fields})) for part in parts]
 
 
 def _halves(part: SlurmPart, more: Sequence[str]) -> tuple[str, str]:

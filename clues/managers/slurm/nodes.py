@@ -117,7 +117,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         in_use = set(notes["suspended"])
     else:
         in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
-    excluded = kept_on(site, nodes)
+    excluded, maintained = kept_on(site, nodes), site.held_now("MAINT")
     preempting, unlaunched = set(), set()
     needed, open_at_boot = {}, 0
     if saving.drained_by_choice:
@@ -130,7 +130,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     if saving.not_set_up:
         yield NOT_SET_UP + saving.not_set_up
     for node in nodes:
-        more = _staying_on(node, excluded.get(node.name, ""))
+        more = _staying_on(node, excluded.get(node.name, ""), node.name in maintained)
         more["open_at_boot"] = open_at_boot or None
         if not node.closed_by_others:
             more["needed_on"] = needed.get(node.name)
@@ -143,11 +143,11 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         yield line_of(site, node, node.occupied or node.name in in_use, more)
 
 
-def _staying_on(node: SlurmNode, excluded_by: str) -> dict[str, object]:
+def _staying_on(node: SlurmNode, excluded_by: str, maintained: bool) -> dict[str, object]:
     # A node in no partition, such as a login node, takes no job and serves some other purpose.
     if not node.field("Partitions"):
         excluded_by = "it is in no partition"
-    elif "MAINTENANCE" in node.flags:
+    elif maintained or "MAINTENANCE" in node.flags:
         excluded_by = "it is under maintenance"
     return {"off_when_idle": "n", "held_by": excluded_by} if excluded_by else {}
 

@@ -20,6 +20,10 @@ from clues.managers.slurm.topology import Topology
 _NO_LIMIT = 65534  # how Slurm shows some timeouts that are not set
 _TREE_LIFE = 1800  # seconds for which an account's parents are believed
 
+# By these we know the reservations that `reserve` has made. It says why they have these flags.
+OUR_PREFIX = "clues-"
+OUR_FLAGS = frozenset({"OVERLAP", "IGNORE_JOBS"})
+
 _LINEAGE = re.compile(r"\bLineage=(\S*)")
 
 
@@ -30,6 +34,10 @@ class SlurmReservation(NamedTuple):
     nodes: Sequence[str]
     flags: frozenset[str]
     whole_nodes: bool
+
+    @property
+    def is_ours(self) -> bool:
+        return self.name.startswith(OUR_PREFIX) and self.flags >= OUR_FLAGS
 
 
 class SlurmSite:
@@ -65,6 +73,13 @@ class SlurmSite:
         shown = self.settings.get("PrologTimeout") or self.settings.get("PrologEpilogTimeout", "")
         return in_seconds(shown) if 0 < in_seconds(shown) < _NO_LIMIT else math.inf
 
+    def overtime(self, partition: str) -> float:
+        """The seconds for which this partition's jobs may run on past their time limits."""
+        minutes = self.partitions.get(partition, {}).get("OverTimeLimit", "NONE")
+        if minutes == "NONE":
+            minutes = self.settings.get("OverTimeLimit", "").partition(" ")[0]
+        return math.inf if minutes == "UNLIMITED" else 60 * integer(minutes)
+
     @property
     def consumables(self) -> str:
         """SelectTypeParameters, with WHOLE added if jobs never share a node."""
@@ -85,6 +100,15 @@ class SlurmSite:
             for record in show("reservation")
             if "ReservationName" in record
         ]
+
+    def held_now(self, flag: str = "") -> set[str]:
+        """The nodes of other people's active reservations, or of those with this flag.
+
+        Slurm's own marks on the nodes come a few seconds late. They also vanish for that long when
+        any reservation on the same nodes is deleted, such as ours.
+        """
+        active = (r for r in self.reservations if r.start <= self.now < r.end and not r.is_ours)
+        return {node for each in active if not flag or flag in each.flags for node in each.nodes}
 
     def reserved(self, start: float, seconds: float) -> set[str]:
         """The nodes that a job without a reservation may not use over this time."""
