@@ -14,6 +14,7 @@ from clues.config import Config
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
+from clues.daemon.meter_switch import MeterSwitch
 from clues.daemon.plugins import ManagerSource
 from clues.daemon.prolog_file import PrologFile
 from clues.daemon.workers import WorkerPool
@@ -61,11 +62,16 @@ class Effects:
     prolog_file: PrologFile
 
     def __init__(
-        self, config: Callable[[], Config], drivers: Callable[[str], Driver], log: Log
+        self,
+        config: Callable[[], Config],
+        drivers: Callable[[str], Driver],
+        meters: MeterSwitch,
+        log: Log,
     ) -> None:
         self.sources: Mapping[str, ManagerSource] = {}  # replaced on the engine's thread only
         self._config = config
         self._drivers = drivers
+        self._meters = meters
         self._log = log
         self._hooks = Hooks(config, log)
         # A pool for each kind of work, so that no kind queues behind another.
@@ -116,13 +122,26 @@ class Effects:
             pool = self._boots if action.on else self._shutdowns
             _for_each(action.hosts, pool, partial(self._run_hooks, action.on))
         elif isinstance(action, PowerOn):
-            _for_each(action.hosts, self._boots, partial(self._switch, True, False))
+            self._call_each(action.hosts, self._boots, partial(self._switch, True, False))
         elif isinstance(action, PowerOff):
-            _for_each(action.hosts, self._shutdowns, partial(self._switch, False, action.force))
+            switch = partial(self._switch, False, action.force)
+            self._call_each(action.hosts, self._shutdowns, switch)
         elif isinstance(action, CheckPower):
-            _for_each(action.hosts, self._power_checks, self._check_power)
+            self._call_each(action.hosts, self._power_checks, self._check_power)
         elif isinstance(action, CheckReady):
             _for_each(action.hosts, self._ready_checks, self._check_ready)
+
+    def _call_each(
+        self, hosts: Sequence[str], pool: WorkerPool, call: Callable[[str], None]
+    ) -> None:
+        """For calls to a BMC. No meter is read there until they have ended."""
+
+        def before_readings(host: str) -> None:
+            with self._meters.calling(host):
+                call(host)
+
+        self._meters.expect_calls(hosts)
+        _for_each(hosts, pool, before_readings)
 
     def _start_scripts(self, manager: str, verb: str, nodes: Sequence[str]) -> None:
         # A reload may have removed the manager while this waited for the disk.
@@ -136,6 +155,7 @@ class Effects:
             self._post_result(source, source.read(self._hooks, self._log))
         except Exception as error:
             self._post_result(source, ReadFailed(source.name, self._log.explain(error)))
+        self._meters.follow()
 
     def _run_script(self, source: ManagerSource, verb: str, nodes: Sequence[str]) -> None:
         try:

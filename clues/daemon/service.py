@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Optional, TypeVar
+from typing import TYPE_CHECKING, Optional, TypeVar
 
 from clues import __version__
 from clues.base.errors import CluesError
@@ -26,6 +26,7 @@ from clues.daemon.listener import Listener
 from clues.daemon.log import Log, to_standard_error
 from clues.daemon.loop import Loop
 from clues.daemon.managers import SAVED_AS, Managers
+from clues.daemon.meter_switch import MeterSwitch
 from clues.daemon.methods import Methods
 from clues.daemon.plugins import Plugin
 from clues.daemon.prolog_file import PrologFile
@@ -40,6 +41,9 @@ from clues.power import Driver
 from clues.process import guard_programs, kill_all
 from clues.store import Role
 
+if TYPE_CHECKING:
+    from clues.daemon.meters import MeterReader
+
 GRACE = 3  # seconds that commands under way get at a stop
 
 T = TypeVar("T")
@@ -52,6 +56,9 @@ class Daemon:
     `plugins` and `drivers` supply objects to use in place of scripts. `log` is given each line of
     the log, and `watch` is given each Decision, on the engine's thread. `extra_methods` returns
     RPC methods to serve beside the daemon's own.
+
+    Such a driver has a meter if it has `read_meter(node)`. That returns the watts, or a pair of the
+    watts and a counter's joules, or raises PowerError.
     """
 
     def __init__(
@@ -73,8 +80,10 @@ class Daemon:
         self._extra_methods = extra_methods
         self._notifier = notifier or SystemdNotifier({})
         self._clock = SteadyClock()
+        self._given_drivers = drivers
+        self._meters = MeterSwitch(lambda: self.config, self._start_meters, bool(drivers))
         drivers = drivers or (lambda node: replace(self.config.driver_for(node), prepared=True))
-        self._effects = Effects(lambda: self.config, drivers, self.log)
+        self._effects = Effects(lambda: self.config, drivers, self._meters, self.log)
         self.managers = Managers(self._effects, plugins, self.log)
         self._reloading = threading.Lock()
         self._undo = ExitStack()
@@ -164,6 +173,7 @@ class Daemon:
             self.loop.record(Decision((), reason, user=user, warning=bool(warnings)))
             # Wait for the engine, so that the new configuration is in force when we return.
             self.view(lambda engine: None)
+            self._meters.follow()
             return warnings
 
     def _make_loop(self) -> None:
@@ -175,14 +185,34 @@ class Daemon:
             engine, self._clock, self._writer, self.log, self._notifier, self._perform
         )
 
+    def _start_meters(self) -> MeterReader:
+        from clues.daemon.meters import MeterReader, MeterSurroundings
+
+        def hosts() -> list[str]:
+            return self.view(lambda now: [h.name for h in now.table.hosts.values() if h.nodes])
+
+        return MeterReader(
+            MeterSurroundings(
+                self._clock.now,
+                hosts,
+                self._meters.is_busy,
+                self.post,
+                self.log,
+                self._given_drivers,
+            )
+        )
+
     def _perform(self, action: Action) -> None:
         self._effects.perform(action)
         if isinstance(action, Decision):
+            if action.after:
+                self._meters.note_moves(action.hosts)
             self._watch(action)
 
     def _shut_down(self) -> None:
         self._notifier.notify("STOPPING=1")
         self.listener.close()
+        self._meters.stop()
         # A command that is cut short is sent again at the next start.
         _wait_while(lambda: self.loop.holds_actions or self._effects.commands_running, GRACE)
         self.loop.stop(GRACE)
@@ -193,7 +223,7 @@ class Daemon:
         def killing() -> bool:
             # This is repeated, because a worker may be about to start its next script.
             kill_all()
-            return self._effects.working
+            return self._effects.working or self._meters.runs_programs
 
         _wait_while(killing, GRACE / 3)
         self.log.info("stopped")

@@ -15,6 +15,8 @@ from clues.power.driver import PowerError
 
 # BMCs lock an account or block an address after a few refusals in a minute.
 LOGIN_PAUSE = 60
+# Readings never end, so they wait far longer: this long after each further refusal.
+READING_PAUSES = (3600, 4 * 3600, 24 * 3600)
 
 _ADDRESS = re.compile(
     r"(?:(?P<name>(?!-)[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)|\[(?P<ipv6>[\da-f:.]+)\])"
@@ -71,7 +73,21 @@ def read_password(path: Path) -> str:
     return lines[0]
 
 
+class _Shunned(NamedTuple):
+    """A password that readings do not offer to a BMC for now."""
+
+    password: str
+    refusals: int
+    until: float
+    message: str
+
+
+class LoginPaused(PowerError):
+    """A reading was not tried, since the BMC has refused its login."""
+
+
 _refusals: dict[tuple[Address, str, str], tuple[float, str]] = {}
+_shunned: dict[tuple[str, int, str], _Shunned] = {}  # with no path, since blades share an account
 
 
 class BmcLogin(NamedTuple):
@@ -93,4 +109,27 @@ class BmcLogin(NamedTuple):
             yield password
         except LoginRefused as error:
             _refusals[key] = (time.monotonic() + LOGIN_PAUSE, str(error))
+            self._shun(address, password, error)
             raise
+        _shunned.pop((address.host, address.port, self.user), None)
+
+    @contextmanager
+    def for_reading(self, address: Address) -> Iterator[str]:
+        """As `at`, for a meter. A refusal stops readings for hours, and never stops a command."""
+        password, key = self.password(), (address.host, address.port, self.user)
+        last = _shunned.get(key)
+        if last and last.password == password and time.monotonic() < last.until:
+            raise LoginPaused(last.message)
+        try:
+            yield password
+        except LoginRefused as error:
+            self._shun(address, password, error)
+            raise
+        _shunned.pop(key, None)
+
+    def _shun(self, address: Address, password: str, error: LoginRefused) -> None:
+        key = (address.host, address.port, self.user)
+        last = _shunned.get(key)
+        earlier = last.refusals if last and last.password == password else 0
+        pause = READING_PAUSES[min(earlier, len(READING_PAUSES) - 1)]
+        _shunned[key] = _Shunned(password, earlier + 1, time.monotonic() + pause, str(error))

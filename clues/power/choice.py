@@ -20,10 +20,10 @@ Method = Union[ScriptDriver, IpmiDriver, RedfishDriver, WolDriver]
 
 def make_driver(settings: PowerSettings, bin_dir: Path) -> WrappedDriver:
     power_d = None if settings.power == "script" else bin_dir.absolute() / "power.d"
-    return WrappedDriver(_method(settings, bin_dir), power_d, settings.power_timeout)
+    return WrappedDriver(make_method(settings, bin_dir), power_d, settings.power_timeout)
 
 
-def _method(settings: PowerSettings, bin_dir: Path) -> Method:
+def make_method(settings: PowerSettings, bin_dir: Path) -> Method:
     def file(name: str) -> Optional[Path]:
         return Path(name) if name else None
 

@@ -7,12 +7,11 @@ has no limit on the total time.
 from __future__ import annotations
 
 import base64
-import contextlib
 import http.client
+import io
 import json
 import socket
 import ssl
-import threading
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Optional
@@ -42,12 +41,13 @@ class BmcHttpError(PowerError):
         self.status = status
 
 
-class _Reply(NamedTuple):
+class BmcReply(NamedTuple):
     status: int
     reason: str
     location: str
     body: bytes
     peer: Address  # by IP address
+    is_last: bool  # on its connection
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,7 +95,7 @@ class BmcClient:
             raise PowerError(f"BMC {self.address} points elsewhere, to {link[:200]!r}")
         return quote(url.path, safe="/%:$@+,=")
 
-    def _ask(self, method: str, path: str, body: Optional[bytes]) -> _Reply:
+    def _ask(self, method: str, path: str, body: Optional[bytes]) -> BmcReply:
         """iDRAC9 answers 400 to a name that it was not told of, but takes its IP address.
 
         The name still comes first, since a proxy in front of BMCs needs it.
@@ -110,47 +110,79 @@ class BmcClient:
                 _called_by_ip.add(self.address)
         return reply
 
-    def _exchange(self, method: str, path: str, body: Optional[bytes], by_ip: bool) -> _Reply:
-        login = base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
-        headers = {"Authorization": f"Basic {login}", "Accept": "application/json"}
-        if body:
-            headers["Content-Type"] = "application/json"
-        connection = http.client.HTTPConnection(*self.address[:2])
+    def _exchange(self, method: str, path: str, body: Optional[bytes], by_ip: bool) -> BmcReply:
         try:
-            with contextlib.closing(connection):
-                connection.sock = self.trust.connect(
-                    self.address, lambda: min(_CONNECT_TIMEOUT, self._left())
-                )
-                peer = Address(*connection.sock.getpeername()[:2])
-                headers["Host"] = str(peer if by_ip else self.address).removesuffix(":443")
-                connection.sock.settimeout(self._left())
-                # A reply that trickles in would outlast any timeout on single reads.
-                watchdog = threading.Timer(self._left(), _hang_up, [connection.sock])
-                watchdog.daemon = True
-                watchdog.start()
-                try:
-                    connection.request(method, path, body, headers)
-                    with connection.getresponse() as reply:
-                        data = reply.read(_MAX_REPLY + 1)
-                finally:
-                    watchdog.cancel()
+            reply = self._deliver(method, path, body, by_ip)
         except (OSError, http.client.HTTPException) as error:
             if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
                 raise PowerError(f"BMC {self.address} failed at TLS ({error.reason})") from error
             raise no_answer(self.address, getattr(error, "strerror", None) or error) from error
-        if time.monotonic() >= self.deadline:
-            raise no_answer(self.address, "timed out")
-        if len(data) > _MAX_REPLY:
+        if len(reply.body) > _MAX_REPLY:
             raise PowerError(f"BMC {self.address} sent more than {_MAX_REPLY} bytes for {path}")
-        return _Reply(reply.status, reply.reason, reply.headers.get("Location", ""), data, peer)
+        return reply
+
+    def _deliver(self, method: str, path: str, body: Optional[bytes], by_ip: bool) -> BmcReply:
+        """Makes one request, on a connection of its own."""
+        with self.trust.connect(self.address, self._dial) as connection:
+            return self._converse(connection, method, path, body, by_ip)
+
+    def _dial(self) -> socket.socket:
+        plain = socket.create_connection(self.address[:2], min(_CONNECT_TIMEOUT, self._left()))
+        plain.settimeout(min(_CONNECT_TIMEOUT, self._left()))
+        return plain
+
+    def _converse(
+        self, connection: ssl.SSLSocket, method: str, path: str, body: Optional[bytes], by_ip: bool
+    ) -> BmcReply:
+        peer = Address(*connection.getpeername()[:2])
+        login = base64.b64encode(f"{self.user}:{self.password}".encode()).decode()
+        headers = {"Authorization": f"Basic {login}", "Accept": "application/json"}
+        headers["Host"] = str(peer if by_ip else self.address).removesuffix(":443")
+        if body:
+            headers["Content-Type"] = "application/json"
+        asker = http.client.HTTPConnection(*self.address[:2])
+        asker.sock = _TimedSocket(connection, self._reply_deadline())
+        asker.request(method, path, body, headers)
+        with asker.getresponse() as reply:
+            data = reply.read(_MAX_REPLY + 1)
+        location = reply.headers.get("Location", "")
+        return BmcReply(reply.status, reply.reason, location, data, peer, reply.will_close)
+
+    def _reply_deadline(self) -> float:
+        return self.deadline
 
     def _left(self) -> float:
         return max(0.01, self.deadline - time.monotonic())
 
 
-def _hang_up(connection: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+class _TimedSocket(io.RawIOBase):
+    """Stands in for the socket, since a reply that trickles in outlasts any limit on one read."""
+
+    def __init__(self, connection: ssl.SSLSocket, deadline: float) -> None:
+        self._connection, self._deadline = connection, deadline
+
+    def sendall(self, data: bytes) -> None:
+        self._set_timeout()
+        self._connection.sendall(data)
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._set_timeout()
+        return self._connection.recv_into(buffer)
+
+    def close(self) -> None:
+        """http.client calls this before it has read the body. The connection's owner closes it."""
+
+    def _set_timeout(self) -> None:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise socket.timeout("timed out")
+        self._connection.settimeout(left)
 
 
 def _error_text(body: bytes) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clues.model.nodes import Power
@@ -60,7 +61,7 @@ class IpmiDriver:
         done = self._send(address, "status", deadline)
         found = re.search(r"^Chassis Power is (on|off)\s*$", done.stdout, re.MULTILINE)
         if not found:
-            raise PowerError(f"BMC {address} gave no power state: {_complaint(done)}")
+            raise PowerError(f"BMC {address} gave no power state: {complaint(done)}")
         return Power(found[1])
 
     def _switch(self, node: str, verb: str, wanted: Power) -> None:
@@ -68,23 +69,28 @@ class IpmiDriver:
         done = self._send(address, verb, deadline)
         # Some BMCs refuse a command that would change nothing.
         if done.status and self._status(address, deadline) is not wanted:
-            raise PowerError(f"BMC {address} refused power {verb}: {_complaint(done)}")
+            raise PowerError(f"BMC {address} refused power {verb}: {complaint(done)}")
 
     def _send(self, address: Address, verb: str, deadline: float) -> Finished:
-        """Runs a power command, trying each cipher suite. Raises if no session can be opened."""
+        with self.login.at(address) as password:
+            return self.run(address, password, ("chassis", "power", verb), deadline)
+
+    def run(
+        self, address: Address, password: str, command: Sequence[str], deadline: float
+    ) -> Finished:
+        """Runs a command, trying each cipher suite. Raises if no session can be opened."""
         known = _working_cipher.get(address)
         ciphers = [self.cipher] if self.cipher else sorted(_CIPHERS, key=lambda c: c != known)
-        with self.login.at(address) as password:
-            for cipher in ciphers:
-                done = self._ipmitool(address, cipher, password, verb, deadline)
-                if done.status:
-                    self._raise_if_hopeless(address, done.stderr)
-                if not (done.status and _NO_SESSION.search(done.stderr)):
-                    _working_cipher[address] = cipher
-                    return done
+        for cipher in ciphers:
+            done = self._ipmitool(address, cipher, password, command, deadline)
+            if done.status:
+                self._raise_if_hopeless(address, done.stderr)
+            if not (done.status and _NO_SESSION.search(done.stderr)):
+                _working_cipher[address] = cipher
+                return done
         raise PowerError(
             f"BMC {address} opened no session with cipher suite {' or '.join(map(str, ciphers))} "
-            f"(see bmc_cipher): {_complaint(done)}"
+            f"(see bmc_cipher): {complaint(done)}"
         )
 
     def _raise_if_hopeless(self, address: Address, said: str) -> None:
@@ -96,7 +102,7 @@ class IpmiDriver:
                 raise LoginRefused(address, self.login.user, cause)
 
     def _ipmitool(
-        self, address: Address, cipher: int, password: str, verb: str, deadline: float
+        self, address: Address, cipher: int, password: str, command: Sequence[str], deadline: float
     ) -> Finished:
         argv = ["ipmitool", "-I", "lanplus", "-H", address.host, "-p", str(address.port)]
         if self.login.user:
@@ -104,7 +110,7 @@ class IpmiDriver:
         argv += ["-E", "-L", "OPERATOR", "-C", str(cipher), "-N", "2", "-R", "2", "-v"]
         try:
             return run_program(
-                [*argv, "chassis", "power", verb],
+                [*argv, *command],
                 deadline - time.monotonic(),
                 {"IPMITOOL_PASSWORD": password, "IPMI_PASSWORD": password},
                 check=False,
@@ -114,6 +120,6 @@ class IpmiDriver:
             raise no_answer(address, f"no answer in {self.timeout:g}s") from None
 
 
-def _complaint(done: Finished) -> str:
+def complaint(done: Finished) -> str:
     lines = [line for line in done.stderr.splitlines() if not _CHATTER.search(line)]
     return done._replace(stderr="\n".join(lines)).output_tail

@@ -16,7 +16,7 @@ from clues.power.https import BmcClient, BmcHttpError
 from clues.power.tables import Lookup
 from clues.power.tls import load_trust
 
-_SYSTEMS = "/redfish/v1/Systems"
+SYSTEMS = "/redfish/v1/Systems"
 _POWERED = ("On", "PoweringOn", "PoweringOff", "Paused")
 _BUSY = (409, 429, 503)
 _BUSY_ILO = "InvalidOperationForSystemState"  # which comes with 400, where others give 409
@@ -93,11 +93,11 @@ class RedfishDriver:
                 self.sleep(_RETRY_PAUSE)
 
 
-def _system(bmc: BmcClient) -> Any:
+def system_path(bmc: BmcClient) -> str:
     """The system that the address names, or the only one there is."""
     path = bmc.address.path
-    if _SYSTEMS.startswith(path):
-        paths = [member["@odata.id"] for member in bmc.get(_SYSTEMS)["Members"]]
+    if SYSTEMS.startswith(path):
+        paths = [member["@odata.id"] for member in bmc.get(SYSTEMS)["Members"]]
         if not paths:
             raise PowerError(f"BMC {bmc.address} lists no system")
         if len(paths) > 1:
@@ -106,6 +106,11 @@ def _system(bmc: BmcClient) -> Any:
                 "add the path of the node's own to its address, in bmc or bmc_table"
             )
         path = paths[0]
+    return path
+
+
+def _system(bmc: BmcClient) -> Any:
+    path = system_path(bmc)
     system = bmc.get(path)
     state = system.get("PowerState")
     if state != "Off" and state not in _POWERED:

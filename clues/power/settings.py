@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from dataclasses import dataclass
 from typing import Literal
@@ -9,6 +10,8 @@ from typing import Literal
 from clues.base.errors import InputError
 from clues.model.settings import Seconds
 from clues.power.templates import fill
+
+METER_SCRIPT = "powerwatts"
 
 
 @dataclass(frozen=True)
@@ -44,3 +47,6 @@ class PowerSettings:
             raise InputError("mac_table: power = wol needs a mac_table, or a mac template")
         if self.power == "wol" and not (self.ssh_login.strip() and self.ssh_command.strip()):
             raise InputError("ssh_login: power = wol needs both ssh_login and ssh_command")
+
+    def may_have_meter(self, bin_dir: str) -> bool:
+        return self.power in ("ipmi", "redfish") or os.path.lexists(f"{bin_dir}/{METER_SCRIPT}")

@@ -26,6 +26,9 @@ _CA_FILES = FileCache(str)
 # Remembering who needs one spares them the first.
 _pinned_bmcs: set[Address] = set()
 
+# Opens a TCP connection, whose timeout is then the limit for the handshake.
+Dial = Callable[[], socket.socket]
+
 
 class Trust(NamedTuple):
     """Which certificates and ciphers are accepted."""
@@ -35,15 +38,15 @@ class Trust(NamedTuple):
     pins: frozenset[bytes]
     old_tls: bool
 
-    def connect(self, address: Address, timeout: Callable[[], float]) -> ssl.SSLSocket:
+    def connect(self, address: Address, dial: Dial) -> ssl.SSLSocket:
         if not self.checking:
-            return self._shake_hands(self.unchecked, address, timeout)
-        if address in _pinned_bmcs and (connection := self._connect_by_pin(address, timeout)):
+            return self._shake_hands(self.unchecked, address, dial)
+        if address in _pinned_bmcs and (connection := self._connect_by_pin(address, dial)):
             return connection
         try:
-            return self._shake_hands(self.checking, address, timeout)
+            return self._shake_hands(self.checking, address, dial)
         except ssl.SSLCertVerificationError as error:
-            if self.pins and (connection := self._connect_by_pin(address, timeout)):
+            if self.pins and (connection := self._connect_by_pin(address, dial)):
                 return connection
             other_way = ", or set bmc_old_tls = on" if error.verify_code in _TOO_WEAK else ""
             raise PowerError(
@@ -51,10 +54,8 @@ class Trust(NamedTuple):
                 f"add it, or its authority's, to bmc_ca_file{other_way}"
             ) from error
 
-    def _connect_by_pin(
-        self, address: Address, timeout: Callable[[], float]
-    ) -> Optional[ssl.SSLSocket]:
-        connection = self._shake_hands(self.unchecked, address, timeout)
+    def _connect_by_pin(self, address: Address, dial: Dial) -> Optional[ssl.SSLSocket]:
+        connection = self._shake_hands(self.unchecked, address, dial)
         if connection.getpeercert(binary_form=True) in self.pins:
             _pinned_bmcs.add(address)
             return connection
@@ -62,12 +63,9 @@ class Trust(NamedTuple):
         connection.close()
         return None
 
-    def _shake_hands(
-        self, context: ssl.SSLContext, address: Address, timeout: Callable[[], float]
-    ) -> ssl.SSLSocket:
-        with socket.create_connection(address[:2], timeout()) as plain:
+    def _shake_hands(self, context: ssl.SSLContext, address: Address, dial: Dial) -> ssl.SSLSocket:
+        with dial() as plain:
             plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            plain.settimeout(timeout())
             advice = "" if self.old_tls else "; an old BMC may need bmc_old_tls = on"
             try:
                 return context.wrap_socket(plain, server_hostname=address.host)

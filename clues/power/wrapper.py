@@ -52,7 +52,7 @@ class WrappedDriver:
             return self.method.read(node)
 
     def boot_problem(self, node: str) -> str:
-        return problem_of(lambda: _check_name(node)) or self.method.boot_problem(node)
+        return problem_of(lambda: check_name(node)) or self.method.boot_problem(node)
 
     def _run_power_d(self, suffix: str, node: str) -> bool:
         found = sorted(self.power_d.glob(f"*{suffix}")) if self.power_d else []
@@ -65,14 +65,14 @@ class WrappedDriver:
         return bool(found)
 
 
-def _check_name(node: str) -> None:
+def check_name(node: str) -> None:
     if not node or node.startswith("-"):
         raise PowerError(f"{node!r} is not a node's name")
 
 
 @contextmanager
 def _about(node: str) -> Iterator[None]:
-    _check_name(node)
+    check_name(node)
     try:
         yield
     except PowerError:
