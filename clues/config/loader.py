@@ -116,7 +116,11 @@ def _config(written: list[Section], path: Path) -> Config:
         managers=tuple(_manager(each, server) for each in all_of("manager")),
         policy=build(policy, Policy),
         limits=build(policy, Limits, **asdict(Settings.limits)),
-        default_group=Group(rules=_rules(policy, sections), watts=_watts(policy, policy)),
+        default_group=Group(
+            rules=_rules(policy, sections),
+            watts=_watts(policy, policy),
+            metered=_is_metered(policy, policy),
+        ),
         groups=_groups(all_of("group"), sections),
         schedules=tuple(_schedule(each, sections) for each in all_of("schedule")),
         hosts=_hosts(sections["hosts", ""]),
@@ -182,7 +186,12 @@ def _group(section: Section, sections: Sections) -> Group:
         _rules(section, sections),
         build(section, Limits),
         _watts(section, sections["policy", ""]),
+        _is_metered(section, sections["policy", ""]),
     )
+
+
+def _is_metered(section: Section, policy: Section) -> bool:
+    return bool(build(section, PowerSettings, inherits=policy).meter_interval)
 
 
 def _watts(section: Section, policy: Section) -> Watts:

@@ -172,7 +172,8 @@ _BY_KEY: dict[str, Callable[[str], Any]] = {
     "from": parse_date,
     "until": parse_date,
     "dates": parse_dates,
-    "prices_column": lambda text: tuple(filter(None, map(str.strip, text.split(",")))),
+    "prices_timezone": _zone,
+    "prices_series": lambda text: tuple(filter(None, map(str.strip, text.split(",")))),
 }
 _BY_TYPE: dict[type, Callable[[str], Any]] = {
     str: str,

@@ -101,7 +101,9 @@ def _may_leave_standing(new: _Claim, old: _Claim, claims: Sequence[_Claim]) -> b
         if _is_older_exception(other, new):
             older_exceptions |= other.minutes
         succeeds_it = old.first < other.first <= new.first and other.minutes & old.minutes
-        if succeeds_it and not other.tariff.dates and other.is_narrower_than(new):
+        # A new night price beside the new all-day one shows that the old night has ended.
+        is_nested = other.is_narrower_than(new) or new.is_narrower_than(other)
+        if succeeds_it and is_nested and not other.tariff.dates:
             return False
     # If the old ones left no hour for the new one, it can only be meant to end them.
     return older_exceptions != new.minutes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import Optional
 
 from clues.base.errors import InputError
@@ -36,7 +37,8 @@ class ReportSettings:
     retention: Seconds = 90 * 86400  # of decisions and single intervals; totals are kept for good
     pue: float = 1  # what the building draws for each watt of the computers
     prices_file: str = ""
-    prices_column: tuple[str, ...] = ()  # words of the headings to read, where the file has several
+    prices_series: tuple[str, ...] = ()  # words of the headings or rows to read, among several
+    prices_timezone: Optional[tzinfo] = None  # of a file that names none; otherwise the machine's
     tariffs: tuple[Tariff, ...] = ()  # not a key: the [tariff] sections
 
     def __post_init__(self) -> None:

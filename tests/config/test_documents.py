@@ -6,9 +6,12 @@ import pytest
 
 from clues.config import parse
 from clues.config.schema import KINDS, keys_of
+from clues.model.watts import Watts
+from clues.report.prices_file import parse_prices
 from tests.support.cluster import ROOT
 
 MANUAL = (ROOT / "docs/configuration.md").read_text()
+TARIFFS = (ROOT / "docs/tariffs.md").read_text(encoding="utf-8")
 EXAMPLE = (ROOT / "conf/clues.conf").read_text()
 
 
@@ -27,15 +30,24 @@ def test_the_manual_lists_exactly_the_keys(kind):
 @pytest.mark.parametrize("title", ["server", "manager m", "policy", "schedule s", "report"])
 def test_the_manual_gives_the_real_defaults(title):
     defaults = documented(title.split()[0])
+    if title == "policy":  # writing this one makes it the site's own figure
+        assert float(defaults.pop("off_watts")) == Watts.off_watts
     lines = [f"{key} = {value}" for key, value in defaults.items() if value]
     assert lines
     assert parse("\n".join([f"[{title}]", *lines])) == parse(f"[{title}]")
 
 
 def test_the_manuals_examples_load():
-    examples = re.findall(r"```ini\n(.*?)```", MANUAL, re.S)
+    examples = re.findall(r"```ini\n(.*?)```", MANUAL + TARIFFS, re.S)
     assert examples
     assert all(parse(example) != parse("") for example in examples)
+
+
+def test_the_manuals_prices_file_is_read():
+    (example,) = re.findall(r"```csv\n(.*?)```", TARIFFS, re.S)
+    price, co2 = parse_prices(example).rates.values()
+    assert list(price.values) == pytest.approx([0.0855, -0.0025, 0.0712])
+    assert list(co2.values) == pytest.approx([0.21, 0.18])
 
 
 def test_the_example_is_a_dry_run_that_shows_the_real_defaults():
@@ -47,4 +59,6 @@ def test_the_examples_optional_sections_load():
     config = parse(re.sub(r"(?m)^#(?=\S)", "", EXAMPLE))
     assert config.power["gpu"].power == "ipmi"
     assert config.settings.schedules[0].min_nodes == 4
+    assert config.settings.schedules[1].max_watts == 20_000
+    assert config.report.tariffs[0].price == 0.06
     assert not config.hooks["FAIL"].wait

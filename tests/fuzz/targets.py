@@ -1,6 +1,7 @@
 """Each parser, with valid samples and the words of its language. Files go in the current folder."""
 
 import gzip
+import math
 import xmlrpc.client
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from clues.model.specs import describe, parse_spec
 from clues.power.bmc import parse_address
 from clues.power.tables import BMC, MAC, Lookup
 from clues.power.wol import WolDriver
+from clues.report.tariffs import prices_between
 from tests.fuzz.watch import Target
 
 SPECS = [
@@ -102,6 +104,26 @@ group = a
 min_nodes = 7
 hours = 9am-17:00
 """,
+    """\
+[schedule cut]
+max_watts = 2kW
+max_nodes = 4
+dates = 15 Jan 2027, 2027-08-01 to 31.08.2027
+[tariff night]
+hours = 22:00-06:00
+until = 2026-12-31
+price = -0.01
+[tariff new]
+from = Jan 1, 2027
+price = 0.2
+co2_per_kwh = 0.1
+[tariff holidays]
+dates = 25/12/2026 - 26/12/2026
+timezone = Europe/Madrid
+price = 0.1
+[report]
+pue = 1.4
+""",
 ]
 EXCLUSIONS = ['# fans\nn1\n"n2","n3" n[5-6]#login\r\n', "n1-n2 n3* n1..n4 ndoe3\nn4.example.org"]
 HOSTS = expand("n[1-16],node[01-04],c[1-2]-[1-2],login,10.0.0.1")
@@ -113,6 +135,18 @@ TABLES = [
     "| node | bmc |\n|---|---|\n| n1 | n1-bmc |\n",
     "Rack #  Host  IP  Console\n#3  n2  10.1.0.2  b2\nA4  n1  [fd00::1]:623  none\n",
     "Rack,Node,IP,Other\n#3,n1,10.1.0.9,\n4,n1,10.1.0.1,10.1.0\n5,n[2-4] (new),b,\n",
+]
+PRICES = [
+    "time,price,co2\n2026-10-25 01:00,0.25,0.1\n2026-10-25 02:00,-0.01,\n",
+    """\
+"MTU (CET/CEST)","Area","Day-ahead Price (EUR/MWh)","Currency"
+"25/10/2026 02:00:00 (CEST) - 25/10/2026 02:00:00 (CET)","BZN|ES","85.5","EUR"
+"25/10/2026 02:00:00 (CET) - 25/10/2026 03:00:00","BZN|ES","n/e",""
+""",
+    "Prices in ct/kWh\nDatum;Anfang;Ende;DE\n29.03.2026;01:00;02:00;1.234,5\n;03:00;04:00;-\nSum;1",
+    "Date\tx\n\tgCO2eq/kWh\nFeb 1, 2026\t80\nJan 1, 2026\t(0)\n",
+    "day,hour,price\n2026-03-29,1,€1\n2026-03-29,23,2E-1\n",
+    "1792890000 0.1\n2026-10-25T03:15+01:00 0.2\n",
 ]
 CALLS = [
     xmlrpc.client.dumps(arguments, method, allow_none=True).replace("\n", "")
@@ -163,7 +197,20 @@ def _plugin_lines(text):
 
 def _configuration(text):
     _saved("excluded", "n1\n")
-    config.load(_saved("clues.conf", text))
+    report = config.load(_saved("clues.conf", text)).report
+    if not report.prices_file:
+        _check_prices(report)
+
+
+def _prices(text):
+    _check_prices(config.parse(f"[report]\nprices_file = {_saved('prices', text)}").report)
+
+
+def _check_prices(report):
+    start, end = 1_767_000_000, 1_800_000_000  # the year 2026, and a little more
+    price, co2, notes = prices_between(report, start, end)
+    assert math.isfinite(price.mean(start, end)) and min(co2.values) >= 0
+    assert all(note.endswith(".") for note in notes)
 
 
 def _exclusions(text):
@@ -213,6 +260,22 @@ TARGETS = {
     "exclusions": Target(_exclusions, EXCLUSIONS, [*"[].-_*\n", "..", "to", "[1-999]", *HOSTS]),
     "tables": Target(
         _table, TABLES, [*',;|\t"#\n', "n1", "Node", "IP", "BMC", "OOB", "(", "sep=", "10.0.0.9"]
+    ),
+    "prices": Target(
+        _prices,
+        PRICES,
+        [
+            *',;|\t"\n-:/. ',
+            " - ",
+            "Z",
+            "+01:00",
+            " (UTC)",
+            "End",
+            "Hour",
+            "24:00",
+            "EUR/MWh",
+            "co2",
+        ],
     ),
     "xml-rpc": Target(
         _call,
