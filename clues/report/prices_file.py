@@ -45,7 +45,7 @@ class FileRates(NamedTuple):
 
 class PricesFile(NamedTuple):
     rates: dict[str, FileRates]  # by the keys `price` and `co2_per_kwh`
-    zone: str  # a sentence on how the times were read
+    about_times: str  # a sentence on how they were read
     warnings: list[str]
 
 
@@ -86,7 +86,7 @@ def describe_prices(settings: ReportSettings, now: float) -> FileSummary:
             warnings.append(
                 f"{noun} end at {shown(last, None)}; since then the tariffs and [report] apply."
             )
-    return FileSummary([*sentences, file.zone], warnings)
+    return FileSummary([*sentences, file.about_times], warnings)
 
 
 def parse_prices(
@@ -103,7 +103,7 @@ def parse_prices(
         for rate in RATES
         if rate in values
     }
-    return PricesFile(rates, _about_zone(times), list(_doubts(rates, currency)))
+    return PricesFile(rates, _about_times(times), list(_doubts(rates, currency)))
 
 
 @lru_cache(maxsize=1)
@@ -158,12 +158,13 @@ def _disagreement(sheet: Sheet, times: TimeColumns, one: SheetRow, other: SheetR
     )
 
 
-def _about_zone(times: TimeColumns) -> str:
+def _about_times(times: TimeColumns) -> str:
+    ends = " Each is the end of its row." if times.are_ends else ""
     if times.has_offsets:
-        return "The file's times carry their own zone."
+        return f"The file's times carry their own zone.{ends}"
     if times.zone:
-        return f"The file's times are read as those of {times.zone}."
-    return "The file names no time zone, so its times are read as this machine's."
+        return f"The file's times are read as those of {times.zone}.{ends}"
+    return f"The file names no time zone, so its times are read as this machine's.{ends}"
 
 
 def _doubts(rates: dict[str, FileRates], currency: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ def prices_between(settings: ReportSettings, start: float, end: float) -> Prices
         from clues.report.prices_file import read_prices
 
         file = read_prices(settings)
-        in_file, about_file = file.rates, [file.zone, *file.warnings]
+        in_file, about_file = file.rates, [file.about_times, *file.warnings]
     steps, notes = [], []
     for rate in RATES:
         sources = _sources(settings, rate, in_file.get(rate), start, end)

@@ -146,7 +146,7 @@ PRICES = [
     "Prices in ct/kWh\nDatum;Anfang;Ende;DE\n29.03.2026;01:00;02:00;1.234,5\n;03:00;04:00;-\nSum;1",
     "Date\tx\n\tgCO2eq/kWh\nFeb 1, 2026\t80\nJan 1, 2026\t(0)\n",
     "day,hour,price\n2026-03-29,1,€1\n2026-03-29,23,2E-1\n",
-    "1792890000 0.1\n2026-10-25T03:15+01:00 0.2\n",
+    "1792890000 0.1\n2026-10-25T02:15+01:00 0.2\n",
 ]
 CALLS = [
     xmlrpc.client.dumps(arguments, method, allow_none=True).replace("\n", "")

@@ -121,6 +121,8 @@ Average;;4,15
     "spaces": "time price (EUR/MWh)\n2026-01-14 18:00 85.5\n2026-01-14 19:00 -2.5",
     "only ends": "Hour ending (CET),EUR/MWh\n2026-01-15 01:00,85.5\n2026-01-15 02:00,-2.5",
     "to :59": "date,from,to,price\n2026-01-14,18:00,18:59,.0855\n2026-01-14,19:00,19:59,-.0025",
+    "a heading with to": "Time set to CET,EUR/MWh\n2026-01-15 00:00,85.5\n2026-01-15 01:00,-2.5",
+    "no unit": "Prices for 500 MWh\nt,price\n2026-01-14 18:00,.0855\n2026-01-14 19:00,-.0025",
     "hours from 0": "date,hour (CET),EUR/MWh\n2026-01-15,0,85.5\n2026-01-15,1,-2.5",
     "a column of zones": "t,tz,EUR/MWh\n2026-01-15 00:00,CET,85.5\n2026-01-15 01:00,CET,-2.5",
     "joined downloads": "t,price\n2026-01-14T23:00Z,0.0855\n"
@@ -181,6 +183,8 @@ def test_prices_series_chooses_among_columns_and_among_rows():
         ("Price (EUR)", "€", "price", 2),
         ("Price per MWh", "EUR", "price", 0.002),
         ("Price in euros per megawatt hour", "EUR", "price", 0.002),
+        ("Price (€/M Wh)", "EUR", "price", 0.002),
+        ("EURperMWh", "EUR", "price", 0.002),
         ("c€/kWh", "EUR", "price", 0.02),
         ("Preis in Cent pro kWh", "EUR", "price", 0.02),
         ("price (p)", "GBP", "price", 0.02),
@@ -283,6 +287,7 @@ DAY = 1440
 @pytest.mark.parametrize(
     ("times", "minutes"),
     [
+        ("00:30", [60]),
         ("00:00 01:00 03:00", [60, 60, "60", 60]),
         ("00:00 00:15 01:15 01:30", [15, 15, "45", 15, 15]),
         ("00:00 00:15 00:45 01:15 01:30", [15, 15, "15", 15, "15", 15, 15]),

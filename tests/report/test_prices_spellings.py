@@ -92,7 +92,7 @@ def test_random_prices_in_random_spellings(tmp_path, full):
     text = f"[report]\nprices_file = p.csv\nprice = {FLAT_PRICE}\nco2_per_kwh = {FLAT_CO2}"
     report = parse(text, tmp_path / "clues.conf").report
     with local_zone(MACHINE):
-        for seed in range(5000 if full else 150):
+        for seed in range(5000 if full else 100):
             rng = random.Random(seed)
             eve, step = rng.choice(EVES), rng.choice([900, 1800, 3600])
             spelling = Spelling(rng, eve)

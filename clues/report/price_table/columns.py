@@ -10,7 +10,15 @@ from clues.base.errors import InputError
 from clues.report.price_table.exports import customs_of
 from clues.report.price_table.numbers import marks_used, numeral, read_numerals, value_of
 from clues.report.price_table.sheet import Sheet
-from clues.report.price_table.units import CO2, PRICE, Unit, currencies, is_in, unit_in
+from clues.report.price_table.units import (
+    CO2,
+    PRICE,
+    Unit,
+    currencies,
+    is_in,
+    names_a_ratio,
+    unit_in,
+)
 
 _NOUNS = {PRICE: "prices", CO2: "CO2"}
 _ABOUT_UNITS = re.compile(r"units?|einheit|currency|w.hrung", re.IGNORECASE)
@@ -159,14 +167,13 @@ def _whole_unit(
     }
     around = {" ".join(row.cells): row.line for row in sheet.remarks[:200]}
     around.update({sheet.headings.cell(place): sheet.headings.line for place in taken})
+    around = {text: line for text, line in around.items() if names_a_ratio(text)}
     for texts in (in_rows, around, {customs_of(sheet).unit: sheet.headings.line}):
         if texts is not in_rows and unit.kwh and unit.amount:
             break
         found = [
             (line, each) for text, line in texts.items() if (each := unit_in(text)).rate == rate
         ]
-        # A title may mention money for any reason, so there it takes a whole unit to count.
-        found = [(line, each) for line, each in found if each.kwh or texts is in_rows]
         for line, each in found:
             _check_currency(each.money, currency, line)
             if unit.over(each).factor != unit.over(found[0][1]).over(each).factor:

@@ -30,7 +30,8 @@ def inferred(
     in_order = [wall_at[time] for time in times]
     if not times:
         return [None] * len(starts)
-    is_one_hour = not spaces and (in_order[0].hour or ":" in "".join(sheet.rows[0].cells))
+    first = in_order[0]
+    is_one_hour = not spaces and (first.hour or first.minute or ":" in "".join(sheet.rows[0].cells))
     if is_one_hour or min(spaces, default=2 * _HOUR) <= _HOUR:
         lengths = _within_hours(spaces)
     else:

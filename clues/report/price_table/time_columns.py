@@ -11,7 +11,11 @@ from clues.report.price_table.cells import Stamp, named_zone, stamps_in, zone_in
 from clues.report.price_table.exports import customs_of
 from clues.report.price_table.sheet import Sheet, SheetRow
 
-_END = re.compile(r"(?<![a-z])(end|ending|ende|to|until|till|bis|fin|hasta|tot)(?![a-z])")
+# `Period to (UTC)` is an end, but not `Time, converted to UTC` or `Start to end`.
+_END = re.compile(
+    r"^(?!.*(?:start|begin|from))(?:.*[^a-z])?"
+    r"((end|ending|ende|until|bis|fin|hasta)(?![a-z])|(to|till|tot)\W*([(\[].*)?$)|^to\b"
+)
 _ABOUT_THE_FILE = re.compile("updated|created|published|modified|retrieved")
 _HOUR_HEADING = re.compile(r"(hours?|stunde|hora|heure|ora|uur)\b.*|time|zeit|uhrzeit")
 _ZONE_HEADING = re.compile(r"time ?_?zone|tz|zeitzone|(utc[ _])?offset")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from typing import Callable, NamedTuple, Optional, Union
+from typing import NamedTuple, Optional
 
 PRICE, CO2 = "price", "co2_per_kwh"
 
@@ -30,19 +30,21 @@ _HUNDREDTHS = {
     **dict.fromkeys(("öre", "øre", "ore"), _CROWNS),
     **dict.fromkeys(("rp", "rappen"), "CHF"),
 }
-_KWH = {"wh": 1e-3, "kwh": 1, "mwh": 1e3, "gwh": 1e6}
+_KWH = {"kwh": 1, "mwh": 1e3, "gwh": 1e6}
 _KG = {
     **dict.fromkeys(("g", "gram", "grams"), 1e-3),
     "kg": 1,
     **dict.fromkeys(("t", "tonne", "tonnes"), 1e3),
     **dict.fromkeys(("lb", "lbs"), 0.45359237),
 }
-_RESPELLINGS: tuple[tuple[str, Union[str, Callable[[re.Match[str]], str]]], ...] = (
+_RESPELLINGS = (
     (r"\ufffdre", "öre"),
     (r"â\u201a¬", "€"),
-    (r"(kilo|mega)watt[- ]?hours?", lambda found: f"{found[0][0]}wh"),
+    (r"(?:(k)ilo|(m)ega)watt[- ]?hours?", r"\1\2wh"),
+    (r"(?<![a-z])([kmg])[-_ ]?w[-_ .\u00b7]?h(?![a-z])", r"\1wh"),
     (r"co[2?\ufffd](?:[- ]?eq?(?![a-z]))?", " co2 "),
-    (r"(?:per)?([kmg]wh)e?(?![a-z])", r" \1 "),
+    (r"([kmg]wh)e?(?![a-z])", r" \1 "),
+    (r"(?<=eur|gbp|usd)per\b", " per"),
     (r"(?<![a-z])(per|pro|je|por|par)(?![a-z])", "/"),
 )
 _WORD = re.compile(r"co2|[^\W\d_]+|[€£$¥¢\ufffd%/(\[]")
@@ -72,7 +74,7 @@ class Unit(NamedTuple):
         )
 
     def __str__(self) -> str:
-        energy = {1e-3: "Wh", 1e3: "MWh", 1e6: "GWh"}.get(self.kwh or 1, "kWh")
+        energy = {1e3: "MWh", 1e6: "GWh"}.get(self.kwh or 1, "kWh")
         if self.rate == CO2:
             mass = next(word for word, kg in _KG.items() if kg == (self.amount or 1))
             return f"in {mass} per {energy}"
@@ -110,6 +112,12 @@ def unit_in(text: str) -> Unit:
     if says_price or is_ratio:
         return Unit(PRICE, None, kwh, "" if _PRICE_WORD.search(unknown) else unknown)
     return Unit(is_other=bool(kwh or _OTHER_WORD.search(sentence)))
+
+
+def names_a_ratio(text: str) -> bool:
+    """`Prices in EUR/MWh` does, and `Prices for our 500 MWh` does not."""
+    words = _words(text)
+    return any(last == "/" and word in _KWH for last, word in zip(words, words[1:]))
 
 
 def is_in(money: str, currency: str) -> bool:
