@@ -36,6 +36,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Three or more boots failed within an hour. See clues history.
+      - alert: CluesShedMissed
+        expr: clues_shed_over_target == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodes draw more than a shed allows. clues shed says why.
       - alert: CluesLagging
         expr: clues_queue_lag_seconds > 2
         for: 5m

@@ -21,6 +21,7 @@ _clues() {
                 "clues pause" | \
                 "clues resume" | \
                 "clues reload" | \
+                "clues shed" | \
                 "clues new-job" | \
                 "clues heartbeat" | \
                 "clues report" | \
@@ -43,6 +44,8 @@ _clues() {
             "clues history --limit" | \
             "clues disable --reason" | \
             "clues disable --for" | \
+            "clues shed --at" | \
+            "clues shed --for" | \
             "clues heartbeat --url" | \
             "clues heartbeat --token-file" | \
             "clues heartbeat --ca-file" | \
@@ -72,7 +75,7 @@ _clues() {
         esac
     done
     case "$command${option:+ $option}" in
-        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload new-job heartbeat report simulate user import files --help --version --config" takes= ;;
+        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload shed new-job heartbeat report simulate user import files --help --version --config" takes= ;;
         "clues demo") words="--help --stay --config" takes= ;;
         "clues init --manager") words="" takes= ;;
         "clues init") words="--help --manager --config" takes= ;;
@@ -93,6 +96,9 @@ _clues() {
         "clues pause") words="--help --json --config" takes= ;;
         "clues resume") words="--help --json --all-on --config" takes= ;;
         "clues reload") words="--help --json --config" takes= ;;
+        "clues shed --at") words="" takes= ;;
+        "clues shed --for") words="" takes= ;;
+        "clues shed") words="--help --at --for --end --json --config" takes= ;;
         "clues new-job") words="--help --whole-cluster --no-wait --json --config" takes= ;;
         "clues heartbeat --url") words="" takes= ;;
         "clues heartbeat --token-file") words="" takes=path ;;

@@ -123,12 +123,13 @@ class Engine:
             if jobs.requests.waiting:
                 jobs.answer_callers()
         next_read = min(map(self._poll, self._managers.values()), default=inf)
-        records = hosts.changed_records(check_all=isinstance(event, events.ClockSet))
-        self._meters.end_step(records)
-        self._shed_watch.look(self._meters.usage)
-        save = self._save(records)
+        self._meters.end_step()
+        if hosts.all_listed:
+            self._shed_watch.look(self._meters.usage)
+        save = self._save(clock_was_set=isinstance(event, events.ClockSet))
         wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
-        wakes.append(self._shed_watch.note_at)
+        if hosts.all_listed:
+            wakes.append(self._shed_watch.note_at)
         if self._jobs_have_changed:
             wakes.append(self._checkpoint_at)
         rehearsed = self._dry_run and (plan.boots or plan.stops)
@@ -194,12 +195,12 @@ class Engine:
         sheds = self._shed_watch.save() | self._planner.lead_up.reservations.save()
         return self._controls.save() | self._hosts.save() | sheds
 
-    def _save(self, records: Sequence[HostRecord]) -> Save:
+    def _save(self, clock_was_set: bool) -> Save:
         before, self._saved_values = self._saved_values, self._values()
         values = {key: value for key, value in self._saved_values.items() if value != before[key]}
         if self._jobs_have_changed and self._clock.now >= self._checkpoint_at:
             values.update(self.checkpoint().values)
-        return Save(records, values)
+        return Save(self._hosts.changed_records(check_all=clock_was_set), values)
 
     def _report_wait(self, manager: str, job_id: str, shape: Shape, seconds: float) -> None:
         """The wait is put down to the suitable hosts that came up last."""

@@ -21,7 +21,7 @@ from clues.model.actions import Save
 from clues.model.settings import Mode
 
 FILE_NAME = "orders"
-_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?")
+_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?|shed \d+W from -?\d+")
 _OUTDATED = "outdated_orders"  # among the stored values
 
 
@@ -34,6 +34,7 @@ class WishList:
         self._hosts: dict[str, str] = {}  # the order for each that has one
         self._unlisted: set[str] = set()  # the orders for names that no manager lists
         self._mode: set[str] = set()
+        self._sheds: set[str] = set()
         self._lost: set[str] = set()  # listed until they are given again, or an admin has looked
         self._outdated = set(stored.values.get(_OUTDATED, ()))
         self._listed = _read(self._path) if self._path else set()  # None if it is damaged
@@ -53,7 +54,7 @@ class WishList:
 
     @property
     def _standing(self) -> set[str]:
-        return {*self._hosts.values(), *self._unlisted, *self._mode}
+        return {*self._hosts.values(), *self._unlisted, *self._mode, *self._sheds}
 
     def follow(self, save: Save) -> None:
         for record in save.hosts:
@@ -65,6 +66,9 @@ class WishList:
             self._unlisted = {_disabled(*each) for each in save.values["unlisted"].items()}
         if "mode" in save.values:
             self._mode = {save.values["mode"][0]} & {Mode.PAUSED.value, Mode.ALL_ON.value}
+        if "shed_orders" in save.values:
+            orders = save.values["shed_orders"]
+            self._sheds = {f"shed {watts:.0f}W from {start:.0f}" for start, _, watts, _ in orders}
         if save.values.get("doubt") == "":
             self._lost = set()
         elif self._lost:
@@ -124,5 +128,5 @@ def _nodes(orders: Collection[str]) -> list[str]:
 
 
 def _say(orders: Collection[str]) -> str:
-    modes = sorted(order for order in orders if " " not in order)
-    return ", ".join([*modes, f"disabled {fold(nodes)}"] if (nodes := _nodes(orders)) else modes)
+    rest = sorted(order for order in orders if not order.startswith("disabled "))
+    return ", ".join([*rest, f"disabled {fold(nodes)}"] if (nodes := _nodes(orders)) else rest)

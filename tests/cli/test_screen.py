@@ -13,7 +13,10 @@ NASTY = "a\x1b[2Jb\nc\u202e"
 def node(name, state="off", **more):
     flags = {"busy": False, "excluded": False, "quarantined": False}
     why = {"code": "idle", "reason": "idle for 15m", "next": None, "next_at": None}
-    return {"name": name, "state": state, "since": 0, "group": "g", "watts": 3} | flags | why | more
+    usual = dict.fromkeys(("busy", "idle", "off"), {"watts": 3, "source": "measured"})
+    watts = {"watts": 3, "watts_source": "meter", "usual_watts": usual, "cap_watts": 3}
+    facts = {"name": name, "state": state, "since": 0, "group": "g", "meter_problem": ""}
+    return facts | watts | flags | why | more
 
 
 def view(nodes, **more):
@@ -26,6 +29,9 @@ def view(nodes, **more):
         "warnings": [],
         "watts": 411,
         "always_on_watts": 123456,
+        "metered_percent": 90,
+        "built_in_percent": 0,
+        "sheds": [],
         "counts": {state: states.count(state) for state in states},
         "managers": [manager | {"queued_jobs": 1, "waiting_requests": 2}],
         "nodes": nodes,
@@ -43,7 +49,7 @@ def test_nodes_are_folded_by_state_and_reason():
     assert "\n".join(status_lines(view(nodes, demand=[need("7")]), 80, 24)) == (
         """\
 16 nodes: 1 on, 15 off
-411 W now, against 123.5 kW always on
+411 W now, against 123.5 kW always on (90% metered)
 slurm: read 3s ago, 1 job queued, 2 requests waiting
 
 STATE          COUNT  NODES     REASON

@@ -135,3 +135,11 @@ def test_an_order_holds_although_its_list_cannot_be_written_and_that_is_said(clu
     with start_eagerly(cluster):
         cluster.wait_for(n2="off")
     assert cluster.calls("poweroff") == ["n2"] and "Set recovery_dir" in cluster.log
+
+
+def test_a_shed_is_not_lost_in_silence(cluster):
+    with cluster:
+        assert cluster.cli("shed", "40kW").returncode == 0
+    delete(cluster)
+    with start_eagerly(cluster):
+        assert "shed 40000W" in doubt(cluster)

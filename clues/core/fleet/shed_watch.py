@@ -34,7 +34,10 @@ class ShedWatch:
         self.note_at = inf
 
     def look(self, usage_of: Callable[[str], PresentDraw]) -> None:
-        """At the end of each step. What was seen at the last one has held until now."""
+        """At the end of each step in which every host is known.
+
+        What was seen at the last one has held until now.
+        """
         clock = self._controls.clock
         seconds, self._looked_at = clock.now - self._looked_at, clock.now
         active = {cut.key: cut for cut in self._controls.sheds.in_force if cut.start <= clock.wall}

@@ -1,7 +1,7 @@
 """Every host's meter, and what the hosts draw now."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import inf
 from typing import Optional
 
@@ -12,10 +12,10 @@ from clues.core.hosts.table import HostTable
 from clues.core.metering.activity import Activity
 from clues.core.metering.meter import LONGEST_GAP, HostFacts, Meter
 from clues.core.metering.settling import Difference
-from clues.model.actions import Amend, Amendment, HostRecord, Reason
+from clues.model.actions import Amend, Amendment, Reason
 from clues.model.events import Metered
 from clues.model.nodes import Power
-from clues.model.watts import Wattage, profile
+from clues.model.watts import UNMEASURED, Wattage, profile
 
 _SWEEP_INTERVAL = 300.0
 
@@ -70,15 +70,14 @@ class Meters:
         self._meters[host.name] = meter
         return meter
 
-    def end_step(self, records: Sequence[HostRecord]) -> None:
-        """`records` are those that the accounts are about to be given."""
+    def end_step(self) -> None:
+        """Call it just before the accounts are given the hosts that have changed."""
         table = self._table
-        for record in records:
-            if not record.gone:
-                self._follow(table.named[record.name])
-            elif record.name not in table.named:
-                self._meters.pop(record.name, None)
-                self._count_out(record.name)
+        for name in table.forgotten:
+            self._meters.pop(name, None)
+            self._count_out(name)
+        for host in table.unsaved:
+            self._follow(host)
         if table.clock.now >= self._sweep_at:
             self._sweep()
         if self._amendments:
@@ -89,7 +88,7 @@ class Meters:
         if meter := self._meters.get(host.name):
             now = self._table.clock.now
             self._amend(host, meter.follow(_activity(host), host.group.watts, host.measured, now))
-        if meter or host.name in self._beyond or any(host.measured):
+        if meter or host.name in self._beyond or host.measured != UNMEASURED:
             self._count_in(host)
 
     def _sweep(self) -> None:

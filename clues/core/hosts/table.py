@@ -61,10 +61,10 @@ class HostTable:
         self.named: dict[str, Host] = {}
         self._by_number: list[Host] = []
         self._free_numbers: list[int] = []  # of hosts that have been forgotten
-        self._forgotten: list[str] = []  # and not yet struck from the records
+        self.forgotten: list[str] = []  # and not yet struck from the records
         self._to_advance: Hosts = {}
         self._to_index: Hosts = {}
-        self._to_save: Hosts = {}
+        self.unsaved: Hosts = {}
         self._saved = {record.name: record for record in saved}
         self._timers: list[tuple[float, int, Host]] = []
         self._timer_of: dict[Host, float] = {}
@@ -76,7 +76,7 @@ class HostTable:
         hosts = (records.restore(each, settings.group_of(each.name), downtime) for each in saved)
         for key, host in regroup(hosts, settings).items():
             self._insert(key, host)
-        self._forgotten += (each.name for each in saved if each.name not in self.named)
+        self.forgotten += (each.name for each in saved if each.name not in self.named)
         for name, exclusion in records.other_exclusions(values, downtime):
             key = settings.host_key(name)
             if key in self.hosts:
@@ -103,6 +103,11 @@ class HostTable:
         host = self.named.get(name) or self.hosts.get(self.controls.settings.host_key(name))
         return host if host and host.nodes else None
 
+    @property
+    def all_listed(self) -> bool:
+        """Whether every manager has been read, so that no host is missing from the view."""
+        return all(manager.read_at is not None for manager in self.managers.values())
+
     def select(self, positions: NodeSet) -> list[Host]:
         return [self._by_number[position] for position in bitsets.members(positions)]
 
@@ -126,7 +131,7 @@ class HostTable:
             self._join_pools(host)
         elif "measured" in changes and host.nodes:
             self.pools.rate(host.number, host.group, host.measured)
-        self._to_index[host] = self._to_save[host] = None
+        self._to_index[host] = self.unsaved[host] = None
 
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
         """Enter another state, and say why. Within one state, `update` the phase."""
@@ -202,8 +207,8 @@ class HostTable:
             self._free_numbers.append(host.number)
         self.update(host, number=-1)
         del self.hosts[self.controls.settings.host_key(host.name)], self.named[host.name]
-        del self.in_phase[type(host.phase)][host], self._to_save[host]
-        self._forgotten.append(host.name)
+        del self.in_phase[type(host.phase)][host], self.unsaved[host]
+        self.forgotten.append(host.name)
 
     def _insert(self, key: str, host: Host) -> None:
         # A dictionary that is filled in one go takes half the room of one that has grown.
@@ -288,11 +293,11 @@ class HostTable:
 
     def changed_records(self, check_all: bool) -> list[HostRecord]:
         """Those that differ from when this was last asked."""
-        hosts, self._to_save = self.hosts.values() if check_all else self._to_save, {}
+        hosts, self.unsaved = self.hosts.values() if check_all else self.unsaved, {}
         made = (records.record(host, self.clock.offset) for host in hosts)
         changed = [record for record in made if record != self._saved.get(record.name)]
-        gone = [records.gone(name) for name in self._forgotten if self._saved.pop(name, None)]
-        self._forgotten.clear()
+        gone = [records.gone(name) for name in self.forgotten if self._saved.pop(name, None)]
+        self.forgotten.clear()
         self._saved.update((record.name, record) for record in changed)
         return gone + changed
 

@@ -21,36 +21,54 @@ class Emptying:
 
     def __init__(self) -> None:
         self._known: EmptyTimes = ()
-        self._known_until = -inf
+        self._known_until = self._looked_at = -inf
+        self._busy: NodeSet = 0  # for which that was worked out
+        self._naming: set[str] = set()  # the managers whose jobs say where they run
+        self._unnamed_since: dict[int, float] = {}
 
     def forget(self) -> None:
         self._known_until = -inf
 
     def times(self, view: FleetView, queues: Mapping[str, Queue]) -> EmptyTimes:
         """Every busy host. The last set, at infinity, has those of which we cannot tell."""
-        time = view.controls.clock.wall
-        if not self._known_until - OVERRUN <= time < self._known_until:
-            self._known, self._known_until = _by_time(view, queues, time), time + OVERRUN / 5
-        busy = view.hosts.busy
-        timed = [(at, hosts & busy) for at, hosts in self._known if hosts & busy]
-        return [*timed, (inf, busy & ~bitsets.union(hosts for _, hosts in timed))]
+        time, busy = view.controls.clock.wall, view.hosts.busy
+        if busy != self._busy or not self._known_until - OVERRUN <= time < self._known_until:
+            if time > self._looked_at + OVERRUN:
+                self._unnamed_since.clear()
+            ends, self._looked_at = self._ends(view, queues, time), time
+            self._add_ending(view, ends, time)
+            self._known, self._known_until, self._busy = _by_time(ends, busy), time + STEP, busy
+        return self._known
+
+    def _ends(self, view: FleetView, queues: Mapping[str, Queue], time: float) -> dict[int, float]:
+        latest: dict[int, float] = {}
+        for manager, queue in queues.items():
+            numbers = _host_numbers(view.nodes[manager])
+            for job in queue.jobs.values():
+                if job.facts.nodes and job.state in (JobState.RUNNING, JobState.BOOTING):
+                    self._naming.add(manager)
+                    end = _end_of(job, time, view.layout.boot_lead)
+                    for number in map(numbers.get, job.facts.nodes):
+                        if number is not None and end > latest.get(number, -inf):
+                            latest[number] = end
+        return latest
+
+    def _add_ending(self, view: FleetView, ends: dict[int, float], time: float) -> None:
+        """A job that is ending is no longer listed as running, while its host is still busy."""
+        told = (nodes for name, nodes in view.nodes.items() if name in self._naming)
+        busy = view.hosts.busy & bitsets.union(n.hosts_of(n.matcher.listed()) for n in told)
+        unnamed = (number for number in bitsets.members(busy) if number not in ends)
+        self._unnamed_since = {each: self._unnamed_since.get(each, time) for each in unnamed}
+        ends.update((each, t) for each, t in self._unnamed_since.items() if time < t + OVERRUN)
 
 
-def _by_time(view: FleetView, queues: Mapping[str, Queue], time: float) -> EmptyTimes:
-    latest: dict[int, float] = {}
-    for manager, queue in queues.items():
-        numbers = _host_numbers(view.nodes[manager])
-        for job in queue.jobs.values():
-            if job.facts.nodes and job.state in (JobState.RUNNING, JobState.BOOTING):
-                end = _end_of(job, time, view.layout.boot_lead)
-                for number in map(numbers.get, job.facts.nodes):
-                    if number is not None and end > latest.get(number, -inf):
-                        latest[number] = end
+def _by_time(ends: Mapping[int, float], busy: NodeSet) -> EmptyTimes:
     alike = defaultdict(list)
-    for number, end in latest.items():
+    for number, end in ends.items():
         if end < inf:
             alike[ceil(end / STEP) * STEP].append(number)
-    return [(at, bitsets.of(alike[at])) for at in sorted(alike)]
+    timed = [(at, hosts) for at in sorted(alike) if (hosts := bitsets.of(alike[at]) & busy)]
+    return [*timed, (inf, busy & ~bitsets.union(hosts for _, hosts in timed))]
 
 
 def _host_numbers(nodes: NodeView) -> dict[str, int]:

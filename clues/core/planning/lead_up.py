@@ -6,6 +6,7 @@ may run.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import ceil, inf
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ class LeadUp:
         if not (sheds.known or self.reservations.standing or self.preparations):
             self.review_at = inf
             return
-        if not view.complete:
+        if any(manager.read_at is None for manager in managers.values()):
             self.review_at = inf
             return
         basis = sheds.known, self._controls.mode, self._controls.clock.offset
@@ -97,9 +98,10 @@ class LeadUp:
         times: EmptyTimes,
     ) -> None:
         time, before = self._controls.clock.wall, self._reserved_for(cut, view)
-        hosts = _choose(view, cut, before, times, cut.start)
+        choose = partial(_choose, view, cut, before, _booked(view, queues), times)
+        hosts = choose(cut.start)
         begins = cut.start - _lead(view, hosts, managers)
-        hosts = _choose(view, cut, before, times, begins)
+        hosts = choose(begins)
         unreserved = []
         for name, manager in managers.items():
             nodes = view.nodes[name]
@@ -159,7 +161,20 @@ def _boot_time(view: FleetView, hosts: NodeSet) -> float:
     return max(pool.boot_time for pool in view.layout.pools if pool.hosts & hosts)
 
 
-def _choose(view: FleetView, cut: Cut, before: NodeSet, times: EmptyTimes, by: float) -> NodeSet:
+def _booked(view: FleetView, queues: Mapping[str, Queue]) -> NodeSet:
+    """The hosts of other people's reservations, whose jobs ours would not hold back."""
+    hosts = 0
+    for manager, queue in queues.items():
+        nodes = view.nodes[manager]
+        for group in queue.groups.values():
+            if group.reservation:
+                hosts |= nodes.hosts_of(union(nodes.matcher.choices(group.shape).parts))
+    return hosts
+
+
+def _choose(
+    view: FleetView, cut: Cut, before: NodeSet, booked: NodeSet, times: EmptyTimes, by: float
+) -> NodeSet:
     """Any host that we can boot may be on by then."""
     hosts = view.hosts
     ours = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.bootable
@@ -167,7 +182,7 @@ def _choose(view: FleetView, cut: Cut, before: NodeSet, times: EmptyTimes, by: f
     late = [each & allowed for at, each in times if at > by]
     in_time = allowed & ~union(late)
     preferred = (before, ~hosts.powered, ~hosts.busy, hosts.busy)
-    tiers = [*_spread(view, in_time, preferred)]
+    tiers = [*_spread(view, in_time & ~booked, preferred), in_time & before, in_time]
     tiers += (part for each in late for part in (each & before, each))
     return fewest(view, list(caps_of(cut)), ours | hosts.powered, tiers).hosts
 

@@ -34,7 +34,8 @@ def shed_warnings(rows: list[dict[str, Any]]) -> Iterator[str]:
 
 def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
     usage, active = snapshot.meters.usage(cut.group), cut.start <= snapshot.table.clock.wall
-    expected = _expect(snapshot, cut, is_met=active and usage.is_within(cut))
+    is_met = active and snapshot.table.all_listed and usage.is_within(cut)
+    expected = _expect(snapshot, cut, is_met)
     return {
         "name": cut.name,
         "group": cut.group,
@@ -47,7 +48,7 @@ def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
         "active": active,
         "watts": round(usage.watts, 2),
         "nodes": usage.nodes,
-        "met": active and usage.is_within(cut),
+        "met": is_met,
         "expected_at": expected.at,
         "code": expected.reason.code,
         "reason": expected.reason.text,
@@ -57,7 +58,7 @@ def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
 def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
     view, time = snapshot.view, snapshot.table.clock.wall
     hosts, caps, times = view.hosts, list(caps_of(cut)), snapshot.planner.empty_times(view)
-    if not view.complete:
+    if not snapshot.table.all_listed:
         return Expectation(Reason("unread", "cannot tell yet: a manager has not been read"))
     using = limits.using_caps(view, 0, CapUsage.RECLAIMABLE)
     ours = (hosts.on | hosts.booting) & hosts.closable & closing.may_go(view)

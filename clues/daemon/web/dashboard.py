@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from clues.base.errors import InputError
 from clues.base.nodelist import fold
 from clues.base.text import attributed, counted, plain
 from clues.core.status import views
 from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report import figures
-from clues.report.accounts import JsonObject, account, natural_order, timeline
+from clues.report.accounts import JsonObject, account, natural_order, priced_all_time, timeline
 from clues.report.document import power_chart
 from clues.report.page import (
     Markup,
@@ -31,7 +32,7 @@ from clues.report.page import (
 from clues.report.present import basis, shed_sentence
 from clues.store import Database, StoreError
 from clues.store.decisions import history
-from clues.store.series import all_time, first_step, read_series
+from clues.store.series import exact_all_time, first_step, read_series
 from clues.store.usage import ACTIVITIES, UsageTotals, activity_of
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
@@ -61,6 +62,7 @@ class _Past(NamedTuple):
     steps: list[JsonObject]
     decisions: list[JsonObject]
     error: str = ""
+    prices_error: str = ""
 
 
 def render(source: PageSource) -> str:
@@ -95,7 +97,10 @@ def _past(source: PageSource, now: float) -> _Past:
             with database.reading() as sql:
                 start = max(now - _CHART_SECONDS, first_step(sql))
                 steps = timeline(*read_series(sql, start, now, _CHART_STEPS), start, now)
-                return _Past(all_time(sql), steps, decisions)
+                try:
+                    return _Past(priced_all_time(sql, source.config.report), steps, decisions)
+                except InputError as error:
+                    return _Past(exact_all_time(sql), steps, decisions, prices_error=str(error))
     except StoreError as error:
         return _Past(UsageTotals(), [], [], str(error))
 
@@ -106,6 +111,8 @@ def _alerts(status: JsonObject, past: _Past) -> Iterator[Markup]:
             yield _alert("trouble", f"Stale data from {manager['name']}: {manager['error']}")
     if past.error:
         yield _alert("trouble", f"No history: {past.error}")
+    if past.prices_error:
+        yield _alert("trouble", f"No prices: {past.prices_error}")
     if status["dry_run"]:
         yield _alert("change", "Dry run: decisions are logged, and no node is touched.")
     if status["mode"] in _MODES:
@@ -127,7 +134,8 @@ def _headlines(
     total = account(past.total, prices)
     worth = f"{figures.money(total['saved_money'])} {prices.currency}"
     avoided = f"{figures.mass(total['saved_co2_kg'])} CO\N{SUBSCRIPT TWO}"
-    yield "Saved so far", figures.energy(total["saved_kwh"]), f"{worth}, {avoided}"
+    worth = "no prices" if past.prices_error else f"{worth}, {avoided}"
+    yield "Saved so far", figures.energy(total["saved_kwh"]), f"{worth}; {basis(total)}"
     always_on = f"{figures.power(status['always_on_watts'])} if always on; {basis(status)}"
     yield "Power now", figures.power(status["watts"]), always_on
     moving = f"{counts['booting']:,} booting, {counts['draining'] + counts['stopping']:,} going off"
