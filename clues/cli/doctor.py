@@ -21,13 +21,15 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         "doctor",
         help="check the set-up and say how to mend it",
         description="Check the configuration, the state folder, the plugins, the right to drain, "
-        "the submit hook, the manager's settings and every BMC. Run it as the daemon's user. "
+        "the submit hook, the manager's settings, every BMC and every meter. "
+        "Run it as the daemon's user. "
         "It only reads, unless --cycle is given, and exits 1 if it finds an error.",
     )
     parser.add_argument(
         "--cycle",
         metavar="NODE",
-        help="then take this empty node off and on again, even in a dry run, and time it",
+        help="then take this empty node off and on again, even in a dry run, "
+        "and print the times and watts",
     )
     add_json(parser)
     parser.set_defaults(run=doctor)

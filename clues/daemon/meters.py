@@ -25,7 +25,7 @@ from clues.power.meters.rota import Lane, MeteredHost
 # By whether a reading starts a program. A real BMC can take a second over a reading, so at the
 # highest rates this many are under way at once.
 _WORKERS = {
-    False: {Lane.PROMPT: 256, Lane.SLOW: 64, Lane.SILENT: 32},
+    False: {Lane.PROMPT: 192, Lane.SLOW: 48, Lane.SILENT: 16},
     True: {Lane.PROMPT: 96, Lane.SLOW: 32, Lane.SILENT: 16},
 }
 # These are in seconds.

@@ -27,6 +27,7 @@ from clues.managers.plugin_io import NOT_SET_UP
 from clues.model.nodes import NodeReport
 from clues.model.settings import Group, Manager, Settings
 from clues.setup.findings import Finding, error, ok, warning
+from clues.setup.meter_checks import CycleWatts
 from clues.setup.server_checks import daemon_status
 from clues.setup.survey import this_machine
 
@@ -87,8 +88,10 @@ def _private_daemon(
     settings = Settings(
         tuple(managers), default_group=Group(rules=rules), hosts=config.settings.hosts
     )
+    server = ServerSettings(port=0, state_dir=folder)
+    unmetered = {name: replace(each, meter_interval=0) for name, each in config.power.items()}
     daemon = Daemon(
-        replace(config, server=ServerSettings(port=0, state_dir=folder), settings=settings),
+        replace(config, server=server, settings=settings, power=unmetered),
         plugins=lambda manager: _OneNode(manager, config, node),
         drivers=lambda name: replace(config.driver_for(name), prepared=True),
         log=lambda line: None,
@@ -98,12 +101,13 @@ def _private_daemon(
 
 class _Cycle:
     def __init__(self, config: Config, client: Client, node: str) -> None:
-        self._client, self._node = client, node
+        self._config, self._client, self._node = config, client, node
         self._rules = config.settings.group_of(node).rules
         self._slack = 4 * max(m.command_timeout + m.poll_interval for m in config.settings.managers)
 
     def run(self) -> Iterator[Finding]:
         self._wait(lambda status: all(m["read_age"] is not None for m in status["managers"]))
+        self._watts = CycleWatts(self._config, self._node)
         stop = yield from self._switch(False, self._rules.poweroff_timeout)
         if stop is None:
             # The power-off was cancelled. Wait for the drain to be lifted, since a private daemon
@@ -112,10 +116,12 @@ class _Cycle:
                 yield from self._await_resume()
             return
         yield ok("cycle", f"drained and off in {_lasted(stop)}", [self._node])
+        self._watts.read_off(lambda: self._why()["state"] == "off")
         boot = yield from self._switch(True, self._rules.boot_timeout)
         if boot is None or not (yield from self._await_resume()):
             return
         yield ok("cycle", f"booted in {_lasted(boot)}, and back in service", [self._node])
+        yield from self._watts.findings()
         for key, took in (("poweroff_timeout", stop), ("boot_timeout", boot)):
             if took > 0.75 * getattr(self._rules, key):
                 mend = f"set {key} = {format_duration(round(2 * took))}"
@@ -139,7 +145,10 @@ class _Cycle:
             return [row for row in rows if row["before"] in passing or row["after"] in passing]
 
         def ending(_: object) -> Any:
-            return next((row for row in moves() if row["after"] not in passing), None)
+            end = next((row for row in moves() if row["after"] not in passing), None)
+            if on and not end:
+                self._watts.read_boot()
+            return end
 
         end = self._wait(ending, 2 * timeout)
         if end and end["after"] == _word(on):

@@ -44,10 +44,11 @@ _POLICY = f"""
 dry_run = on               ; log each decision and touch nothing; off goes live
 idle_time = {{idle_time:14}} ; a node that is empty this long goes off
 spare_nodes = 0            ; idle nodes kept on, so that small jobs start at once
-; What a node draws. These are typical figures: reports are right only with your own.
-busy_watts = {Watts.busy_watts:g}
-idle_watts = {Watts.idle_watts:g}
-off_watts = {Watts.off_watts:g}
+; Watts are read from each node's meter: its BMC, or `powerwatts NODE` in bin_dir.
+; Nodes with no meter get these built-in figures, unless you put in your own.
+;busy_watts = {Watts.busy_watts:g}
+;idle_watts = {Watts.idle_watts:g}
+;off_watts = {Watts.off_watts:g}
 ; script runs your `bootnode NODE` and `poweroff NODE` from bin_dir.
 ; For BMCs, choose ipmi or redfish and fill in the next three lines. wol needs a mac_table.
 power = script

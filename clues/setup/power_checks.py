@@ -1,9 +1,8 @@
-"""Checks of the power drivers. Every BMC is read, and none is switched."""
+"""Checks of the power drivers. Every BMC and every meter is read, and nothing is switched."""
 
 from __future__ import annotations
 
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,8 @@ from clues.power.settings import PowerSettings
 from clues.power.tables import Lookup
 from clues.power.wol import WolDriver
 from clues.process import kill_all
-from clues.setup.findings import Finding, error, ok, warning
+from clues.setup.findings import Finding, error, for_any_node, ok, warning
+from clues.setup.meter_checks import Answer, ask_meter, judge_meters
 
 _AT_ONCE = 64
 _TOOLS = {"ipmi": "ipmitool", "wol": "ssh"}
@@ -54,9 +54,18 @@ def check_power(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding
         if all(finding.level != "error" for finding in found):
             readable += members
             yield from _check_table(settings, [node.name for node in members])
+    answers: dict[str, Answer] = {}
+
+    def read(node: NodeReport) -> Finding:
+        finding = _read(config, node)
+        # Only a login that has just worked is used again, and a dead BMC is waited for only once.
+        if finding.level != "error":
+            answers[node.name] = ask_meter(config, node.name)
+        return finding
+
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         try:
-            for node, finding in zip(readable, pool.map(lambda n: _read(config, n), readable)):
+            for node, finding in zip(readable, pool.map(read, readable)):
                 faults.setdefault(finding, []).append(node.name)
         except KeyboardInterrupt:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -64,6 +73,14 @@ def check_power(config: Config, nodes: Sequence[NodeReport]) -> Iterator[Finding
             raise
     yield from (finding._replace(nodes=tuple(names)) for finding, names in faults.items())
     yield from _check_sharing(config, nodes)
+    in_order = {node.name: answers[node.name] for node in managed if node.name in answers}
+    yield from judge_meters(in_order, {node.name for node in managed if _is_in_service(node)})
+    if unasked := [node.name for node in managed if node.name not in answers]:
+        yield ok("meter", "not asked, because of the errors above", unasked)
+
+
+def _is_in_service(node: NodeReport) -> bool:
+    return node.state in (Seen.FREE, Seen.BUSY) and not node.drained
 
 
 def _check_settings(settings: PowerSettings, bin_dir: Path) -> Iterator[Finding]:
@@ -108,14 +125,13 @@ def _check_scripts(bin_dir: Path) -> Iterator[Finding]:
 def _read(config: Config, node: NodeReport) -> Finding:
     """Reads one node's power. The text omits its name and address, so equal findings can merge."""
     driver = config.driver_for(node.name)
-    in_service = node.state in (Seen.FREE, Seen.BUSY) and not node.drained
+    in_service = _is_in_service(node)
     try:
         if isinstance(driver.method, WolDriver):
             return _try_wol(driver.method, node.name, in_service)
         power = driver.read(node.name)
     except CluesError as failure:
-        text = re.sub(r"^BMC \S+", "the BMC", str(failure))
-        text = re.sub(rf"(?<![\w./-]){re.escape(node.name)}(?![\w.-])", "NODE", text)
+        text = for_any_node(str(failure), node.name)
         mends = (mend for sign, mend in _MENDS.items() if sign in text)
         return error("power", text, next(mends, "correct it, and try `bin/powerstatus NODE`"))
     if power is Power.UNREADABLE:

@@ -11,6 +11,8 @@ import pytest
 
 from clues.model.nodes import Power
 from clues.power import PowerError
+from clues.power.bmc import LoginPaused, LoginRefused
+from clues.power.meters.meter import Errand, NoMeter, NoReading
 from tests.support import slurm
 from tests.support.bmcs import (
     PASSWORD,
@@ -20,8 +22,10 @@ from tests.support.bmcs import (
     driver,
     ipmi_sim,
     login,
+    meter,
 )
 from tests.support.cluster import ROOT
+from tests.support.meters import DcmiProxy
 from tests.support.network import Network, can_isolate
 from tests.support.scripts import eventually, write_script
 from tests.support.tls import certificate
@@ -70,6 +74,39 @@ def test_ipmi_against_the_simulator(tmp_path, has_ipmi):
         with pytest.raises(PowerError, match="no answer to IPMI") as caught:
             ipmi(bmc=address_of(silent)).read("n1")
         assert caught.value.unreachable
+
+
+def test_ipmitool_reads_a_meter(tmp_path, has_ipmi):
+    chassis = write_script(tmp_path / "chassis", "echo power:1")
+    with bound_socket(socket.SOCK_DGRAM) as free:
+        address, port = address_of(free), free.getsockname()[1]
+
+    def read(*secret, **keys):
+        keys = {"bmc": bmc.address, "bmc_cipher": 1, **login(tmp_path, *secret), **keys}
+        return meter(tmp_path, power="ipmi", **keys).read("n1", Errand())
+
+    with ipmi_sim(tmp_path / "sim", port, chassis), DcmiProxy(port) as bmc:
+        assert read()[:2] == (197, None)
+        bmc.watts, bmc.is_active = 1234, False  # OpenBMC says "deactivated" beside a true reading
+        assert read(PASSWORD, "oper").watts == 1234
+        for bmc.code, bmc.watts, kind, message in (
+            (0, 0, NoReading, "0 W"),
+            (0, 0xFFFF, NoReading, "no reading"),
+            (0xD5, 197, NoReading, "not supported in present state"),
+            (0xC0, 197, PowerError, "Node busy"),
+            (0xC1, 197, NoMeter, "Invalid command"),
+        ):
+            with pytest.raises(PowerError, match=message) as caught:
+                read()
+            assert type(caught.value) is kind
+        with pytest.raises(NoMeter):
+            read(bmc=address, bmc_cipher=0)
+        with pytest.raises(LoginRefused, match="wrong password"):
+            read("wrong")
+        with pytest.raises(LoginPaused):
+            read("wrong")
+        bmc.code = 0
+        assert read().watts == 197
 
 
 def test_ipmi_switches_a_real_slurms_nodes_off_and_on_for_a_job(has_ipmi, require):
@@ -147,6 +184,10 @@ def test_redfish_against_sushy_tools_over_tls(sushy, tmp_path):
 
     power = redfish()
     assert states() == [Power.OFF, Power.ON, Power.ON]
+    # It has a chassis for all its systems, and no meter.
+    with pytest.raises(NoMeter):
+        keys = {"bmc": by_name, "bmc_ca_file": cert, **login(tmp_path)}
+        meter(tmp_path, power="redfish", **keys).read("n2", Errand())
     power.on("n1")
     power.off("n2")
     power.off("n3", force=True)

@@ -4,6 +4,7 @@ import pytest
 
 from clues.cli.main import main
 from clues.config import load
+from clues.model.watts import Watts
 from tests.support import slurm_replay
 from tests.support.scripts import write_script
 from tests.support.slurm_records import cluster, record
@@ -44,6 +45,16 @@ def test_the_commented_bmc_keys_work_once_uncommented(init, tmp_path):
     path = tmp_path / "clues.conf"
     path.write_text(path.read_text().replace("\n;bmc", "\nbmc").replace("= script", "= ipmi"))
     assert load(path).power["default"].bmc_password_file == str(tmp_path / "bmc-password")
+
+
+def test_the_built_in_watts_are_shown_but_not_set(init, tmp_path):
+    init(nodes=["n1;free"])
+    path = tmp_path / "clues.conf"
+    assert not [line for line in path.read_text().splitlines() if "_watts" in line.split(";")[0]]
+    path.write_text(
+        path.read_text().replace(f";idle_watts = {Watts.idle_watts}", "idle_watts = 90")
+    )
+    assert load(path).settings.default_group.watts == Watts(idle_watts=90)
 
 
 def test_it_overwrites_nothing(init, tmp_path):

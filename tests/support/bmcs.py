@@ -12,6 +12,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from clues.power.choice import make_driver
+from clues.power.meters.choice import make_meter
 from clues.power.settings import PowerSettings
 from tests.support.scripts import eventually
 
@@ -23,6 +24,10 @@ _ports_used = set()
 
 def driver(folder, **keys):
     return make_driver(PowerSettings(**keys), folder / "bin")
+
+
+def meter(folder, **keys):
+    return make_meter(PowerSettings(**keys), folder / "bin")
 
 
 def login(folder, password=PASSWORD, user="admin"):
@@ -65,7 +70,8 @@ class Redfish(ThreadingHTTPServer):
         self.sessions = self.refused_logins = 0
         self.intercept = lambda method, path: None
         self.knows_host = lambda host: True
-        self.connections = 0
+        self.connections = self.given_up = 0
+        self.keeps_alive = False
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -88,6 +94,9 @@ class Redfish(ThreadingHTTPServer):
         toggled = "On" if self.state == "Off" else "Off"
         self.state = {"On": "On", "ForceOn": "On", "PushPowerButton": toggled}.get(kind, "Off")
 
+    def resource(self, path):
+        """Anything more that it serves at this path."""
+
     def answer(self, method, path, body, authorization):
         self.requests.append((method, path))
         if method == "POST" and path.endswith("/Sessions"):
@@ -105,10 +114,13 @@ class Redfish(ThreadingHTTPServer):
         for system in (f"{SYSTEMS}/{name}" for name in self.systems):
             reset = {"target": f"{system}/Actions/ComputerSystem.Reset", **self.reset_types}
             if (method, path) == ("GET", system):
-                return 200, {"PowerState": self.state, "Actions": {"#ComputerSystem.Reset": reset}}
+                switch = {"PowerState": self.state, "Actions": {"#ComputerSystem.Reset": reset}}
+                return 200, switch | (self.resource(path) or {})
             if (method, path) == ("POST", reset["target"]):
                 self.apply(self.resets[-1])
                 return 204, b""
+        if found := self.resource(path):
+            return 200, found
         return 404, {"error": {"message": "no such thing"}}
 
 
@@ -121,17 +133,27 @@ class _Handler(BaseHTTPRequestHandler):
         login = self.headers["Authorization"]
         status, body, *headers = self.server.answer(self.command, self.path, sent, login)
         if status == "hang up":
+            self.close_connection = True
+            return
+        if status == "wait":  # until the client hangs up
+            with contextlib.suppress(OSError):
+                self.rfile.read()
+            self.server.given_up += 1
             return
         if status == "trickle":
             for byte in itertools.chain(b"HTTP/1.0 200 OK\r\nX: ", itertools.repeat(120, 5000)):
                 self.wfile.write(bytes([byte]))
                 time.sleep(0.02)
             return
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if self.server.keeps_alive:
+            self.protocol_version, self.close_connection = "HTTP/1.1", False
+            headers = [{"Content-Length": len(data), **dict(*headers)}]
         self.send_response(status)
         for name, value in dict(*headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+        self.wfile.write(data)
 
     do_POST = do_GET
 

@@ -11,10 +11,11 @@ from clues.power.meters.meter import Errand, MeterValue, NoMeter, amount
 from clues.power.script import ScriptDriver, run_script
 from clues.power.settings import METER_SCRIPT
 from clues.power.wrapper import check_name
-from clues.process import ProgramTimeout
+from clues.process import ProgramError, ProgramTimeout
 
+# A plain space does not group thousands here, since it could as well part two numbers.
 _PRINTED = re.compile(
-    r"\+?(?P<digits>[0-9.,][0-9.,' \xa0\u202f]{0,30}?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+    r"\+?(?P<digits>[0-9.,][0-9.,'\xa0\u202f]{0,30}?)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
     r"\s*(?:(?P<prefix>(?i:k|kilo|milli)|m)?(?i:w|watts?))?"
 )
 _FACTORS = {"": 1, "k": 1000, "kilo": 1000, "m": 0.001, "milli": 0.001}
@@ -35,8 +36,8 @@ class ScriptMeter:
         script = ScriptDriver(self._path.parent, self._timeout).program(METER_SCRIPT)
         try:
             printed = run_script(script, node, errand.program_time(self._timeout))
-        except ProgramTimeout as error:
-            raise PowerError(str(error), unreachable=True) from None
+        except ProgramError as error:
+            raise PowerError(str(error), unreachable=isinstance(error, ProgramTimeout)) from None
         if not printed.strip():
             raise PowerError(f"{METER_SCRIPT} printed nothing")
         return MeterValue(parse_watts(printed), source=METER_SCRIPT)
