@@ -123,6 +123,7 @@ Average;;4,15
     "to :59": "date,from,to,price\n2026-01-14,18:00,18:59,.0855\n2026-01-14,19:00,19:59,-.0025",
     "a heading with to": "Time set to CET,EUR/MWh\n2026-01-15 00:00,85.5\n2026-01-15 01:00,-2.5",
     "no unit": "Prices for 500 MWh\nt,price\n2026-01-14 18:00,.0855\n2026-01-14 19:00,-.0025",
+    "units in rows": "t,NO1,Unit\n2026-01-14 18:00,85.5,MWh\n2026-01-14 19:00,-2.5,MWh",
     "hours from 0": "date,hour (CET),EUR/MWh\n2026-01-15,0,85.5\n2026-01-15,1,-2.5",
     "a column of zones": "t,tz,EUR/MWh\n2026-01-15 00:00,CET,85.5\n2026-01-15 01:00,CET,-2.5",
     "joined downloads": "t,price\n2026-01-14T23:00Z,0.0855\n"
@@ -348,6 +349,10 @@ def test_days_that_run_on_show_whether_the_month_comes_first(spelling):
         ("t;co2\n2026-01-01;250", "line 2: 250 in kg per kWh is no likely amount of CO2"),
         ("t;Load [MW];Used (kWh);EUR/tCO2\n2026-01-01;1;2;3", "line 1: no column has prices"),
         ("t;price\n2026-01-01;-\n2026-01-02;-", "line 1: no column has prices"),
+        ("t;EUR/100 kWh\n2026-01-01;1", "line 1: no column has prices"),
+        ("t,price,remark\n2026-01-01,0,25", "line 2: .*split at a decimal comma"),
+        (hourly("1") + "\nx2026-01-01 01:00;2", "line 3: .* is not a time"),
+        (hourly("$1"), "line 2: the prices are in '.', but"),
         ("2026-01-01;1;2", "line 1: .*no headings"),
         ("t;FR;ES\n2026-01-01;1;2", "line 1: several columns could have the prices: 'FR', 'ES'"),
         ("day;hour;price\n2026-01-01;1;1\n2026-01-01;2;1", "line 2: .*from 0 or from 1"),

@@ -35,7 +35,7 @@ def choose(
     sheet: Sheet, taken: Collection[int], wanted: Sequence[str], currency: str
 ) -> tuple[Sheet, dict[str, RateColumn]]:
     """The rows to read, and each rate's column. `wanted` has words of headings or of rows."""
-    columns = list(_candidates(sheet, taken))
+    columns = [each for each in _candidates(sheet, taken) if not each.unit.is_other]
     named: list[RateColumn] = []
     for words in wanted:
         matches = [each for each in columns if each.heading.lower() == words.lower()]
@@ -51,9 +51,10 @@ def choose(
         rivals = [each for each in rivals if named.count(each) == max(map(named.count, rivals))]
         rivals = _likeliest(rivals or [each for each in filled if each.unit.rate == rate], currency)
         if rate == PRICE and not rivals and not chosen:
-            rivals = [each for each in filled if not each.unit.is_other]
+            rivals = filled
         if rivals:
             column = _the_one(sheet, list(dict.fromkeys(rivals)), rate)
+            _check_not_split(sheet, column, columns)
             chosen[rate] = column._replace(unit=_whole_unit(sheet, column, rate, taken, currency))
     if not chosen:
         raise InputError(
@@ -149,6 +150,20 @@ def _the_one(sheet: Sheet, rivals: Sequence[RateColumn], rate: str) -> RateColum
     )
 
 
+def _check_not_split(sheet: Sheet, column: RateColumn, columns: Sequence[RateColumn]) -> None:
+    """The half of `0,25` after its comma may have slipped under a heading such as Remark."""
+    after = column.place + 1
+    if sheet.separator == "," and any(
+        each.place == after and not each.unit.rate for each in columns
+    ):
+        pairs = [(row.cell(column.place).lstrip("-"), row.cell(after)) for row in sheet.sample]
+        if all(whole.isdigit() and rest.isdigit() for whole, rest in pairs):
+            raise InputError(
+                f"line {sheet.rows[0].line}: the numbers may have been split at a decimal comma; "
+                "write them with a decimal point, or separate the cells with semicolons"
+            )
+
+
 def _listed(columns: Sequence[RateColumn]) -> str:
     return ", ".join(repr(each.heading[:80]) for each in columns[:20])
 
@@ -160,7 +175,7 @@ def _whole_unit(
     unit = column.unit._replace(rate=rate)
     _check_currency(unit.money, currency, sheet.headings.line)
     in_rows = {
-        row.cell(place): row.line
+        re.sub("(?i)^[kmg]wh", r"per \g<0>", row.cell(place)): row.line
         for place in range(sheet.width)
         if _ABOUT_UNITS.fullmatch(sheet.headings.cell(place))
         for row in reversed(sheet.rows)
@@ -185,7 +200,8 @@ def _whole_unit(
 
 def _check_currency(money: str, currency: str, line: int) -> None:
     if not is_in(money, currency):
+        code, *others = currencies(money[:20])
         raise InputError(
-            f"line {line}: the prices are in {' or '.join(currencies(money[:20]))}, but [report] "
+            f"line {line}: the prices are in {repr(money) if others else code}, but [report] "
             f"has currency = {currency}; clues does not convert money"
         )

@@ -160,7 +160,8 @@ def _may_be_data(row: SheetRow, date_cell: str) -> bool:
         return any(map(stamps_in, row.cells[:12]))
     if DATE.match(date_cell):
         return any(row.cells[1:]) or has_date(date_cell)
-    return has_date(date_cell) or (date_cell[0].isdigit() and _has_number(row))
+    looks_dated = date_cell[0].isdigit() or DATE.search(date_cell)
+    return has_date(date_cell) or bool(looks_dated and _has_number(row))
 
 
 def _headings(

@@ -50,7 +50,7 @@ _RESPELLINGS = (
 _WORD = re.compile(r"co2|[^\W\d_]+|[€£$¥¢\ufffd%/(\[]")
 _PRICE_WORD = re.compile(r"pri[cjsx]|preis|pre[cçz]|hinta|cena|cost|tarif|\brates?\b")
 _CO2_WORD = re.compile(r"co2|carbon|emission|intensity")
-_OTHER_WORD = re.compile(r"%|percent|\b([kmg]w|year|month|day|week|hour|id|index|nr|no)$")
+_OTHER_WORD = re.compile(r"%|percent|\b([kmg]w|year|month|day|week|hour|id|index|nr)$")
 
 
 class Unit(NamedTuple):
@@ -82,6 +82,8 @@ class Unit(NamedTuple):
 
 
 def unit_in(text: str) -> Unit:
+    if re.search(r"/ ?[0-9]+ ?[kmg]wh", text, re.IGNORECASE):  # such as EUR/100 kWh
+        return Unit(is_other=True)
     words = _words(text)
     energy = next((i for i, word in enumerate(words) if word in _KWH), None)
     kwh = None if energy is None else _KWH[words[energy]]
