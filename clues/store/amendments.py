@@ -53,7 +53,7 @@ class _HostPast:
 
     def __init__(self, now: float, group: str) -> None:
         self.entered = now
-        self.starts: tuple[float, ...] = (now,)
+        self.starts = array("d", [now])
         self.group = group
         self.earlier_groups: tuple[tuple[float, str], ...] = ()  # each with the time of leaving it
 
@@ -80,7 +80,7 @@ class Amendments:
         if self._gone.pop(host, None) is not None or past is None:
             self._pasts[host] = _HostPast(now, group)
             return
-        past.starts = (*past.starts, now)[-_SPANS_REMEMBERED:]
+        past.starts = array("d", [*past.starts, now][-_SPANS_REMEMBERED:])
         if group != past.group:
             past.earlier_groups += ((now, past.group),)
             past.group = group
