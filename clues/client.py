@@ -85,9 +85,11 @@ class Client:
 
     def call(self, method: str, *args: object) -> Any:
         """Call a method that takes a credential."""
+        # A year of a large cluster at hourly prices takes the better part of a minute.
+        timeout = self._timeout * (10 if method == "report" else 1)
         for credential in self._credentials():
             try:
-                reply = self.send(method, credential, *args, timeout=self._timeout)
+                reply = self.send(method, credential, *args, timeout=timeout)
             except Refused as refusal:
                 if refusal.code != NOT_AUTHORIZED:
                     raise

@@ -29,7 +29,8 @@ OF_NODES = """spare_nodes min_nodes max_nodes max_watts max_booting max_powering
     idle_time boot_timeout poweroff_timeout min_on_time min_off_time force_off cycle_hung
     ready_check power_off_during busy_watts idle_watts off_watts
     power power_timeout bmc bmc_table bmc_user bmc_password_file bmc_cipher bmc_ca_file bmc_verify
-    bmc_old_tls mac mac_table wol_broadcast ssh_login ssh_command"""
+    bmc_old_tls mac mac_table wol_broadcast ssh_login ssh_command meter_interval"""
+WHEN = "days hours timezone from until dates"
 KEYS = {
     "server": """host port auth state_dir recovery_dir plugin_dir bin_dir allowed_networks
         server_names tls_cert tls_key tls_ca token_life new_job_waits""",
@@ -37,8 +38,10 @@ KEYS = {
     "policy": f"""mode wait_weight max_wait_job booking_time stall_time dry_run
         excluded_nodes_file {OF_NODES}""",
     "group": f"nodes {OF_NODES}",
-    "schedule": "days hours timezone group idle_time spare_nodes min_nodes",
-    "report": "price currency co2_per_kwh base_watts retention",
+    "schedule": f"{WHEN} group idle_time spare_nodes min_nodes max_nodes max_watts",
+    "tariff": f"{WHEN} price co2_per_kwh",
+    "report": """price currency co2_per_kwh base_watts retention pue prices_file prices_series
+        prices_timezone""",
     "hooks": """poweron poweroff poweredon poweredoff poweredon_unexpected poweredoff_unexpected
         fail enabled disabled monitoring monitored""",
     "hosts": "",
@@ -60,6 +63,7 @@ VERBS = {
     "poweroff": "NODES --json",
     "pause": "--json",
     "resume": "--all-on --json",
+    "shed": "WATTS --at --for --end --json",
     "reload": "--json",
     "new-job": "MANAGER COUNT SPEC --whole-cluster --no-wait --json",
     "heartbeat": "--url --token-file --ca-file --node --work --every --once",
@@ -94,42 +98,53 @@ METHODS = {
     "exclude": "credential names excluded note? seconds?",
     "power": "credential names on",
     "set_mode": "credential mode",
+    "shed": "credential watts start? seconds?",
     "reload": "credential",
     "heartbeat": "credential node sent boot_id jobs",
 }
 
 STATES = "off booting on draining stopping failed down offline unknown"
 ACTIVITIES = STATES.replace(" on ", " busy idle ")
-NODE = "name state since busy group excluded quarantined code reason next next_at watts"
+NODE = (
+    "name state since busy group excluded quarantined code reason next next_at watts watts_source"
+)
+SHED = """name group user start end max_watts max_nodes target active watts nodes met expected_at
+    code reason"""
+USUAL = "busy idle off boot"
 ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
     saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds
-    waits"""
+    waits cooling_kwh metered_percent always_on_metered_percent built_in_percent"""
 SCOPES = ("cluster", "groups", "nodes")
 OUTCOME = {"": "node done code reason"}
 # The keys of each object, by the path to it.
 JSON = {
     "status": {
         "": """time mode dry_run breaker_open warnings watts always_on_watts counts unknown_names
-            managers nodes demand""",
+            managers nodes demand metered_percent built_in_percent sheds""",
+        "/sheds": SHED,
         "/counts": STATES,
         "/managers": "name ok error read_age queued_jobs waiting_requests",
         "/nodes": NODE,
         "/demand": "manager first_job jobs code reason",
     },
     "why n1": {
-        "": f"kind managers {NODE}",
+        "": f"kind managers usual_watts cap_watts meter_problem {NODE}",
+        "/usual_watts": USUAL,
+        **{f"/usual_watts/{each}": "watts source" for each in USUAL.split()},
         "/managers": "manager node state drained marked hidden free_slots total_slots",
     },
     "why 1": {"": "kind name manager state code reason nodes booting"},
     "history": {"": "time nodes before after code reason user warning"},
     "report": {
-        "": "start end recorded_seconds currency notes cluster groups nodes series",
+        "": "start end recorded_seconds currency notes cluster groups nodes series sheds",
+        "/sheds": """name group start end recorded_seconds max_watts max_nodes mean_watts peak_watts
+            peak_nodes met_at seconds_over metered_percent""",
         "/cluster": f"nodes base_kwh {ACCOUNT}",
         "/groups": f"name nodes {ACCOUNT}",
         "/nodes": f"name group {ACCOUNT}",
         **{f"/{scope}/seconds": ACTIVITIES for scope in SCOPES},
         **{f"/{scope}/waits": "jobs seconds longest_seconds" for scope in SCOPES},
-        "/series": "start end watts always_on_watts nodes",
+        "/series": "start end watts always_on_watts nodes metered_percent target_watts",
         "/series/nodes": ACTIVITIES,
     },
     "doctor": {"": "ok findings", "/findings": "level check text mend nodes"},
@@ -137,6 +152,7 @@ JSON = {
     "enable n2": OUTCOME,
     "poweroff n2": OUTCOME,
     "poweron n3": OUTCOME,
+    "shed 900kW": {"": "done code reason sheds", "/sheds": SHED},
     "reload": {"": "warnings"},
     "new-job batch 0": {"": "code"},
     "user list": {"": "name role"},
@@ -149,7 +165,9 @@ RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_wa
 
 METRICS = """nodes power_watts always_on_power_watts energy_used_joules_total energy_saved_joules
     power_cycles_total boots_total boot_duration_seconds manager_up read_age_seconds queued_jobs
-    waiting_requests queue_lag_seconds mode dry_run breaker_open warnings build_info"""
+    waiting_requests queue_lag_seconds mode dry_run breaker_open warnings build_info
+    power_metered_ratio power_built_in_ratio energy_metered_joules shed_active shed_over_target
+    shed_target_watts shed_target_nodes"""
 
 
 def as_sets(table):
@@ -175,7 +193,8 @@ def cluster(tmp_path_factory):
         add_user(running, "ana")
         running.submit(slots=64)
         eventually(lambda: running.call("status", [])["demand"])
-        eventually(lambda: running.call("report", 0, 0)["series"])
+        running.call("shed", 900_000)
+        eventually(lambda: all(map(running.call("report", 0, 0).get, ("series", "sheds"))))
         yield running
 
 
@@ -259,6 +278,7 @@ def test_a_plugins_scripts_and_variables(tmp_path):
         "drain",
         "resume",
         "schedule",
+        "reserve",
         "hide",
         "show",
         "requeue",
@@ -268,7 +288,7 @@ def test_a_plugins_scripts_and_variables(tmp_path):
     scripts = [str(write_script(tmp_path / "own" / f"own.{verb}", "true")) for verb in verbs]
     plugin = find_plugin("own", tmp_path)
     assert [plugin.command(verb) for verb in verbs] == [[script] for script in scripts]
-    assert plugin.can_drain and plugin.can_hide
+    assert plugin.can_drain and plugin.can_hide and plugin.can_reserve
     environment = plugin.environment(Manager("own"), tmp_path)
     assert environment["CLUES_SLEEPING"] == "drained"
     assert environment["CLUES_STATE_DIR"] == str(tmp_path / "plugins/own")

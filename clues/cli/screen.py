@@ -13,7 +13,8 @@ from clues.cli.common import paint
 from clues.cli.explain import View, span, state_label
 from clues.model.nodes import State
 from clues.model.settings import Mode
-from clues.report.present import basis, shed_sentence
+from clues.report.basis import basis
+from clues.report.shed_text import shed_sentence
 
 _ORDER = [
     State.FAILED,

@@ -35,7 +35,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 def shed(args: argparse.Namespace) -> int:
     from clues.base.text import plain
-    from clues.report.present import shed_sentence
+    from clues.report.shed_text import shed_sentence
 
     if args.end and (args.target or args.at or args.duration):
         raise InputError("--end takes no target, --at or --for")

@@ -15,7 +15,8 @@ from clues import config
 from clues.base.errors import InputError
 from clues.base.text import plain
 from clues.report.accounts import JOULES_PER_KWH, JsonObject, report
-from clues.report.figures import amount, basis, money, period
+from clues.report.basis import basis
+from clues.report.figures import amount, money, period
 from clues.store import Database
 from clues.store.database import FILE_NAME
 from clues.store.legacy import import_history, old_rows

@@ -7,6 +7,7 @@ from typing import Callable
 
 from clues.report import figures
 from clues.report.accounts import JsonObject
+from clues.report.basis import basis
 from clues.report.charts import Point, Series, line_chart, stacked_area_chart
 from clues.report.page import Markup, card, columns, join, note, page, table, tag, tiles
 
@@ -103,7 +104,7 @@ def _sheds(sheds: Sequence[JsonObject]) -> Iterator[Markup]:
 
 def _headlines(cluster: JsonObject, currency: str) -> Iterator[tuple[str, str, str]]:
     def remark(text: str) -> Markup:
-        return join([tag("em", figures.basis(cluster)), " ", text])
+        return join([tag("em", basis(cluster)), " ", text])
 
     share = remark(f"{cluster['saved_percent']:.1f}% of always-on")
     yield "Energy saved", figures.energy(cluster["saved_kwh"]), share

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from clues.base.durations import format_duration
 from clues.report.accounts import JsonObject
-from clues.report.notes import LEAST_PERCENT
+from clues.report.basis import built_in, percent
 
 TextTable = tuple[list[str], list[list[str]]]  # heads and rows
 
@@ -50,26 +50,6 @@ def period(report: JsonObject) -> str:
         return "Nothing was recorded in this period"
     zone = datetime.fromtimestamp(end).astimezone().tzname()
     return f"{moment(start)} to {moment(end)} {zone}"
-
-
-def percent(share: float) -> str:
-    if LEAST_PERCENT <= share <= 100 - LEAST_PERCENT:
-        return f"{share:.1f}%"
-    return f"{share:.0f}%"
-
-
-def built_in(account: JsonObject) -> str:
-    """What to say beside a figure that rests on the built-in watts; nothing if it does not."""
-    share = account["built_in_percent"]
-    if share < LEAST_PERCENT:
-        return ""
-    return "built-in watts" if share > 100 - LEAST_PERCENT else f"{share:.1f}% built-in watts"
-
-
-def basis(account: JsonObject) -> str:
-    """What to say beside a headline figure, such as `80.0% metered, 5.0% built-in watts`."""
-    metered = f"{percent(account['metered_percent'])} metered"
-    return ", ".join(filter(None, (metered, built_in(account))))
 
 
 def balance_table(report: JsonObject) -> TextTable:

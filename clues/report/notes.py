@@ -8,10 +8,9 @@ from typing import Any
 from clues.base.durations import format_duration
 from clues.model.prices import Prices, Steps
 from clues.model.watts import Watts
+from clues.report.basis import LEAST_PERCENT
 from clues.report.settings import ReportSettings
 from clues.store.periods import Period, Recorded
-
-LEAST_PERCENT = 0.05  # a smaller share would be shown as 0.0%
 
 
 def on_watts(cluster: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from clues.base.text import plain, spreadsheet_cell
 from clues.report import figures
 from clues.report.accounts import JsonObject
+from clues.report.basis import basis
 
 # Of the accounts' columns, those that fit a terminal.
 _NARROW = (0, 1, 2, 3, 4, 5, 6, 11, 12, 14, 15, 17)
@@ -25,7 +26,7 @@ def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
     blocks = [
         [
             figures.period(report),
-            f"The cluster saved {saved} against always-on: {figures.basis(cluster)}.",
+            f"The cluster saved {saved} against always-on: {basis(cluster)}.",
         ],
         aligned(*figures.balance_table(report)),
         aligned(*figures.states_table(cluster)),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from clues.base.durations import format_duration
 from clues.base.text import plain
+from clues.model.watts import BUILT_IN, profile
 from clues.report import charts, page
 from clues.report.figures import TextTable, energy
 from clues.report.tabular import aligned
@@ -122,13 +123,21 @@ def _assumptions(study: Study) -> Iterator[str]:
     )
 
 
+def _built_in(study: Study) -> str:
+    figures = profile(study.featured.scenario.settings().default_group.watts)
+    return (
+        ", at the built-in watts" if BUILT_IN in (figures.busy.source, figures.idle.source) else ""
+    )
+
+
 def _terms(study: Study) -> Iterator[str]:
     yield " ".join((_WASTE, _BOOT_DELAY, _ADDED) if study.schedulable else (_WASTE, _ADDED))
 
 
 def _headlines(study: Study) -> Iterator[tuple[str, str, str]]:
     figures = study.featured.figures
-    yield "Energy saved", energy(figures.kwh_saved), f"{figures.saved_percent:.1f}% of always-on"
+    share = f"{figures.saved_percent:.1f}% of always-on{_built_in(study)}"
+    yield "Energy saved", energy(figures.kwh_saved), share
     yield "Waste", f"{figures.waste_percent:.1f}%", "of always-on's"
     if study.schedulable:
         yield "Boot delay", _seconds(figures.boot_delay), "mean of all jobs"
@@ -165,7 +174,8 @@ def _verdict(study: Study) -> Iterator[str]:
     if best.scenario.policy == "always-on":
         yield "No setting saves enough to pay for the waits that it causes: leave the nodes on."
     else:
-        yield f"Recommended (*): {best.scenario.label} saves {energy(best.figures.kwh_saved)}."
+        saved = f"{energy(best.figures.kwh_saved)}{_built_in(study)}"
+        yield f"Recommended (*): {best.scenario.label} saves {saved}."
     rival = waste_at(_fixed_frontier(study), best.delay)
     if best.scenario.policy == "adaptive" and rival and rival > best.figures.waste_percent:
         gain = 1 - best.figures.waste_percent / rival

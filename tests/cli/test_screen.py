@@ -13,7 +13,7 @@ NASTY = "a\x1b[2Jb\nc\u202e"
 def node(name, state="off", **more):
     flags = {"busy": False, "excluded": False, "quarantined": False}
     why = {"code": "idle", "reason": "idle for 15m", "next": None, "next_at": None}
-    usual = dict.fromkeys(("busy", "idle", "off"), {"watts": 3, "source": "measured"})
+    usual = {each: {"watts": 3, "source": "measured"} for each in ("busy", "idle", "off")}
     watts = {"watts": 3, "watts_source": "meter", "usual_watts": usual, "cap_watts": 3}
     facts = {"name": name, "state": state, "since": 0, "group": "g", "meter_problem": ""}
     return facts | watts | flags | why | more
@@ -49,7 +49,7 @@ def test_nodes_are_folded_by_state_and_reason():
     assert "\n".join(status_lines(view(nodes, demand=[need("7")]), 80, 24)) == (
         """\
 16 nodes: 1 on, 15 off
-411 W now, against 123.5 kW always on (90% metered)
+411 W now, against 123.5 kW always on (90.0% metered)
 slurm: read 3s ago, 1 job queued, 2 requests waiting
 
 STATE          COUNT  NODES     REASON

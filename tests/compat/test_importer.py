@@ -45,7 +45,7 @@ def test_settings(imported, old):
     assert [(m.name, m.poll_interval) for m in settings.managers] == [("pbs", 0.3)]
     rules = settings.default_group.rules
     assert (rules.idle_time, rules.boot_timeout, settings.policy.max_wait_job) == (7200, 300, 77)
-    assert (settings.default_group.watts, settings.excluded) == (Watts(200, 100, 10), ("n3",))
+    assert (settings.default_group.watts, settings.excluded) == (Watts(200, 100, 10, True), ("n3",))
     assert (config.report.base_watts, config.report.price) == (1000, 0.5)
     assert config.hooks["POWEROFF"] == Hook(str(old / "bin/hooks/poweroff.sh"), wait=True)
     assert config.hooks["POWEREDON"].wait is False

@@ -41,7 +41,7 @@ def fewest(
             break
         for rating in ratings if tier & using else ():
             if (hosts := tier & using & rating.hosts) and (count := needed(rating)) > 0:
-                hosts = first(hosts, min(count, size(hosts)))
+                hosts = first(hosts, count) if count < size(hosts) else hosts
                 taken.append((rating, hosts))
                 relieve(rating, size(hosts))
                 using &= ~hosts

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from math import ceil, inf
+from math import ceil, inf, log2
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
@@ -10,7 +10,8 @@ from clues.core.fleet.view import FleetView, NodeView
 from clues.core.managers.queue import Queue
 from clues.model.jobs import Job, JobState
 
-STEP = 10.0  # seconds; hosts that empty within one step are taken as a set
+# Hosts that empty within one step are taken as a set. Further off, steps are up to 3% of the wait.
+STEP, _STEPS_OF_ONE_SIZE = 10.0, 32
 OVERRUN = 300.0  # a job that is this far past its limit shows that the limit is not enforced
 
 EmptyTimes = Sequence[tuple[float, NodeSet]]  # by the system clock, the soonest first
@@ -37,7 +38,11 @@ class Emptying:
                 self._unnamed_since.clear()
             ends, self._looked_at = self._ends(view, queues, time), time
             self._add_ending(view, ends, time)
-            self._known, self._known_until, self._busy = _by_time(ends, busy), time + STEP, busy
+            self._known, self._known_until, self._busy = (
+                _by_time(ends, busy, time),
+                time + STEP,
+                busy,
+            )
         return self._known
 
     def _ends(self, view: FleetView, queues: Mapping[str, Queue], time: float) -> dict[int, float]:
@@ -62,11 +67,12 @@ class Emptying:
         ends.update((each, t) for each, t in self._unnamed_since.items() if time < t + OVERRUN)
 
 
-def _by_time(ends: Mapping[int, float], busy: NodeSet) -> EmptyTimes:
+def _by_time(ends: Mapping[int, float], busy: NodeSet, time: float) -> EmptyTimes:
     alike = defaultdict(list)
     for number, end in ends.items():
         if end < inf:
-            alike[ceil(end / STEP) * STEP].append(number)
+            step = STEP * 2 ** int(log2(max(1, (end - time) / STEP / _STEPS_OF_ONE_SIZE)))
+            alike[ceil(end / step) * step].append(number)
     timed = [(at, hosts) for at in sorted(alike) if (hosts := bitsets.of(alike[at]) & busy)]
     return [*timed, (inf, busy & ~bitsets.union(hosts for _, hosts in timed))]
 

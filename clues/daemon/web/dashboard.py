@@ -16,6 +16,7 @@ from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report import figures
 from clues.report.accounts import JsonObject, account, natural_order, priced_all_time, timeline
+from clues.report.basis import basis
 from clues.report.document import power_chart
 from clues.report.page import (
     Markup,
@@ -29,7 +30,7 @@ from clues.report.page import (
     tag,
     tiles,
 )
-from clues.report.present import basis, shed_sentence
+from clues.report.shed_text import shed_sentence
 from clues.store import Database, StoreError
 from clues.store.decisions import history
 from clues.store.series import exact_all_time, first_step, read_series

@@ -1,4 +1,4 @@
-"""The present draw and the sheds of a status, in words, for the command line and the dashboard."""
+"""A shed that is under way or to come, in words, for the command line and the dashboard."""
 
 from __future__ import annotations
 
@@ -8,15 +8,6 @@ from typing import Any
 
 from clues.base.durations import format_duration
 from clues.base.text import counted, watts_text
-
-
-def basis(status: Mapping[str, Any]) -> str:
-    """What the draw rests on."""
-    metered, built_in = status["metered_percent"], status["built_in_percent"]
-    if not metered and built_in in (0, 100):
-        return "at the built-in watts" if built_in else "not metered"
-    words = f"{metered:.0f}% metered"
-    return f"{words}, {max(1, built_in):.0f}% at the built-in watts" if built_in else words
 
 
 def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
