@@ -259,6 +259,18 @@ class Rig:
         calls = (line.split() for line in (self.dir / "power.log").read_text().splitlines())
         return [node for called, node in calls if called == way]
 
+    def power_history(self):
+        """Each time at which the powered nodes changed, and those powered from then on.
+
+        A node counts from when its boot command begins until its power-off has ended.
+        """
+        history = [(0.0, frozenset(self._nodes))]
+        calls = map(str.split, (self.dir / "power-times.log").read_text().splitlines())
+        for at, way, node in sorted((float(at), way, node) for way, node, at in calls):
+            before = history[-1][1]
+            history.append((at, before | {node} if way == "on" else before - {node}))
+        return history
+
     def forget_switches(self):
         (self.dir / "power.log").write_text("")
 
@@ -311,13 +323,15 @@ class Rig:
     def _write_power_scripts(self, boot_delay):
         rig, log = self.dir, self.dir / "power.log"
         self.forget_switches()
+        timed = f'"$1 $(date +%s.%N)" >>{rig}/power-times.log'
+        (rig / "power-times.log").touch()
         scripts = {
-            "bootnode": f'echo "on $1" >>{log}; touch {rig}/run/booting-$1\n'
+            "bootnode": f'echo on {timed}; echo "on $1" >>{log}; touch {rig}/run/booting-$1\n'
             f'({boot_delay} {SCRIPT} on {rig} "$1" -b\n'
             f" while [ -e {rig}/run/holder.pid -a ! -s {rig}/run/slurmd-$1.pid ]\n"
             " do sleep 0.1; done\n"
             f" rm {rig}/run/booting-$1) </dev/null >/dev/null 2>&1 &",
-            "poweroff": f'echo "off $1" >>{log}; exec {SCRIPT} off {rig} "$1"',
+            "poweroff": f'echo "off $1" >>{log}; {SCRIPT} off {rig} "$1" && echo off {timed}',
             "powerstatus": f"if [ -e {rig}/run/booting-$1 ] || [ -e {rig}/run/slurmd-$1.pid ]\n"
             "then echo on; else echo off; fi",
         }
