@@ -28,7 +28,11 @@ _WORKERS = {
     False: {Lane.PROMPT: 192, Lane.SLOW: 48, Lane.SILENT: 16},
     True: {Lane.PROMPT: 96, Lane.SLOW: 32, Lane.SILENT: 16},
 }
+# Readings that a lane starts in one step. A thread that wakes late shows that the daemon or the
+# machine is short of CPU, and a crowd of readings would then only slow everything down.
+_STARTS, _STARTS_WHEN_LATE = 10, 2
 # These are in seconds.
+_LATE = 0.02
 _BATCH_TIME = 1
 _LEAST_SLEEP = 0.02
 _ROSTER_TIME = 5  # between looks at the engine's hosts
@@ -58,6 +62,7 @@ class MeterReader:
             for programs, lanes in _WORKERS.items()
             for lane, limit in lanes.items()
         }
+        self._queues = {key: deque[MeteredHost]() for key in self._pools}
         self._errands: dict[str, Errand] = {}  # under way, by BMC
         self._postponed: deque[MeteredHost] = deque()
         self._readings: deque[MeterReading] = deque()
@@ -102,17 +107,19 @@ class MeterReader:
             errand.call_off()
 
     def _run(self) -> None:
+        due = inf
         while self._running:
             self._wake.clear()
             try:
-                pause = self._step()
+                pause = max(self._step(is_late=time.monotonic() > due + _LATE), _LEAST_SLEEP)
             except Exception as error:
                 self._explain(error)
                 pause = _BATCH_TIME
+            due = time.monotonic() + pause
             if self._running:
-                self._wake.wait(None if pause == inf else max(pause, _LEAST_SLEEP))
+                self._wake.wait(None if pause == inf else pause)
 
-    def _step(self) -> float:
+    def _step(self, is_late: bool) -> float:
         """Returns how long to sleep."""
         self._follow_hosts()
         now, roster = time.monotonic(), self._roster
@@ -125,6 +132,8 @@ class MeterReader:
             self._complain(now)
         for host in roster.due(now):
             self._queue(host)
+        if self._start_queued(_STARTS_WHEN_LATE if is_late else _STARTS):
+            return 0
         if not (roster.hosts or self._may_have_changed):
             return inf
         return min(roster.next_at, self._next_batch) - now
@@ -158,7 +167,16 @@ class MeterReader:
         if self._is_busy(host) or host.bmc in self._errands:
             self._postponed.append(host)
         else:
-            self._pools[host.starts_programs, host.lane].submit(partial(self._visit, host))
+            self._queues[host.starts_programs, host.lane].append(host)
+
+    def _start_queued(self, most: int) -> bool:
+        """Returns whether any are left."""
+        for (programs, lane), queue in self._queues.items():
+            if queue:
+                pool = self._pools[programs, lane]
+                for _ in range(min(most, len(queue), _WORKERS[programs][lane] - pool.unfinished)):
+                    pool.submit(partial(self._visit, queue.popleft()))
+        return any(self._queues.values())
 
     def _is_busy(self, host: MeteredHost) -> bool:
         return any(map(self._daemon.is_busy, self._roster.behind_same_bmc(host)))

@@ -10,6 +10,7 @@ import base64
 import http.client
 import io
 import json
+import re
 import socket
 import ssl
 import time
@@ -24,6 +25,7 @@ from clues.power.tls import Trust
 _CONNECT_TIMEOUT = 10
 _MAX_REPLY = 2**20
 _MAX_REDIRECTS = 3
+_PLAIN_PATH = re.compile(r"(/[\w-][\w.-]*)+/?", re.ASCII)  # one that needs no resolving or quoting
 _HOST_ADVICE = (
     "; an iDRAC does so if it does not know this address as its own: add it with "
     "`racadm set idrac.webserver.ManualDNSEntry ADDRESS`"
@@ -89,6 +91,8 @@ class BmcClient:
         )
 
     def _own_path(self, base: str, link: str, peer: Address) -> str:
+        if _PLAIN_PATH.fullmatch(link):
+            return link
         url = urlsplit(urljoin(f"https://{self.address}{base}", link))
         place = (url.hostname, url.port or 443)
         if url.scheme != "https" or place not in (self.address[:2], peer[:2]):

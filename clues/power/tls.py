@@ -25,6 +25,9 @@ _CA_FILES = FileCache(str)
 # Python cannot see a certificate that failed its check, so a pin takes a handshake of its own.
 # Remembering who needs one spares them the first.
 _pinned_bmcs: set[Address] = set()
+# Where one BMC has needed a pin, the next most likely does too, unless it is known not to.
+_pins_in_use: set[frozenset[bytes]] = set()
+_unpinned_bmcs: set[Address] = set()
 
 # Opens a TCP connection, whose timeout is then the limit for the handshake.
 Dial = Callable[[], socket.socket]
@@ -41,7 +44,10 @@ class Trust(NamedTuple):
     def connect(self, address: Address, dial: Dial) -> ssl.SSLSocket:
         if not self.checking:
             return self._shake_hands(self.unchecked, address, dial)
-        if address in _pinned_bmcs and (connection := self._connect_by_pin(address, dial)):
+        is_likely = self.pins in _pins_in_use and address not in _unpinned_bmcs
+        if (is_likely or address in _pinned_bmcs) and (
+            connection := self._connect_by_pin(address, dial)
+        ):
             return connection
         try:
             return self._shake_hands(self.checking, address, dial)
@@ -58,8 +64,10 @@ class Trust(NamedTuple):
         connection = self._shake_hands(self.unchecked, address, dial)
         if connection.getpeercert(binary_form=True) in self.pins:
             _pinned_bmcs.add(address)
+            _pins_in_use.add(self.pins)
             return connection
         _pinned_bmcs.discard(address)
+        _unpinned_bmcs.add(address)
         connection.close()
         return None
 

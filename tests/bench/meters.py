@@ -3,23 +3,23 @@
 python3 -m tests.bench.meters                # 10,000 Redfish nodes over TLS, for three minutes
 python3 -m tests.bench.meters --delay 1      # each answer takes a second, as on a slow BMC
 python3 -m tests.bench.meters --dying 0.5    # half of the BMCs stop answering after one round
+python3 -m tests.bench.meters --curve secp384r1
 python3 -m tests.bench.meters --power ipmi   # or script
 """
 
 import argparse
+import asyncio
 import contextlib
 import json
 import math
 import multiprocessing
 import os
 import re
-import selectors
 import socket
 import ssl
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,7 +27,6 @@ from clues.cli.serve import _size_process
 from clues.config import parse
 from clues.daemon.log import Log
 from clues.daemon.meters import MeterReader, MeterSurroundings
-from clues.daemon.workers import WorkerPool
 from clues.process import guard_programs, kill_all
 from tests.support import meters
 from tests.support.bmcs import SYSTEMS, bound_socket, ipmi_sim, login
@@ -40,33 +39,53 @@ def address(number):
     return f"127.1.{number // 250}.{number % 250 + 1}"
 
 
-def serve_redfish(listeners, folder, delay, dying, deaths_begun):
+def serve_redfish(listeners, folder, args, dying, deaths_begun):
     """Every BMC, in one process. One that has died takes a connection and then says nothing."""
     pages = meters.server(EnvironmentMetrics=meters.metrics(374, EnergykWh=36.1))
     pages[f"{SYSTEMS}/1"]["PowerState"] = "On"
     pages[SYSTEMS] = {"Members": meters.to(f"{SYSTEMS}/1")}
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(folder / "bmc.pem", folder / "bmc.key")
+    tls.set_ecdh_curve(args.curve)
 
     def talk(plain):
-        is_dead = deaths_begun.value and plain.getsockname()[0] in dying
+        """Yields the seconds to wait, or None to wait for the client."""
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with contextlib.suppress(OSError), plain:
-            while is_dead and plain.recv(4096):
-                pass
-            with tls.wrap_socket(plain, server_side=True) as secure:
-                while request := secure.recv(4096):
-                    time.sleep(delay)
-                    body = json.dumps(pages[request.split()[1].decode()]).encode()
-                    head = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body)
-                    secure.sendall(head + body)
+        while deaths_begun.value and plain.getsockname()[0] in dying:
+            yield
+            if not plain.recv(4096):
+                return
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        secure = tls.wrap_bio(incoming, outgoing, server_side=True)
+        while True:
+            yield
+            if not incoming.write(plain.recv(4096)):
+                return
+            with contextlib.suppress(ssl.SSLWantReadError):
+                body = json.dumps(pages[secure.read(4096).split()[1].decode()]).encode()
+                yield args.delay
+                secure.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+            plain.sendall(outgoing.read())
 
-    selector, workers = selectors.DefaultSelector(), WorkerPool(1000, print)
+    def advance(plain, conversation):
+        loop.remove_reader(plain.fileno())
+        try:
+            seconds = next(conversation)
+        except (StopIteration, OSError):
+            return plain.close()
+        if seconds is None:
+            return loop.add_reader(plain.fileno(), advance, plain, conversation)
+        return loop.call_later(seconds, advance, plain, conversation)
+
+    def accept(listener):
+        plain = listener.accept()[0]
+        advance(plain, talk(plain))
+
+    # asyncio's own TLS would cost more than the reader that is being measured.
+    loop = asyncio.new_event_loop()
     for each in listeners:
-        selector.register(each, selectors.EVENT_READ)
-    while True:
-        for ready, _ in selector.select():
-            workers.submit(partial(talk, ready.fileobj.accept()[0]))
+        loop.add_reader(each.fileno(), accept, each)
+    loop.run_forever()
 
 
 @contextlib.contextmanager
@@ -77,7 +96,7 @@ def redfish(folder, names, args, dying, deaths_begun):
     listeners = [socket.create_server((address(number), 0)) for number in range(len(names))]
     places = {name: each.getsockname() for name, each in zip(names, listeners)}
     (folder / "bmcs").write_text("".join(f"{n} {ip}:{port}\n" for n, (ip, port) in places.items()))
-    arguments = (listeners, folder, args.delay, {places[name][0] for name in dying}, deaths_begun)
+    arguments = (listeners, folder, args, {places[name][0] for name in dying}, deaths_begun)
     server = multiprocessing.get_context("fork").Process(target=serve_redfish, args=arguments)
     server.start()
     for each in listeners:
@@ -115,7 +134,10 @@ def status(key):
 
 
 def measure(config, names, healthy, args, deaths_begun):
-    """Prints a line for each round, and returns the most cores that one took."""
+    """Prints a line for each round, and returns the most cores that one took.
+
+    The first is left out of that, since it also finds each meter and each pinned certificate.
+    """
     counts = {"healthy": 0, "failed": 0}
 
     def post(event):
@@ -138,7 +160,7 @@ def measure(config, names, healthy, args, deaths_begun):
             most_resident = max(most_resident, status("VmRSS"))
         user, system, *children, elapsed = (now - then for now, then in zip(os.times(), before))
         tries, cores = max(1, sum(counts.values())), (user + system) / elapsed
-        most_cores = max(most_cores, cores)
+        most_cores = max(most_cores, cores) if number > 1 else 0
         print(
             f"{number:5} {counts['healthy']:13} {counts['failed']:7} {cores:6.2f} "
             f"{1000 * (user + system) / tries:8.2f} {1000 * sum(children) / tries:18.1f} "
@@ -160,6 +182,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--delay", type=float, default=0, help="seconds for each Redfish answer")
     parser.add_argument("--dying", type=float, default=0, help="a share of the Redfish BMCs")
+    parser.add_argument("--curve", default="prime256v1", help="of the BMCs' key exchange")
     args = parser.parse_args()
     _size_process()
     names = [f"n{number}" for number in range(args.nodes)]

@@ -92,6 +92,20 @@ def test_a_factory_certificate_is_pinned_among_others(bmc, redfish, factory, tmp
     assert bmc.connections == len(bmc.requests) + 1
 
 
+def test_beside_pinned_bmcs_only_a_signed_one_costs_a_second_handshake_and_only_once(
+    redfish, factory, tmp_path
+):
+    texts = [factory(each)[0].read_text() for each in ("ca", "twin", "ilo")]
+    (tmp_path / "both").write_text("".join(texts))
+    extra = []
+    for name in ("ilo", "twin", "localhost"):
+        with Redfish(*factory(name)) as other:
+            power = redfish(bmc=by_name(other), bmc_ca_file=str(tmp_path / "both"))
+            assert [power.read("n1"), power.read("n1")] == [Power.OFF] * 2
+            extra.append(other.connections - len(other.requests))
+    assert extra == [1, 0, 1]
+
+
 def test_another_certificate_of_the_same_name_and_maker_gets_no_password(bmc, redfish, factory):
     assert redfish().read("n1") is Power.OFF
     bmc.requests.clear()

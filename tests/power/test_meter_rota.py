@@ -54,8 +54,8 @@ def test_many_programs_stretch_the_interval_and_that_is_said_once():
     roster = roster_of(programs | nodes(600), said.append)
     roster.arrange(programs | nodes(600) | {"s-new": PowerSettings()}, "/absent", 0, True)
     kinds = Counter(name[0] for _, name in turns(roster, 0, 60))
-    assert kinds == {"s": pytest.approx(1500, abs=5), "n": pytest.approx(600, abs=2)}
-    assert len(said) == 1 and "stretched from 1m to 4m: 6000 nodes" in said[0]
+    assert kinds == {"s": pytest.approx(1200, abs=5), "n": pytest.approx(600, abs=2)}
+    assert len(said) == 1 and "stretched from 1m to 5m: 6000 nodes" in said[0]
 
 
 def tries(host, error, rounds):

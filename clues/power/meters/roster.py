@@ -15,7 +15,7 @@ from clues.power.meters.rota import MeteredHost, Rota
 from clues.power.settings import PowerSettings
 
 # The most readings a second. Each limit stands for about half a core.
-MOST_PROGRAMS, MOST_REQUESTS = 25, 300
+MOST_PROGRAMS, MOST_REQUESTS = 20, 200
 _NEWS = 1.5  # the stretch must change by this factor before it is mentioned again
 
 
