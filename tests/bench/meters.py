@@ -33,6 +33,7 @@ from tests.support.bmcs import SYSTEMS, bound_socket, ipmi_sim, login
 from tests.support.scripts import write_script
 
 MOST_CORES = 0.5
+SERVERS = 4  # processes for the Redfish BMCs
 
 
 def address(number):
@@ -40,7 +41,7 @@ def address(number):
 
 
 def serve_redfish(listeners, folder, args, dying, deaths_begun):
-    """Every BMC, in one process. One that has died takes a connection and then says nothing."""
+    """Many BMCs in one process. One that has died takes a connection and then says nothing."""
     pages = meters.server(EnvironmentMetrics=meters.metrics(374, EnergykWh=36.1))
     pages[f"{SYSTEMS}/1"]["PowerState"] = "On"
     pages[SYSTEMS] = {"Members": meters.to(f"{SYSTEMS}/1")}
@@ -96,17 +97,21 @@ def redfish(folder, names, args, dying, deaths_begun):
     listeners = [socket.create_server((address(number), 0)) for number in range(len(names))]
     places = {name: each.getsockname() for name, each in zip(names, listeners)}
     (folder / "bmcs").write_text("".join(f"{n} {ip}:{port}\n" for n, (ip, port) in places.items()))
-    arguments = (listeners, folder, args, {places[name][0] for name in dying}, deaths_begun)
-    server = multiprocessing.get_context("fork").Process(target=serve_redfish, args=arguments)
-    server.start()
+    rest = (folder, args, {places[name][0] for name in dying}, deaths_begun)
+    process = multiprocessing.get_context("fork").Process
+    shares = (listeners[first::SERVERS] for first in range(SERVERS))
+    servers = [process(target=serve_redfish, args=(share, *rest)) for share in shares]
+    for server in servers:
+        server.start()
     for each in listeners:
         each.close()
     try:
-        time.sleep(3)  # for it to start, and for the files to count as settled
+        time.sleep(3)  # for them to start, and for the files to count as settled
         yield {"bmc_table": "bmcs", "bmc_ca_file": "bmc.pem", **login(folder)}
     finally:
-        server.kill()
-        server.join()
+        for server in servers:
+            server.kill()
+            server.join()
 
 
 @contextlib.contextmanager

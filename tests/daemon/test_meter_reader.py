@@ -150,7 +150,8 @@ def test_a_driver_with_no_meter_is_left_alone(tmp_path):
 
 NO_METER = """
 import pathlib, sys, threading
-from tests.daemon.test_meter_reader import Site, eventually, write_script
+from tests.daemon.test_meter_reader import Site
+from tests.support.scripts import eventually, write_script
 for name in [name for name in sys.modules if name.startswith("clues.power.meters")]:
     del sys.modules[name]  # the tests' own imports
 folder = pathlib.Path(sys.argv[1])
