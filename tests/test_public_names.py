@@ -109,7 +109,7 @@ NODE = (
     "name state since busy group excluded quarantined code reason next next_at watts watts_source"
 )
 SHED = """name group user start end max_watts max_nodes target active watts nodes met expected_at
-    code reason"""
+    built_in_nodes code reason"""
 USUAL = "busy idle off boot"
 ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
     saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds

@@ -35,6 +35,7 @@ from clues.core.hosts import (
 from clues.core.hosts.advance import advance
 from clues.core.hosts.host import Host
 from clues.core.hosts.meters import Meters
+from clues.core.hosts.peaks import PoolPeaks
 from clues.core.hosts.readiness import PrologBriefing
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
@@ -88,7 +89,7 @@ class Engine:
         self._managers: dict[str, ManagerState] = {}
         self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
         self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
-        self._meters = Meters(self._hosts)
+        self._meters, self._pool_peaks = Meters(self._hosts), PoolPeaks(self._hosts)
         self._shed_watch = ShedWatch(self._controls, self._outbox, values)
         self._dry_run: Optional[IdealFleet] = None
         self._prolog = PrologBriefing()
@@ -110,6 +111,7 @@ class Engine:
         self._observe(event)
         roster.review(hosts)
         advance(hosts)
+        self._pool_peaks.share()
         view = self._take_view()
         plan = decide(view, planner.work_out_demand(view), now)
         unplanned_moves = hosts.unplanned_moves
@@ -288,5 +290,6 @@ class Engine:
             self._managers[each.name].configure(each, settings.policy.dry_run)
         self._hosts.configure()
         self._meters.configure()
+        self._pool_peaks.configure()
         self._planner.configure(self._managers)
         self._dry_run = IdealFleet() if settings.policy.dry_run else None

@@ -16,6 +16,10 @@ class Watts:
     off_watts: float = 3
     off_is_written: bool = False  # not a key: 3 W may be the site's own figure
 
+    @property
+    def busy_is_built_in(self) -> bool:
+        return self.busy_watts == Watts.busy_watts
+
 
 class Measured(NamedTuple):
     """What a host's own meter has shown of it."""
@@ -87,7 +91,7 @@ def _wattage(used: Figure, always_on: Figure, always_on_is_metered: bool) -> Wat
 
 @lru_cache(maxsize=256)  # a status asks for every host, and most are alike or unmeasured
 def profile(configured: Watts, measured: Measured = UNMEASURED) -> Profile:
-    busy = _figure(measured.busy, configured.busy_watts, configured.busy_watts == Watts.busy_watts)
+    busy = _figure(measured.busy, configured.busy_watts, configured.busy_is_built_in)
     idle_built_in = configured.idle_watts == Watts.idle_watts
     idle = _figure(measured.idle, configured.idle_watts, idle_built_in)
     # Old configurations have all three built-in figures written out.
@@ -118,6 +122,12 @@ def full_load(configured: Watts, measured: Measured) -> float:
     return measured.peak or profile(configured, measured).busy.watts
 
 
-def under_caps(configured: Watts, measured: Measured) -> float:
-    """What a cap must allow for it. A meter may not have seen it at full load yet."""
-    return max(configured.busy_watts, measured.peak or 0, measured.idle or 0, measured.boot or 0)
+def under_caps(configured: Watts, measured: Measured, pool_peak: float = 0) -> float:
+    """What a cap must allow for it. A meter may not have seen it at full load yet.
+
+    Until it has been seen at work, hosts like it and its own idle draw say more than the built-in
+    figure does.
+    """
+    if measured.peak is None and configured.busy_is_built_in:
+        return max(configured.busy_watts, pool_peak or 2 * (measured.idle or 0))
+    return max(configured.busy_watts, measured.peak or 0)

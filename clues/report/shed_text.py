@@ -22,7 +22,11 @@ def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
     at = shed["expected_at"]
     if at is not None and not shed["met"] and shed["code"] != "on_time":
         text += f"expected by {_clock(at, now)}, in {format_duration(max(1, round(at - now)))}; "
-    return f"{text}{shed['reason']}"
+    text += str(shed["reason"])
+    if shed["built_in_nodes"]:
+        guessed = counted(shed["built_in_nodes"], "node")
+        text += f". For {guessed} this rests on the built-in watts: set busy_watts"
+    return text
 
 
 def _clock(moment: float, now: float) -> str:

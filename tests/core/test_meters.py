@@ -151,6 +151,32 @@ def test_a_rating_is_taken_back_once_the_load_has_changed(metering, when_off, jo
     assert rated.usual("n1") == plain.usual("n1") and "meter_stuck" in rated.codes()
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_rating_is_found_out_on_a_node_that_is_hardly_ever_idle(restarts):
+    world = Metering(on="n1", policy=f"{CONFIGURED};idle_time=70s")
+    world["n1"].lie = lambda watts: 1400 if world["n1"].power else watts
+    for _ in range(4):
+        world.submit(1, 8, seconds=600)
+        world.run(400)
+        if restarts:
+            world.restart()
+        world.run(800)
+    assert (world.usual("n1")["busy"], world.usual("n1")["idle"][1]) == (
+        (400, "configured"),
+        "configured",
+    )
+
+
+def test_one_wild_reading_counts_for_nothing_but_a_hungry_node_is_believed(metering):
+    world = metering(on="n[1-2]", policy=CONFIGURED)
+    wild = iter([32767])
+    world["n1"].lie = lambda watts: next(wild, watts)
+    world["n2"].idle, world["n2"].full, world["n2"].boot = 2500, 9000, 2500
+    through_a_cycle(world, nodes=2)
+    assert [world.why(name)["cap_watts"] for name in ("n1", "n2")] == [500, 9000]
+    assert world.report()["nodes"][0]["used_kwh"] < 0.15
+
+
 def test_a_meter_that_freezes_is_not_believed_until_it_moves_again(metering):
     world = through_a_cycle(metering(on="n1", policy=CONFIGURED, noise=0.01))
     world.submit(1, 8, seconds=HOUR)
@@ -185,9 +211,9 @@ def test_a_counter_catches_what_falls_between_the_readings(metering):
 def test_a_counter_that_is_reset_or_jumps_adds_nothing(metering, gives_watts):
     world = metering(on="n1", counter_step=360, gives_watts=gives_watts)
     world.submit(1, 8, seconds=9 * HOUR)
-    for value in (0, 5000 * KWH, 1):
-        world.run(2 * HOUR)["n1"].counter = value
-    assert world.run(2 * HOUR).report()["cluster"]["used_kwh"] == approx(4, rel=0.01)
+    for value in (0, 1.2 * KWH, 5000 * KWH, 1):
+        world.run(HOUR)["n1"].counter = value
+    assert world.run(4 * HOUR).report()["cluster"]["used_kwh"] == approx(4, rel=0.01)
 
 
 @pytest.mark.parametrize("read_back", [True, False])

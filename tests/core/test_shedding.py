@@ -5,6 +5,7 @@ import random
 import pytest
 
 from clues.model import events
+from clues.model.nodes import Power
 from clues.model.settings import Mode
 from tests.support.metering import Metering
 from tests.support.shedding import ROUND_WATTS, Drained, Schedulable
@@ -205,12 +206,81 @@ def test_without_reservations_a_daily_shed_leaves_the_nodes_half_of_the_day():
     assert world.run(300) and task.started_at
 
 
-def test_a_later_order_does_not_lift_the_one_under_way():
+def test_an_order_replaces_only_the_one_that_begins_when_it_does():
     world = Drained(on="n[1-6]", policy="min_nodes=6").run(1)
+    world.shed(100, at=2 * HOUR, seconds=HOUR)
+    world.shed(200)
+    (outcome,) = world.run(300).ask(events.Shed, 400)
+    assert "in the place of that to 200 W" in outcome.reason.text
+    assert [len(world.run(HOUR).powered()) for _ in range(3)] == [4, 1, 4]
+
+
+def test_setting_the_clock_back_does_not_lift_a_shed():
+    world = Drained(on="n[1-4]", policy="min_nodes=4").run(1)
+    world.shed(200)
+    world.run(600).send(events.ClockSet(-2 * HOUR))
+    assert len(world.run(600).powered()) == 2
+
+
+@both_modes
+def test_a_node_that_could_not_be_booted_again_is_passed_over(kind):
+    world = kind(on="n[1-3]")
+    world["n1"].way_back = "its BMC is not in the table"
+    for seconds in (600, 1200, 9000, *[HOUR] * 9):
+        world.run(1).job(seconds)
+    world.run(15).shed(200)
+    assert world.run(1500).powered() == ["n1", "n3"] and world["n1"].jobs
+
+
+@both_modes
+def test_a_node_whose_bmc_has_died_goes_on_counting(kind):
+    world = busy(kind, [600, 1200, 1800, 2400])
+    world["n1"].bmc = Power.UNKNOWN
     world.shed(300)
-    assert len(world.shed(500, at=2 * HOUR, seconds=HOUR)) == 2
-    assert [len(world.run(HOUR).powered()) for _ in range(2)] == [3, 3]
-    assert [len(world.run(seconds).powered()) for seconds in (600, HOUR)] == [5, 6]
+    since = world.run(HOUR).now
+    assert world.run(3 * HOUR).most_powered_between(since, world.now) == 3
+
+
+@both_modes
+@pytest.mark.parametrize("policy", ["min_on_time=40m", "boot_timeout=20m"])
+def test_a_boot_at_the_last_moment_does_not_make_it_late(kind, policy):
+    world = kind(on="n[1-4]", policy=f"idle_time=1m;{policy}", reserves=True)
+    for machine in world.machines.values():
+        machine.boot_time = 400
+    start = world.run(1).now + 3 * HOUR
+    world.shed(100, at=3 * HOUR)
+    while world.now < start + 600:
+        world.job(20, vnodes=4)
+        world.run(970)
+    assert world.most_powered_between(start, world.now) <= 1
+
+
+def test_only_a_job_that_can_run_brings_the_cap_forward_and_only_while_it_is_there():
+    world = Drained(on="n[1-4]", policy="min_nodes=4").run(1)
+    world.job(60, limit=240 * HOUR, vnodes=99)
+    world.run(15).shed(200, at=48 * HOUR)
+    assert len(world.run(600).powered()) == 4
+    world.job(900, limit=240 * HOUR)
+    assert [len(world.run(seconds).powered()) for seconds in (600, 900)] == [2, 4]
+
+
+def test_a_window_that_is_shut_at_the_start_is_named():
+    more = "[schedule night]\nhours=00:00-09:00\ntimezone=UTC\n"
+    world = Schedulable(on="n[1-2]", policy="power_off_during=night;min_nodes=2", more=more).run(1)
+    assert "only during schedule night" in world.shed(100, at=5 * HOUR, seconds=60)[0]["reason"]
+    assert world.run(2 * HOUR).shed(100, at=17 * HOUR)[1]["code"] == "on_time"
+
+
+def test_nodes_not_yet_seen_at_work_count_as_their_like_and_a_guess_is_named():
+    world = Metering(on="n[1-10]", policy="idle_time=1d", noise=0.01).run(300)
+    world.ask(events.Shed, 2200, world.now + HOUR)
+    assert world.status()["sheds"][0]["built_in_nodes"] == 10
+    world.submit(1, 8, 300)
+    assert world.run(HOUR).status()["sheds"][0]["built_in_nodes"] == 0
+    for _ in range(20):
+        world.submit(1, 8, HOUR)
+    world.restart()
+    assert 2000 < world.run(300).draw() <= 2200 and not world.did("boot")
 
 
 def test_it_says_why_it_cannot_tell():
@@ -248,8 +318,9 @@ def test_a_dry_run_reserves_and_closes_nothing():
 
 def test_a_shed_that_is_over_already_is_refused():
     world = Drained(on="n1", policy=ROUND_WATTS).run(1)
-    (outcome,) = world.ask(events.Shed, 0, world.now - 700, 600)
-    assert not outcome.done and not world.shed_status()
+    for times in ((world.now - 700, 600), (world.now - 365 * 24 * HOUR, 0)):
+        (outcome,) = world.ask(events.Shed, 0, *times)
+        assert not outcome.done and not world.shed_status()
 
 
 @both_modes

@@ -115,11 +115,6 @@ class Controls:
             return group.rules.poweroff_timeout / 3
         return 1.25 * self._shutdown_times[group.name] + min(5, group.rules.poweroff_timeout / 10)
 
-    @property
-    def stands_still(self) -> bool:
-        """Whether no host goes off by itself until an admin says so."""
-        return self.mode is not Mode.RUNNING or bool(self.wishes_in_doubt)
-
     def breaker_reason(self, group: Group) -> Optional[Reason]:
         """What keeps every host of this group on, but for a trial."""
         if self.dry_run:
@@ -129,8 +124,8 @@ class Controls:
         shutdowns = self.shutdowns(group)
         return shutdowns_fail(shutdowns, group) if shutdowns.is_open else None
 
-    def global_block(self, group: Group) -> Optional[Block]:
-        """What admins want that keeps every host of this group on."""
+    def global_block(self, group: Group, at: Optional[float] = None) -> Optional[Block]:
+        """What admins want that keeps every host of this group on: now, or at a time to come."""
         if self.mode is Mode.PAUSED:
             return Block(self.pause_reason)
         if self.mode is Mode.ALL_ON:
@@ -138,7 +133,9 @@ class Controls:
             return Block(Reason("all_on", text))
         if doubt := self.wishes_in_doubt:
             return Block(doubt)
-        opens = self.calendar.window_opens(group)
+        is_for_later = at is not None and group.rules.power_off_during
+        calendar = Calendar(self.settings, at or 0, lead=0) if is_for_later else self.calendar
+        opens = calendar.window_opens(group)
         if opens is None:
             return None
         names = ", ".join(group.rules.power_off_during)

@@ -6,13 +6,13 @@ from typing import NamedTuple, Optional
 
 from clues.base.bitsets import Grouping, NodeSet, union
 from clues.core.fleet.caps import Cap, caps_of, label, standing_caps
-from clues.core.fleet.ratings import Rating, Ratings
+from clues.core.fleet.ratings import PowerFigures, Rating, Ratings
 from clues.core.fleet.sheds import Cut
 from clues.core.managers.state import ManagerState
 from clues.core.placement.classes import Resources
 from clues.model.nodes import SLACK, NodeReport
 from clues.model.settings import Group, Limits, Settings
-from clues.model.watts import Measured, Watts
+from clues.model.watts import Watts
 
 
 class Pool(NamedTuple):
@@ -94,18 +94,29 @@ class Pools:
             members.put(host, None)
         self._layout = None
 
-    def rate(self, host: int, group: Group, measured: Measured) -> None:
-        if self._ratings.put(host, group, measured):
+    def rate(self, host: int, figures: PowerFigures) -> None:
+        if self._ratings.put(host, figures):
             self._layout = None
 
-    def _names_of(self, host: int) -> list[str]:
+    def members(self, pool: str) -> NodeSet:
+        return self._members[self._pools[pool].manager.name].sets.get(pool, 0)
+
+    def with_own_peak(self) -> NodeSet:
+        return self._ratings.peak_is_own.sets.get(True, 0)
+
+    def with_built_in_peak(self) -> NodeSet:
+        """Those of whose draw at work neither the admin nor any meter has told us."""
+        unset = union(hosts for group, hosts in self.groups() if group.watts.busy_is_built_in)
+        return unset & ~union(self._ratings.peak_is_own.sets.values())
+
+    def names_of(self, host: int) -> list[str]:
         return [each.keys[host] for each in self._members.values() if host in each.keys]
 
     def measured_boot_time(self, host: int) -> float:
-        return min(self.boot_times.get(name, 0) for name in self._names_of(host))
+        return min(self.boot_times.get(name, 0) for name in self.names_of(host))
 
     def note_boot(self, host: int, seconds: float) -> None:
-        for name in self._names_of(host):
+        for name in self.names_of(host):
             average = self.boot_times.get(name, seconds)
             average += (seconds - average) * 0.2
             if average != self.boot_times.get(name):

@@ -6,7 +6,7 @@ each 5% above the last.
 
 from collections.abc import Iterator, Mapping
 from math import ceil, log
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from clues.base.bitsets import Grouping, NodeSet, size, union
 from clues.model.settings import Group
@@ -33,15 +33,32 @@ def _name(group: Group, watts: float) -> str:
     return group.name if watts == group.watts.busy_watts else f"{group.name} {_top_of_band(watts)}"
 
 
-def rating_name(group: Group, measured: Measured) -> str:
-    return group.name if measured == UNMEASURED else _name(group, under_caps(group.watts, measured))
+class PowerFigures(NamedTuple):
+    """All that is known of one host's watts."""
 
+    group: Group
+    measured: Measured
+    pool_peak: float
 
-def boot_watts(group: Group, measured: Measured) -> float:
-    """By which hosts are chosen to boot."""
-    if measured == UNMEASURED:
-        return group.watts.busy_watts
-    return _top_of_band(full_load(group.watts, measured))
+    @property
+    def are_configured(self) -> bool:
+        return self.measured == UNMEASURED and not self.pool_peak
+
+    @property
+    def under_caps(self) -> float:
+        watts = under_caps(self.group.watts, self.measured, self.pool_peak)
+        return watts if watts == self.group.watts.busy_watts else ceil(watts)
+
+    @property
+    def rating(self) -> str:
+        return self.group.name if self.are_configured else _name(self.group, self.under_caps)
+
+    @property
+    def for_boots(self) -> float:
+        """By which hosts are chosen to boot."""
+        if self.measured == UNMEASURED:
+            return self.group.watts.busy_watts
+        return _top_of_band(full_load(self.group.watts, self.measured))
 
 
 class Ratings:
@@ -53,24 +70,22 @@ class Ratings:
         self._busy: Grouping[float] = Grouping()
         self._idle: Grouping[float] = Grouping()
         self._off: Grouping[float] = Grouping()
+        self.peak_is_own: Grouping[bool] = Grouping()  # or else its pool's; it may have none
 
-    def put(self, host: int, group: Group, measured: Measured) -> bool:
+    def put(self, host: int, figures: PowerFigures) -> bool:
         """Returns whether that has changed anything."""
         groupings = self._under_caps, self._boot, self._busy, self._idle, self._off
-        before = [each.keys.get(host) for each in groupings]
-        if measured == UNMEASURED:
-            for each in groupings:
-                each.put(host, None)
-        else:
-            busy, idle, off, _ = profile(group.watts, measured)
-            highest = under_caps(group.watts, measured)
-            self._under_caps.put(
-                host, highest if highest == group.watts.busy_watts else ceil(highest)
-            )
-            self._boot.put(host, boot_watts(group, measured))
-            for each, figure in ((self._busy, busy), (self._idle, idle), (self._off, off)):
-                each.put(host, _top_of_band(figure.watts))
-        return before != [each.keys.get(host) for each in groupings]
+        values: list[Optional[float]] = [None] * len(groupings)
+        if not figures.are_configured:
+            usual = profile(figures.group.watts, figures.measured)[:3]
+            values = [figures.under_caps, figures.for_boots]
+            values += [_top_of_band(each.watts) for each in usual]
+        changed = values != [each.keys.get(host) for each in groupings]
+        for grouping, value in zip(groupings, values):
+            grouping.put(host, value)
+        own = bool(figures.measured.peak)
+        self.peak_is_own.put(host, own if own or figures.pool_peak else None)
+        return changed
 
     def of_group(self, group: Group, members: NodeSet) -> list[Rating]:
         """The most frugal first."""

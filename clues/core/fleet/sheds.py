@@ -61,15 +61,14 @@ class Sheds:
         self._schedules = [each for each in schedules if each.max_watts or each.max_nodes]
         self._list(time)
 
-    def order(self, cut: Cut, time: float) -> None:
-        """From its start on, it replaces the orders that it overlaps."""
-        self._orders = [
-            each._replace(end=cut.start) if each.start < cut.end and cut.start < each.end else each
-            for each in self._orders
-        ]
-        self._orders = [each for each in self._orders if each.start + 1 < each.end] + [cut]
+    def order(self, cut: Cut, time: float) -> list[Cut]:
+        """Returns those that it replaces: one with the same start, or for now the one under way."""
+        start = max(time, cut.start)
+        replaced = [each for each in self._orders if abs(max(time, each.start) - start) < 1]
+        self._orders = [each for each in self._orders if each not in replaced] + [cut]
         self._begun.discard(cut.key)
         self._list(time)
+        return replaced
 
     def end_orders(self, time: float) -> list[Cut]:
         ended, self._orders = self._orders, []
@@ -81,7 +80,16 @@ class Sheds:
         self._begun.add(cut.key)
         self._list(time)
 
+    def put_off(self, cut: Cut, time: float) -> None:
+        self._begun.discard(cut.key)
+        self._list(time)
+
     def keep_time(self, time: float) -> None:
+        if time < self._listed_at:  # the clock was set back, which must not lift one under way
+            self._orders = [
+                each._replace(start=time) if time < each.start <= self._listed_at else each
+                for each in self._orders
+            ]
         if not self._listed_at <= time < self.expires:
             self._list(time)
 

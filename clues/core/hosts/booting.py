@@ -74,7 +74,8 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
         table.look_again(host, asked_at + POWER_PATIENCE)
     elif not host.bmc.command_running and commands.hooks_have_run(table, host, phase):
         now = table.clock.now
-        table.update(host, phase=Booting(now), powered=True, powered_at=now, cycles=host.cycles + 1)
+        sent = Booting(now, was_powered=host.powered)
+        table.update(host, phase=sent, powered=True, powered_at=now, cycles=host.cycles + 1)
         for node in host.nodes:
             probes.update_restart(table, node, start_unsure=False)  # the next start may be ours
         probes.send_command(table, host, PowerOn)
@@ -129,7 +130,8 @@ def command_ended(table: HostTable, host: Host, event: Switched) -> None:
     if not event.error:
         probes.note_power_back(table, host)
     elif isinstance(host.phase, Booting):
-        table.update(host, powered=False)
+        # A BMC that does not answer tells us nothing new, so the host still counts as it did.
+        table.update(host, powered=event.unreachable and host.phase.was_powered)
         if event.unreachable:
             table.update(host, fault=f"the boot command failed: {event.error}")
             lose_bmc(table, host, event.error)

@@ -12,6 +12,7 @@ from math import inf
 from typing import Any, NamedTuple, Optional
 
 from clues.core.fleet.plan import Cause, Order
+from clues.core.fleet.ratings import PowerFigures
 from clues.core.hosts.phases import BmcLost, Failed, Off, Phase, Unclear
 from clues.core.managers.state import ManagerState
 from clues.model.actions import Reason, Visibility
@@ -207,6 +208,7 @@ class Host:
     read_off: bool = False  # its power was read as off since it was last on
     cycles: int = 0
     measured: Measured = UNMEASURED
+    pool_peak: float = 0  # of the hosts like it, while it has no peak of its own
     stuck_at: Optional[float] = None  # the value that its meter gives whatever it does
     bmc: Bmc = field(default=Bmc())
     ready: ReadyCheck = field(default=ReadyCheck())
@@ -257,6 +259,10 @@ class Host:
     def saves_power(self) -> bool:
         """Only a host that is known to be off counts as a saving."""
         return not self.powered and self.state is not State.UNKNOWN
+
+    @property
+    def power_figures(self) -> PowerFigures:
+        return PowerFigures(self.group, self.measured, self.pool_peak)
 
     @property
     def bootable(self) -> bool:

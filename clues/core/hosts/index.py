@@ -6,7 +6,6 @@ from typing import NamedTuple, Optional
 
 from clues.base.bitsets import Grouping
 from clues.core.fleet.plan import Cause, Order
-from clues.core.fleet.ratings import boot_watts, rating_name
 from clues.core.fleet.view import HostSets, NodeView
 from clues.core.hosts import blocks, fitness, phases
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
@@ -193,11 +192,11 @@ def _classes(
     """What the node offers to placement: now, and on an empty cluster."""
     if tier is None:
         return None, None
-    report, up = node.report, tier <= Tier.RETURNING
+    report, up, figures = node.report, tier <= Tier.RETURNING, host.power_figures
     # The caps count these hosts already, whether or not a job claims them.
     hangs = host.powered and host.bootable and host.state is not State.OFF
-    rating = "" if hangs or (up and pinned) else rating_name(host.group, host.measured)
-    watts = boot_watts(host.group, host.measured)
+    rating = "" if hangs or (up and pinned) else figures.rating
+    watts = figures.for_boots
     total = Resources(report.total_slots, report.total)
     when_empty = NodeClass(Tier.OFF, total, True, rating, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:

@@ -25,6 +25,8 @@ MODES = {
     Mode.ALL_ON: Reason("all_on", "every node will be booted, and stays on until `clues resume`"),
 }
 
+LONGEST_AGO = 7200.0  # an open-ended shed that begins earlier has a mistyped date
+
 Verdict = tuple[bool, Reason]
 
 
@@ -157,15 +159,17 @@ def shed(table: HostTable, event: Shed) -> None:
     else:
         start = max(time, event.start)
         end = (event.start or time) + (event.seconds or inf)
-        if end <= start:
-            over = Reason("past", "that shed would be over already")
+        if end <= start or (end == inf and 0 < event.start < time - LONGEST_AGO):
+            over = Reason("past", "that shed would be over already, or have begun long ago")
             table.outbox.add(Reply(event.ticket, [Outcome("", False, over)]))
             return
         cut = Cut(start, end, event.watts, user=event.user)
-        sheds.order(cut, time)
+        replaced = "".join(
+            f", in the place of that to {old.target}" for old in sheds.order(cut, time)
+        )
         ahead = f" in {format_duration(start - time)}" if start > time else ""
         lasting = f" for {format_duration(end - start)}" if end < inf else ", until it is ended"
-        reason = Reason("shed", f"shed to {cut.target}{ahead}{lasting}")
+        reason = Reason("shed", f"shed to {cut.target}{ahead}{lasting}{replaced}")
     table.outbox.log(reason, user=event.user)
     table.outbox.add(Reply(event.ticket, [Outcome("", True, reason)]))
 

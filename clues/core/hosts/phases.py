@@ -41,6 +41,7 @@ class Booting(Phase):
     state = State.BOOTING
     sent_at: float
     lost: bool = False  # the daemon stopped before the command had ended
+    was_powered: bool = False  # it was not known to be off when the command went out
 
 
 class On(Phase):

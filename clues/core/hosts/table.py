@@ -91,6 +91,7 @@ class HostTable:
         for key, host in self.hosts.items():
             group, in_file = settings.group_of(host.name), key in settings.excluded_keys
             way_back = host.way_back._replace(ask_at=-inf)
+            self.update(host, pool_peak=0)
             if not group.metered:
                 self.update(host, measured=UNMEASURED, stuck_at=None)
             self.update(host, group=group, in_excluded_file=in_file, way_back=way_back)
@@ -129,8 +130,8 @@ class HostTable:
         values.update(changes)
         if "group" in changes or "nodes" in changes:
             self._join_pools(host)
-        elif "measured" in changes and host.nodes:
-            self.pools.rate(host.number, host.group, host.measured)
+        elif ("measured" in changes or "pool_peak" in changes) and host.nodes:
+            self.pools.rate(host.number, host.power_figures)
         self._to_index[host] = self.unsaved[host] = None
 
     def move(self, host: Host, phase: Phase, reason: Reason, warning: bool = False) -> None:
@@ -225,7 +226,7 @@ class HostTable:
         for node in sorted(host.nodes, key=lambda node: (node.report.total_slots, -node.position)):
             self.pools.join(host.number, node.manager, host.group, node.report)
         if host.nodes:
-            self.pools.rate(host.number, host.group, host.measured)
+            self.pools.rate(host.number, host.power_figures)
 
     # When a host is looked at
 

@@ -1,11 +1,20 @@
 """Which of a meter's values are believed."""
 
 from math import inf
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from clues.core.metering.activity import Activity, Load
+from clues.model.watts import Measured
 
 MOST_WATTS = 50_000
+_NEVER_A_SURPRISE, _SURPRISE = 2000, 5  # watts, and times what is usual
+_REFRESH = 30.0  # seconds in which any BMC shows a change
+
+
+class ReadingTimes(NamedTuple):
+    now: float
+    changed_at: float  # when the host began to do what it does
+    seen_until: float  # its managers have shown every job that began before this
 
 
 def implausible(watts: float, activity: Activity, has_run: bool) -> str:
@@ -21,41 +30,69 @@ def implausible(watts: float, activity: Activity, has_run: bool) -> str:
     return ""
 
 
+def is_surprise(watts: float, before: Optional[float], usual_most: float) -> bool:
+    """Far more than the host is known to draw, and not borne out by the value before it."""
+    if watts <= max(_NEVER_A_SURPRISE, _SURPRISE * usual_most):
+        return False
+    return before is None or before < watts / 2
+
+
+class _Value:
+    """A value that the meter has given, and the load under which it is known to have had it."""
+
+    __slots__ = ("load", "moved_at", "repeats", "watts")
+
+    def __init__(self, watts: Optional[float], moved_at: float, load: Optional[Load]) -> None:
+        self.watts, self.moved_at, self.load = watts, moved_at, load
+        self.repeats = 0  # under another load
+
+
 class Movement:
-    """Finds a meter that is stuck: one whose value outlasts a change of load or power."""
+    """Finds a meter that is stuck: one whose value outlasts a change of load or power.
 
-    __slots__ = ("_load", "_moved_at", "_repeats", "_was_running", "proved", "stuck_at", "value")
+    Some give a rating while the node runs, and the truth while it is off. So the last value of
+    the running node is remembered through its time off.
+    """
 
-    def __init__(self, stuck_at: Optional[float], proved: bool) -> None:
+    __slots__ = ("_off", "_running", "moves", "proved", "stuck_at")
+
+    def __init__(self, stuck_at: Optional[float], known: Measured) -> None:
         self.stuck_at = stuck_at  # this value is not believed until the meter moves under load
-        self.proved = proved  # it has given two values for the running node, so it is no rating
-        self.value: Optional[float] = None
-        self._moved_at = -inf
-        self._load: Optional[Load] = None  # under which it is known to have had this value
-        self._repeats = 0  # under another load
-        self._was_running = False
+        # It has given two values for the running node, so it is no rating.
+        self.proved = None not in (known.idle, known.busy) and known.idle != known.busy
+        self.moves = 0
+        self._off = self._running = _Value(None, -inf, None)
+        if not self.proved and known.idle is not None:
+            self._running = _Value(known.idle, -inf, Load.IDLE)
+        elif not self.proved and known.busy is not None:
+            self._running = _Value(known.busy, -inf, Load.BUSY)
 
-    def follow(self, watts: float, activity: Activity, now: float, seen_until: float) -> bool:
-        """Returns whether the value can be believed.
-
-        A meter shows a job before its manager does. So a value is tied to a load only once the
-        manager has been read after the value came: `seen_until` says up to when that is so.
-        """
-        load, running = activity.load, activity.is_running
-        if watts != self.value:
-            if self.value is not None:
-                self._moved_at = now
-                self.proved |= running and self._was_running
-            self.value, self._load, self._repeats, self._was_running = watts, None, 0, False
-            if running and watts != self.stuck_at:
-                self.stuck_at = None
-        self._was_running |= running
-        if self._load is None:
-            self._load = load if self._moved_at <= seen_until else None
-        elif load is not None and load is not self._load:
-            # The first repeat may only be a BMC that has yet to refresh its value.
-            self._repeats += 1
-            if self._repeats > 1:
-                self.stuck_at = watts
-            return False
+    def follow(self, watts: float, load: Optional[Load], times: ReadingTimes) -> bool:
+        """Returns whether the value can be believed."""
+        if load is None:
+            return watts != self.stuck_at
+        for earlier in (self._running, self._off):
+            if watts == earlier.watts and earlier.load not in (None, load):
+                # A repeat just after the change may be a BMC that has yet to refresh its value.
+                earlier.repeats += 1
+                if earlier.repeats > 1 or times.now - times.changed_at > _REFRESH:
+                    self.stuck_at = watts
+                return False
+        own = self._off if load is Load.OFF else self._running
+        if watts != own.watts:
+            own = self._move(watts, load, own, times.now)
+        # A meter shows a job before its manager does.
+        if own.moved_at <= times.seen_until:
+            own.load = load
         return watts != self.stuck_at
+
+    def _move(self, watts: float, load: Load, before: _Value, now: float) -> _Value:
+        is_first = before.watts is None
+        value = _Value(watts, -inf if is_first else now, None)
+        self.moves += 1
+        if load is Load.OFF:
+            self._off = value
+        else:
+            self._running, self.proved = value, self.proved or not is_first
+            self.stuck_at = self.stuck_at if watts == self.stuck_at else None
+        return value

@@ -4,7 +4,7 @@ from math import inf
 from typing import NamedTuple, Optional
 
 from clues.core.metering.activity import Activity, Load
-from clues.core.metering.belief import Movement, implausible
+from clues.core.metering.belief import Movement, ReadingTimes, implausible, is_surprise
 from clues.core.metering.learning import Learning, differs
 from clues.core.metering.settling import Difference, Settling
 from clues.model.events import MeterReading
@@ -28,7 +28,7 @@ class HostFacts(NamedTuple):
 
 class Meter:
     __slots__ = (
-        *("_basis", "_changed_at", "_count", "_learning", "_settling"),
+        *("_basis", "_changed_at", "_count", "_last_watts", "_learning", "_settling"),
         *("activity", "gap", "measured", "movement", "problem", "tried_at", "watts"),
     )
 
@@ -46,13 +46,18 @@ class Meter:
         self.watts: Optional[float] = None  # the last try's, if it is believed and still holds
         self.problem = ""
         self.tried_at, self.gap = -inf, inf
-        self.movement = Movement(stuck_at, proved=None not in (measured.idle, measured.busy))
+        self.movement = Movement(stuck_at, measured)
         self._learning, self._settling = Learning(measured), Settling(since)
         self._count = 0  # of believed readings in this activity
+        self._last_watts: Optional[float] = None  # believed or not
 
     @property
     def _figures(self) -> Profile:
         return profile(*self._basis)
+
+    @property
+    def _usual_most(self) -> float:
+        return max(self._basis[0].busy_watts, self.measured.peak or 0, self.measured.idle or 0)
 
     def follow(
         self, activity: Activity, configured: Watts, measured: Measured, now: float
@@ -74,7 +79,7 @@ class Meter:
     def take(self, reading: MeterReading, facts: HostFacts, now: float) -> list[Difference]:
         if reading.began < self._changed_at:
             return []  # it may be of either activity
-        stuck_before, value_before = self.movement.stuck_at, self.movement.value
+        stuck_before, moves_before = self.movement.stuck_at, self.movement.moves
         before, gap = self.watts, now - self.tried_at
         self.problem = self._judge(reading, facts, now)
         self.watts = None if self.problem else reading.watts
@@ -82,7 +87,7 @@ class Meter:
         self.tried_at, self.gap = now, gap
         if self.movement.stuck_at not in (None, stuck_before):
             found += self._revoke()
-        elif self.movement.value != value_before and self.movement.proved:
+        elif self.movement.moves != moves_before and self.movement.proved:
             self._settling.confirm()
         if reading.joules is not None and self.activity.is_running:
             found += self._take_counter(reading.joules)
@@ -97,7 +102,11 @@ class Meter:
         has_run = self.measured.idle is not None or self.measured.busy is not None
         if problem := implausible(watts, activity, has_run):
             return problem
-        if not self.movement.follow(watts, activity, now, facts.seen_until):
+        before, self._last_watts = self._last_watts, watts
+        if is_surprise(watts, before, self._usual_most):
+            return f"its meter reads {watts:,.0f} W, which a second reading has yet to bear out"
+        times = ReadingTimes(now, self._changed_at, facts.seen_until)
+        if not self.movement.follow(watts, activity.load, times):
             return f"its meter stays at {watts:g} W, whatever the node does"
         if facts.read_off and self._is_too_high_for_off(watts):
             return f"its meter reads {watts:g} W while it is off"
@@ -119,7 +128,7 @@ class Meter:
         return [difference] if difference else []
 
     def _take_counter(self, joules: float) -> list[Difference]:
-        if not (counted := self._settling.count(joules)):
+        if not (counted := self._settling.count(joules, self._usual_most)):
             return []
         watts, difference = counted
         if self.watts is None and difference[0] >= self._changed_at:

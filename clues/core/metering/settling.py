@@ -8,7 +8,7 @@ it last moved in the same way, on top of that.
 from typing import NamedTuple, Optional
 
 from clues.core.metering.activity import Activity
-from clues.core.metering.belief import MOST_WATTS
+from clues.core.metering.belief import MOST_WATTS, is_surprise
 from clues.model.watts import Profile, Wattage
 
 _KEPT_STRETCHES = 32
@@ -26,12 +26,13 @@ class _Stretch(NamedTuple):
 
 
 class Settling:
-    __slots__ = ("_charged", "_counted_at", "_counter", "_revocable", "until")
+    __slots__ = ("_charged", "_counted_at", "_counter", "_last_mean", "_revocable", "until")
 
     def __init__(self, start: float) -> None:
         self.until = start  # up to which the accounts are settled
         self._counter: Optional[float] = None
         self._counted_at: Optional[float] = None  # when the counter was last seen to move
+        self._last_mean: Optional[float] = None
         self._charged = _NOTHING  # since then, times seconds
         self._revocable: list[_Stretch] = []  # what rests on the meter's present value
 
@@ -72,7 +73,7 @@ class Settling:
             for start, end, activity, charged in revoked
         ]
 
-    def count(self, joules: float) -> Optional[tuple[float, Difference]]:
+    def count(self, joules: float, usual_most: float) -> Optional[tuple[float, Difference]]:
         """Takes the counter as of `until`. Returns the mean watts that it shows, if any.
 
         Some counters go in whole kWh. So one is used only from one move to the next, where the
@@ -86,7 +87,10 @@ class Settling:
         if before is None or start is None:
             return None
         watts = (joules - before) / (end - start)
-        if not 0 < watts <= MOST_WATTS or _contradicts(joules - before, charged):
+        last, self._last_mean = self._last_mean, watts
+        if not 0 < watts <= MOST_WATTS or is_surprise(watts, last, usual_most):
+            return None
+        if _contradicts(joules - before, charged):
             return None
         self.confirm()
         counted = Wattage(watts, watts, watts, watts)

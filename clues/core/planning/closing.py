@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from clues.base.bitsets import NodeSet, first, size, union
 from clues.core.fleet.caps import Cap
@@ -56,11 +56,11 @@ def fewest(
     return Choice(chosen, all(over <= 0 for over in excess.values()))
 
 
-def may_go(view: FleetView) -> NodeSet:
-    """The hosts that we may switch off once they are empty."""
-    groups, controls = view.layout.groups, view.controls
-    allowed = union(hosts for group, hosts in groups if not controls.global_block(group))
-    return allowed & ~(view.hosts.pinned | view.hosts.held)
+def may_go(view: FleetView, at: Optional[float] = None) -> NodeSet:
+    """The hosts that we may switch off once they are empty: now, or at a time to come."""
+    groups, controls, hosts = view.layout.groups, view.controls, view.hosts
+    allowed = union(members for group, members in groups if not controls.global_block(group, at))
+    return allowed & ~(hosts.pinned | hosts.no_way_back | (hosts.held if at is None else 0))
 
 
 def soonest_empty(view: FleetView, among: NodeSet, times: EmptyTimes) -> Iterator[NodeSet]:

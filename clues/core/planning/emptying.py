@@ -1,13 +1,14 @@
 """When busy hosts will be empty, by their jobs' time limits."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil, inf, log2
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.managers.queue import Queue
+from clues.core.placement.budget import Budget
 from clues.model.jobs import Job, JobState
 
 # Hosts that empty within one step are taken as a set. Further off, steps are up to 3% of the wait.
@@ -88,17 +89,19 @@ def _end_of(job: Job, time: float, boot_lead: float) -> float:
     return inf if end + OVERRUN < time else end
 
 
-def longest_job(queues: Iterable[Queue], time: float) -> float:
+def longest_job(view: FleetView, queues: Mapping[str, Queue]) -> float:
     """How long a job that starts now may run, going by those there are.
 
-    One with no limit is taken to be half way through.
+    One that runs with no limit is taken to be half way through.
     """
-    longest = 0.0
-    for queue in queues:
+    longest, time = 0.0, view.controls.clock.wall
+    for manager, queue in queues.items():
+        empty_cluster = view.nodes[manager].when_empty(Budget())
         for job in queue.jobs.values():
             if job.state is JobState.RUNNING:
                 longest = max(longest, job.facts.walltime or 2 * (time - job.time))
-            elif job.state is not JobState.OTHER and job.facts.walltime > longest:
-                is_reservation = job.shape.outline.parts[0].spec.reservation
-                longest = longest if is_reservation else job.facts.walltime
+            elif job.facts.walltime > longest:
+                group = queue.group_of(job.id)
+                if group and not group.reservation and empty_cluster.could_run(group.shape):
+                    longest = job.facts.walltime
     return longest

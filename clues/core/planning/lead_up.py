@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet, first, size, union
+from clues.base.durations import format_duration
 from clues.core.fleet.breakers import FEW
 from clues.core.fleet.caps import caps_of
 from clues.core.fleet.controls import Controls
@@ -20,7 +21,7 @@ from clues.core.fleet.view import FleetView
 from clues.core.managers.queue import Queue
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
-from clues.core.planning.closing import fewest
+from clues.core.planning.closing import fewest, may_go
 from clues.core.planning.emptying import Emptying, EmptyTimes, longest_job
 from clues.core.planning.reservations import Reservations, Wish
 from clues.model.actions import Reason
@@ -28,6 +29,7 @@ from clues.model.actions import Reason
 GRACE = 120.0  # seconds for which a reservation outlasts the start, should the cap be late
 _SHARES = 8  # in which the hosts of each pool are offered
 _LONGEST_REVIEW = 60.0
+_PUT_OFF = 1800.0  # a cap that has begun is not lifted again for less
 
 
 class Preparation(NamedTuple):
@@ -84,7 +86,7 @@ class LeadUp:
             for cut in sheds.known:
                 if cut.start > time + LOOK_AHEAD:
                     self.review_at = min(self.review_at, cut.start - LOOK_AHEAD)
-                elif cut not in sheds.in_force and cut.follows < cut.start:
+                elif cut.start > time and cut.follows < cut.start:
                     self._prepare(cut, view, managers, queues, emptying.times(view, queues))
         self._drop_those_that_have_served(view)
         self.reservations.bring_about({} if self._controls.dry_run else self._wishes, managers)
@@ -97,34 +99,43 @@ class LeadUp:
         queues: Mapping[str, Queue],
         times: EmptyTimes,
     ) -> None:
-        time, before = self._controls.clock.wall, self._reserved_for(cut, view)
+        before = self._reserved_for(cut, view)
         choose = partial(_choose, view, cut, before, _booked(view, queues), times)
         hosts = choose(cut.start)
         begins = cut.start - _lead(view, hosts, managers)
         hosts = choose(begins)
-        unreserved = []
-        for name, manager in managers.items():
-            nodes = view.nodes[name]
-            if names := nodes.matcher.names(nodes.nodes_on(hosts)):
-                if manager.can_reserve:
-                    # It counts a job's time from when it gives the job a node, which may be asleep.
-                    boot = _boot_time(view, hosts) if manager.sleeping.picks_nodes else 0
-                    wish = Wish(begins - boot, min(cut.end, cut.start + GRACE), tuple(names))
-                    self._wishes[name, cut.key] = wish
-                if not manager.can_reserve or self.reservations.is_refused(name, cut.key):
-                    unreserved.append(queues[name])
+        involved = [name for name in managers if _names(view, name, hosts)]
+        if cut in self._controls.sheds.in_force and any(managers[n].can_reserve for n in involved):
+            return
+        unreserved = {}
+        for name in involved:
+            if managers[name].can_reserve:
+                end = min(cut.end, cut.start + GRACE)
+                self._wishes[name, cut.key] = Wish(begins, end, _names(view, name, hosts))
+            if not managers[name].can_reserve or self.reservations.is_refused(name, cut.key):
+                unreserved[name] = queues[name]
         if unreserved:
             # Between the periods of a schedule, the hosts are to be of some use.
             halfway = (cut.follows + cut.start) / 2
-            begins = min(begins, max(halfway, begins - longest_job(unreserved, time)))
-        if time >= begins:
-            self._controls.sheds.begin(cut, time)
-            text = f"the cap of {cut.source} is in force, so that {cut.target} is met on time"
+            begins = min(begins, max(halfway, begins - longest_job(view, unreserved)))
+        self._begin_when_due(cut, Preparation(hosts, begins, not unreserved))
+
+    def _begin_when_due(self, cut: Cut, preparation: Preparation) -> None:
+        sheds, time, begins = self._controls.sheds, self._controls.clock.wall, preparation.begins
+        if cut in sheds.in_force and begins - time > max(_PUT_OFF, (cut.start - time) / 2):
+            sheds.put_off(cut, time)
+            text = f"the cap of {cut.source} is put off, as the long jobs have gone"
+            self._outbox.log(Reason("shed_put_off", text))
+        elif cut not in sheds.in_force and time >= begins:
+            sheds.begin(cut, time)
+            early = format_duration(cut.start - time)
+            text = f"the cap of {cut.source} begins {early} early, so that it is met on time"
             self._outbox.log(Reason("shed_nears", text))
-        else:
-            self.preparations[cut.key] = Preparation(hosts, begins, not unreserved)
-            pause = max(2.0, min(_LONGEST_REVIEW, (begins - time) / 10))
-            self.review_at = min(self.review_at, begins, time + pause)
+        pause = _LONGEST_REVIEW
+        if cut not in sheds.in_force:
+            self.preparations[cut.key] = preparation
+            pause = min(pause, begins - time, max(2.0, (begins - time) / 10))
+        self.review_at = min(self.review_at, time + pause)
 
     def _reserved_for(self, cut: Cut, view: FleetView) -> NodeSet:
         hosts = 0
@@ -149,16 +160,25 @@ class LeadUp:
                     del self._wishes[name]
 
 
+def _names(view: FleetView, manager: str, hosts: NodeSet) -> tuple[str, ...]:
+    nodes = view.nodes[manager]
+    return tuple(nodes.matcher.names(nodes.nodes_on(hosts)))
+
+
 def _lead(view: FleetView, hosts: NodeSet, managers: Mapping[str, ManagerState]) -> float:
-    """A manager takes a while to end a job at its limit, and then to be read."""
-    groups = (group for group, members in view.layout.groups if members & hosts)
-    margin = max((group.rules.poweroff_timeout / 5 for group in groups), default=0)
+    """A host may have been booted at the last moment, and must then come up and serve its least
+    time on. A manager takes a while to end a job at its limit, and then to be read."""
+    last_boot = max(
+        (
+            max(pool.boot_time, pool.group.rules.min_on_time)
+            + pool.group.rules.poweroff_timeout / 5
+            for pool in view.layout.pools
+            if pool.hosts & hosts
+        ),
+        default=0,
+    )
     read = max((manager.poll_interval for manager in managers.values()), default=0)
-    return time_to_stop(view, hosts) + margin + read
-
-
-def _boot_time(view: FleetView, hosts: NodeSet) -> float:
-    return max(pool.boot_time for pool in view.layout.pools if pool.hosts & hosts)
+    return last_boot + read + time_to_stop(view, hosts)
 
 
 def _booked(view: FleetView, queues: Mapping[str, Queue]) -> NodeSet:
@@ -178,7 +198,7 @@ def _choose(
     """Any host that we can boot may be on by then."""
     hosts = view.hosts
     ours = hosts.on | hosts.booting | hosts.draining | hosts.stopping | hosts.bootable
-    allowed = 0 if view.controls.stands_still else ours & hosts.closable & ~hosts.pinned
+    allowed = ours & hosts.closable & may_go(view, min(by, cut.start - 1))
     late = [each & allowed for at, each in times if at > by]
     in_time = allowed & ~union(late)
     preferred = (before, ~hosts.powered, ~hosts.busy, hosts.busy)

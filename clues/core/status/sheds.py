@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from math import inf
 from typing import Any, NamedTuple, Optional
 
+from clues.base import bitsets
 from clues.base.bitsets import NodeSet, size
 from clues.base.durations import format_duration
 from clues.base.nodelist import fold
 from clues.base.text import counted
 from clues.core.fleet.caps import caps_of
 from clues.core.fleet.sheds import Cut
+from clues.core.hosts import blocks
 from clues.core.planning import closing, limits
 from clues.core.planning.lead_up import time_to_stop
 from clues.core.planning.limits import CapUsage
@@ -36,6 +38,7 @@ def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
     usage, active = snapshot.meters.usage(cut.group), cut.start <= snapshot.table.clock.wall
     is_met = active and snapshot.table.all_listed and usage.is_within(cut)
     expected = _expect(snapshot, cut, is_met)
+    guessed = snapshot.table.pools.with_built_in_peak() & _members(snapshot, cut)
     return {
         "name": cut.name,
         "group": cut.group,
@@ -48,6 +51,7 @@ def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
         "active": active,
         "watts": round(usage.watts, 2),
         "nodes": usage.nodes,
+        "built_in_nodes": 0 if cut.max_watts is None else size(guessed),
         "met": is_met,
         "expected_at": expected.at,
         "code": expected.reason.code,
@@ -61,9 +65,10 @@ def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
     if not snapshot.table.all_listed:
         return Expectation(Reason("unread", "cannot tell yet: a manager has not been read"))
     using = limits.using_caps(view, 0, CapUsage.RECLAIMABLE)
-    ours = (hosts.on | hosts.booting) & hosts.closable & closing.may_go(view)
+    allowed = closing.may_go(view, _acts_at(snapshot, cut))
+    ours = (hosts.on | hosts.booting) & hosts.closable & allowed
     # An idle host can go off even if its scheduler cannot be told to keep jobs off a busy one.
-    ours |= hosts.on & ~hosts.busy & closing.may_go(view)
+    ours |= hosts.on & ~hosts.busy & allowed
     chosen, suffices = closing.fewest(view, caps, using, closing.soonest_empty(view, ours, times))
     if is_met:
         more = (
@@ -81,6 +86,8 @@ def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
         return Expectation(Reason("untimed", f"{text} time limit that clues knows of"))
     leaving = chosen | hosts.draining | hosts.stopping
     at, busy = time + time_to_stop(view, leaving), chosen & hosts.busy
+    if booting := chosen & hosts.booting:
+        at += max(pool.boot_time for pool in view.layout.pools if pool.hosts & booting)
     later = 0
     for empty_at, emptied in reversed(times[:-1]):
         if emptied & busy:
@@ -93,9 +100,26 @@ def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
         late = format_duration(at - cut.start)
         cause = waits or f"{counted(size(leaving), 'node')} cannot go off so soon"
         return Expectation(Reason("late", f"it may be met up to {late} late: {cause}"), at)
+    if not leaving:
+        unsure = _names(snapshot, ~(hosts.on | hosts.off) & _members(snapshot, cut))
+        cause = (
+            f"{unsure} are not known to be off" if unsure else "nodes draw more than ever before"
+        )
+        return Expectation(Reason("out_of_reach", f"it is missed: {cause}"))
     going = f"{counted(size(leaving & ~busy), 'idle node')} going off" if leaving & ~busy else ""
-    text = "; ".join(filter(None, (going, waits))) or "the meters have yet to show it"
-    return Expectation(Reason("under_way", text), at)
+    return Expectation(Reason("under_way", "; ".join(filter(None, (going, waits)))), at)
+
+
+def _acts_at(snapshot: Snapshot, cut: Cut) -> Optional[float]:
+    """When the hosts are to go off, if that is not now."""
+    if cut in snapshot.view.controls.sheds.in_force:
+        return None
+    preparation = snapshot.planner.lead_up.preparations.get(cut.key)
+    return preparation.begins if preparation else cut.start
+
+
+def _members(snapshot: Snapshot, cut: Cut) -> NodeSet:
+    return next(scope.hosts for scope in snapshot.view.layout.scopes if scope.name == cut.group)
 
 
 def _on_time(snapshot: Snapshot, cut: Cut) -> Reason:
@@ -111,7 +135,9 @@ def _on_time(snapshot: Snapshot, cut: Cut) -> Reason:
             text += f"; its reservation has failed: {errors[0]}"
         if not preparation.reserved:
             ahead = format_duration(cut.start - preparation.begins)
-            text += f"; its cap begins {ahead} early, so that jobs can end"
+            text += (
+                f"; its cap begins {ahead} early, which is too late for a longer job than today's"
+            )
         elif not errors:
             text += f"; {_names(snapshot, preparation.hosts)} take only jobs that end before it"
     return Reason("on_time", text)
@@ -122,9 +148,8 @@ def _obstacle(snapshot: Snapshot, cut: Cut, chosen: NodeSet, suffices: bool) -> 
     view, controls = snapshot.view, snapshot.view.controls
     for group, members in view.layout.groups:
         if cut.group in ("", group.name):
-            block = controls.global_block(group)
-            opens_in_time = block and block.until + controls.clock.offset < cut.start
-            if block and members & view.hosts.on and not (suffices or opens_in_time):
+            block = controls.global_block(group, _acts_at(snapshot, cut))
+            if block and members & view.hosts.on and not suffices:
                 return block.reason.text
             if members & chosen and (breaker := controls.breaker_reason(group)):
                 return breaker.text
@@ -136,13 +161,17 @@ def _obstacle(snapshot: Snapshot, cut: Cut, chosen: NodeSet, suffices: bool) -> 
 
 def _out_of_reach(snapshot: Snapshot, cut: Cut, staying: NodeSet) -> str:
     view = snapshot.view
-    staying &= next(scope.hosts for scope in view.layout.scopes if scope.name == cut.group)
+    staying &= _members(snapshot, cut)
     if not staying:
         return "it cannot be met: the nodes draw more than that when all are off"
     if unclosable := staying & view.hosts.on & view.hosts.busy & closing.may_go(view):
         cause = "cannot be closed to new jobs safely, and go off only if they happen to empty"
         return f"it may be missed: {_names(snapshot, unclosable)} {cause}"
-    return f"it may be missed: clues may not switch off {_names(snapshot, staying)}"
+    first = snapshot.table.select(bitsets.first(staying, 1))[0]
+    block = blocks.idle_block(first, snapshot.table.clock.now)
+    why = (block.reason if block else first.way_back.reason) or first.reason
+    text = f"it may be missed: clues may not switch off {_names(snapshot, staying)}"
+    return f"{text} ({first.name}: {why.text})"
 
 
 def _names(snapshot: Snapshot, hosts: NodeSet) -> str:
