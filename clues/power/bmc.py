@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from clues.base.errors import InputError
-from clues.files import read_text
 from clues.power.driver import PowerError
+from clues.power.file_cache import FileCache
 
 # BMCs lock an account or block an address after a few refusals in a minute.
 LOGIN_PAUSE = 60
 # Readings never end, so they wait far longer: this long after each further refusal.
 READING_PAUSES = (3600, 4 * 3600, 24 * 3600)
 
+_PASSWORD_FILES = FileCache(str)
 _ADDRESS = re.compile(
     r"(?:(?P<name>(?!-)[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)|\[(?P<ipv6>[\da-f:.]+)\])"
     r"(?::(?P<port>\d{1,5}))?(?P<path>/[!-~]*)?"
@@ -67,7 +68,7 @@ def no_answer(address: Address, detail: object) -> PowerError:
 
 def read_password(path: Path) -> str:
     """The file's one line. Spaces may be part of a password, so they are kept."""
-    lines = [line for line in read_text(path).split("\n") if line.strip()]
+    lines = [line for line in _PASSWORD_FILES.get(path).split("\n") if line.strip()]
     if len(lines) != 1:
         raise InputError(f"{path} must hold one line, the password, but has {len(lines)}")
     return lines[0]
