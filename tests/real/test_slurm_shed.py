@@ -81,6 +81,12 @@ def nodes_given_jobs(rig, since, until=float("inf"), name=None):
     return {node for job in jobs if name in (None, job.name) for node in job.nodes}
 
 
+def nodes_that_have_served(rig):
+    done = [job for job, (state, _) in rig.jobs().items() if state == "COMPLETED"]
+    records = rig.records()
+    return {node for job in done for node in records[job].nodes}
+
+
 def reserved_nodes(rig):
     return {node for each in rig.reservations().values() for node in expand(each["Nodes"])}
 
@@ -105,12 +111,13 @@ def restart(rig):
     rig.serve()
 
 
-def announced(sleeping, restarts=False, notice=85, length=10):
+def announced(sleeping, restarts=False, notice=88, length=8):
     """Slurm's shortest time limit is a minute, so the notice must be longer."""
     with cluster(sleeping) as rig:
         stream = Stream(rig)
         stream.add("short", 1, "sleep 2")
-        stream.until(lambda: nodes_given_jobs(rig, 0) == set(NODES))
+        # Until it has timed a boot, the daemon allows minutes for one, and caps at once.
+        stream.until(lambda: nodes_that_have_served(rig) == set(NODES))
         start = int(time.time()) + notice
         end = start + length
         (order,) = shed(rig, TARGET, "--at", str(start), "--for", str(length))
