@@ -63,6 +63,15 @@ def test_a_node_that_empties_early_goes_in_the_place_of_a_closed_one(kind):
     assert world.run(400).powered() == ["n1", "n3"] and not world.closed()
 
 
+def test_a_closed_node_is_not_opened_while_a_job_may_still_reach_the_one_in_its_place():
+    world = Drained(on="n[1-2]", hook_time=60).run(1)
+    world.job(2000)
+    world.job(300, limit=9000)
+    world.run(15).shed(100)
+    assert (world.run(320).state("n2"), world.drain_of("n1")) == ("draining", "ours")
+    assert not world.run(100).closed() and world.powered() == ["n1"]
+
+
 def test_a_node_whose_job_is_ending_stays_the_one_to_go_unless_that_lasts():
     world = busy(Drained, [5000, 3000])
     world.shed(100)
@@ -150,7 +159,8 @@ def test_a_shed_known_ahead_is_met_on_time_and_held(kind, reserves, seed):
     assert not getattr(world, "requeued", ())
     if reserves:
         lately = (t for t in world.finished if start - 2400 < t.started_at < start)
-        assert len({name for task in lately for name in task.hosts}) > 6
+        reserved = set(world.did("reserve")[0])
+        assert any(reserved.intersection(task.hosts) for task in lately)
 
 
 def test_with_many_nodes_the_cap_begins_early_enough_for_their_shutdowns():

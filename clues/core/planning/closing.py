@@ -80,9 +80,16 @@ def to_close(view: FleetView, demand: Demand) -> NodeSet:
     exceeded = [c for c in caps if c.left(view.layout.ratings, using if c.is_shed else working) < 0]
     # One that is making way stays closed, or another job would call its shutdown off.
     leaving = hosts.over_cap & hosts.draining & hosts.closable & ~turns
-    if not (turns or exceeded):
-        return leaving if any(cap.is_shed for cap in caps) else 0
+    sheds = [cap for cap in caps if cap.is_shed]
+    if not (turns or exceeded or sheds):
+        return 0
     closable = hosts.on & hosts.closable & may_go(view) & ~turns
+    if sheds and (at_work := closable & hosts.over_cap & hosts.busy):
+        # A job may yet reach the idle host that is to go in the place of one of these.
+        tiers = soonest_empty(view, at_work, demand.empty_times())
+        leaving |= fewest(view, sheds, using | hosts.draining, tiers).hosts
+    if not (turns or exceeded):
+        return leaving
     closed = fewest(view, caps, using, soonest_empty(view, closable, demand.empty_times())).hosts
     # A closed host may have a long job, so more are closed as a turn goes on.
     times = max((claim.times_closed for claim in demand.claims), default=0)

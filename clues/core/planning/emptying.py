@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import ceil, inf, log2
+from typing import Optional
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.managers.queue import Queue
 from clues.core.placement.budget import Budget
-from clues.model.jobs import Job, JobState
+from clues.model.jobs import Job, JobChanges, JobState
 
 # Hosts that empty within one step are taken as a set. Further off, steps are up to 3% of the wait.
 STEP, _STEPS_OF_ONE_SIZE = 10.0, 32
@@ -28,8 +29,11 @@ class Emptying:
         self._naming: set[str] = set()  # the managers whose jobs say where they run
         self._unnamed_since: dict[int, float] = {}
 
-    def forget(self) -> None:
-        self._known_until = -inf
+    def take_jobs(self, manager: str, changes: JobChanges) -> None:
+        if changes:
+            self._known_until = -inf
+        if manager not in self._naming and any(map(_says_where, changes.values())):
+            self._naming.add(manager)
 
     def times(self, view: FleetView, queues: Mapping[str, Queue]) -> EmptyTimes:
         """Every busy host. The last set, at infinity, has those of which we cannot tell."""
@@ -51,8 +55,7 @@ class Emptying:
         for manager, queue in queues.items():
             numbers = _host_numbers(view.nodes[manager])
             for job in queue.jobs.values():
-                if job.facts.nodes and job.state in (JobState.RUNNING, JobState.BOOTING):
-                    self._naming.add(manager)
+                if _says_where(job):
                     end = _end_of(job, time, view.layout.boot_lead)
                     for number in map(numbers.get, job.facts.nodes):
                         if number is not None and end > latest.get(number, -inf):
@@ -66,6 +69,10 @@ class Emptying:
         unnamed = (number for number in bitsets.members(busy) if number not in ends)
         self._unnamed_since = {each: self._unnamed_since.get(each, time) for each in unnamed}
         ends.update((each, t) for each, t in self._unnamed_since.items() if time < t + OVERRUN)
+
+
+def _says_where(job: Optional[Job]) -> bool:
+    return bool(job and job.facts.nodes and job.state in (JobState.RUNNING, JobState.BOOTING))
 
 
 def _by_time(ends: Mapping[int, float], busy: NodeSet, time: float) -> EmptyTimes:

@@ -201,8 +201,10 @@ def _choose(
     allowed = ours & hosts.closable & may_go(view, min(by, cut.start - 1))
     late = [each & allowed for at, each in times if at > by]
     in_time = allowed & ~union(late)
-    preferred = (before, ~hosts.powered, ~hosts.busy, hosts.busy)
-    tiers = [*_spread(view, in_time & ~booked, preferred), in_time & before, in_time]
+    preferred = (~hosts.powered, ~hosts.busy, hosts.busy)
+    # A job may take a new host before it is reserved, so the choice is changed only for a cause.
+    tiers = [in_time & before & ~booked, *_spread(view, in_time & ~booked, preferred)]
+    tiers += in_time & before, in_time
     tiers += (part for each in late for part in (each & before, each))
     return fewest(view, list(caps_of(cut)), ours | hosts.powered, tiers).hosts
 

@@ -65,8 +65,7 @@ class Planner:
     def take_jobs(self, manager: str, changes: JobChanges, first_read: bool) -> None:
         self._policy.take_jobs(manager, changes, self._controls.clock.wall)
         self.jobs[manager].take_jobs(changes, first_read)
-        if changes:
-            self._emptying.forget()
+        self._emptying.take_jobs(manager, changes)
 
     def _queues(self) -> dict[str, Queue]:
         return {name: jobs.queue for name, jobs in self.jobs.items()}
