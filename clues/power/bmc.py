@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import NamedTuple, Optional
 from clues.base.errors import InputError
 from clues.power.driver import PowerError
 from clues.power.file_cache import FileCache
+from clues.power.shared_account import SharedAccount
 
 # BMCs lock an account or block an address after a few refusals in a minute.
 LOGIN_PAUSE = 60
@@ -89,6 +91,7 @@ class LoginPaused(PowerError):
 
 _refusals: dict[tuple[Address, str, str], tuple[float, str]] = {}
 _shunned: dict[tuple[str, int, str], _Shunned] = {}  # with no path, since blades share an account
+_accounts: defaultdict[tuple[BmcLogin, str], SharedAccount] = defaultdict(SharedAccount)
 
 
 class BmcLogin(NamedTuple):
@@ -112,7 +115,7 @@ class BmcLogin(NamedTuple):
             _refusals[key] = (time.monotonic() + LOGIN_PAUSE, str(error))
             self._shun(address, password, error)
             raise
-        _shunned.pop((address.host, address.port, self.user), None)
+        self._note_accepted(address, password)
 
     @contextmanager
     def for_reading(self, address: Address) -> Iterator[str]:
@@ -121,16 +124,26 @@ class BmcLogin(NamedTuple):
         last = _shunned.get(key)
         if last and last.password == password and time.monotonic() < last.until:
             raise LoginPaused(last.message)
+        if not _accounts[self, password].admits_reading(key, time.monotonic()):
+            raise LoginPaused(
+                f"not tried, since several BMCs in a row have refused the login of {self.user!r}"
+            )
         try:
             yield password
         except LoginRefused as error:
             self._shun(address, password, error)
             raise
+        self._note_accepted(address, password)
+
+    def _note_accepted(self, address: Address, password: str) -> None:
+        key = (address.host, address.port, self.user)
         _shunned.pop(key, None)
+        _accounts[self, password].note_accepted(key)
 
     def _shun(self, address: Address, password: str, error: LoginRefused) -> None:
         key = (address.host, address.port, self.user)
         last = _shunned.get(key)
+        _accounts[self, password].note_refused(key, time.monotonic())
         earlier = last.refusals if last and last.password == password else 0
         pause = READING_PAUSES[min(earlier, len(READING_PAUSES) - 1)]
         _shunned[key] = _Shunned(password, earlier + 1, time.monotonic() + pause, str(error))

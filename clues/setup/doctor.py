@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -12,6 +13,7 @@ from clues.config import Config
 from clues.managers.plugin import PluginFolder, find_plugin
 from clues.model.nodes import NodeReport, Seen
 from clues.model.settings import Manager
+from clues.report.prices_file import describe_prices
 from clues.setup import managers
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.power_checks import check_power
@@ -32,6 +34,7 @@ class Doctor:
         config = self.config
         yield from enter_service_environment(config.path)
         yield from _check_config(config)
+        yield from _check_prices(config)
         yield from check_state_folder(config)
         yield from check_daemon(config)
         for manager in config.settings.managers:
@@ -60,6 +63,19 @@ def _check_config(config: Config) -> Iterator[Finding]:
             yield error("config", text, "correct the path, or chmod +x the file")
         else:
             yield from check_script("config", path)
+
+
+def _check_prices(config: Config) -> Iterator[Finding]:
+    if not config.report.prices_file:
+        return
+    try:
+        sentences, warnings = describe_prices(config.report, time.time())
+    except CluesError as problem:
+        yield error("prices", str(problem), "mend the file; until then reports fail")
+        return
+    yield ok("prices", " ".join(sentences))
+    for text in warnings:
+        yield warning("prices", text, f"look at {config.report.prices_file}")
 
 
 def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None, list[NodeReport]]:

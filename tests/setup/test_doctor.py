@@ -39,6 +39,14 @@ def test_a_sound_site_passes_and_nothing_is_touched(tmp_path, doctor):
     assert not cluster.state_dir.exists()
 
 
+def test_the_prices_file_is_read(tmp_path, doctor):
+    cluster = Cluster(tmp_path, extra="[report]\nprices_file = prices.csv\n")
+    assert "error prices" in doctor(cluster)[1]
+    (tmp_path / "prices.csv").write_text("time;EUR/MWh\n2020-01-01 00:00;85,5\n2020-01-01 01:00;90")
+    status, said = doctor(cluster)
+    assert status == 0 and "between 0.0855 and 0.09 EUR" in said and "Prices end at" in said
+
+
 def remove(name):
     return lambda cluster: (cluster.folder / name).unlink()
 
