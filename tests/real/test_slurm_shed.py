@@ -123,7 +123,7 @@ def announced(sleeping, restarts=False, notice=88, length=8):
         (order,) = shed(rig, TARGET, "--at", str(start), "--for", str(length))
         assert order["code"] == "on_time", order
         reserved = stream.until(lambda: reserved_nodes(rig), seconds=10)
-        reserved_at = time.time()
+        reserved_at = int(time.time())  # Slurm records whole seconds
         # Without the reservation, long jobs would take every node and keep it into the shed.
         stream.add("long", 10, sleep_until(start + 3))
         ahead_of_the_rest = ("-t", "1", "--nice=-1000", "-w", min(reserved))
