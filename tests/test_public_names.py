@@ -109,7 +109,7 @@ NODE = (
     "name state since busy group excluded quarantined code reason next next_at watts watts_source"
 )
 SHED = """name group user start end max_watts max_nodes target active watts nodes met expected_at
-    built_in_nodes code reason"""
+    built_in_nodes metered_percent built_in_percent code reason"""
 USUAL = "busy idle off boot"
 ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
     saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds
@@ -138,7 +138,7 @@ JSON = {
     "report": {
         "": "start end recorded_seconds currency notes cluster groups nodes series sheds",
         "/sheds": """name group start end recorded_seconds max_watts max_nodes mean_watts peak_watts
-            peak_nodes met_at seconds_over metered_percent""",
+            peak_nodes met_at seconds_over metered_percent built_in_percent""",
         "/cluster": f"nodes base_kwh {ACCOUNT}",
         "/groups": f"name nodes {ACCOUNT}",
         "/nodes": f"name group {ACCOUNT}",
@@ -167,7 +167,7 @@ METRICS = """nodes power_watts always_on_power_watts energy_used_joules_total en
     power_cycles_total boots_total boot_duration_seconds manager_up read_age_seconds queued_jobs
     waiting_requests queue_lag_seconds mode dry_run breaker_open warnings build_info
     power_metered_ratio power_built_in_ratio energy_metered_joules shed_active shed_over_target
-    shed_target_watts shed_target_nodes"""
+    energy_built_in_ratio shed_target_watts shed_target_nodes"""
 
 
 def as_sets(table):

@@ -212,6 +212,7 @@ class ShedRecord(NamedTuple):
     peak_nodes: int = 0
     seconds_over: float = 0  # above either target
     met_at: Optional[float] = None  # when it was first within both
+    built_in_joules: float = 0
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from clues.report.settings import ReportSettings
 from clues.report.tariffs import prices_between
 from clues.store.database import Database
 from clues.store.periods import COSTS, Waits, add_costs, read_period, read_recorded
-from clues.store.series import exact_all_time, hourly_energy, read_series
+from clues.store.series import all_time, hourly_energy, read_series
 from clues.store.usage import ACTIVITIES, HOUR, JOULES_PER_KWH, UsageTotals
 
 __all__ = [
@@ -119,7 +119,7 @@ def priced_all_time(sql: Connection, site: ReportSettings) -> UsageTotals:
 
     Raises InputError if the prices file cannot be used.
     """
-    usage = exact_all_time(sql)
+    usage = all_time(sql)
     if hours := hourly_energy(sql):
         prices = prices_between(site, hours[0][0], hours[-1][0] + HOUR)
         for start, used, always_on in hours:
@@ -216,4 +216,5 @@ def _shed(shed: ShedRecord) -> JsonObject:
         "met_at": shed.met_at,
         "seconds_over": shed.seconds_over,
         "metered_percent": _percent(shed.metered_joules, shed.joules),
+        "built_in_percent": _percent(shed.built_in_joules, shed.joules),
     }

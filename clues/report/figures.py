@@ -125,17 +125,23 @@ def sheds_table(sheds: Sequence[JsonObject]) -> TextTable:
             shed["name"],
             shed["group"] or "-",
             moment(shed["start"]),
-            duration(shed["end"] - shed["start"]),
+            _length(shed),
             _targets(shed),
             "-" if shed["mean_watts"] is None else power(shed["mean_watts"]),
-            power(shed["peak_watts"]),
-            percent(shed["metered_percent"]),
+            power(shed["peak_watts"]) if shed["peak_watts"] else "-",
+            ", ".join(filter(None, (percent(shed["metered_percent"]), built_in(shed)))),
             f"{shed['peak_nodes']:,}",
             _met(shed),
             duration(shed["seconds_over"] or None),
         ]
         for shed in sheds
     ]
+
+
+def _length(shed: JsonObject) -> str:
+    """The other figures hold only for the time in which the daemon ran."""
+    length, watched = shed["end"] - shed["start"], shed["recorded_seconds"]
+    return duration(length) + (f" ({duration(watched)} watched)" if length - watched > 2 else "")
 
 
 def _targets(shed: JsonObject) -> str:
@@ -149,7 +155,7 @@ def _targets(shed: JsonObject) -> str:
 
 def _met(shed: JsonObject) -> str:
     if shed["met_at"] is None:
-        return "no"
+        return "no" if shed["recorded_seconds"] else "unknown"
     late = shed["met_at"] - shed["start"]
     return f"after {duration(late)}" if late >= 1 else "on time"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from clues.base.durations import format_duration
 from clues.base.text import counted, watts_text
+from clues.report.basis import basis
 
 
 def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
@@ -18,7 +19,7 @@ def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
     end = "`clues shed --end`" if shed["end"] is None else _clock(shed["end"], now)
     watts = watts_text(round(shed["watts"], -2 if shed["watts"] >= 10_000 else 0))
     text = f"Shed to {shed['target']}{scope}{source}{start} until {end}"
-    text += f", now {watts} on {counted(shed['nodes'], 'node')}: "
+    text += f", now {watts} ({basis(shed)}) on {counted(shed['nodes'], 'node')}: "
     at = shed["expected_at"]
     if at is not None and not shed["met"] and shed["code"] != "on_time":
         text += f"expected by {_clock(at, now)}, in {format_duration(max(1, round(at - now)))}; "

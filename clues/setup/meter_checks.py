@@ -10,13 +10,13 @@ from typing import Optional, Union
 
 from clues.base.errors import CluesError
 from clues.config import Config
+from clues.core.metering.belief import LEAST_WATTS, MOST_WATTS
 from clues.model.nodes import Power
 from clues.power.meters.choice import make_meter
 from clues.power.meters.meter import Errand, MeterValue, NoMeter, NoReading
 from clues.power.settings import METER_SCRIPT
 from clues.setup.findings import Finding, for_any_node, ok, warning
 
-_MOST_WATTS = 50_000
 _PATIENCE = 10  # seconds
 _ASSUMED = "the configured watts stand in"
 _BY_HAND = "measure one such node at the socket, and set busy_watts, idle_watts and off_watts"
@@ -57,9 +57,7 @@ def _judge(node: str, answer: Answer, is_up: bool) -> Finding:
     if answer is None:
         return ok("meter", f"not read, since meter_interval = 0; {_ASSUMED}")
     if isinstance(answer, MeterValue):
-        if answer.watts is not None and (
-            answer.watts > _MOST_WATTS or (is_up and not answer.watts)
-        ):
+        if answer.watts is not None and not LEAST_WATTS * is_up <= answer.watts <= MOST_WATTS:
             mend = f"have {METER_SCRIPT} print watts, or else {_DO_WITHOUT}"
             text = "the reading cannot be true, and is not used"
             return warning("meter", text, mend if answer.source == METER_SCRIPT else _DO_WITHOUT)
@@ -144,7 +142,7 @@ class CycleWatts:
             f"{name} {'not measured' if watts is None else _shown(watts)}"
             for name, watts in figures.items()
         )
-        if max(self._idle, boot or 0) > _MOST_WATTS:
+        if max(self._idle, boot or 0) > MOST_WATTS:
             yield warning("cycle", f"{text}: no node draws that much", _DO_WITHOUT, node)
         elif self._is_stuck:
             cause = "the meter hardly fell with the power off, so it is stuck or not this node's"

@@ -55,7 +55,7 @@ def check_state_folder(config: Config) -> Iterator[Finding]:
         yield warning("state", f"every user can read {token}", f"chmod 600 {token}")
     try:
         if (folder / FILE_NAME).exists():
-            with Database(folder) as database, database.reading() as sql:
+            with Database(folder, any_version=True) as database, database.reading() as sql:
                 verdict = sql.execute("PRAGMA quick_check(1)").fetchone()[0]
                 if verdict != "ok":
                     raise database.damaged(" ".join(verdict.split()))

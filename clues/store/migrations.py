@@ -91,14 +91,12 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE UNIQUE INDEX amended ON spans (hour, since, host) WHERE hour IS NOT NULL",
         "ALTER TABLE totals ADD COLUMN shape BLOB",
         # The most that the row of `series` for all time has held before an amendment.
-        f"""CREATE TABLE highest (
-            step INTEGER PRIMARY KEY, joules REAL, always_on_joules REAL,
-            {", ".join(f"{name} REAL" for name in _JOULES_3)})""",
+        "CREATE TABLE highest (step INTEGER PRIMARY KEY, joules REAL)",
         """CREATE TABLE sheds (
             name TEXT NOT NULL, group_name TEXT NOT NULL, start REAL NOT NULL, finish REAL NOT NULL,
             max_watts REAL, max_nodes INTEGER, seconds REAL, joules REAL, metered_joules REAL,
             peak_watts REAL, peak_nodes INTEGER, seconds_over REAL, met_at REAL,
-            PRIMARY KEY (start, name))""",
+            built_in_joules REAL, PRIMARY KEY (start, name))""",
         f"UPDATE spans SET built_in_watts = {_BUILT_IN_3} WHERE {_BUILT_IN_3}",
         f"UPDATE hosts SET built_in_watts = {_BUILT_IN_3} WHERE {_BUILT_IN_3}",
         # A total has no watts, so they are inferred from its energy and from its group's spans.

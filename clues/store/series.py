@@ -25,9 +25,8 @@ ALL_TIME = 0
 # Seconds in a step, and for how long steps of that size are kept.
 STEPS = {5: 2 * HOUR, 300: 14 * 24 * HOUR, HOUR: math.inf}
 
-_NOTE_HIGHEST = f"""INSERT INTO highest SELECT step, {", ".join(ENERGIES)} FROM series
-    WHERE step = {ALL_TIME} ON CONFLICT (step) DO UPDATE SET
-    {", ".join(f"{name} = max({name}, excluded.{name})" for name in ENERGIES)}"""
+_NOTE_HIGHEST = f"""INSERT INTO highest SELECT step, joules FROM series WHERE step = {ALL_TIME}
+    ON CONFLICT (step) DO UPDATE SET joules = max(joules, excluded.joules)"""
 
 
 class SeriesWriter:
@@ -100,17 +99,14 @@ def move_series(sql: Connection, runs: Sequence[tuple[float, float]], shift: flo
     sql.execute("DELETE FROM series WHERE seconds < 1e-3 AND step != ?", (ALL_TIME,))
 
 
-def exact_all_time(sql: Connection) -> UsageTotals:
+def all_time(sql: Connection) -> UsageTotals:
     return _sums(sql, ALL_TIME, 1, 0, 1).get(0, UsageTotals())
 
 
-def all_time(sql: Connection) -> UsageTotals:
-    """For counters: an energy that an amendment has lowered stands still until it catches up."""
-    usage = exact_all_time(sql)
-    highest = sql.execute(f"SELECT {', '.join(ENERGIES)} FROM highest").fetchone()
-    for name, joules in zip(ENERGIES, highest or ()):
-        usage.figures[name] = max(usage[name], joules)
-    return usage
+def most_used(sql: Connection) -> float:
+    """Joules, for a counter: after an amendment has lowered it, it stands still for a while."""
+    (highest,) = sql.execute("SELECT total(joules) FROM highest").fetchone()
+    return max(all_time(sql)["joules"], float(highest))
 
 
 def hourly_energy(sql: Connection) -> list[tuple[int, float, float]]:

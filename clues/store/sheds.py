@@ -10,7 +10,7 @@ from clues.model.actions import ShedRecord
 
 # In the order of ShedRecord's fields.
 _COLUMNS = """name, group_name, start, finish, max_watts, max_nodes, seconds, joules,
-    metered_joules, peak_watts, peak_nodes, seconds_over, met_at"""
+    metered_joules, peak_watts, peak_nodes, seconds_over, met_at, built_in_joules"""
 
 
 def write_sheds(sql: Connection, sheds: Iterable[ShedRecord]) -> None:

@@ -124,11 +124,12 @@ def test_status_shows_the_readings_and_says_what_the_rest_rests_on(metering):
 
 
 @pytest.mark.parametrize(
-    ("lie", "problem"), [(0, "reads 0 W while it runs"), (65535, "which no node draws")]
+    ("lie", "problem"),
+    [(0, "reads 0 W while it runs"), (65535, "which no node draws"), (0.35, "may be kW")],
 )
 def test_an_impossible_reading_is_not_believed(metering, lie, problem):
     world = metering(on="n1", policy=CONFIGURED)
-    world["n1"].lie = lambda watts: lie
+    world["n1"].lie = lambda watts: lie if world["n1"].power else 0
     assert problem in world.run(200).why("n1")["meter_problem"]
     assert through_a_cycle(world).usual("n1")["off"] == (5, "configured")
     assert world.report()["cluster"]["metered_percent"] == 0
@@ -223,6 +224,10 @@ def test_a_running_nodes_draw_from_an_off_one_counts_only_if_it_may_be_true(mete
     node = world.run(HOUR).why("n1")
     assert node["state"] == "off" and world.usual("n1")["off"] == (5, "configured")
     assert node["watts"] == (5 if read_back else approx(190, rel=0.05))
+
+
+def test_why_names_the_trouble_of_a_meter_that_has_never_answered():
+    assert Metering(on="n1", failing=1).run(100).why("n1")["meter_problem"] == "no answer"
 
 
 def test_a_reading_lapses_when_no_more_come(metering):

@@ -7,6 +7,7 @@ import pytest
 from clues.model import events
 from clues.model.nodes import Power
 from clues.model.settings import Mode
+from tests.support.daemons import Daemons
 from tests.support.metering import Metering
 from tests.support.shedding import ROUND_WATTS, Drained, Schedulable
 from tests.support.world import START
@@ -127,9 +128,20 @@ def test_a_restart_opens_no_node_and_the_record_goes_on(kind):
     assert not (world.did("resume") or world.did("show") or world.did("boot"))
     world.run(2000)
     (record,) = world.sheds.values()
-    assert record.seconds == pytest.approx(HOUR, abs=61) and record.peak_watts == 400
+    assert record.seconds == pytest.approx(HOUR, abs=6) and record.peak_watts == 400
     assert record.met_at == pytest.approx(START + 2040, abs=30)
     assert record.seconds_over == pytest.approx(2020, abs=80)
+
+
+@pytest.mark.parametrize("watched", [0, 100])
+def test_a_shed_that_runs_out_while_the_daemon_is_down_is_on_record(watched):
+    world = Daemons(on="n1").run(1)
+    world.ask(events.Shed, 9000, world.now + 60, 600)
+    world.run(59 + watched).stop()
+    world.run(HOUR).start_again()
+    (record,) = world.run(20).sheds.values()
+    assert (record.end - record.start, record.seconds) == (600, pytest.approx(watched, abs=6))
+    assert record.built_in_joules == pytest.approx(record.joules) and "shed_unseen" in world.codes()
 
 
 def stream(world, hours, longest=2 * HOUR, seed=0):

@@ -11,7 +11,7 @@ from pytest import approx
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.prices import Prices, Steps
 from clues.store.retention import Caps
-from clues.store.series import STEPS, all_time
+from clues.store.series import STEPS, most_used
 from tests.support.history import DAY, HOUR, PRICES, SETTINGS, Run, local_zone, report_of
 
 TICK = 300
@@ -38,7 +38,7 @@ class History:
         self.settings = SETTINGS
         self.doing = {"n1": "idle", "n2": "off", "g1": "busy"}
         self.ticks = {host: [] for host in self.doing}
-        self.counters = Counter()
+        self.counter = 0
         self.run_starts = {began}
         self.start()
 
@@ -49,10 +49,9 @@ class History:
 
     def commit(self):
         with self.run.wait(0).database.reading() as sql:
-            counters = all_time(sql)
-        for name in ("joules", "always_on_joules", "metered_joules"):
-            assert counters[name] >= self.counters[name]
-        self.counters = counters
+            counter = most_used(sql)
+        assert counter >= self.counter
+        self.counter = counter
 
     def stop(self):
         self.commit()

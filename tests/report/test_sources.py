@@ -139,6 +139,7 @@ def test_sheds_are_listed_as_last_noted_and_the_chart_draws_the_target(tmp_path)
         run.add(NoteShed(ended._replace(met_at=T0 + HOUR + 90)), NoteShed(of_group)).wait(DAY)
     report = report_of(tmp_path)
     assert report["sheds"][0] == {
+        "built_in_percent": 0,
         **{"name": "clues shed", "group": None, "start": T0 + HOUR, "end": T0 + 2 * HOUR},
         **{"recorded_seconds": HOUR, "max_watts": 150, "max_nodes": None, "mean_watts": 120},
         **{"peak_watts": 210, "peak_nodes": 2, "met_at": T0 + HOUR + 90, "seconds_over": 90},

@@ -47,6 +47,14 @@ def test_the_prices_file_is_read(tmp_path, doctor):
     assert status == 0 and "between 0.0855 and 0.09 EUR" in said and "Prices end at" in said
 
 
+def test_the_last_releases_database_is_no_fault(tmp_path, doctor):
+    cluster = Cluster(tmp_path)
+    cluster.state_dir.mkdir(mode=0o700)
+    shutil.copy(ROOT / "tests/store/version-1.db", cluster.state_dir / "clues.db")
+    status, said = doctor(cluster)
+    assert status == 0 and "ok state" in said
+
+
 def remove(name):
     return lambda cluster: (cluster.folder / name).unlink()
 

@@ -14,7 +14,7 @@ from clues.model.actions import Amend, Amendment, Save
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.watts import Wattage
 from clues.store import DiskError, Recorder
-from clues.store.series import STEPS, all_time, hourly_energy
+from clues.store.series import STEPS, all_time, hourly_energy, most_used
 from tests.support.history import DAY, HOUR, SETTINGS, T0, Run, record, report_of, rows_in
 from tests.support.stored import Life
 
@@ -110,18 +110,18 @@ def test_amendments_follow_what_is_redated(tmp_path, error):
     assert live(tmp_path / "wrong", error) == approx(live(tmp_path / "right", 0))
 
 
-def test_counters_stand_still_until_a_negative_amendment_is_made_up_for(tmp_path):
+def test_the_counter_stands_still_until_a_negative_amendment_is_made_up_for(tmp_path):
     def counted(run):
         with run.database.reading() as sql:
-            return [all_time(sql)[name] / HOUR for name in ("joules", "metered_joules")]
+            return [most_used(sql) / HOUR, all_time(sql)["metered_joules"] / HOUR]
 
     with Run(tmp_path) as run:
         run.set(n1="idle").wait(HOUR).amend("n1", HOUR, 50, 50, 150, 150).wait(0)
         assert counted(run) == approx([150, 150])
-        assert counted(run.amend("n1", HOUR, -50, -50, -150, -150).wait(0)) == approx([150, 150])
+        assert counted(run.amend("n1", HOUR, -50, -50, -150, -150).wait(0)) == approx([150, 0])
     with Run(tmp_path, T0 + DAY) as run:
-        assert counted(run.wait(HOUR / 4)) == approx([150, 150])
-        assert counted(run.wait(HOUR)) == approx([225, 150])
+        assert counted(run.wait(HOUR / 4)) == approx([150, 0])
+        assert counted(run.wait(HOUR)) == approx([225, 0])
 
 
 def test_a_failing_disk_keeps_the_newest_amendments_and_counts_none_twice(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from clues.core.fleet.sheds import Cut
 from clues.core.outbox import Outbox
 from clues.model.actions import NoteShed, Reason, ShedRecord
 
-NOTE_INTERVAL = 60.0
+NOTE_INTERVAL = 5.0  # seconds; a stop of the daemon loses at most so much of the record
 
 
 class PresentDraw(NamedTuple):
@@ -17,6 +17,7 @@ class PresentDraw(NamedTuple):
 
     watts: float
     metered_watts: float
+    built_in_watts: float
     nodes: int  # that are not known to be off
 
     def is_within(self, cut: Cut) -> bool:
@@ -41,8 +42,11 @@ class ShedWatch:
         clock = self._controls.clock
         seconds, self._looked_at = clock.now - self._looked_at, clock.now
         active = {cut.key: cut for cut in self._controls.sheds.in_force if cut.start <= clock.wall}
-        if not (active or self._records):
+        lapsed = self._controls.sheds.take_lapsed()
+        if not (active or self._records or lapsed):
             return
+        for cut in lapsed:
+            self._note_if_unseen(cut)
         for key, (cut, usage) in self._last.items():
             self._records[key] = _extended(self._records[key], cut, usage, seconds, clock.wall)
         news = self._records.keys() != active.keys()
@@ -58,6 +62,14 @@ class ShedWatch:
                 self._outbox.add(NoteShed(record))
             self._saved = {key: list(record) for key, record in self._records.items()}
             self.note_at = clock.now + NOTE_INTERVAL if active else inf
+
+    def _note_if_unseen(self, cut: Cut) -> None:
+        """An order may have run out while the daemon was down."""
+        if cut.key not in self._last:
+            never_seen = ShedRecord(cut.name, cut.group, cut.start, cut.end, cut.max_watts, None)
+            self._records[cut.key] = self._records.get(cut.key, never_seen)._replace(end=cut.end)
+            text = f"the shed to {cut.target} ran out while clues could not watch over it"
+            self._outbox.log(Reason("shed_unseen", text), warning=True)
 
     def _take(self, cut: Cut, usage: PresentDraw) -> bool:
         """Returns whether the target has just been met."""
@@ -94,5 +106,6 @@ def _extended(
         seconds=record.seconds + seconds,
         joules=record.joules + usage.watts * seconds,
         metered_joules=record.metered_joules + usage.metered_watts * seconds,
+        built_in_joules=record.built_in_joules + usage.built_in_watts * seconds,
         seconds_over=record.seconds_over + (0 if usage.is_within(cut) else seconds),
     )

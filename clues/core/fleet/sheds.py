@@ -52,6 +52,7 @@ class Sheds:
             for start, end, watts, user in saved.get("shed_orders", ())
         ]
         self._begun = set(saved.get("sheds_begun", ()))  # by key; each begins before its start
+        self._lapsed: list[Cut] = []
         self._schedules: Sequence[Schedule] = ()
         self._listed_at = self.expires = -inf
         self.known: tuple[Cut, ...] = ()  # those under way or to come, by start
@@ -84,6 +85,11 @@ class Sheds:
         self._begun.discard(cut.key)
         self._list(time)
 
+    def take_lapsed(self) -> list[Cut]:
+        """The orders that have run out since this was last asked."""
+        lapsed, self._lapsed = self._lapsed, []
+        return lapsed
+
     def keep_time(self, time: float) -> None:
         if time < self._listed_at:  # the clock was set back, which must not lift one under way
             self._orders = [
@@ -94,6 +100,7 @@ class Sheds:
             self._list(time)
 
     def _list(self, time: float) -> None:
+        self._lapsed += (each for each in self._orders if each.end <= time)
         self._orders = [each for each in self._orders if each.end > time]
         scheduled = (cut for schedule in self._schedules for cut in _next_cuts(schedule, time))
         self.known = tuple(sorted((*self._orders, *scheduled), key=lambda each: each.start))

@@ -30,6 +30,7 @@ class Meters:
     def __init__(self, table: HostTable) -> None:
         self._table = table
         self._meters: dict[str, Meter] = {}  # by host
+        self._problems: dict[str, str] = {}  # of the hosts that have never given a reading
         self._amendments: list[Amendment] = []
         self._configured_at = table.clock.now
         self._sweep_at = table.clock.now + _SWEEP_INTERVAL
@@ -40,6 +41,7 @@ class Meters:
     def configure(self) -> None:
         """Call it after the table has taken up new settings."""
         self._configured_at = self._table.clock.now
+        self._problems.clear()
         for host in self._table.hosts.values():
             self._follow(host)
             if not host.group.metered and host.name in self._meters:
@@ -53,6 +55,7 @@ class Meters:
             if not host or not host.nodes or host.never_seen or not host.group.metered:
                 continue
             if reading.watts is None and reading.joules is None and host.name not in self._meters:
+                self._problems[host.name] = reading.problem
                 continue
             meter = self._meters.get(host.name) or self._add(host)
             self._amend(host, meter.take(reading, _facts(host), now))
@@ -68,6 +71,7 @@ class Meters:
         since = max(self._configured_at, host.since, host.idle_since)
         meter = Meter(_activity(host), host.group.watts, host.measured, host.stuck_at, since)
         self._meters[host.name] = meter
+        self._problems.pop(host.name, None)
         return meter
 
     def end_step(self) -> None:
@@ -75,6 +79,7 @@ class Meters:
         table = self._table
         for name in table.forgotten:
             self._meters.pop(name, None)
+            self._problems.pop(name, None)
             self._count_out(name)
         for host in table.unsaved:
             self._follow(host)
@@ -121,6 +126,10 @@ class Meters:
     def meter_of(self, host: Host) -> Optional[Meter]:
         return self._meters.get(host.name)
 
+    def problem_of(self, host: Host) -> str:
+        meter = self._meters.get(host.name)
+        return meter.problem if meter else self._problems.get(host.name, "")
+
     def draw_of(self, host: Host) -> Wattage:
         figures, meter = profile(host.group.watts, host.measured), self._meters.get(host.name)
         if meter and meter.watts is not None:
@@ -145,7 +154,9 @@ class Meters:
         members = union(hosts for group, hosts in groups if scope in ("", group.name))
         on = union(hosts for usage, hosts in sets.items() if usage.powered and usage.exists)
         draw = self.draw(scope)
-        return PresentDraw(draw.watts, draw.metered_watts, size(on & members))
+        share = draw.built_in_watts / (draw.watts + draw.always_on_watts or 1)
+        built_in = min(share * draw.watts, draw.watts - draw.metered_watts)
+        return PresentDraw(draw.watts, draw.metered_watts, built_in, size(on & members))
 
 
 def _facts(host: Host) -> HostFacts:

@@ -7,6 +7,7 @@ from clues.core.metering.activity import Activity, Load
 from clues.model.watts import Measured
 
 MOST_WATTS = 50_000
+LEAST_WATTS = 1  # of a node that runs
 _NEVER_A_SURPRISE, _SURPRISE = 2000, 5  # watts, and times what is usual
 _REFRESH = 30.0  # seconds in which any BMC shows a change
 
@@ -25,6 +26,8 @@ def implausible(watts: float, activity: Activity, has_run: bool) -> str:
     """
     if not 0 <= watts <= MOST_WATTS:
         return f"its meter reads {watts:,.0f} W, which no node draws"
+    if 0 < watts < LEAST_WATTS and activity.powered:
+        return f"its meter reads {watts:.2g} W while it runs, which may be kW"
     if watts == 0 and (activity.powered or not has_run):
         return "its meter reads 0 W" + (" while it runs" if activity.powered else "")
     return ""

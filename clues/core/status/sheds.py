@@ -34,6 +34,10 @@ def shed_warnings(rows: list[dict[str, Any]]) -> Iterator[str]:
             yield f"the shed to {row['target']} by {row['name']}: {row['reason']}"
 
 
+def percent_of(part: float, whole: float) -> float:
+    return round(min(100, max(0, 100 * part / whole)), 2) if whole > 1e-3 else 0.0
+
+
 def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
     usage, active = snapshot.meters.usage(cut.group), cut.start <= snapshot.table.clock.wall
     is_met = active and snapshot.table.all_listed and usage.is_within(cut)
@@ -50,6 +54,8 @@ def _row(snapshot: Snapshot, cut: Cut) -> dict[str, Any]:
         "target": cut.target,
         "active": active,
         "watts": round(usage.watts, 2),
+        "metered_percent": percent_of(usage.metered_watts, usage.watts),
+        "built_in_percent": percent_of(usage.built_in_watts, usage.watts),
         "nodes": usage.nodes,
         "built_in_nodes": 0 if cut.max_watts is None else size(guessed),
         "met": is_met,

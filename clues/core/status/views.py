@@ -11,7 +11,7 @@ from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
 from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced, widening_outlook
-from clues.core.status.sheds import shed_rows, shed_warnings
+from clues.core.status.sheds import percent_of, shed_rows, shed_warnings
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import JobState
@@ -64,8 +64,8 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
         "warnings": [*_warnings(snapshot), *shed_warnings(sheds)],
         "watts": round(draw.watts, 2),
         "always_on_watts": round(draw.always_on_watts, 2),
-        "metered_percent": _percent(draw.metered_watts, draw.watts),
-        "built_in_percent": _percent(draw.built_in_watts, draw.watts + draw.always_on_watts),
+        "metered_percent": percent_of(draw.metered_watts, draw.watts),
+        "built_in_percent": percent_of(draw.built_in_watts, draw.watts + draw.always_on_watts),
         "sheds": sheds,
         "counts": {state.value: count for state, count in counts.items()},
         "unknown_names": [name for name, host in found.items() if host is None],
@@ -73,10 +73,6 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
         "nodes": [_host(snapshot, host, claims.get(host.number)) for host in shown],
         "demand": [row for jobs in demands for row in _job_groups(snapshot, jobs)],
     }
-
-
-def _percent(part: float, whole: float) -> float:
-    return round(min(100, max(0, 100 * part / whole)), 2) if whole > 1e-3 else 0.0
 
 
 def why(snapshot: Snapshot, subject: str) -> list[Json]:
@@ -152,11 +148,11 @@ def _watts(snapshot: Snapshot, host: Host) -> Json:
 
 
 def _usual_watts(snapshot: Snapshot, host: Host) -> Json:
-    figures, meter = profile(host.group.watts, host.measured), snapshot.meters.meter_of(host)
+    figures = profile(host.group.watts, host.measured)
     return {
         "usual_watts": {name: each._asdict() for name, each in figures._asdict().items()},
         "cap_watts": snapshot.view.layout.rating_of(host.number).watts,
-        "meter_problem": meter.problem if meter else "",
+        "meter_problem": snapshot.meters.problem_of(host),
     }
 
 

@@ -33,7 +33,7 @@ from clues.report.page import (
 from clues.report.shed_text import shed_sentence
 from clues.store import Database, StoreError
 from clues.store.decisions import history
-from clues.store.series import exact_all_time, first_step, read_series
+from clues.store.series import all_time, first_step, read_series
 from clues.store.usage import ACTIVITIES, UsageTotals, activity_of
 
 _STYLE = style_sheet(Path(__file__).with_name("dashboard.css").read_text(encoding="utf-8"))
@@ -101,7 +101,7 @@ def _past(source: PageSource, now: float) -> _Past:
                 try:
                     return _Past(priced_all_time(sql, source.config.report), steps, decisions)
                 except InputError as error:
-                    return _Past(exact_all_time(sql), steps, decisions, prices_error=str(error))
+                    return _Past(all_time(sql), steps, decisions, prices_error=str(error))
     except StoreError as error:
         return _Past(UsageTotals(), [], [], str(error))
 

@@ -11,7 +11,7 @@ from clues.daemon.interfaces import PageSource
 from clues.model.settings import Mode
 from clues.report.accounts import JsonObject
 from clues.store import Database, StoreError
-from clues.store.series import all_time
+from clues.store.series import all_time, most_used
 from clues.store.usage import UsageTotals
 
 
@@ -27,7 +27,7 @@ def render(source: PageSource) -> str:
     ]
     try:
         with Database(source.config.server.state_dir) as database, database.reading() as sql:
-            families += _totals(all_time(sql))
+            families += _totals(all_time(sql), most_used(sql))
     except StoreError:
         # The totals are left out, because Prometheus would take zeros for a counter reset.
         pass
@@ -73,12 +73,14 @@ def _managers(managers: list[JsonObject]) -> Iterator[str]:
         yield _labelled(name, meaning, "manager", values)
 
 
-def _totals(usage: UsageTotals) -> Iterator[str]:
+def _totals(usage: UsageTotals, counted: float) -> Iterator[str]:
     used, always_on = usage["joules"], usage["always_on_joules"]
-    yield _single("energy_used_joules_total", "What the nodes have used.", used)
+    yield _single("energy_used_joules_total", "What the nodes have used.", counted)
     yield _single(
         "energy_metered_joules", "The part of that from readings.", usage["metered_joules"]
     )
+    share = usage["built_in_joules"] / (used + always_on or 1)
+    yield _single("energy_built_in_ratio", "The share that rests on the built-in watts.", share)
     yield _single("energy_saved_joules", "Against always-on; a boot lowers it.", always_on - used)
     yield _single("power_cycles_total", "Nodes that were powered off.", usage["power_cycles"])
     outcomes = {"ok": usage["boots"], "failed": usage["failed_boots"]}
