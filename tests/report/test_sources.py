@@ -147,7 +147,7 @@ def test_sheds_are_listed_as_last_noted_and_the_chart_draws_the_target(tmp_path)
     }
     for shown in (" ".join(as_text(report).split()), words(as_html(report))):
         assert "1h 150 W 120 W 210 W 75.0% 2 after 1m 30s 1m 30s" in shown
-        assert "1h 50 W, 0 nodes - 0 W 0% 0 no -" in shown
+        assert "1h (0s watched) 50 W, 0 nodes - - 0% 0 unknown -" in shown
     assert HOSTILE_SHOWN in as_text(report)
     assert "<img" not in as_html(report)
 
