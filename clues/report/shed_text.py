@@ -26,7 +26,7 @@ def shed_sentence(shed: Mapping[str, Any], now: float) -> str:
     text += str(shed["reason"])
     if shed["built_in_nodes"]:
         guessed = counted(shed["built_in_nodes"], "node")
-        text += f". For {guessed} this rests on the built-in watts: set busy_watts"
+        text += f". The busy watts of {guessed} are a built-in guess: set busy_watts"
     return text
 
 

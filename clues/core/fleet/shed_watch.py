@@ -53,7 +53,7 @@ class ShedWatch:
         for key in self._records.keys() - active.keys():
             ended = self._records.pop(key)
             self._outbox.add(NoteShed(ended))
-            self._outbox.log(Reason("shed_ended", f"the shed by {ended.name} has ended"))
+            self._outbox.log(Reason("shed_ended", f"the shed has ended ({ended.name})"))
         self._last = {key: (cut, usage_of(cut.group)) for key, cut in active.items()}
         for cut, usage in self._last.values():
             news |= self._take(cut, usage)

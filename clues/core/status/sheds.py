@@ -31,7 +31,7 @@ def shed_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
 def shed_warnings(rows: list[dict[str, Any]]) -> Iterator[str]:
     for row in rows:
         if row["code"] in ("held_up", "out_of_reach", "late"):
-            yield f"the shed to {row['target']} by {row['name']}: {row['reason']}"
+            yield f"the shed to {row['target']} ({row['name']}): {row['reason']}"
 
 
 def percent_of(part: float, whole: float) -> float:
@@ -76,10 +76,9 @@ def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
     # An idle host can go off even if its scheduler cannot be told to keep jobs off a busy one.
     ours |= hosts.on & ~hosts.busy & allowed
     chosen, suffices = closing.fewest(view, caps, using, closing.soonest_empty(view, ours, times))
+    leaving = (chosen | hosts.draining | hosts.stopping) & _members(snapshot, cut)
     if is_met:
-        more = (
-            f", and {counted(size(chosen), 'node')} more will go off, as the others may draw more"
-        )
+        more = f", but {counted(size(leaving), 'node')} must go off, as jobs may draw more"
         return Expectation(Reason("met", f"the target is met{more if chosen else ''}"), time)
     if view.controls.dry_run:
         return Expectation(Reason("dry_run", "a dry run switches no node off"))
@@ -90,7 +89,6 @@ def _expect(snapshot: Snapshot, cut: Cut, is_met: bool) -> Expectation:
     if untimed := chosen & times[-1][1]:
         text = f"cannot tell when it will be met: the jobs on {_names(snapshot, untimed)} have no"
         return Expectation(Reason("untimed", f"{text} time limit that clues knows of"))
-    leaving = chosen | hosts.draining | hosts.stopping
     at, busy = time + time_to_stop(view, leaving), chosen & hosts.busy
     if booting := chosen & hosts.booting:
         at += max(pool.boot_time for pool in view.layout.pools if pool.hosts & booting)
