@@ -168,6 +168,14 @@ def test_a_rating_is_found_out_on_a_node_that_is_hardly_ever_idle(restarts):
     )
 
 
+def test_a_value_that_has_never_moved_is_dropped_before_a_restart_can_make_it_final(metering):
+    world = metering(on="n1", policy=f"{CONFIGURED};idle_time=15m")
+    world["n1"].lie = lambda watts: 1400 if world["n1"].power else None
+    world.run(HOUR).restart()
+    found = world.run(9 * HOUR).report()["cluster"]
+    assert (found["always_on_kwh"], found["metered_percent"]) == approx((1, 0), abs=1e-3)
+
+
 def test_one_wild_reading_counts_for_nothing_but_a_hungry_node_is_believed(metering):
     world = metering(on="n[1-2]", policy=CONFIGURED)
     wild = iter([32767])
@@ -300,7 +308,9 @@ def test_the_adaptive_policy_weighs_the_measured_watts():
     slow = "[manager pbs]\npoll_interval = 1m\n"
 
     def cycles(off):
-        world = Metering(on="n[1-4]", policy=f"mode=adaptive;{CONFIGURED}", more=slow, interval=120)
+        world = Metering(
+            on="n[1-4]", policy=f"mode=adaptive;{CONFIGURED}", more=slow, interval=120, noise=0.01
+        )
         for machine in world.machines.values():
             machine.idle, machine.off, machine.full = 100, off, 3000 if off > 10 else 120
         for _ in range(20):

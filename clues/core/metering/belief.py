@@ -10,6 +10,8 @@ MOST_WATTS = 50_000
 LEAST_WATTS = 1  # of a node that runs
 _NEVER_A_SURPRISE, _SURPRISE = 2000, 5  # watts, and times what is usual
 _REFRESH = 30.0  # seconds in which any BMC shows a change
+# A meter that has never moved is taken to give a rating after so many readings and seconds.
+_STILL_READINGS, _STILL_TIME = 8, 600.0
 
 
 class ReadingTimes(NamedTuple):
@@ -43,11 +45,12 @@ def is_surprise(watts: float, before: Optional[float], usual_most: float) -> boo
 class _Value:
     """A value that the meter has given, and the load under which it is known to have had it."""
 
-    __slots__ = ("load", "moved_at", "repeats", "watts")
+    __slots__ = ("first_at", "load", "moved_at", "readings", "repeats", "watts")
 
     def __init__(self, watts: Optional[float], moved_at: float, load: Optional[Load]) -> None:
         self.watts, self.moved_at, self.load = watts, moved_at, load
         self.repeats = 0  # under another load
+        self.readings, self.first_at = 0, inf
 
 
 class Movement:
@@ -87,6 +90,11 @@ class Movement:
         # A meter shows a job before its manager does.
         if own.moved_at <= times.seen_until:
             own.load = load
+        own.readings, own.first_at = own.readings + 1, min(own.first_at, times.now)
+        # The load may not change for weeks, and what a restart has made final cannot be taken back.
+        is_still = own.readings >= _STILL_READINGS and times.now - own.first_at > _STILL_TIME
+        if is_still and own is self._running and not self.proved:
+            self.stuck_at = watts
         return watts != self.stuck_at
 
     def _move(self, watts: float, load: Load, before: _Value, now: float) -> _Value:
