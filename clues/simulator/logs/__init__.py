@@ -1,0 +1,1 @@
+"""Reads job logs, and fits their jobs to a cluster."""

@@ -1,0 +1,1 @@
+"""Reads what a Slurm site says of itself: its nodes, its partitions and its accounting."""
