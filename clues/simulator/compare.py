@@ -1,23 +1,16 @@
-"""Replays several scenarios at once, and says which is best."""
+"""Which settings to try, and which of them is best."""
 
 from __future__ import annotations
 
-import multiprocessing
-import os
-import signal
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from math import ceil
-from typing import Any, Callable, Optional
+from typing import Optional
 
 from clues.report.accounts import JOULES_PER_KWH
-from clues.simulator.replay import History, replay
-from clues.simulator.results import Result, assess
-from clues.simulator.scenario import Scenario
+from clues.simulator.results import Result
+from clues.simulator.scenario import SLURMS_IDLE_TIME, Scenario
 from clues.simulator.workload import Workload
-
-Progress = Callable[[float], None]  # is told the share that is done
 
 # Idle times, each with its spares as a share of the cluster.
 _FIXED = (
@@ -26,66 +19,37 @@ _FIXED = (
 )
 _WEIGHTS = (0.3, 1, 3, 10)
 
-_worker: dict[str, Any] = {}
-
 
 def spread(chosen: Scenario, nodes: int) -> list[Scenario]:
     """The chosen scenario, and others that differ from it only in policy."""
+    fixed = [(seconds, ceil(share * nodes)) for seconds, share in _FIXED]
+    return _around(chosen, fixed, _WEIGHTS)
+
+
+def shortlist(chosen: Scenario) -> list[Scenario]:
+    """The few that are likely to win."""
+    return _around(chosen, [(SLURMS_IDLE_TIME, 0), (3600, 0)], [chosen.wait_weight])
+
+
+def _around(
+    chosen: Scenario, fixed: Iterable[tuple[float, int]], weights: Iterable[float]
+) -> list[Scenario]:
     plain = replace(
         chosen, idle_time=Scenario.idle_time, spare_nodes=0, wait_weight=Scenario.wait_weight
     )
     others = [
         replace(plain, policy="always-on"),
-        *(
-            replace(plain, policy="fixed", idle_time=seconds, spare_nodes=ceil(share * nodes))
-            for seconds, share in _FIXED
-        ),
-        *(replace(plain, policy="adaptive", wait_weight=weight) for weight in _WEIGHTS),
+        *(replace(plain, policy="fixed", idle_time=time, spare_nodes=n) for time, n in fixed),
+        *(replace(plain, policy="adaptive", wait_weight=weight) for weight in weights),
     ]
     return list({each.label: each for each in (*others, chosen)}.values())
 
 
-def run(workload: Workload, scenarios: Sequence[Scenario], progress: Progress) -> list[Result]:
-    always_on = replay(workload, replace(scenarios[0], policy="always-on"))
-    if len(scenarios) > 1:
-        histories = _on_all_cores(workload, scenarios, progress)
-    else:
-        jobs = len(workload.jobs)
-        histories = [replay(workload, scenarios[0], lambda done: progress(done / jobs))]
-    return [
-        assess(scenario, workload.nodes, history, always_on)
-        for scenario, history in zip(scenarios, histories)
-    ]
-
-
-def _on_all_cores(
-    workload: Workload, scenarios: Sequence[Scenario], progress: Progress
-) -> list[History]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    done = multiprocessing.RawArray("q", len(scenarios))
-    workers = min(cores or 1, len(scenarios))
-    with multiprocessing.Pool(workers, _start_worker, (workload, done)) as pool:
-        pending = pool.starmap_async(_work, enumerate(scenarios), chunksize=1)
-        while not pending.ready():
-            progress(sum(done) / (len(scenarios) * len(workload.jobs)))
-            pending.wait(0.2)
-        return pending.get()
-
-
-def _start_worker(workload: Workload, done: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    _worker.update(workload=workload, done=done)
-
-
-def _work(index: int, scenario: Scenario) -> History:
-    return replay(_worker["workload"], scenario, partial(_worker["done"].__setitem__, index))
-
-
 def recommend(results: Sequence[Result], workload: Workload, wait_weight: float) -> Result:
     """The one that saves most, once waits are charged at the price that `wait_weight` sets."""
+    idling = sum(node.watts.idle_watts - node.watts.off_watts for node in workload.cluster.nodes)
 
     def net_saving(result: Result) -> float:
-        idling = workload.nodes * (result.scenario.idle_watts - result.scenario.off_watts)
         waited = max(0.0, result.delay) * len(workload.jobs)
         return result.figures.kwh_saved * JOULES_PER_KWH - wait_weight * idling * waited
 

@@ -1,71 +1,69 @@
-"""The replayed cluster: an ideal fleet of like nodes, as its scheduler and as planning see it."""
+"""The replayed cluster's power: an ideal fleet, as its scheduler and as planning see it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from clues.base import bitsets
-from clues.base.bitsets import NodeSet
+from clues.base.bitsets import Grouping, NodeSet
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.ideal import IdealFleet
 from clues.core.fleet.pools import Pools
 from clues.core.fleet.view import FleetView, HostSets, NodeView
 from clues.core.managers.state import ManagerState
-from clues.core.placement.classes import NodeClass, Resources, Tier
+from clues.core.placement.classes import NodeClass, NodeClasses, Resources, Tier
 from clues.core.placement.matching import Matcher
-from clues.model.nodes import NodeReport, Seen
 from clues.simulator.scenario import Scenario
+from clues.simulator.scheduling.room import Room, each_of
+from clues.simulator.translation import ReplayedSite
+
+_TIERS = (Tier.READY, Tier.RETURNING, Tier.BOOTING, Tier.OFF, Tier.RESTING)
 
 
 class ReplayedFleet(IdealFleet):
     def __init__(
-        self, count: int, scenario: Scenario, controls: Controls, manager: ManagerState
+        self,
+        site: ReplayedSite,
+        room: Room,
+        scenario: Scenario,
+        controls: Controls,
+        manager: ManagerState,
     ) -> None:
         super().__init__(scenario.boot_time, scenario.shutdown_time)
+        self._site, self._room, self._manager = site, room, manager.name
         self._sees_sleeping = manager.sleeping.picks_nodes
-        self._manager, group = manager.name, controls.settings.default_group
         self.returning: NodeSet = 0  # up, and still behind our drain
         self._pools, matcher = Pools(controls.settings, {}), Matcher()
-        for number in range(count):
-            report = NodeReport(f"n{number}", Seen.FREE)
+        when_empty: Grouping[NodeClass] = Grouping()
+        for number, (report, group) in enumerate(zip(site.reports(), site.groups)):
             self._pools.join(number, manager, group, report)
             matcher.put(number, report)
-        self._kinds = [
-            NodeClass(tier, Resources(1, ()), True, group.name, group.watts.busy_watts)
-            for tier in (Tier.READY, Tier.RETURNING, Tier.BOOTING, Tier.OFF, Tier.RESTING)
+            total = Resources(report.total_slots, report.total)
+            when_empty.put(
+                number, NodeClass(Tier.OFF, total, True, group.name, group.watts.busy_watts)
+            )
+        self._empty_kinds = [
+            ([kind._replace(tier=tier) for tier in _TIERS], nodes)
+            for kind, nodes in when_empty.sets.items()
         ]
-        every = matcher.listed()
-        self._nodes = NodeView(matcher, {}, {self._kinds[3]: every}, every)
+        self._shared: Grouping[NodeClass] = Grouping()  # those that are up, and have a CPU left
+        self._every = self._unmeasured = matcher.listed()
+        self._nodes = NodeView(matcher, {}, when_empty.sets, self._every)
         nodes = {manager.name: self._nodes}
-        self._always_on = FleetView(controls, self._pools.layout(), nodes, HostSets(on=every))
+        self._always_on = FleetView(controls, self._pools.layout(), nodes, HostSets(on=self._every))
         self.follow(self._always_on.hosts, controls.clock.now)
 
     # For the scheduler
 
     @property
-    def free(self) -> int:
-        visible = self._always_on.hosts.on if self._sees_sleeping else self.on & ~self.returning
-        return bitsets.size(visible & ~self.in_use)
+    def visible(self) -> NodeSet:
+        return self._every if self._sees_sleeping else self.on & ~self.returning
 
-    def take(self, count: int, now: float) -> tuple[NodeSet, float]:
-        """Give a job the nodes that can start it soonest. Returns them, and when all will be up."""
-        taken, up_at = 0, now
-        for time, nodes in self._soonest_first(now):
-            nodes &= ~(self.in_use | self.returning)
-            if nodes:
-                if bitsets.size(nodes) > count:
-                    nodes = bitsets.first(nodes, count)
-                taken, up_at, count = taken | nodes, time, count - bitsets.size(nodes)
-                if not count:
-                    break
-        self.allocate(taken)
-        return taken, up_at
+    def last_used_first(self) -> Iterable[NodeSet]:
+        return reversed(self.idle_since.values())
 
-    def _soonest_first(self, now: float) -> Iterable[tuple[float, NodeSet]]:
-        """Of idle nodes the one last used comes first, so that the others can go off."""
-        for nodes in reversed(self.idle_since.values()):
-            yield now, nodes
+    def soonest_first(self, now: float) -> Iterator[tuple[float, NodeSet]]:
         yield from self.boots
+        yield now + self._boot_time, self.off & self._room.shared  # these are about to boot anyway
         yield now + self._boot_time, self.off
         for off_at, nodes in self.shutdowns:
             yield off_at + self._boot_time, nodes
@@ -74,19 +72,46 @@ class ReplayedFleet(IdealFleet):
 
     def advance(self, now: float) -> NodeSet:
         up = super().advance(now)
-        if up:
-            self._pools.note_boot(0, self._boot_time)
-            if self._pools.layout() is not self._always_on.layout:
-                self._always_on = self._always_on._replace(layout=self._pools.layout())
-            if not self._sees_sleeping:
-                self.returning |= up
+        if up & self._unmeasured:
+            for pool in self._always_on.layout.pools:
+                if pool.hosts & up:
+                    self._pools.note_boot(pool.hosts.bit_length() - 1, self._boot_time)
+                    self._unmeasured &= ~pool.hosts
+            self._always_on = self._always_on._replace(layout=self._pools.layout())
+        self._room.touched |= up & self._room.shared
+        if not self._sees_sleeping:
+            self.returning |= up
         return up
 
-    def planning_view(self) -> FleetView:
-        if self._sees_sleeping:  # then no job is ever placed, so the classes need not be kept up
+    def planning_view(self, with_room: bool = True) -> FleetView:
+        """What is left on the nodes takes time to keep up, and matters only to some planning."""
+        if not with_room:
             return self.view(self._always_on)
-        ready = self.on & ~(self.in_use | self.returning)
-        sets = (ready, self.returning & self.on, self.booting, self.off, self.stopping)
-        classes = {kind: nodes for kind, nodes in zip(self._kinds, sets) if nodes}
-        nodes = self._nodes._replace(classes=classes, ready=ready)
+        ready = self.on & ~self.returning & self._room.open
+        nodes = self._nodes._replace(classes=self._classes(), ready=ready)
         return self.view(self._always_on._replace(nodes={self._manager: nodes}))
+
+    def _classes(self) -> NodeClasses:
+        room = self._room
+        touched, room.touched = room.touched, 0
+        usable = room.shared & room.open & self.on
+        for node in each_of(touched):
+            left = self._site.left_on(node, room) if usable >> node & 1 else None
+            self._shared.put(node, left and NodeClass(Tier.READY, left, empty=False))
+        if self._sees_sleeping:  # then no job is ever placed, so empty nodes need no class
+            return self._shared.sets
+        idle = self.on & ~self.in_use
+        sets = (
+            idle & ~self.returning,
+            idle & self.returning,
+            self.booting,
+            self.off,
+            self.stopping,
+        )
+        empty = {
+            kind: nodes & alike
+            for kinds, alike in self._empty_kinds
+            for kind, nodes in zip(kinds, sets)
+            if nodes & alike
+        }
+        return {**self._shared.sets, **empty}

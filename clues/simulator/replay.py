@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import heapq
-from functools import lru_cache
 from math import inf
-from typing import Callable, NamedTuple, Optional
+from typing import Callable, Optional
 
-from clues.base.bitsets import NodeSet, size
+from clues.base.bitsets import NodeSet
 from clues.base.errors import CluesError
 from clues.core.clock import Clock
 from clues.core.fleet.controls import Controls
@@ -16,34 +15,16 @@ from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.core.planning.decide import decide
 from clues.core.planning.planner import Planner
-from clues.model.jobs import Job, JobChanges, JobFacts, JobState, Part, Shape, Spec
+from clues.model.jobs import Job, JobChanges, JobFacts, JobState
+from clues.simulator.books import Books, History
 from clues.simulator.fleet import ReplayedFleet
-from clues.simulator.scenario import MANAGER, Scenario
-from clues.simulator.scheduler import Scheduler
+from clues.simulator.scenario import Scenario
+from clues.simulator.scheduling.room import Room
+from clues.simulator.scheduling.scheduler import Scheduler
+from clues.simulator.translation import MANAGER, ReplayedSite
 from clues.simulator.workload import Workload
 
-PERIODS = 240  # into which the use of the nodes is divided
 _PROGRESS_EVERY = 100  # jobs
-
-
-class Usage(NamedTuple):
-    """Node-seconds. The rest were spent idle."""
-
-    busy: float
-    booting: float
-    stopping: float
-    off: float
-
-
-class History(NamedTuple):
-    """What happened. Use and boots are counted from `start` to `end`."""
-
-    start: float
-    end: float
-    allocated_at: list[float]  # of each job
-    started_at: list[float]
-    usage: list[Usage]  # of each period
-    boots: int
 
 
 def replay(
@@ -53,76 +34,69 @@ def replay(
     return Replay(workload, scenario, progress).run()
 
 
-@lru_cache(maxsize=4096)
-def _whole_nodes(count: int) -> Shape:
-    return Shape((Part(count, Spec()),))
-
-
 class Replay:
     def __init__(
         self, workload: Workload, scenario: Scenario, progress: Optional[Callable[[int], None]]
     ) -> None:
-        self._jobs = jobs = workload.jobs
-        self._progress = progress
-        self._start, self._end = jobs[0].submit, jobs[-1].submit
-        if self._end == self._start:  # one batch of jobs still deserves an answer
-            self._end += max(job.run for job in jobs)
-        self._always_on = scenario.policy == "always-on"
-        self.clock, self._outbox, settings = Clock(self._start), Outbox(), scenario.settings()
-        controls = Controls(settings, self.clock, {})
-        self._manager = ManagerState(settings.managers[0])
+        self._jobs, self._progress, self._end = workload.jobs, progress, workload.end
+        self.site = ReplayedSite(workload, scenario)
+        self.clock, self._outbox = Clock(min(workload.start, self._jobs.submit[0])), Outbox()
+        controls = Controls(self.site.settings, self.clock, {})
+        self._manager = ManagerState(self.site.settings.managers[0])
         self._planner = Planner(controls, self._outbox, {}, on_wait=lambda *wait: None)
         self._planner.configure({MANAGER: self._manager})
-        self.fleet = ReplayedFleet(workload.nodes, scenario, controls, self._manager)
-        self._scheduler = Scheduler(jobs)
+        self.room = Room(workload.cluster, self._jobs.asks)
+        self.fleet = ReplayedFleet(self.site, self.room, scenario, controls, self._manager)
+        self._scheduler = Scheduler(workload, self.room, self.fleet)
+        self._books = Books(workload)
 
-        self._submitted = self._started = self._busy = self._boots = self._counted_boots = 0
-        self._allocated_at, self._started_at = [0.0] * len(jobs), [0.0] * len(jobs)
-        self._nodes_of: dict[int, NodeSet] = {}
-        self._awaiting_boots: list[int] = []
-        self._ends: list[tuple[float, int]] = []
-        self._usage = [[0.0] * len(Usage._fields) for _ in range(PERIODS)]
-        self._period = 0
+        self._always_on, self._idle_time = scenario.policy == "always-on", scenario.idle_time
+        # Most of a replay's time would go on steps that cannot change anything. Where the scheduler
+        # calls for nodes itself, the fixed policy has no use for jobs; and with no spares, it has
+        # nothing to do until a node is called, or switching ends, or an idle time runs out.
+        by_timeout = scenario.policy == "fixed" and scenario.sleeping == "schedulable"
+        self.follows_jobs = not (by_timeout or self._always_on)
+        self._follows_use = self.follows_jobs or (by_timeout and scenario.spare_nodes > 0)
+
+        self._submitted = self._started = 0
+        self._awaiting_boots: list[tuple[int, NodeSet]] = []
+        self._ends: list[tuple[float, int, NodeSet]] = []
+        self._step_at = self.clock.now
         self._view: Optional[FleetView] = None  # kept for as long as the fleet does not change
         self._wanted: object = None
         self._plan_again_at = inf
         self._changed: dict[str, Optional[Job]] = {}  # since planning last heard of the jobs
 
     def run(self) -> History:
-        jobs, fleet, clock, wake = self._jobs, self.fleet, self.clock, self._start
-        while self._started < len(jobs) or clock.now < self._end:
-            next_job = min(
-                jobs[self._submitted].submit if self._submitted < len(jobs) else inf,
-                self._ends[0][0] if self._ends else inf,
-            )
-            next_event = min(next_job, fleet.next_change)
-            self._let_time_pass(min(next_event, wake))
-            if next_event <= clock.now:
-                self._end_jobs()
-                if fleet.advance(clock.now):
-                    self._start_booted_jobs()
-                if next_job <= clock.now:
-                    self._submit_jobs()
-                    self._scheduler.run(fleet.free, clock.now, self._allocate)
-                self._view = None
-            wake = self._take_step()
-            if fleet.returning:  # our drain is lifted only once planning has seen them come up
-                fleet.returning, self._view = 0, None
-                self._scheduler.run(fleet.free, clock.now, self._allocate)
-                wake = self._take_step()
-        usage = [Usage(*period) for period in self._usage]
-        return History(
-            self._start, self._end, self._allocated_at, self._started_at, usage, self._counted_boots
-        )
+        submits, ends, fleet, clock = self._jobs.submit, self._ends, self.fleet, self.clock
+        count, next_submit, next_switch = len(submits), submits[0], inf
+        while True:
+            next_job = ends[0][0] if ends and ends[0][0] < next_submit else next_submit
+            now = clock.now = min(next_job, next_switch, self._step_at)
+            if self._started == count and now >= self._end:
+                return self._books.history()
+            if now == inf:
+                raise CluesError("the replay has stalled: a queued job is never given its nodes")
+            while ends and ends[0][0] <= now:
+                self._end_job(*heapq.heappop(ends)[1:], now)
+            if next_switch <= now:
+                self._end_switching(now)
+            if next_submit <= now:
+                next_submit = self._submit_jobs(now)
+            if next_job <= now:
+                self._schedule(now)
+            if self._step_at <= now:
+                self._take_step()
+                if fleet.returning:  # our drain is lifted only once planning has seen them come up
+                    fleet.returning, self._view = 0, None
+                    self._schedule(now)
+                    self._take_step()
+                next_switch = fleet.next_change
+            self._books.note(fleet.booting, fleet.stopping, fleet.off, now)
 
-    def _take_step(self) -> float:
+    def _take_step(self) -> None:
         changed, self._changed = self._changed, {}
-        if self._always_on:
-            return inf
-        booting = self.fleet.booting
-        wake = self.step(changed)
-        self._boots += size(self.fleet.booting & ~booting)
-        return wake
+        self._step_at = inf if self._always_on else self.step(changed)
 
     def step(self, changed_jobs: JobChanges) -> float:
         """The daemon's step, less the hosts. Returns when the next is due, if nothing happens."""
@@ -130,80 +104,84 @@ class Replay:
         self._manager.end_read(now, "", self._outbox, listed_nodes=True)
         if changed_jobs:
             planner.take_jobs(MANAGER, changed_jobs, first_read=False)
-        view = self._view or self.fleet.planning_view()
+        view = self._view or self.fleet.planning_view(with_room=self.follows_jobs)
         demand = planner.work_out_demand(view)
         # Most steps of the adaptive policy only confirm its numbers, and so would the plan.
-        wanted = demand.claimed, [(each.hosts, each.boot, each.keep) for each in demand.targets]
-        if not self._view or wanted != self._wanted or now >= self._plan_again_at:
+        targets = [(each.hosts, each.boot, each.keep) for each in demand.targets]
+        wanted = demand.claimed, targets
+        self._view = view
+        if wanted != self._wanted or now >= self._plan_again_at:
             plan = decide(view, demand, now)
             self.fleet.carry_out(plan, view)
-            self._view = None if plan.boots or plan.stops else view
             self._wanted, self._plan_again_at = wanted, plan.again_at
+            if plan.boots or plan.stops:
+                self._view = self._wanted = None
         self._outbox.flush()
         return min(self._plan_again_at, planner.next_wake())
 
-    def _let_time_pass(self, until: float) -> None:
-        if until == inf:
-            raise CluesError("the replay has stalled: a queued job is never given its nodes")
-        fleet, now = self.fleet, self.clock.now
-        while now < until and self._period < PERIODS:
-            edge = self._start + (self._end - self._start) * (self._period + 1) / PERIODS
-            seconds = min(edge, until) - now
-            period = self._usage[self._period]
-            period[0] += self._busy * seconds
-            period[1] += size(fleet.booting) * seconds
-            period[2] += size(fleet.stopping) * seconds
-            period[3] += size(fleet.off) * seconds
-            now = min(edge, until)
-            if now == edge:
-                self._period += 1
-            self._counted_boots = self._boots
-        self.clock.now = until
+    def _fleet_has_changed(self, step_at: float) -> None:
+        self._view = self._wanted = None
+        self._step_at = min(self._step_at, step_at)
 
-    def _end_jobs(self) -> None:
-        while self._ends and self._ends[0][0] <= self.clock.now:
-            job = heapq.heappop(self._ends)[1]
-            self._scheduler.finish(job)
-            self.fleet.release(self._nodes_of.pop(job), self.clock.now)
-            self._busy -= self._jobs[job].nodes
-            self._changed[str(job)] = None
+    def _end_job(self, job: int, nodes: NodeSet, now: float) -> None:
+        self._books.end_job(nodes, self.room.takes_whole[self._jobs.ask[job]])
+        if emptied := self._scheduler.finish(job):
+            self.fleet.release(emptied, now)
+            self._fleet_has_changed(now if self._follows_use else now + self._idle_time)
+        if self.follows_jobs:
+            self._tell(str(job), None)
 
-    def _start_booted_jobs(self) -> None:
-        waiting, self._awaiting_boots = self._awaiting_boots, []
-        for job in waiting:
-            if self._nodes_of[job] & ~self.fleet.on:
-                self._awaiting_boots.append(job)
-            else:
-                self._start_job(job)
+    def _end_switching(self, now: float) -> None:
+        self._fleet_has_changed(now)
+        if self.fleet.advance(now):
+            waiting, self._awaiting_boots = self._awaiting_boots, []
+            for job, nodes in waiting:
+                if nodes & ~self.fleet.on:
+                    self._awaiting_boots.append((job, nodes))
+                else:
+                    self._start_job(job, nodes, now)
 
-    def _submit_jobs(self) -> None:
-        jobs = self._jobs
-        while self._submitted < len(jobs) and jobs[self._submitted].submit <= self.clock.now:
+    def _submit_jobs(self, now: float) -> float:
+        """Returns when the next one comes."""
+        submits = self._jobs.submit
+        while self._submitted < len(submits):
+            if submits[self._submitted] > now:
+                return submits[self._submitted]
             self._scheduler.submit(self._submitted)
-            self._list(self._submitted, JobState.QUEUED)
+            if self.follows_jobs:
+                self._list(self._submitted, JobState.QUEUED)
             self._submitted += 1
             if self._progress and not self._submitted % _PROGRESS_EVERY:
                 self._progress(self._submitted)
+        return inf
 
-    def _allocate(self, job: int) -> float:
-        nodes, up_at = self.fleet.take(self._jobs[job].nodes, self.clock.now)
-        self._nodes_of[job], self._allocated_at[job] = nodes, self.clock.now
-        if nodes & ~self.fleet.on:
-            self._awaiting_boots.append(job)
-            self._list(job, JobState.BOOTING)
-        else:
-            self._start_job(job)
-        return up_at
+    def _schedule(self, now: float) -> None:
+        fleet = self.fleet
+        for job, nodes in self._scheduler.run(now):
+            self._books.allocated_at[job] = now
+            asleep = nodes & ~fleet.on
+            if newly_used := nodes & ~fleet.in_use:
+                fleet.allocate(newly_used)
+                self._fleet_has_changed(now if asleep or self._follows_use else inf)
+            if not asleep:
+                self._start_job(job, nodes, now)
+                continue
+            self._awaiting_boots.append((job, nodes))
+            if self.follows_jobs:
+                self._list(job, JobState.BOOTING)
 
-    def _start_job(self, job: int) -> None:
-        self._started_at[job] = self.clock.now
-        self._list(job, JobState.RUNNING)
+    def _start_job(self, job: int, nodes: NodeSet, now: float) -> None:
+        self._books.start_job(job, nodes, self.room.takes_whole[self._jobs.ask[job]], now)
         self._started += 1
-        self._busy += self._jobs[job].nodes
-        heapq.heappush(self._ends, (self.clock.now + self._jobs[job].run, job))
+        heapq.heappush(self._ends, (now + self._jobs.run[job], job, nodes))
+        if self.follows_jobs:
+            self._list(job, JobState.RUNNING)
 
-    def _list(self, number: int, state: JobState) -> None:
-        job, name = self._jobs[number], str(number)
-        time = self.clock.now if state is JobState.RUNNING else job.submit
-        facts = JobFacts(job.user, job.walltime)
-        self._changed[name] = Job(name, state, _whole_nodes(job.nodes), time, facts)
+    def _list(self, job: int, state: JobState) -> None:
+        jobs, name = self._jobs, str(job)
+        time = self.clock.now if state is JobState.RUNNING else jobs.submit[job]
+        facts = JobFacts(jobs.user[job], jobs.walltime[job])
+        self._tell(name, Job(name, state, self.site.shape(jobs.ask[job]), time, facts))
+
+    def _tell(self, name: str, job: Optional[Job]) -> None:
+        self._changed[name], self._view, self._step_at = job, None, self.clock.now

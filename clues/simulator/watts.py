@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from typing import Optional
 
 from clues.base.errors import InputError
@@ -25,7 +25,7 @@ def with_watts(cluster: Cluster, site: Optional[Settings], given: Mapping[str, f
     site = site or Settings()
     for_all = largest_group(site, cluster) if cluster.origin is Origin.COUNTED else None
 
-    @lru_cache(maxsize=None)
+    @cache
     def rate(configured: Watts, cpus: int, gpus: int) -> tuple[Watts, bool]:
         figures, watts = profile(configured), configured
         extra = max(0, cpus - _SMALL_SERVER)
