@@ -55,6 +55,8 @@ _clues() {
             "clues report --since" | \
             "clues report --until" | \
             "clues report --html" | \
+            "clues simulate --since" | \
+            "clues simulate --cluster" | \
             "clues simulate --nodes" | \
             "clues simulate --cores" | \
             "clues simulate --jobs" | \
@@ -64,6 +66,9 @@ _clues() {
             "clues simulate --busy-watts" | \
             "clues simulate --idle-watts" | \
             "clues simulate --off-watts" | \
+            "clues simulate --price" | \
+            "clues simulate --currency" | \
+            "clues simulate --co2-per-kwh" | \
             "clues simulate --boot-time" | \
             "clues simulate --shutdown-time" | \
             "clues simulate --max-booting" | \
@@ -111,6 +116,8 @@ _clues() {
         "clues report --until") words="" takes= ;;
         "clues report --html") words="" takes=path ;;
         "clues report") words="--help --since --until --json --csv --html --config" takes=node ;;
+        "clues simulate --since") words="" takes= ;;
+        "clues simulate --cluster") words="" takes=path ;;
         "clues simulate --nodes") words="" takes= ;;
         "clues simulate --cores") words="" takes= ;;
         "clues simulate --jobs") words="" takes= ;;
@@ -120,6 +127,9 @@ _clues() {
         "clues simulate --busy-watts") words="" takes= ;;
         "clues simulate --idle-watts") words="" takes= ;;
         "clues simulate --off-watts") words="" takes= ;;
+        "clues simulate --price") words="" takes= ;;
+        "clues simulate --currency") words="" takes= ;;
+        "clues simulate --co2-per-kwh") words="" takes= ;;
         "clues simulate --boot-time") words="" takes= ;;
         "clues simulate --shutdown-time") words="" takes= ;;
         "clues simulate --max-booting") words="" takes= ;;
@@ -127,7 +137,7 @@ _clues() {
         "clues simulate --policy") words="fixed adaptive always-on" takes= ;;
         "clues simulate --sleeping") words="drained schedulable" takes= ;;
         "clues simulate --html") words="" takes=path ;;
-        "clues simulate") words="--help --nodes --cores --jobs --idle-time --spare-nodes --wait-weight --busy-watts --idle-watts --off-watts --boot-time --shutdown-time --max-booting --max-powering-off --policy --sleeping --compare --html --json --config" takes=path ;;
+        "clues simulate") words="--help --from-slurm --since --cluster --nodes --cores --jobs --idle-time --spare-nodes --wait-weight --busy-watts --idle-watts --off-watts --price --currency --co2-per-kwh --boot-time --shutdown-time --max-booting --max-powering-off --policy --sleeping --compare --html --json --config" takes=path ;;
         "clues user") words="add list password delete --help --config" takes= ;;
         "clues user add") words="--help --password-stdin --read-only --config" takes= ;;
         "clues user list") words="--help --json --config" takes= ;;
