@@ -193,12 +193,15 @@ def _cpus(fields: Fields) -> int:
         whole_number(fields, key) or 1 for key in ("Boards", "CoresPerSocket", "ThreadsPerCore")
     )
     cpus = whole_number(fields, "CPUs")
-    sockets = boards * (whole_number(fields, "SocketsPerBoard") or whole_number(fields, "Sockets"))
-    sockets = sockets or max(boards, cpus // (cores * threads))
+    # Whatever its manual says, Slurm takes Sockets for those of all boards together.
+    sockets = boards * whole_number(fields, "SocketsPerBoard") or whole_number(fields, "Sockets")
+    sockets = sockets or cpus // (cores * threads) or boards
     if cpus not in (sockets, sockets * cores):
         cpus = sockets * cores * threads
     per_core = threads if cpus == sockets * cores * threads else 1
-    listed = fields.get("cpuspeclist")
+    listed = fields.get("cpuspeclist", "")
+    if not re.fullmatch("[0-9, -]*", listed):
+        raise InputError(f"CpuSpecList must be a list such as 0,8-9, not {listed[:40]!r}")
     reserved = {int(cpu) // per_core for cpu in expand(f"[{listed}]")} if listed else ()
     return cpus - per_core * (whole_number(fields, "CoreSpecCount") or len(reserved))
 
