@@ -53,7 +53,13 @@ def test_an_odd_slurm_conf():
     cluster = read_cluster(ODD / "slurm.conf")
     nodes = {node.name: node for node in cluster.nodes}
     assert cluster.origin is Origin.DESCRIBED
-    assert [name for name in nodes if re.match("c[0-9]", name)] == ["c010", "c1", "c1b", "c9", "c10"]
+    assert [name for name in nodes if re.match("c[0-9]", name)] == [
+        "c010",
+        "c1",
+        "c1b",
+        "c9",
+        "c10",
+    ]
     assert nodes["c9"] == ClusterNode("c9", 6, 4000, 0, frozenset({"old", "ib"}), 20)
     assert nodes["spec-cores"][1:3] == (28, 3000)
     assert nodes["gpus"][3:5] == (9, {"ib", "gpu:a100", "gpu:1g.5gb"})
