@@ -1,5 +1,9 @@
 """The what-if against a real Slurm: its files, its accounting, and what its nodes really do."""
 
+import json
+import os
+import shutil
+import signal
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +14,14 @@ from clues.simulator.replay import replay
 from clues.simulator.scenario import Scenario
 from clues.simulator.sites.cluster_file import read_cluster
 from clues.simulator.workload import Ask, JobTable, LoggedJob, Workload
-from tests.support.slurm import AVAILABLE, NEEDS, Rig
+from tests.support.scripts import write_script
+from tests.support.slurm import AVAILABLE, NEEDS, REPO, Rig
+from tests.support.slurm_accounting import ACCOUNTING, FILES
 
 pytestmark = pytest.mark.real
 
 ODD_NODES = Path(__file__).parents[1] / "simulator/scontrol/odd/odd-rig.conf"
+SYSTEM_PYTHON = Path("/usr/bin/python3")
 IDLE_TIME = 8
 # Slurm's usual pauses of seconds are nothing beside a real boot, but would be much in this stream.
 BRISK = "SchedulerParameters=bf_interval=1,batch_sched_delay=0"
@@ -149,3 +156,78 @@ def logged(job, cluster):
     eligible = cluster.partitions[job.partition].nodes
     ask = Ask(job.nodes, job.cpus, job.memory, job.gpus, eligible, job.partition)
     return LoggedJob(job.at, ask, job.run, walltime=60)
+
+
+@pytest.mark.full
+def test_an_ordinary_user_asks_slurm_itself(require):
+    require(all(map(shutil.which, ("slurmdbd", "mariadbd"))), "slurmdbd and MariaDB")
+    require(SYSTEM_PYTHON.exists(), "a Python that any user can run")
+    limited = {**FILES, "slurmdbd.conf": FILES["slurmdbd.conf"] + "MaxQueryTimeRange=2-0\n"}
+    settings = [line for line in ACCOUNTING if "Enforce" not in line]
+    with Rig(*settings, "AccountingStorageTRES=gres/gpu", files=limited) as rig:
+        for part in ("bin", "clues"):
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(REPO / part, rig.dir / "clone" / part, ignore=ignored)
+        make_six_days_of_jobs(rig)
+        rig.sbatch("-n2", script="sleep 600")  # slurmdbd hears of it only after scontrol shows it
+
+        done = what_if_as(rig, "nobody")
+        assert done.returncode == 0, done.stderr
+        answer = json.loads(done.stdout)
+        assert (answer["nodes"], answer["cluster_from"]) == (8, "description")
+        assert answer["jobs"] in (6, 7)  # the last may not have run for a second yet
+        assert "listed twice" not in answer["skipped"]
+        assert answer["days"] == pytest.approx(6, abs=0.02)
+        assert "sacct lists no job that ended earlier" in " ".join(answer["notes"])
+        assert list((rig.dir / "work").iterdir()) == []
+
+        restart_slurmdbd(rig, "PrivateData=jobs")
+        done = what_if_as(rig, "nobody")
+        assert done.returncode and not done.stdout
+        assert "PrivateData=jobs in slurmdbd.conf hides other users' jobs" in done.stderr
+        rig.run("sacctmgr", "-i", "add", "user", "daemon", "account=root", "adminlevel=operator")
+        assert json.loads(what_if_as(rig, "daemon").stdout)["jobs"] >= 6
+
+        # The guard that needs no setting: here sacctmgr tells nothing.
+        write_script(rig.dir / "stand-ins/sacctmgr", "exit 1")
+        done = what_if_as(rig, "nobody", PATH=f"{rig.dir}/stand-ins:{rig.env['PATH']}")
+        assert "that sacct does not list" in done.stderr
+
+        rig.reconfigure("PrivateData=nodes")
+        restart_slurmdbd(rig, "PrivateData=events")
+        assert "PrivateData=nodes hides the nodes" in what_if_as(rig, "nobody").stderr
+        done = what_if_as(rig, "nobody", "--cluster", rig.dir / "slurm.conf")
+        assert json.loads(done.stdout)["jobs"] == 7
+
+
+def make_six_days_of_jobs(rig):
+    """Real jobs, moved in the database to one a day. The fourth runs for two days."""
+    rig.wait_done(*(rig.sbatch("-pbig", "--gres=gpu:1", script="sleep 1") for _ in range(6)))
+    rig.wait(lambda: rig.run("sacct", "-nX", "-o", "State").count("COMPLETED") == 6)
+    shift = "(7 - id_job) * 86400"
+    moves = [f"time_{each} = time_{each} - {shift}" for each in ("submit", "eligible", "start")]
+    moves.append(f"time_end = time_end - {shift} + (id_job = 4) * 2 * 86400")
+    database = "--no-defaults", f"--socket={rig.dir}/run/db.sock", "slurm_acct_db"
+    rig.run("mariadb", *database, "-e", f"UPDATE rig_job_table SET {', '.join(moves)}")
+
+
+def what_if_as(rig, user, *options, **env):
+    """From a clone that the user cannot write to, with variables that would mislead sacct."""
+    own = {"TZ": "XXX-13", "SLURM_TIME_FORMAT": "relative", "SLURM_CLUSTERS": "other"}
+    return rig.attempt(
+        *("setpriv", f"--reuid={user}", "--regid=nogroup", "--clear-groups"),
+        *("env", "-u", "CLUES_CONFIG"),
+        *(SYSTEM_PYTHON, rig.dir / "clone/bin/clues", "simulate", "--from-slurm", "--json"),
+        *options,
+        **own,
+        **env,
+    )
+
+
+def restart_slurmdbd(rig, line):
+    conf, pid = rig.dir / "slurmdbd.conf", int((rig.dir / "run/slurmdbd.pid").read_text())
+    conf.write_text(conf.read_text().partition("PrivateData")[0] + f"{line}\n")
+    os.kill(pid, signal.SIGTERM)
+    rig.wait(lambda: not os.path.exists(f"/proc/{pid}/ns/net"))
+    rig.run("sh", "-c", "slurmdbd </dev/null >/dev/null 2>&1")
+    rig.wait(lambda: rig.attempt("sacct").returncode == 0)
