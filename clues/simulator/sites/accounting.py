@@ -6,15 +6,12 @@ import io
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from clues.base.errors import CluesError
 from clues.base.nodelist import expand
 from clues.simulator.logs.sacct import COLUMNS
 from clues.simulator.sites.asking import FROM_FILES, SlurmRefusal, ask
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 DAY = 86400
 
@@ -127,7 +124,7 @@ class _LineSource(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         room = memoryview(buffer)
         while len(self._pending) < len(room) and (line := next(self._lines, b"")):
             self._pending += line
