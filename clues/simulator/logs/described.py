@@ -35,6 +35,11 @@ def on_described(log: JobLog, cluster: Cluster) -> Fit:
         cluster = _only(cluster, kept)
     if not any(held.cpus for held in log.allocations):
         _check_whole_nodes(log, cluster)
+    if any(node.gpus for node in cluster.nodes) and not any(held.gpus for held in log.allocations):
+        notes.append(
+            "The log shows no job with a GPU, so the replay may put too many jobs on a GPU node. "
+            "Slurm records GPUs in AllocTRES only if AccountingStorageTRES has gres/gpu."
+        )
     seen = nodes_by_label(
         {("partition", log.allocations[place].partition) for place in places}
         for places in (

@@ -22,6 +22,7 @@ from clues.simulator.workload import JobTable, LoggedJob, Workload, whole_period
 
 MAX_YEARS = 20
 _YEAR = 365.25 * 86400
+_MANY_JOBS = 100
 _TOO_LARGE = "too large for the cluster"
 
 
@@ -42,6 +43,8 @@ def workload_of(log: JobLog, options: LogOptions) -> Workload:
     notes: list[str] = []
     if not log.is_swf and options.since is None:
         log, notes = period.main_part(log)
+        if len(log) >= _MANY_JOBS and log.user[0] and len(set(log.user)) == 1:
+            notes.append("Every job is one user's. If others ran jobs too, export with sacct -a.")
     is_placed = use.is_placed(log)
     fit = _fit(log, options, is_placed)
     notes += fit.notes
@@ -105,11 +108,11 @@ def _jobs(log: JobLog, fit: Fit, most_jobs: int) -> tuple[JobTable, Mapping[str,
     """The jobs that fit, and the rows that were skipped up to the last of them."""
     order = array("i", sorted(range(len(log)), key=log.submit.__getitem__))
     fits = (at for at, row in enumerate(order) if fit.asks[log.allocation[row]])
+    last = next(islice(fits, most_jobs - 1, None), len(order)) if most_jobs else len(order)
     last_line = inf
-    if most_jobs and (taken := list(islice(fits, most_jobs - 1, most_jobs))):
-        if taken[0] + 1 < len(order):
-            order = order[: taken[0] + 1]
-            last_line = max(map(log.line.__getitem__, order))
+    if last + 1 < len(order):
+        order = order[: last + 1]
+        last_line = max(map(log.line.__getitem__, order))
     jobs = JobTable(_fitted(log, fit, order))
     skipped = _skipped(log, last_line) + Counter({_TOO_LARGE: len(order) - len(jobs)})
     return jobs, dict(skipped.most_common())

@@ -25,6 +25,7 @@ _KNOWN = {name for names in FACTS.values() for name in names}
 _ALLOCATED = ("nodes", "cpus", "tres", "memory", "gres", "partition", "constraints")
 _BLANK_IN_STEPS = ("user", "timelimit", "timelimitraw", "partition")
 _NO_NODES = {"", "none assigned", "none", "(null)"}
+_UNSET = 86400  # a time of zero is printed as 1 January 1970, at an hour that depends on the zone
 _RUNAWAY = 86400  # seconds past its time limit, after which a job that never ended is not believed
 
 
@@ -123,8 +124,11 @@ class _SacctReader:
             moment("start", started),
             moment("end", ended),
         )
-        if isnan(submit) or (isnan(start) and at["start"] >= 0):
-            log.skip(line, "no submit time" if isnan(submit) else "never started")
+        if not submit >= _UNSET:
+            log.skip(line, "no submit time")
+            return True
+        if at["start"] >= 0 and not start >= _UNSET:
+            log.skip(line, "never started")
             return True
         # A job that is held, or waits for another, needs no node yet.
         if became_eligible and became_eligible != submitted:

@@ -119,6 +119,8 @@ class SacctTable:
     def _split(self, line: int, text: str) -> list[str]:
         if self._spans:
             cells = [text[span].strip() for span in self._spans[: len(self.names)]]
+            if self._texts and any(text[at.stop : at.stop + 1].strip() for at in self._spans[:-1]):
+                return [text]  # what follows a line break is out of line with the columns
             for at in self._texts:
                 if at < len(cells) - 1 and len(text) < self._spans[at].stop:
                     return cells[: at + 1]

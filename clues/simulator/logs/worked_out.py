@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from math import ceil
+from collections.abc import Collection, Iterable, Sequence
+from math import ceil, inf
 from statistics import median_high
 from typing import NamedTuple, Union
 
@@ -19,13 +19,19 @@ from clues.simulator.logs.asks import Fit, fit_to, nodes_by_label
 from clues.simulator.logs.levels import Overlaps, lasting_peak
 from clues.simulator.logs.records import JobLog
 
-_OFTEN = 5  # times that a node must have reached its peak, for that to look like its size
+# A peak looks like a node's size if it was reached so many times, and for such a share of its use.
+_OFTEN = 5
+_LONG = 0.2
+_MANY_JOBS = 50
 _RIVAL = 0.25  # of the time at the commonest level, which a higher one needs to be believed
+_OVERSHOOT = 1.5  # how far even shares of uneven jobs may seem to pass a node's size
 
 
 class _Peak(NamedTuple):
     amount: int
-    is_frequent: bool
+    least: int  # that the node may have
+    most: float
+    looks_full: bool
 
 
 class _Resource:
@@ -40,20 +46,30 @@ class _Resource:
         self.widths = [held.nodes or 1 for held in log.allocations]
         self.even = [total // width for total, width in zip(totals, self.widths)]
         self.sure = [even if n == 1 else min(even, 1) for even, n in zip(self.even, self.widths)]
+        self._has_uneven_jobs = any(total % width for total, width in zip(totals, self.widths))
 
-    def peak(self, overlaps: Overlaps, places: Iterable[int], jobs: int) -> _Peak:
+    def peak(self, overlaps: Overlaps, places: Collection[int], jobs: int) -> _Peak:
         if not any(self.even[place] for place in places):
-            return _Peak(0, jobs >= _OFTEN)
+            return _Peak(0, 0, inf, jobs >= _OFTEN)
         levels = overlaps.levels(self.sure)
         seconds = overlaps.seconds_at(levels)
-        amount = max(lasting_peak(seconds), *(self.sure[place] for place in places))
+        amount = sure = max(lasting_peak(seconds), *(self.sure[place] for place in places))
         if any(self.even[place] != self.sure[place] for place in places):
-            # Uneven jobs overshoot now and then. The real size is a level that keeps coming back.
             levels = overlaps.levels(self.even)
-            above = {at: held for at, held in overlaps.seconds_at(levels).items() if at >= amount}
-            enough = _RIVAL * max(above.values(), default=0)
-            amount = max((at for at, held in above.items() if held >= enough), default=amount)
-        return _Peak(amount, levels.count(amount) >= _OFTEN)
+            seconds = overlaps.seconds_at(levels)
+            if self._has_uneven_jobs or any(self.even[place] > sure for place in places):
+                # Even shares overshoot now and then. The real size is a level that keeps returning.
+                above = {level: held for level, held in seconds.items() if level >= sure}
+                enough = _RIVAL * max(above.values(), default=0)
+                amount = max((level for level in above if above[level] >= enough), default=sure)
+            else:
+                amount = max(sure, lasting_peak(seconds))
+        is_long = seconds.get(amount, 0) >= _LONG * sum(seconds.values())
+        least = max(sure, ceil(amount / _OVERSHOOT))
+        is_often = levels.count(amount) >= _OFTEN
+        # A node that ran many jobs is unlikely to have stayed more than half empty throughout.
+        most = 2 * amount if jobs >= _MANY_JOBS else inf
+        return _Peak(amount, least, most, is_long and is_often)
 
     def make_room(self, amounts: list[int], ran_on: Sequence[Sequence[int]]) -> None:
         """Enlarges nodes until every job fits on the ones that jobs of its shape ran on."""
@@ -120,6 +136,7 @@ def _sized(log: JobLog, names: Sequence[str], places: Sequence[set[int]]) -> lis
     memory = _Resource(log, [held.memory for held in log.allocations])
     cpu_peaks, gpu_peaks, memories = [], [], []
     ran_on: list[list[int]] = [[] for _ in log.allocations]
+    stems = [re.sub("[0-9]+", "", name) for name in names]
     families = defaultdict(list)  # nodes whose names differ only in their numbers
     for node, (name, held) in enumerate(zip(names, places)):
         overlaps, jobs = Overlaps(log, log.rows_on[name]), len(log.rows_on[name])
@@ -128,7 +145,7 @@ def _sized(log: JobLog, names: Sequence[str], places: Sequence[set[int]]) -> lis
         most = max(memory.even[place] for place in held)
         at_once = lasting_peak(overlaps.seconds_at(overlaps.levels(memory.even))) if most else 0
         memories.append(max(most, at_once))
-        families[re.sub("[0-9]+", "", name)].append(node)
+        families[stems[node]].append(node)
         for place in held:
             ran_on[place].append(node)
     sizes = []
@@ -139,19 +156,18 @@ def _sized(log: JobLog, names: Sequence[str], places: Sequence[set[int]]) -> lis
         resource.make_room(amounts, ran_on)
         sizes.append(amounts)
     memory.make_room(memories, ran_on)
-    for family in families.values():
-        _level_memory(memories, family, list(zip(*([each[at] for at in family] for each in sizes))))
+    _level_memory(memories, zip(stems, *sizes))
     return list(map(ClusterNode, names, sizes[0], memories, sizes[1]))
 
 
 def _take_size_of_like(amounts: list[int], peaks: Sequence[_Peak], family: Sequence[int]) -> None:
     """Gives a node that may never have been full the size of the nearest that seems to have been.
 
-    A size is believed if several nodes reached it often, and never passed it.
+    A size is believed if several nodes were often at it, and never above.
     """
     with_size = defaultdict(list)
     for node in family:
-        if peaks[node].is_frequent:
+        if peaks[node].looks_full:
             with_size[amounts[node]].append(node)
     believed = {size: nodes for size, nodes in with_size.items() if len(nodes) > 1}
     largest = max(amounts[node] for node in family)
@@ -159,25 +175,23 @@ def _take_size_of_like(amounts: list[int], peaks: Sequence[_Peak], family: Seque
     if len(reached) > 1 or not believed:
         believed[largest] = reached
     for node in family:
-        if amounts[node] in believed and peaks[node].is_frequent:
+        if amounts[node] in believed and peaks[node].looks_full:
             continue
         near = [
             (abs(other - node), size)
             for size, nodes in believed.items()
-            if size >= amounts[node]
+            if peaks[node].least <= size <= peaks[node].most
             for other in nodes[max(0, bisect_left(nodes, node) - 1) :][:2]
         ]
         amounts[node] = min(near)[1] if near else amounts[node]
 
 
-def _level_memory(memories: list[int], family: Sequence[int], kinds: Sequence[object]) -> None:
-    """Memory is seldom full, so like nodes get the most that one showed, short of a fat node's."""
+def _level_memory(memories: list[int], kinds: Iterable[object]) -> None:
+    """Memory is seldom full, so a node gets at least what the middle one of its kind showed."""
     alike = defaultdict(list)
-    for node, kind in zip(family, kinds):
+    for node, kind in enumerate(kinds):
         alike[kind].append(node)
     for nodes in alike.values():
-        shown = sorted(memories[node] for node in nodes)
-        usual = median_high(shown)
+        usual = median_high(memories[node] for node in nodes)
         for node in nodes:
-            limit = 1.5 * max(memories[node], usual)
-            memories[node] = shown[max(0, bisect_left(shown, limit) - 1)]
+            memories[node] = max(memories[node], usual)
