@@ -24,6 +24,7 @@ from clues.model.specs import parse_spec
 from tests.support.cluster import Cluster
 from tests.support.raw_http import add_user, exchange
 from tests.support.scripts import eventually, write_script
+from tests.support.two_nodes import OLD_AND_NEW, ONE_JOB, write_site
 
 OF_NODES = """spare_nodes min_nodes max_nodes max_watts max_booting max_powering_off boot_block
     idle_time boot_timeout poweroff_timeout min_on_time min_off_time force_off cycle_hung
@@ -70,8 +71,8 @@ VERBS = {
     "report": "NODES --since --until --json --csv --html",
     "simulate": """LOG --nodes --cores --jobs --policy --idle-time --spare-nodes --wait-weight
         --sleeping --busy-watts --idle-watts --off-watts --boot-time --shutdown-time
-        --max-booting --max-powering-off
-        --compare --html --json""",
+        --max-booting --max-powering-off --cluster --from-slurm --since --price --currency
+        --co2-per-kwh --compare --html --json""",
     "user": "",
     "user add": "NAME --password-stdin --read-only",
     "user list": "--json",
@@ -157,11 +158,24 @@ JSON = {
     "new-job batch 0": {"": "code"},
     "user list": {"": "name role"},
 }
-REPLAYED = "jobs skipped nodes cores days"
+REPLAYED = """jobs skipped nodes cores days cluster_from node_kinds notes prices period year
+    baseline advice counted waits"""
 RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_watts off_watts
     max_booting max_powering_off
     boot_time shutdown_time waste_percent saved_percent kwh_saved kwh_always_on boot_delay
-    added_wait added_wait_p95 delayed_percent boots_per_node_day busy_percent"""
+    added_wait added_wait_p95 delayed_percent boots_per_node_day busy_percent
+    kwh_empty_nodes kwh_transitions kwh_unused_parts boots powered_node_seconds period year"""
+AMOUNTS = "kwh money co2_kg"
+OF_A_REPLAY = {
+    "/node_kinds": """nodes names cpus memory gpus busy_watts idle_watts off_watts
+        watts_are_guessed""",
+    "/prices": "price currency co2_per_kwh pue notes",
+    "/baseline": RESULT,
+    "/advice": "kind text lines kwh_saved saved_percent boot_delay period year",
+    "/counted": """empty_node_hours empty_percent kwh_always_on kwh_empty_nodes kwh_unused_parts
+        kwh_saved saved_percent empty_percent_in_replay far_from_replay period year""",
+    "/waits": "log_mean log_median log_p95 replay_mean replay_median replay_p95",
+}
 
 METRICS = """nodes power_watts always_on_power_watts energy_used_joules_total energy_saved_joules
     power_cycles_total boots_total boot_duration_seconds manager_up read_age_seconds queued_jobs
@@ -252,9 +266,16 @@ def test_json_keys(cluster, capsys, monkeypatch, command):
     ],
     ids=["one", "compare"],
 )
-def test_json_keys_of_a_replay(cluster, flags, keys):
-    done = cluster.cli("simulate", "--jobs", "10", "--json", *flags)
-    assert keys_in(json.loads(done.stdout)) == as_sets(keys)
+def test_json_keys_of_a_replay(tmp_path, capsys, flags, keys):
+    """On a cluster with two kinds of node, so that there is advice."""
+    log, nodes = write_site(tmp_path, ONE_JOB)
+    site = tmp_path / "clues.conf"
+    site.write_text(OLD_AND_NEW)
+    main(["simulate", str(log), "--cluster", str(nodes), "-c", str(site), "--json", *flags])
+    keys = {**keys, **OF_A_REPLAY}
+    for path in [path for path in keys if "year" in keys[path].split()]:
+        keys |= {f"{path}/period": AMOUNTS, f"{path}/year": f"{AMOUNTS} rough"}
+    assert keys_in(json.loads(capsys.readouterr().out)) == as_sets(keys)
 
 
 def test_metrics(cluster):

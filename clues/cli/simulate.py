@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, BinaryIO, Callable, cast
 
 from clues.base.errors import InputError
 from clues.cli.common import add_json, print_json
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from clues.cli.progress import ProgressLine
     from clues.config import Config
     from clues.simulator.output.answer import WhatIf
@@ -184,10 +185,8 @@ def _refuse_conflicts(args: argparse.Namespace) -> None:
 def _refuse_overwriting(args: argparse.Namespace, site: Config | None) -> None:
     import os
 
-    from clues.simulator.logs.loading import EXAMPLE
-
     inputs = {
-        "the log": {None: EXAMPLE, "-": "/dev/stdin"}.get(args.log, args.log),
+        "the log": _log(args),
         "the cluster's file": args.cluster,
         "the configuration": site and site.path,
         "the prices file": site and site.report.prices_file,
@@ -199,6 +198,7 @@ def _refuse_overwriting(args: argparse.Namespace, site: Config | None) -> None:
 
 
 def _read(args: argparse.Namespace, progress: ProgressLine) -> Workload:
+    import gzip
     from functools import partial
     from pathlib import Path
 
@@ -210,13 +210,23 @@ def _read(args: argparse.Namespace, progress: ProgressLine) -> Workload:
     if args.from_slurm:
         progress.rows(0)  # sacct may think for a long time before its first row
         return live.from_slurm(args.since or _DEFAULT_SINCE, options, progress.rows)
-    if args.log == "-":
-        return loading.read(sys.stdin.buffer, options, progress.rows)
-    log = loading.EXAMPLE if args.log is None else Path(args.log)
-    if log.is_fifo():
-        with log.open("rb") as pipe:
-            return loading.read(pipe, options, progress.rows)
-    return loading.load(log, options, partial(progress.bar, "reading"))
+    log = _log(args)
+    if not log.is_fifo():
+        return loading.load(log, options, partial(progress.bar, "reading"))
+    with log.open("rb") as pipe:
+        packed = pipe.peek(2).startswith(b"\x1f\x8b")
+        data = cast(BinaryIO, gzip.GzipFile(fileobj=pipe)) if packed else pipe
+        return loading.read(data, options, progress.rows)
+
+
+def _log(args: argparse.Namespace) -> Path:
+    from pathlib import Path
+
+    from clues.simulator.logs.loading import EXAMPLE
+
+    if args.log is None:
+        return EXAMPLE
+    return Path("/dev/stdin" if args.log == "-" else args.log)
 
 
 def _replay(
@@ -251,6 +261,7 @@ def _replay(
     else:
         scenarios = compare.shortlist(chosen) if args.from_slurm else [chosen]
     replaying = partial(progress.bar, "replaying")
+    replaying(0)
     study = make_study(_name(args), workload, scenarios, chosen.wait_weight, replaying)
     given = None
     if _given(args, _POLICY_OPTIONS):

@@ -1,3 +1,5 @@
+import argparse
+import gzip
 import json
 import os
 import pty
@@ -9,11 +11,34 @@ import pytest
 
 from clues import config
 from clues.cli.main import main
-from clues.simulator.workload import EXAMPLE
+from clues.cli.simulate import add_verbs
+from clues.simulator.logs.loading import EXAMPLE
 from tests.support.browser import browser  # noqa: F401
 from tests.support.job_log import as_swf
+from tests.support.two_nodes import DAY, OLD_AND_NEW, ONE_JOB, PACKED, SPREAD, write_site
 
-FEW = ("--jobs", "60")
+CLUES = [sys.executable, Path(__file__).parents[2] / "bin/clues"]
+FEW = ("--jobs", "30")
+ROUND_WATTS = ("--off-watts", 0, "--idle-watts", 100, "--busy-watts", 200)
+LLN = "SelectTypeParameters=CR_Core,CR_LLN"
+
+
+def about(value):
+    """The ten minutes before a node goes off are a ten-thousandth of the period."""
+    return pytest.approx(value, rel=1e-3)
+
+
+def prose(screen):
+    return " ".join(screen.split())
+
+
+def row(screen, label):
+    (line,) = (line for line in screen.splitlines() if line.startswith(f"{label}  "))
+    return prose(line[len(label) :])
+
+
+def fits(screen):
+    return len(screen.splitlines()) <= 24 and max(map(len, screen.splitlines())) <= 79
 
 
 @pytest.fixture
@@ -25,13 +50,26 @@ def simulate(capsys):
             ended = exit.code
         shown = capsys.readouterr()
         assert ended == status, shown.err
-        return json.loads(shown.out) if "--json" in argv else shown.out + shown.err
+        if "--json" in argv:
+            return json.loads(shown.out, parse_constant=pytest.fail)
+        return shown.out + shown.err
+
+    return run
+
+
+@pytest.fixture
+def two_nodes(simulate, tmp_path):
+    def run(placed, *argv, conf="", watts=ROUND_WATTS, status=0, **site):
+        log, nodes = write_site(tmp_path, placed, **site)
+        (tmp_path / "clues.conf").write_text(conf)
+        own = ("-c", tmp_path / "clues.conf") if conf else ()
+        return simulate(log, "--cluster", nodes, *watts, *own, *argv, status=status)
 
     return run
 
 
 def test_a_newcomer_needs_no_log(simulate):
-    assert "A generated example: 60 jobs" in simulate(*FEW)
+    assert "A generated example: 30 jobs" in simulate(*FEW)
 
 
 def test_always_on_is_the_baseline(simulate):
@@ -76,39 +114,224 @@ def test_nothing_is_recommended_where_nothing_can_be_saved(simulate, tmp_path):
     assert "[policy]" not in shown
 
 
+def test_a_year_of_one_empty_node(two_nodes):
+    """n1 is half used and draws 150 W. n2 is empty, and its 100 W are 876 kWh a year."""
+    found = two_nodes(ONE_JOB, "--json")
+    year = {"kwh": about(876), "money": about(876 * 0.091), "co2_kg": about(219), "rough": False}
+    assert found["year"] == year
+    assert found["period"]["kwh"] == about(876 / 5) == found["kwh_saved"]
+    assert found["saved_percent"] == about(40)
+    assert found["kwh_unused_parts"] == about(438 / 5)
+    assert [found["baseline"][key] for key in ("idle_time", "saved_percent")] == [600, about(40)]
+    counted = [found["counted"][key] for key in ("empty_node_hours", "saved_percent")]
+    assert counted == [73 * 24, about(40)]
+    assert [found["waits"][key] for key in ("log_mean", "replay_mean")] == [50, 0]
+    assert [found[key] for key in ("cluster_from", "cores", "advice")] == ["description", None, []]
+    assert [(kind["names"], kind["cpus"]) for kind in found["node_kinds"]] == [("n[1-2]", 8)]
+
+
+def test_the_screen_has_the_whole_answer(two_nodes):
+    shown = two_nodes(ONE_JOB)
+    assert fits(shown)
+    assert row(shown, "Saved a year") == "kWh EUR CO2 Bill Boot delay Added wait"
+    assert row(shown, "With clues") == "876 79.7 219 kg 40.0% 0 s 0 s"
+    assert row(shown, "Slurm's own, 10m") == row(shown, "With clues")
+    for words in (
+        "jobs.txt: 3 jobs over 73.0 days kept 2 nodes 25% busy.",
+        "from slurm.conf: 2 of 8 CPUs.",
+        "Slurm's own power saving does as well as this setting",
+        "438 kWh in unused parts of nodes",
+        "empty for 1,752 hours (50%)",
+        "in the log 50s, p95 2m 30s; in the replay 0s",
+        "0.091 EUR and 0.25 kg CO2 (default --price, --co2-per-kwh)",
+    ):
+        assert words in prose(shown)
+    assert not [word for word in ("Warning", "guessed", "rough", "Advice") if word in shown]
+
+
+def test_slurms_own_is_said_to_be_better_only_where_it_is(two_nodes, simulate):
+    assert "does better than this setting" in two_nodes(ONE_JOB, "--idle-time", "30d")
+    assert "power saving does" not in simulate(*FEW, "--idle-time", "2h")  # it has less delay
+
+
+def test_a_comparison_keeps_the_setting_that_was_given_in_view(two_nodes):
+    shown = two_nodes(ONE_JOB, "--compare", "--idle-time", "36.5d")
+    assert row(shown, "As you set it").startswith("438 ")
+
+
+def test_short_periods_are_rough_or_not_scaled_at_all(two_nodes):
+    assert "rough: they are scaled from only 27.0 days" in two_nodes(ONE_JOB, period=27 * DAY)
+    assert two_nodes(ONE_JOB, "--json", period=27 * DAY)["year"]["rough"]
+    assert not two_nodes(ONE_JOB, "--json", period=28 * DAY)["year"]["rough"]
+    at_once = ("--idle-time", "0")
+    shown = two_nodes(ONE_JOB, *at_once, "--shutdown-time", "0", period=20 * 3600)
+    assert "Saved in 20h" in shown
+    assert "a year" not in shown
+    assert row(shown, "With clues").startswith("2.00 ")
+    assert two_nodes(ONE_JOB, "--json", period=20 * 3600)["year"] is None
+
+
+def test_prices_and_cooling_come_from_the_configuration(two_nodes):
+    conf = "[report]\nprice = 0.2\ncurrency = CHF\nco2_per_kwh = 0.1\npue = 1.5\n"
+    found = two_nodes(ONE_JOB, "--json", conf=conf)
+    assert [found["year"][key] for key in ("kwh", "money", "co2_kg")] == about([1314, 262.8, 131.4])
+    assert [found["kwh_saved"], found["saved_percent"]] == about([876 / 5, 40])
+    said = "0.2 CHF and 0.1 kg CO2. Cooling is included, at a PUE of 1.5."
+    assert said in prose(two_nodes(ONE_JOB, conf=conf))
+
+
+def test_a_tariff_is_averaged_and_an_option_wins_over_it(two_nodes):
+    conf = "[report]\nprice = 0.3\n[tariff night]\nhours = 00:00-12:00\nprice = 0.1\n"
+    conf += "co2_per_kwh = 0.75\n"
+    assert two_nodes(ONE_JOB, "--json", conf=conf)["year"]["money"] == about(876 * 0.2)
+    shown = two_nodes(ONE_JOB, "--price", "1", "--currency", "USD", conf=conf)
+    assert row(shown, "With clues").startswith("876 876 438 kg")
+    assert "A kWh is 1 USD and a mean 0.5 kg CO2." in shown
+    assert two_nodes(ONE_JOB, "--json", "--co2-per-kwh", "0", conf=conf)["year"]["co2_kg"] == 0
+
+
+def test_a_saving_is_priced_when_it_is_made(two_nodes):
+    """The price doubles in February, and n2 goes off only in that month."""
+    conf = "[report]\nprice = 1\n[tariff later]\nfrom = 2026-02-01\nprice = 2\n"
+    period = two_nodes(ONE_JOB, "--json", "--idle-time", "40d", conf=conf)["period"]
+    assert period["money"] == about(2 * period["kwh"])
+
+
+def test_guessed_watts_are_called_so(two_nodes):
+    assert "Watts are guessed: give --idle-watts" in prose(two_nodes(ONE_JOB, watts=()))
+    only_old = OLD_AND_NEW.partition("[group new]")[0]
+    assert "guessed for 1 node" in prose(two_nodes(ONE_JOB, watts=(), conf=only_old))
+
+
+def test_a_warning_when_the_replay_saves_more_than_the_count(two_nodes):
+    """Both nodes were really in use. The replay packs the jobs, and saves 100 W of 300."""
+    shown = two_nodes(SPREAD)
+    assert fits(shown)
+    assert "saves 0.0% of the bill; by the replay, 33.3%" in prose(shown)
+    assert "far more than the count, most likely because your scheduler spreads" in prose(shown)
+    assert "Plan on the lower figure: 0.0%, or 0 kWh a year." in prose(shown)
+
+
+def test_a_warning_when_it_saves_less(two_nodes):
+    shown = prose(two_nodes(PACKED, settings=LLN))
+    assert "far less than the count, most likely because of limits, reservations" in shown
+    assert "Plan on the lower figure: 0.0%" in shown
+
+
+def test_advice_to_pack(two_nodes):
+    found = two_nodes(SPREAD, "--json", settings=LLN)
+    assert not found["counted"]["far_from_replay"]
+    assert [(each["kind"], each["year"]["kwh"]) for each in found["advice"]] == [
+        ("packing", about(876))
+    ]
+
+
+def test_advice_to_take_efficient_nodes_first(two_nodes):
+    """The job draws 300 W on the old node and would draw 150 W on the new."""
+    shown = two_nodes(ONE_JOB, watts=(), conf=OLD_AND_NEW)
+    assert "a further 1,314 kWh and 120 EUR a year, 50.0% of the remaining bill" in prose(shown)
+    assert shown.endswith("NodeName=n2 Weight=10\nNodeName=n1 Weight=20\n")
+    found = two_nodes(ONE_JOB, "--json", watts=(), conf=OLD_AND_NEW)
+    assert [found["idle_watts"], found["busy_watts"]] == [150, 300]
+
+
+def test_long_lists_are_cut_on_the_screen_only(two_nodes, tmp_path):
+    names = [f"m{number}" for number in range(1, 80, 2)]
+    nodes = "".join(f"NodeName={name} CPUs={9 + size}\n" for size, name in enumerate(names))
+    conf = OLD_AND_NEW + f"[group many]\nnodes = {','.join(names)}\n"
+    conf += "idle_watts = 100\nbusy_watts = 120\noff_watts = 0\n"
+    page = tmp_path / "page.html"
+    shown = two_nodes(ONE_JOB, "--html", page, watts=(), conf=conf, settings=nodes)
+    (advice,) = two_nodes(ONE_JOB, "--json", watts=(), conf=conf, settings=nodes)["advice"]
+    assert fits(shown.partition("Advice")[0])
+    assert "other sizes" in shown
+    assert f"For the {len(advice['lines'])} lines in full" in shown
+    assert advice["lines"][-1] not in shown
+    assert "\n".join(advice["lines"]) in page.read_text()
+
+
+def test_names_stay_text_on_the_terminal(simulate, tmp_path):
+    log, nodes = write_site(tmp_path, ONE_JOB)
+    log, nodes = log.rename(tmp_path / "a\x1b[2J"), nodes.rename(tmp_path / "b\x1b[2J")
+    shown = simulate(log, "--cluster", nodes)
+    assert shown.count("\\x1b[2J") == 2
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        *(("90d", 90), ("90days", 90), ("90 Days", 90), ("now-90days", 90), ("3 weeks ago", 21)),
+        *(("12w", 84), ("6mo", 180), ("3 months", 90), ("1y", 365), ("1d12h", 1.5)),
+    ],
+)
+def test_since_as_people_type_it(text, days):
+    parser = argparse.ArgumentParser()
+    add_verbs(parser.add_subparsers())
+    assert parser.parse_args(["simulate", "--since", text]).since == days * DAY
+
+
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
         (("--nodes", "0"), "not a whole number from 1"),
         (("--wait-weight", "nan"), "not a number"),
+        (("--price", "-1"), "not a number"),
         (("--idle-time", "soon"), "not a duration"),
         (("--boot-time", "2d"), "86,400 seconds"),
-        (("--idle-watts", "2"), "watts must rise"),
-        ((EXAMPLE, "--html", EXAMPLE), "would overwrite the log"),
+        ((*FEW, "--idle-watts", "2"), "watts must rise"),
+        (("--from-slurm", "--since", "90"), "for days, write 90d"),
+        (("--from-slurm", "--since", "3m"), "months or minutes"),
+        (("--from-slurm", "--since", "0d"), "not a length of time"),
+        (("--from-slurm", "--since", "21y"), "up to 20 years"),
+        ((EXAMPLE, "--since", "9d"), "only for --from-slurm"),
+        ((EXAMPLE, "--from-slurm"), "not both"),
+        ((EXAMPLE, "--cluster", "slurm.conf", "--cores", "4"), "leave out --nodes and --cores"),
+        (("--from-slurm", "--nodes", "4"), "leave out --nodes and --cores"),
+        (("--cluster", "slurm.conf"), "give a LOG"),
     ],
 )
 def test_wrong_usage(simulate, argv, message):
     assert message in simulate(*argv, status=2)
 
 
-@pytest.mark.parametrize("more", [[], ["--compare"]])
-def test_a_terminal_gets_a_progress_bar(more):
+@pytest.mark.parametrize("name", ["jobs.txt", "slurm.conf", "clues.conf", "prices.csv"])
+def test_the_page_overwrites_no_input(two_nodes, tmp_path, name):
+    (tmp_path / "prices.csv").write_text("time,price\n2026-01-05 00:00,0.1\n")
+    link = tmp_path / "page.html"
+    link.symlink_to(name)
+    conf = "[report]\nprices_file = prices.csv\n"
+    assert "would overwrite" in two_nodes(ONE_JOB, "--html", link, conf=conf, status=2)
+    assert "<html" not in link.read_text()
+
+
+@pytest.mark.parametrize(("log", "reading"), [(EXAMPLE, b"% reading"), ("-", b" rows read")])
+def test_a_terminal_is_shown_the_progress(log, reading):
     ours, theirs = pty.openpty()
-    argv = [sys.executable, Path(__file__).parents[2] / "bin/clues", "simulate"]
-    done = subprocess.run(argv + more, stdout=subprocess.PIPE, stderr=theirs, check=True)
+    argv, packed = [*CLUES, "simulate", log, *FEW], gzip.compress(EXAMPLE.read_bytes())
+    done = subprocess.run(argv, input=packed, stdout=subprocess.PIPE, stderr=theirs, check=True)
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
-        assert b"\r[#" in terminal.read(65536)
-    assert b"#" not in done.stdout
+        progress = terminal.read(65536)
+    assert reading in progress
+    assert b"% replaying" in progress
+    assert progress.endswith(b" \r")
+    assert b"30 jobs" in done.stdout
+    assert b"\r" not in done.stdout
 
 
 @pytest.mark.real
 def test_the_page_stands_alone_and_keeps_names_as_text(simulate, tmp_path, browser):  # noqa: F811
-    log, page = tmp_path / "<img src=x>.swf", tmp_path / "page.html"
-    log.write_bytes(EXAMPLE.read_bytes())
-    simulate(log, *FEW, "--compare", "--html", page)
-    browser.open(page.as_uri())
-    assert browser.evaluate("document.querySelectorAll('figure.chart').length") == 2
-    assert log.name in browser.evaluate("document.body.innerText")
+    log, nodes = write_site(tmp_path, ONE_JOB)
+    log, nodes = log.rename(tmp_path / "<img src=x>"), nodes.rename(tmp_path / "<img src=y>")
+    site, page = tmp_path / "clues.conf", tmp_path / "page.html"
+    site.write_text(OLD_AND_NEW)
+    simulate(log, "--cluster", nodes, "-c", site, "--compare", "--html", page)
+    browser.open(page)
+    assert browser.count("figure.chart") == 2
+    assert "876 kWh" in browser.text(".tiles")
+    for words in (log.name, nodes.name, "Slurm's own, 10m", "NodeName=n2 Weight=10", "1,752"):
+        assert words in browser.text()
     assert not browser.problems
     assert not [url for url in browser.requests if url.startswith("http")]
+    assert browser.fits(360)

@@ -18,7 +18,7 @@ pre { margin: 8px 0; padding: 10px 12px; border-radius: 6px; background: var(--g
 pre { white-space: pre-wrap; overflow-wrap: anywhere; }
 .warning { border-left: 4px solid var(--change); }
 .bar { width: clamp(40px, 11vw, 170px); height: 11px; }
-td.text { white-space: normal; }
+td.text:first-child { min-width: 9em; white-space: normal; overflow-wrap: anywhere; }
 """
 _TERMS = (
     "The jobs of the log were replayed on a model of the cluster and its scheduler, once with "
@@ -110,24 +110,23 @@ def _advice(answer: WhatIf) -> Iterator[Markup]:
         yield card(
             "Advice",
             tag("p", advice.text, " ", tag("b", wording.advice_saving(answer, advice))),
-            note("Merge into the lines of slurm.conf:"),
+            note("To be merged into slurm.conf:"),
             _code(advice.lines),
         )
 
 
 def _waste(answer: WhatIf) -> Markup:
     featured = answer.study.featured
-    saved, bill = featured.figures.kwh_saved, featured.figures.kwh_always_on
-    left = wording.waste_left(featured)
+    bill = featured.figures.kwh_always_on
     parts = [
-        ("Saved", saved, "saved"),
-        *((f"Still wasted in {place}", kwh, "change") for place, kwh in left),
-        ("Jobs, and what nodes draw when off", bill - saved - sum(kwh for _, kwh in left), "busy"),
+        ("Saved", featured.figures.kwh_saved, "saved"),
+        *((f"Left in {place}", kwh, "change") for place, kwh in wording.waste_left(featured)),
     ]
+    most = max(abs(kwh) for _, kwh, _ in parts) or 1
     rows = [
         [
             name,
-            plots.bar(kwh / bill, tone),
+            plots.bar(kwh / most, tone),
             number(answer.worth(kwh).kwh),
             percent(100 * kwh / bill),
         ]
@@ -152,7 +151,7 @@ def _cross_check(answer: WhatIf) -> Iterator[Markup]:
         shares = count.saved_percent, replay.figures.saved_percent
         rows += [
             [
-                "Hours that nodes stood empty",
+                f"Empty node-hours in {wording.length(answer)}",
                 *map(number, (count.empty_node_hours, replayed_hours)),
             ],
             ["Share of their time", *map(percent, empty)],

@@ -152,7 +152,7 @@ def _settings(answer: WhatIf) -> list[str]:
 
 
 def _advice(answer: WhatIf, advice: Advice) -> list[str]:
-    text = f"{advice.text} {wording.advice_saving(answer, advice)} Merge into slurm.conf:"
+    text = f"{advice.text} {wording.advice_saving(answer, advice)} For slurm.conf:"
     lines = [_cut(line) for line in advice.lines[:_MOST_ADVICE_LINES]]
     if lines != list(advice.lines):
         lines.append(

@@ -183,15 +183,17 @@ def recommendation(study: Study) -> str:
 
 def reasons(study: Study) -> Iterator[str]:
     best = study.featured
-    fixed = (result for result in study.results if result.scenario.policy != "adaptive")
+    fixed = [result for result in study.results if result.scenario.policy != "adaptive"]
+    # Only spare nodes bring a fixed setting's delay far down. Without them the contest is unfair.
+    is_fair = sum(bool(result.scenario.spare_nodes) for result in fixed) > 1
     hull = frontier((result.delay, result.figures.waste_percent) for result in fixed)
     rival = waste_at(hull, best.delay)
-    if best.scenario.policy == "adaptive" and rival:
+    if best.scenario.policy == "adaptive" and is_fair and rival:
         gain = 1 - best.figures.waste_percent / rival
         if gain >= 0.01:
             yield (
-                f"Its empty nodes waste {gain:.0%} less than those of the fixed settings tried "
-                "would at the same delay."
+                f"The recommended setting (*) wastes {gain:.0%} less than the fixed settings "
+                "tried would at the same delay."
             )
     yield (
         f"A second of a job's wait was counted as {study.wait_weight:g} s of the whole cluster's "
