@@ -26,6 +26,7 @@ class Pool(NamedTuple):
     watts: Watts  # the means of its hosts
     measured: bool = False  # until then `boot_time` is a guess
     hosts: NodeSet = 0
+    kind: str = ""  # the same for pools that differ only in their group
 
     def for_each_slot(self, watts: float) -> float:
         return watts / max(self.resources.slots, SLACK)
@@ -81,11 +82,11 @@ class Pools:
         resources, queues = pool_kind(report)
         # Memory differs by a few pages between like machines.
         sizes = (f"{name}={total:.2g}" for name, total in resources.amounts)
-        name = " ".join((manager.name, group.name, f"slots={resources.slots:g}", *sizes, queues))
-        name = name.strip()
+        kind = " ".join((f"slots={resources.slots:g}", *sizes, queues)).strip()
+        name = f"{manager.name} {group.name} {kind}"
         if name not in self._pools:
             guess = min(180.0, group.rules.boot_timeout / 2)
-            self._pools[name] = Pool(name, manager, group, resources, guess, group.watts)
+            self._pools[name] = Pool(name, manager, group, resources, guess, group.watts, kind=kind)
         self._members[manager.name].put(host, name)
         self._layout = None
 

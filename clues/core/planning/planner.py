@@ -80,17 +80,18 @@ class Planner:
 
     def work_out_demand(self, view: FleetView) -> Demand:
         claims, claimed = self._place(view)
-        free = view.hosts.free(claimed) & view.layout.have_slots
+        have_slots = view.layout.have_slots
+        free = view.hosts.free(claimed) & have_slots
         pools = self._policy.spare_targets(view, free, self._controls.clock.wall)
         targets = [
-            Target(each.pool.hosts & view.layout.have_slots, each.boot, each.keep, each.why_keep)
+            Target((each.pool.hosts | each.also) & have_slots, each.boot, each.keep, each.why_keep)
             for each in pools
             if each.keep
         ]
         for name, nodes, spares_only, why in self._controls.calendar.floors:
             hosts = next(scope.hosts for scope in view.layout.scopes if scope.name == name)
             if spares_only:
-                hosts &= view.layout.have_slots
+                hosts &= have_slots
             targets.append(Target(hosts, nodes, nodes, why, spares_only))
         guessed_wrong = union(jobs.guessed_wrong for jobs in self.jobs.values())
         self.demand = Demand(

@@ -22,6 +22,7 @@ class SpareTarget(NamedTuple):
     why_keep: Callable[[], Reason]
     why_stop: Callable[[], Reason]
     again_at: float = inf  # when to ask again, if nothing else happens
+    also: NodeSet = 0  # hosts of other pools that are as good for spares, and count towards it
 
 
 class PowerPolicy(Protocol):

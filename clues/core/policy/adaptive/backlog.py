@@ -11,6 +11,7 @@ from itertools import islice
 from math import ceil, inf
 from typing import Any, NamedTuple
 
+from clues.core.policy.adaptive.leftovers import EMPTY_NODES, Piece
 from clues.core.policy.adaptive.tallies import Tallies, Tally, band
 from clues.model.nodes import SLACK
 
@@ -28,6 +29,7 @@ class Work(NamedTuple):
     nodes: float  # a fraction, if it shares a node
     copies: int
     walltime: float  # 0 is unknown
+    piece: Piece = EMPTY_NODES
 
 
 class QueueOutlook(NamedTuple):
@@ -57,6 +59,9 @@ class Backlog:
 
     def forget_ends(self) -> None:
         self.early_ends, self._stages = Tallies(), {}
+
+    def has_nodes(self, job: str) -> bool:
+        return job in self._running
 
     def queue(self, work: Work) -> None:
         self._stop(work.id)

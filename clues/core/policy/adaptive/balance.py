@@ -12,6 +12,7 @@ SHUTDOWN, WEAR = 0.28, 4.8
 TRUST = 0.8  # forecasts are acted on when they are high, which is when they are most often too high
 PAYBACK = 11  # boot times in which a node that is booted ahead must have earned its cycle,
 TURNOVER = 0.45  # or sooner where jobs come often, since each changes what is needed
+PART = 1
 REFILLED = 0.5  # of the nodes that were booted ahead and then taken, this share is booted again
 
 
@@ -22,20 +23,27 @@ class Rates(NamedTuple):
     later: Mapping[int, float]  # after a boot
 
 
-def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> tuple[int, int]:
+def idling_watts(pool: Pool) -> float:
+    return max(pool.watts.idle_watts - pool.watts.off_watts, 1e-3)
+
+
+def balance(
+    demand: Rates, pool: Pool, have: int, wait_cost: float, part: float = 1
+) -> tuple[int, int]:
     """How many to boot, and how many of the `have` that are idle or booting to keep."""
     watts, boot_time = pool.watts, pool.boot_time
-    idling = max(watts.idle_watts - watts.off_watts, 1e-3)
+    idling = idling_watts(pool)
     cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
     wait = TRUST * wait_cost * boot_time  # `wait_cost` is that of one second
     sizes, total = sorted({have, *demand.present}), sum(demand.later.values())
-    fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total)
+    part **= PART
+    fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total * part)
 
     def best(rates: Mapping[int, float], most_nodes: float, credit: float) -> int:
         """A job that finds enough nodes is spared its wait. Any job spares those that it takes a
         cycle, though if they are too few they idle while the others boot."""
         choice, most, earned, unserved = 0, 0.0, 0.0, sum(rates.values())
-        spared, spared_idling = credit * cycle, credit * (cycle - boot_time)
+        spared, spared_idling = part * credit * cycle, part * credit * (cycle - boot_time)
         for nodes in sizes[: bisect(sizes, most_nodes)]:
             rate = rates.get(nodes, 0.0)
             unserved -= rate
@@ -48,7 +56,7 @@ def balance(demand: Rates, pool: Pool, have: int, wait_cost: float) -> tuple[int
         return choice
 
     # More nodes than this would not pay even if they served every job, so they need not be tried.
-    cost_of_each = 1 + fee - total * (1 - REFILLED) * cycle
+    cost_of_each = 1 + fee - total * (1 - REFILLED) * cycle * part
     useful = (total * wait + fee * have) / cost_of_each if cost_of_each > 0 else inf
     keep = best(demand.present, have, 1) if have else 0
     return best(demand.later, max(have, useful), 1 - REFILLED), keep

@@ -10,8 +10,10 @@ from clues.core.fleet.pools import Pool
 from clues.core.policy.adaptive.arrivals import Arrivals, JobSource
 from clues.core.policy.adaptive.backlog import UNBLOCKED, Backlog, QueueOutlook, Work
 from clues.core.policy.adaptive.balance import Rates, balance
+from clues.core.policy.adaptive.leftovers import Leftovers
 from clues.core.policy.adaptive.sizes import Burst, Sample, empty_nodes
 from clues.core.policy.adaptive.tallies import amount, band
+from clues.core.policy.adaptive.uptake import Uptake
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
 from clues.model.nodes import SLACK
@@ -22,6 +24,10 @@ BURST = 0.5  # boot times within which jobs compete for the same warm nodes
 LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it often returns
 LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
 SHORTEST_STEP = 1.0
+# Where all jobs share nodes, this much of the forecast comes from `Uptake`. For jobs of whole nodes
+# the forecast of users and sizes does better alone.
+UPTAKE_SHARE = 0.6
+RECENT_JOBS = 200  # over about so many it is judged how far jobs share nodes
 
 _Why = Callable[[], Reason]
 _STARTING = partial(Reason, "starting", "the forecast has only just begun")
@@ -39,6 +45,9 @@ class Forecast:
         self._backlog = Backlog(saved.get("early_ends", ()))
         self._faded_at = min(now, amount(saved.get("faded_at", now)))
         self._burst = Burst()
+        self._uptake = Uptake(self._step, saved.get("uptake", ()))
+        # Of recent jobs: the share that took less than a node, and how much of one each took.
+        self._sharing, self._part = map(amount, saved.get("sharing", (0, 1)))
         self._jobs_of: Counter[str] = Counter()
         self._jobs: dict[str, Work] = {}
         self._free_before: Optional[int] = None
@@ -63,6 +72,8 @@ class Forecast:
         if start is None:
             self._backlog.queue(work)
         else:
+            if learn and not self._backlog.has_nodes(work.id):
+                self._uptake.started()
             self._backlog.start(work, start)
 
     def drop(self, job: str, now: float) -> None:
@@ -88,13 +99,16 @@ class Forecast:
 
     def _submitted(self, work: Work, now: float) -> None:
         step = self._step
+        self._uptake.submitted(work.copies, now)
+        self._sharing += ((work.nodes < 1) - self._sharing) / RECENT_JOBS
+        self._part += (min(1, work.nodes) - self._part) / RECENT_JOBS
         nodes = min(work.nodes * work.copies, self.size)
         depth = self._burst.take(nodes, now, BURST * step)
         # The middle of its band, so that like jobs make one sample.
         walltime = work.walltime and round(0.7 * step * 2 ** band(work.walltime, step), 1)
-        self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime), now)
+        self._arrivals.submitted(work.user, Sample(depth, work.nodes, walltime, work.piece), now)
 
-    def work_out_target(self, wait_cost: float, now: float) -> None:
+    def work_out_target(self, wait_cost: float, leftovers: Leftovers, now: float) -> None:
         self._keep_up(now)
         pool, step = self.pool, self._step
         # What running jobs leave of a node, were they packed tightly.
@@ -104,8 +118,15 @@ class Forecast:
         outlook = UNBLOCKED
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
             outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
-        demand = _demand(sources, outlook, free, beside) if free else Rates({}, {})
-        boot, keep = balance(demand, pool, self._have, wait_cost)
+        demand = _demand(sources, outlook, free, beside, leftovers) if free else Rates({}, {})
+        if self._sharing > 1 / RECENT_JOBS / 2:
+            falls_at = self._uptake.look(free, now)
+            if free:
+                demand = _blend(
+                    demand, self._uptake.rates(), UPTAKE_SHARE * min(1, 1.3 * self._sharing), free
+                )
+                changes_at = min(changes_at, falls_at)
+        boot, keep = balance(demand, pool, self._have, wait_cost, self._part)
         why: _Why = partial(_explain, max(boot, keep), demand, sources, outlook)
         boot = max(boot, outlook.due)
         keep, until, why = self._linger(max(boot, keep), why, now)
@@ -133,10 +154,11 @@ class Forecast:
             kept = KEPT_DAILY ** max(0, days)
             self._arrivals.fade(kept)
             self._backlog.early_ends.fade(kept)
+            self._uptake.tallies.fade(kept)
         step = max(SHORTEST_STEP, self.pool.boot_time)
         if self.pool.measured and not 0.5 <= step / self._step <= 2:
             self._step = step
-            self._arrivals = Arrivals(step, now, {})
+            self._arrivals, self._uptake = Arrivals(step, now, {}), Uptake(step)
             self._backlog.forget_ends()
 
     def save(self) -> dict[str, Any]:
@@ -145,15 +167,19 @@ class Forecast:
             "faded_at": self._faded_at,
             "arrivals": self._arrivals.save(),
             "early_ends": self._backlog.early_ends.save(),
+            "uptake": self._uptake.tallies.save(),
+            "sharing": [self._sharing, self._part],
         }
 
 
-def _demand(sources: list[JobSource], outlook: QueueOutlook, free: int, beside: float) -> Rates:
+def _demand(
+    sources: list[JobSource], outlook: QueueOutlook, free: int, beside: float, leftovers: Leftovers
+) -> Rates:
     """Only a job that would be given nodes at once gains from finding them on."""
     present: defaultdict[int, float] = defaultdict(float)
     future: defaultdict[int, float] = defaultdict(float)
     for _, rate, later, mix in sources:
-        for size, share in mix.startable(free, beside, outlook.left, outlook.extra).items():
+        for size, share in mix.startable(free, leftovers, outlook.left, outlook.extra).items():
             present[size] += rate * share
             future[size] += later * share
     for depth, rate in outlook.chances:
@@ -161,6 +187,16 @@ def _demand(sources: list[JobSource], outlook: QueueOutlook, free: int, beside: 
             present[size] += rate
             future[size] += rate
     return Rates(present, future)
+
+
+def _blend(demand: Rates, uptake: Mapping[int, float], share: float, free: int) -> Rates:
+    present = {size: rate * (1 - share) for size, rate in demand.present.items()}
+    later = {size: rate * (1 - share) for size, rate in demand.later.items()}
+    for size, rate in uptake.items():
+        if size <= free:  # otherwise the job would be queued, warm nodes or not
+            present[size] = present.get(size, 0) + rate * share
+            later[size] = later.get(size, 0) + rate * share
+    return Rates(present, later)
 
 
 def _explain(keep: int, demand: Rates, sources: list[JobSource], outlook: QueueOutlook) -> Reason:

@@ -12,7 +12,9 @@ from clues.core.fleet.pools import Pool
 from clues.core.fleet.view import FleetView, NodeView
 from clues.core.placement.classes import fits
 from clues.core.policy.adaptive.backlog import Work
+from clues.core.policy.adaptive.families import Family, families
 from clues.core.policy.adaptive.forecast import Forecast
+from clues.core.policy.adaptive.leftovers import EMPTY_NODES, Leftovers, Piece
 from clues.core.policy.interface import SpareTarget
 from clues.model.cache import MIB, Cache
 from clues.model.jobs import Job, JobChanges, JobState, NodeTest, Shape
@@ -32,6 +34,7 @@ _LIVE = (JobState.QUEUED, JobState.BOOTING, JobState.RUNNING)
 
 # A pool, and tests that only some of its nodes pass. Those nodes form a narrow pool inside it.
 _Narrowing = tuple[str, tuple[NodeTest, ...]]
+_Home = tuple[Forecast, float, Piece]  # where a job is counted, and as how much
 
 
 class _Option(NamedTuple):
@@ -39,6 +42,7 @@ class _Option(NamedTuple):
 
     pool: Pool
     nodes: float
+    piece: Piece
     narrowing: _Narrowing
 
 
@@ -53,14 +57,16 @@ class Adaptive:
                 self._absent = {name: saved["pools"][name] for name in saved["pools"]}
                 for name, pool, spec in saved.get("narrow", ()):
                     self._narrow[str(name)] = str(pool), parse_spec(spec)[0].tests
-        self._homes: defaultdict[str, dict[str, tuple[Forecast, float]]] = defaultdict(dict)
+        self._homes: defaultdict[str, dict[str, _Home]] = defaultdict(dict)
         self._job_changes = 0
         self._listing: set[str] = set()  # managers that are known to list jobs
         # A manager's first jobs wait here until all its pools have been shown. They are not news.
         self._found: defaultdict[str, dict[str, Job]] = defaultdict(dict)
         self._started: set[str] = set()
         # As the fleet was last shown.
-        self._pools: dict[str, Pool] = {}  # the most frugal first
+        self._families: dict[str, Family] = {}  # the most frugal first
+        self._pools: dict[str, Pool] = {}  # each of those as one
+        self._leftovers: defaultdict[str, Leftovers] = defaultdict(Leftovers)  # by manager
         self._nodes: Mapping[str, NodeView] = {}
         self._options: Cache[tuple[str, Shape], list[_Option]] = Cache(_OPTIONS_BUDGET)
         self._free: NodeSet = 0
@@ -83,15 +89,17 @@ class Adaptive:
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> list[SpareTarget]:
         self._follow(view)
         self._free, warm = free, free & (view.hosts.on | view.hosts.booting)
+        for manager, nodes in view.nodes.items():
+            self._leftovers[manager].show(nodes)
         # Narrow pools come first, since the spares booted for them count for the wide ones too.
         pools = [
-            (self._narrowed(self._pools[name], tests), self._pools[name])
+            (self._narrowed(self._pools[name], tests), self._families[name])
             for name, tests in self._narrow.values()
             if name in self._pools
         ]
-        pools += zip(view.layout.pools, view.layout.pools)
-        targets = []
-        for pool, whole in pools:
+        pools += zip(self._pools.values(), self._families.values())
+        targets: list[SpareTarget] = []
+        for pool, family in pools:
             basis = self._job_changes, size(free & pool.hosts), view.controls.clock.offset
             forecast = self._forecasts.get(pool.name)
             if forecast is None:
@@ -101,16 +109,17 @@ class Adaptive:
                 forecast.show(pool, basis[1], size(warm & pool.hosts))
                 if pool.manager.name not in self._listing:
                     forecast.infer_jobs(now)
-                # At a weight of 1, a job's wait costs as much as the whole pool's idling.
-                forecast.work_out_target(self._wait_weight * size(whole.hosts), now)
+                wait_cost = self._wait_weight * family.worth_of_a_wait
+                forecast.work_out_target(wait_cost, self._leftovers[pool.manager.name], now)
             forecast.basis = basis
-            targets.append(forecast.target_for(pool))
+            targets += family.share_out(forecast.target_for(pool), free)
         return targets
 
     def _follow(self, view: FleetView) -> None:
         basis = view.layout, [nodes.matcher.version for nodes in view.nodes.values()]
         if basis != self._basis:
-            self._pools = {pool.name: pool for pool in sorted(view.layout.pools, key=_frugality)}
+            self._families = {each.whole.name: each for each in families(view.layout.pools)}
+            self._pools = {name: each.whole for name, each in self._families.items()}
             self._nodes, self._basis, self._options = view.nodes, basis, Cache(_OPTIONS_BUDGET)
             wide = (name for name in self._forecasts if name not in self._narrow)
             for name in [name for name in wide if name not in self._pools][:-MOST_ABSENT_POOLS]:
@@ -154,17 +163,18 @@ class Adaptive:
         home = self._homes[manager].get(job.id) or self._home_for(manager, job, now)
         if home is None:
             return
-        forecast, nodes = self._homes[manager][job.id] = home
+        forecast, nodes, piece = self._homes[manager][job.id] = home
         user, walltime, copies, _ = job.facts
         start = None
         if job.state is JobState.BOOTING:
             start = now + forecast.pool.boot_time
         elif job.state is JobState.RUNNING:
             start = min(now, job.time or now)
-        work = Work(job.id, user[:_LONGEST_NAME], nodes, copies, min(walltime, _LONGEST_WALLTIME))
+        walltime = min(walltime, _LONGEST_WALLTIME)
+        work = Work(job.id, user[:_LONGEST_NAME], nodes, copies, walltime, piece)
         forecast.note(work, start, now, learn)
 
-    def _home_for(self, manager: str, job: Job, now: float) -> Optional[tuple[Forecast, float]]:
+    def _home_for(self, manager: str, job: Job, now: float) -> Optional[_Home]:
         """Spares in one pool are enough for a job: the most frugal pool that has room."""
         options = self._options.get((manager, job.shape))
         if options is None:
@@ -176,7 +186,7 @@ class Adaptive:
         roomy = [e for e in large if size(self._free & e.pool.hosts) >= (1 if placed else e.nodes)]
         if not options:
             return None
-        pool, nodes, narrowing = (roomy or large or options)[0]
+        pool, nodes, piece, narrowing = (roomy or large or options)[0]
         if pool.name not in self._pools:
             self._narrow.pop(pool.name, None)
             self._narrow[pool.name] = narrowing
@@ -184,21 +194,31 @@ class Adaptive:
                 least_used = next(iter(self._narrow))
                 del self._narrow[least_used]
                 self._forecasts.pop(least_used, None)
-        return self._forecasts.get(pool.name) or self._add(pool, now), nodes
+        return self._forecasts.get(pool.name) or self._add(pool, now), nodes, piece
 
     def _options_for(self, manager: str, shape: Shape) -> Iterator[_Option]:
         """In each pool, the nodes that placement would allow for some part of the job."""
-        for pool in self._pools.values():
-            if pool.manager.name != manager:
-                continue
+        pools = [pool for pool in self._pools.values() if pool.manager.name == manager]
+        for pool in pools:
             for _, spec in shape.parts:
                 tests = tuple(
                     test for test in spec.tests if self._passing(pool, test) != pool.hosts
                 )
                 allowed = self._narrowed(pool, tests)
                 if allowed.hosts and fits(pool.resources, spec):
-                    yield _Option(allowed, _nodes(shape, allowed), (pool.name, tests))
+                    nodes = _nodes(shape, allowed)
+                    piece = _piece(
+                        shape, nodes, any(each.resources.slots > spec.slots for each in pools)
+                    )
+                    yield _Option(allowed, nodes, piece, (pool.name, tests))
                     break
+
+
+def _piece(shape: Shape, nodes: float, may_share: bool) -> Piece:
+    if len(shape.parts) > 1 or shape.whole_cluster or not may_share:
+        return EMPTY_NODES
+    vnodes, spec = shape.parts[0]
+    return Piece.of(spec, nodes / max(1, spec.min_nodes if spec.min_nodes > 1 else vnodes))
 
 
 def _is_live(job: Job, now: float) -> bool:
@@ -206,10 +226,6 @@ def _is_live(job: Job, now: float) -> bool:
     if job.state is JobState.QUEUED:
         return not any(spec.reservation or spec.not_before > now for _, spec in job.shape.parts)
     return job.state in _LIVE
-
-
-def _frugality(pool: Pool) -> tuple[float, int, str]:
-    return pool.for_each_slot(pool.watts.idle_watts), len(pool.resources.amounts), pool.name
 
 
 def _nodes(shape: Shape, pool: Pool) -> float:

@@ -2,10 +2,11 @@
 
 from bisect import bisect
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from math import ceil, inf
+from collections.abc import Iterable, Mapping, Sequence
+from math import ceil, inf, log2
 from typing import Any, NamedTuple, Optional
 
+from clues.core.policy.adaptive.leftovers import EMPTY_NODES, Leftovers, Piece
 from clues.core.policy.adaptive.tallies import amount, band
 from clues.model.nodes import SLACK
 
@@ -18,10 +19,11 @@ class Sample(NamedTuple):
     depth: float  # the warm nodes that it took to start this job at once, in its burst
     nodes: float
     walltime: float  # roughly; 0 is unknown
+    piece: Piece = EMPTY_NODES
 
 
 def empty_nodes(depth: float, beside: float) -> int:
-    """How many it takes, if `beside` of a node is left next to running jobs."""
+    """How many it takes, if so many nodes' worth is left `beside` running jobs."""
     return ceil(depth - beside - SLACK / 10)
 
 
@@ -52,35 +54,38 @@ class Mix:
 
     def __init__(self, weights: Mapping[Sample, float]) -> None:
         total = sum(weights.values())
-        self._shares = sorted(
-            (depth, nodes, walltime or inf, weight / total)
-            for (depth, nodes, walltime), weight in weights.items()
-        )
-        self._walltimes = sorted({walltime for _, _, walltime, _ in self._shares})
-        self._beside: Optional[float] = None
-        self._sized: list[tuple[int, float, float, float]] = []
+        self._shares = [
+            (depth, nodes, walltime or inf, piece, weight / total)
+            for (depth, nodes, walltime, piece), weight in sorted(weights.items())
+        ]
+        # With the deepest sample of each, which comes last.
+        self._pieces = {each.piece: each.depth for each in sorted(weights) if each.piece.share}
+        self._walltimes = sorted({each[2] for each in self._shares})
+        self._most = max((ceil(sample.depth) for sample in weights), default=0)
         self._startable: dict[int, float] = {}
         self._basis: object = None
 
-    def startable(self, free: int, beside: float, left: float, extra: float) -> dict[int, float]:
+    def startable(
+        self, free: int, leftovers: Leftovers, left: float, extra: float
+    ) -> dict[int, float]:
         """The share that could start now, by the empty nodes that it needs. See `QueueOutlook`."""
-        if beside != self._beside:
-            sized = ((empty_nodes(each[0], beside), *each[1:]) for each in self._shares)
-            self._beside, self._sized = beside, [each for each in sized if each[0] > 0]
-        most = self._sized[-1][0] if self._sized else 0
-        basis = free if free < most else most, beside, bisect(self._walltimes, left), extra
+        rooms = [leftovers.room_for(piece, depth) for piece, depth in self._pieces.items()]
+        basis = min(free, self._most), rooms, bisect(self._walltimes, left), extra
         if basis != self._basis:
             shares: defaultdict[int, float] = defaultdict(float)
-            self._basis, self._startable, room = basis, shares, free + beside
-            for size, nodes, walltime, share in self._sized:
-                if nodes <= room and (walltime <= left or nodes <= extra):
+            self._basis, self._startable = basis, shares
+            room_for = dict(zip(self._pieces, rooms))
+            for depth, nodes, walltime, piece, share in self._shares:
+                beside = room_for.get(piece, 0)
+                size = empty_nodes(depth, beside)
+                if size > 0 and nodes <= free + beside and (walltime <= left or nodes <= extra):
                     shares[size if size < free else free] += share
         return self._startable
 
 
 class Samples:
     def __init__(self, limit: int, saved: Iterable[Any] = ()) -> None:
-        self._samples = deque((Sample(*map(amount, each)) for each in saved), limit)
+        self._samples = deque(map(_load, saved), limit)
         self._unmixed = len(self._samples)
         self._mix = Mix({})
 
@@ -100,14 +105,19 @@ class Samples:
     def typical(self, step: float) -> Mix:
         """For everyone: like samples are merged into one that is large enough for most."""
         if self._unmixed * 16 > len(self._samples):
-            alike: dict[tuple[int, int], list[Sample]] = {}
+            alike: dict[tuple[int, ...], list[Sample]] = {}
             for sample in self._samples:
                 length = band(sample.walltime, step) // 2 if sample.walltime else -1
-                key = (ceil(sample.depth) - 1).bit_length(), length
+                key = ceil(log2(sample.depth or 1)), length, ceil(log2(sample.piece.share or 1))
                 alike.setdefault(key, []).append(sample)
             merged = {sorted(each)[len(each) * 3 // 4]: len(each) for each in alike.values()}
             self._mix, self._unmixed = Mix(merged), 0
         return self._mix
 
-    def save(self) -> list[list[float]]:
-        return [list(sample) for sample in self._samples]
+    def save(self) -> list[list[Any]]:
+        return [[*each[:3], *(each.piece if each.piece.share else ())] for each in self._samples]
+
+
+def _load(saved: Sequence[Any]) -> Sample:
+    depth, nodes, walltime = map(amount, saved[:3])
+    return Sample(depth, nodes, walltime, Piece.load(saved[3:]))
