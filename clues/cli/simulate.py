@@ -211,9 +211,10 @@ def _read(args: argparse.Namespace, progress: ProgressLine) -> Workload:
         progress.rows(0)  # sacct may think for a long time before its first row
         return live.from_slurm(args.since or _DEFAULT_SINCE, options, progress.rows)
     log = _log(args)
-    if not log.is_fifo():
+    if args.log != "-" and not log.is_fifo():
         return loading.load(log, options, partial(progress.bar, "reading"))
-    with log.open("rb") as pipe:
+    # After `su`, standard input may not be opened again by its name.
+    with open(0 if args.log == "-" else log, "rb") as pipe:
         packed = pipe.peek(2).startswith(b"\x1f\x8b")
         data = cast(BinaryIO, gzip.GzipFile(fileobj=pipe)) if packed else pipe
         return loading.read(data, options, progress.rows)

@@ -13,6 +13,7 @@ from clues import config
 from clues.cli.main import main
 from clues.cli.simulate import add_verbs
 from clues.simulator.logs.loading import EXAMPLE
+from tests.simulator.test_from_slurm import StandIns
 from tests.support.browser import browser  # noqa: F401
 from tests.support.job_log import as_swf
 from tests.support.two_nodes import DAY, OLD_AND_NEW, ONE_JOB, PACKED, SPREAD, write_site
@@ -140,9 +141,9 @@ def test_the_screen_has_the_whole_answer(two_nodes):
         "jobs.txt: 3 jobs over 73.0 days kept 2 nodes 25% busy.",
         "from slurm.conf: 2 of 8 CPUs.",
         "Slurm's own power saving does as well as this setting",
-        "438 kWh in unused parts of nodes",
+        "transitions 0.01, unused parts 438.",
         "empty for 1,752 hours (50%)",
-        "in the log 50s, p95 2m 30s; in the replay 0s",
+        "Log: mean 50s, p95 2m 30s. Replay: mean 0s",
         "0.091 EUR and 0.25 kg CO2 (default --price, --co2-per-kwh)",
     ):
         assert words in prose(shown)
@@ -248,6 +249,21 @@ def test_long_lists_are_cut_on_the_screen_only(two_nodes, tmp_path):
     assert f"For the {len(advice['lines'])} lines in full" in shown
     assert advice["lines"][-1] not in shown
     assert "\n".join(advice["lines"]) in page.read_text()
+
+
+def test_from_slurm_recommends_on_one_screen(simulate, tmp_path, monkeypatch):
+    """Ten days of jobs are on record, so the screen also has to say that the year is rough."""
+    slurm = StandIns(tmp_path)
+    (tmp_path / "sacct.txt").write_text("\n".join([slurm.heading, *slurm.rows, ""]))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CLUES_CONFIG", str(tmp_path / "absent"))
+    shown = simulate("--from-slurm", "--since", "2w")
+    assert fits(shown)
+    for words in ("Slurm's accounting: ", "from scontrol", "rough", "Check", "Notes", "guessed"):
+        assert words in shown
+    assert simulate("--from-slurm", "--since", "2d", "--json")["days"] == pytest.approx(2, abs=0.25)
+    settings = config.parse(shown[shown.index("[policy]") :]).settings
+    assert f"tried: {settings.policy.mode}" in shown
 
 
 def test_names_stay_text_on_the_terminal(simulate, tmp_path):

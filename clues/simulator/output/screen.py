@@ -17,7 +17,6 @@ from clues.simulator.output.wording import number, percent, seconds
 
 WIDTH, HEIGHT = 79, 24
 _MARGIN = 9  # for the word that says what a remark is about
-_MOST_NOTE_LINES = 4
 _MOST_ADVICE_LINES = 4
 _SEE_ALL = "see --html or --json"
 
@@ -29,8 +28,10 @@ def as_text(answer: WhatIf, with_table: bool = False) -> str:
     savings, remarks, settings = _savings(answer), list(_remarks(answer)), _settings(answer)
     blocks = [read, savings, remarks, settings]
     gaps = sum(map(bool, blocks)) - 1
-    remarks += _notes(answer.notes, HEIGHT - sum(map(len, blocks)) - gaps)
-    # Blank lines are given up before any fact is.
+    room = HEIGHT - sum(map(len, blocks))
+    # A note may qualify every figure, so notes get two lines in any case, and a third before
+    # the blank lines get theirs.
+    remarks += _notes(answer, max(2, min(3, room), room - gaps))
     excess = sum(map(len, blocks)) + gaps - HEIGHT
     if with_table:
         reasons = [line for text in wording.reasons(study) for line in _wrapped(text)]
@@ -102,11 +103,11 @@ def _remarks(answer: WhatIf) -> Iterator[str]:
     study = answer.study
     if not study.compared:
         yield from _wrapped(_policy(answer), "Policy")
-    waste = (
-        f"{number(answer.worth(kwh).kwh)} kWh in {place}"
+    waste = ", ".join(
+        f"{place} {number(answer.worth(kwh).kwh)}"
         for place, kwh in wording.waste_left(study.featured)
     )
-    yield from _wrapped(f"Left {wording.span(answer)}: {', '.join(waste)}.", "Waste")
+    yield from _wrapped(f"kWh {wording.span(answer)}: {waste}.", "Waste")
     if count := study.counted:
         yield from _wrapped(
             f"Nodes really stood empty for {number(count.empty_node_hours)} hours "
@@ -119,11 +120,9 @@ def _remarks(answer: WhatIf) -> Iterator[str]:
     if waits := study.waits:
         real = f"{format_duration(waits.log_mean)}, p95 {format_duration(waits.log_p95)}"
         ours = f"{format_duration(waits.replay_mean)}, p95 {format_duration(waits.replay_p95)}"
-        yield from _wrapped(f"Mean in the log {real}; in the replay {ours}.", "Waits")
+        yield from _wrapped(f"Log: mean {real}. Replay: mean {ours}.", "Waits")
     yield from _wrapped(wording.watts(answer), "Watts")
     yield from _wrapped(wording.prices(answer), "Price")
-    if causes := wording.skipped(answer):
-        yield _listed("Skipped".ljust(_MARGIN), causes, "cause")
 
 
 def _policy(answer: WhatIf) -> str:
@@ -137,10 +136,10 @@ def _policy(answer: WhatIf) -> str:
     )
 
 
-def _notes(notes: Sequence[str], room: int) -> list[str]:
-    """Two lines are kept even on a full screen, since a note may qualify every figure."""
-    most = min(_MOST_NOTE_LINES, max(2, room))
-    return _wrapped(" ".join(notes), "Note" if len(notes) == 1 else "Notes", most)
+def _notes(answer: WhatIf, most_lines: int) -> list[str]:
+    causes = wording.skipped(answer)
+    skipped = [_listed("Rows skipped: ", causes, "cause")] if causes else []
+    return _wrapped(" ".join([*skipped, *answer.notes]), "Notes", most_lines)
 
 
 def _settings(answer: WhatIf) -> list[str]:

@@ -126,7 +126,7 @@ def waste_left(result: Result) -> list[tuple[str, float]]:
     return [
         ("empty nodes", figures.kwh_empty_nodes),
         ("transitions", figures.kwh_transitions),
-        ("unused parts of nodes", figures.kwh_unused_parts),
+        ("unused parts", figures.kwh_unused_parts),
     ]
 
 
