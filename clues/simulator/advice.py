@@ -27,7 +27,7 @@ class Advice(NamedTuple):
     kind: Literal["weights", "packing"]
     text: str
     lines: Sequence[str]
-    result: Result  # of the featured setting, with this advice alone followed
+    result: Result  # with this advice alone followed
     kwh_saved: float  # beyond the featured setting
     saved_percent: float  # of the bill that the featured setting leaves
 
@@ -41,7 +41,10 @@ def weigh(proposal: Proposal, result: Result, without: Result) -> Optional[Advic
     percent = 100 * saved / (without.figures.kwh_always_on - without.figures.kwh_saved)
     if percent < LEAST_SAVING:
         return None
-    return Advice(proposal.kind, proposal.text, proposal.lines, result, saved, percent)
+    text = proposal.text
+    if result.scenario != without.scenario:
+        text += f" Then switch idle nodes off ({result.scenario.label})."
+    return Advice(proposal.kind, text, proposal.lines, result, saved, percent)
 
 
 def _efficient_first(cluster: Cluster) -> Optional[Proposal]:
@@ -65,7 +68,7 @@ def _efficient_first(cluster: Cluster) -> Optional[Proposal]:
         names[node.weight].append(node.name)
     lines = [f"NodeName={fold(names[weight])} Weight={weight}" for weight in sorted(names)]
     which = "the most efficient nodes" if known else "nodes without GPUs"
-    text = f"Have Slurm (23.02 or later) take {which} first, by these weights in your node lines."
+    text = f"Have Slurm (23.02 or later) take {which} first: add these weights to their own lines."
     return Proposal("weights", text, lines, cluster._replace(nodes=nodes))
 
 

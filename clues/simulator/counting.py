@@ -12,6 +12,8 @@ from clues.simulator.books import History
 from clues.simulator.scenario import Scenario
 from clues.simulator.workload import Workload
 
+LONG_GAP = 7 * 86400
+
 
 class Counted(NamedTuple):
     """The names are JSON keys."""
@@ -23,6 +25,7 @@ class Counted(NamedTuple):
     kwh_unused_parts: float
     kwh_saved: float  # by a timeout, had every job stayed where and when it really ran
     saved_percent: float
+    kwh_saved_in_long_gaps: float  # the part of that in which a node may have been down
 
 
 class WaitCheck(NamedTuple):
@@ -40,7 +43,7 @@ def count_empty_hours(workload: Workload, timeout: Scenario) -> Optional[Counted
     if workload.use is None:
         return None
     seconds = workload.end - workload.start
-    empty = used = on_empty = on_parts = saved = 0.0
+    empty = used = on_empty = on_parts = saved = in_long_gaps = 0.0
     for node, (gaps, loaded) in zip(workload.cluster.nodes, workload.use):
         idle, busy, off = node.watts.idle_watts, node.watts.busy_watts, node.watts.off_watts
         stood = sum(gaps)
@@ -51,7 +54,10 @@ def count_empty_hours(workload: Workload, timeout: Scenario) -> Optional[Counted
         for gap in gaps:
             if gap > timeout.idle_time:
                 asleep = gap - timeout.idle_time - timeout.shutdown_time
-                saved += asleep * (idle - off) - timeout.boot_time * (busy - off)
+                gain = asleep * (idle - off) - timeout.boot_time * (busy - off)
+                saved += gain
+                if gap > LONG_GAP:
+                    in_long_gaps += gain
     return Counted(
         empty_node_hours=empty / 3600,
         empty_percent=100 * empty / (seconds * len(workload.cluster.nodes)),
@@ -60,6 +66,7 @@ def count_empty_hours(workload: Workload, timeout: Scenario) -> Optional[Counted
         kwh_unused_parts=on_parts / JOULES_PER_KWH,
         kwh_saved=saved / JOULES_PER_KWH,
         saved_percent=100 * saved / used,
+        kwh_saved_in_long_gaps=in_long_gaps / JOULES_PER_KWH,
     )
 
 

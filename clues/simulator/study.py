@@ -66,10 +66,13 @@ def make_study(
     )
     featured = recommend(results, workload, wait_weight)
 
-    reruns = [Rerun(featured.scenario, each.cluster) for each in proposals]
+    # Where the scheduler leaves nothing to switch off, advice may be just what changes that.
+    nothing_pays = len(results) > 1 and featured.scenario.policy == "always-on"
+    advised = slurms_own if nothing_pays else featured.scenario
+    reruns = [Rerun(advised, each.cluster) for each in proposals]
     histories = run_all(workload, reruns, lambda done: progress(done + (1 - done) * first_part))
     weighed = [
-        advice.weigh(proposal, assess(featured.scenario, workload, history, always_on), featured)
+        advice.weigh(proposal, assess(advised, workload, history, always_on), featured)
         for history, proposal in zip(histories, proposals)
     ]
     node_seconds = len(cluster.nodes) * (workload.end - workload.start)

@@ -10,9 +10,7 @@ Exits 1 if a figure is past its limit.
 
 import argparse
 import copy
-import importlib
 import json
-import random
 import statistics
 import sys
 import time
@@ -22,18 +20,13 @@ REPO = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(REPO))
 
 from clues.model.settings import Pace  # noqa: E402
-from clues.simulator import compare, workload  # noqa: E402
+from clues.simulator import compare  # noqa: E402
 from clues.simulator.replay import replay  # noqa: E402
 from clues.simulator.results import assess  # noqa: E402
 from clues.simulator.scenario import Scenario  # noqa: E402
+from tests.bench.tables import heading, row, verdicts  # noqa: E402
+from tests.support import traces  # noqa: E402
 
-CLUSTERS = {
-    "OSC": (57, 4),
-    "NASA": (128, 1),
-    "Ross": (1524, 1),
-    "Atlas": (1152, 8),
-    "KTH": (100, 1),
-}
 QUEUED = ("Ross", "KTH")
 WINDOW = 10_000
 TIMEOUTS = (0, 60, 300, 600, 1800, 3600, 7200, 21600)
@@ -43,21 +36,22 @@ ADAPTIVE = Scenario("adaptive")
 class Window:
     """The same jobs, read once by each simulator."""
 
-    def __init__(self, refsim, path, name, index):
+    def __init__(self, refsim, folder, name, index):
         self.refsim, self.name = refsim, f"{name}-{index}"
-        self.nodes, cores = CLUSTERS[name]
-        whole = workload.load(path, self.nodes, cores, (index + 1) * WINDOW)
-        self.ours = whole._replace(jobs=whole.jobs[index * WINDOW :])
+        self.nodes, cores = traces.OLD[name]
+        whole, path = (
+            traces.old_log(name, (index + 1) * WINDOW, folder),
+            traces.old_path(name, folder),
+        )
+        self.ours = traces.with_jobs(whole, list(whole.jobs)[index * WINDOW :])
         self.theirs = refsim.load(str(path), self.nodes, cores, index * WINDOW, WINDOW)
-        assert [job.run for job in self.ours.jobs] == [job.run for job in self.theirs]
+        assert list(self.ours.jobs.run) == [job.run for job in self.theirs]
         self.base = replay(self.ours, Scenario("always-on"))
         self.their_base = self.refsim.Sim(self.theirs, self.nodes, self.refsim.AlwaysOn()).run()
 
     def shortened(self, seed):
-        chance, other = random.Random(seed), copy.copy(self)
-        runs = [max(1, round(job.run * (1 - 0.02 * chance.random()))) for job in self.ours.jobs]
-        jobs = [job._replace(run=run) for job, run in zip(self.ours.jobs, runs)]
-        other.ours = self.ours._replace(jobs=jobs)
+        other = copy.copy(self)
+        other.ours = traces.shortened(self.ours, seed)
         other.base = replay(other.ours, Scenario("always-on"))
         return other
 
@@ -66,7 +60,7 @@ class Window:
         began = time.process_time()
         history = replay(self.ours, scenario)
         took = time.process_time() - began
-        return assess(scenario, self.nodes, history, self.base).figures, took
+        return assess(scenario, self.ours, history, self.base).figures, took
 
     def reference(self, policy):
         done = self.refsim.Sim(self.theirs, self.nodes, policy).run()
@@ -99,16 +93,6 @@ class Window:
         return high
 
 
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|" + "---|" * len(cells))
-
-
 def against_best_fixed(windows, cache, title):
     heading(title, "Waste", "Boot delay", "Best fixed", "Less waste", "Boots against 600 s")
     gains, boots, runs = [], [], {}
@@ -121,6 +105,13 @@ def against_best_fixed(windows, cache, title):
         waste, delay = f"{figures.waste_percent:.2f}%", f"{figures.boot_delay:.0f} s"
         row(name, waste, delay, f"{rival:.2f}%", f"{gains[-1]:.1f}%", f"{boots[-1]:.2f}")
     return gains, boots, runs
+
+
+def beside_slurms_own(windows, adaptive_runs):
+    heading("Log", "Slurm's own: saved, delay", "Adaptive: saved, delay")
+    for name, window in windows.items():
+        both = window.clues(ADAPTIVE.slurms_own())[0], adaptive_runs[name][0]
+        row(name, *(f"{each.saved_percent:.1f}%, {each.boot_delay:.0f} s" for each in both))
 
 
 def against_reference(windows, adaptive_runs):
@@ -149,7 +140,7 @@ def added_wait(windows, adaptive_runs, replays):
     for name, window in windows.items():
         timeout = window.timeout_wasting(adaptive_runs[name][0].waste_percent)
         ours, theirs = [], []
-        for seed in range(replays):
+        for seed in range(1, replays + 1):
             jittered = window.shortened(seed)
             for runs, scenario in ((ours, ADAPTIVE), (theirs, Scenario(idle_time=timeout))):
                 figures, _ = jittered.clues(scenario)
@@ -165,31 +156,30 @@ def added_wait(windows, adaptive_runs, replays):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n\n")[0])
-    parser.add_argument("--traces", type=Path, default=REPO.parent / "shared" / "traces")
-    parser.add_argument("--logs", default=",".join(CLUSTERS))
+    parser.add_argument("--traces", type=Path, default=traces.TRACES)
+    parser.add_argument("--logs", default=",".join(traces.OLD))
     parser.add_argument("--replays", type=int, default=12, help="for added wait; 0 leaves it out")
     parser.add_argument("--cache", type=Path, help="where to keep the fixed policies' frontiers")
     args = parser.parse_args()
     if not (args.traces / "refsim.py").exists():
         print(f"skipped: there are no job logs in {args.traces}")
         return 0
-    sys.path.insert(0, str(args.traces))
-    refsim = importlib.import_module("refsim")
+    refsim = traces.reference(args.traces / "refsim.py")
     if args.cache:
         args.cache.mkdir(parents=True, exist_ok=True)
-    paths = {name: next(args.traces.glob(f"*{name}*.swf.gz")) for name in args.logs.split(",")}
     first, second = (
-        {name: Window(refsim, path, name, index) for name, path in paths.items()}
+        {name: Window(refsim, args.traces, name, index) for name in args.logs.split(",")}
         for index in (0, 1)
     )
 
     median = statistics.median
     gains, boots, runs = against_best_fixed(first, args.cache, "First 10,000 jobs")
     unseen, _, _ = against_best_fixed(second, args.cache, "Next 10,000 jobs")
+    beside_slurms_own(first, runs)
     error = against_reference(first, runs)
     targets = [
         ("Fixed policy against the reference, largest difference, %", error, "at most", 3),
-        ("Less waste than best fixed, median, %", median(gains), "at least", 35),
+        ("Less waste than best fixed, median, %", median(gains), "at least", 40),
         ("The same, worst log, %", min(gains), "at least", 20),
         ("The same on the next jobs, median, %", median(unseen), "at least", 25),
         ("Boots against a 600 s timeout, median", median(boots), "at most", 1.2),
@@ -198,15 +188,10 @@ def main():
         figures, _ = first["KTH"].clues(Scenario(policy, sleeping="drained"))
         what = f"KTH with drained nodes, {policy}, p95 added wait, s"
         targets.append((what, figures.added_wait_p95, "at most", 599))
-    heading("Measure", "Measured", "Limit", "")
-    missed = False
-    for what, value, side, limit in targets:
-        met = value <= limit if side == "at most" else value >= limit
-        missed |= not met
-        row(what, f"{value:.3g}", f"{side} {limit}", "met" if met else "**missed**")
+    missed = verdicts(targets)
     if args.replays > 1:
         added_wait({name: first[name] for name in QUEUED if name in first}, runs, args.replays)
-    return int(missed)
+    return missed
 
 
 if __name__ == "__main__":

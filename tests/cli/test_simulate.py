@@ -147,7 +147,12 @@ def test_the_screen_has_the_whole_answer(two_nodes):
         "0.091 EUR and 0.25 kg CO2 (default --price, --co2-per-kwh)",
     ):
         assert words in prose(shown)
-    assert not [word for word in ("Warning", "guessed", "rough", "Advice") if word in shown]
+    assert not [word for word in ("far more", "guessed", "rough", "Advice") if word in shown]
+
+
+def test_a_warning_when_the_saving_is_from_nodes_that_may_have_been_down(two_nodes):
+    assert "100% is from nodes that stood empty for over a week" in prose(two_nodes(ONE_JOB))
+    assert "Warning" not in two_nodes(ONE_JOB, period=6 * DAY)
 
 
 def test_slurms_own_is_said_to_be_better_only_where_it_is(two_nodes, simulate):
@@ -225,6 +230,14 @@ def test_advice_to_pack(two_nodes):
     assert [(each["kind"], each["year"]["kwh"]) for each in found["advice"]] == [
         ("packing", about(876))
     ]
+
+
+def test_advice_is_given_where_spreading_leaves_nothing_to_switch_off(two_nodes):
+    found = two_nodes(SPREAD, "--compare", "--json", settings=LLN)
+    assert found["recommended"]["policy"] == "always-on"
+    (advice,) = found["advice"]
+    assert advice["saved_percent"] == about(100 / 3)
+    assert "Then switch idle nodes off (fixed 10m)" in advice["text"]
 
 
 def test_advice_to_take_efficient_nodes_first(two_nodes):

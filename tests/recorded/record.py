@@ -14,21 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from clues.model.settings import Pace
-from clues.simulator import compare, workload
 from clues.simulator.scenario import Scenario
+from tests.support import traces
 from tests.support.chaos import Chaos
 from tests.support.sleeping import Restless
 
 HERE = Path(__file__).parent
-TRACES = HERE.parents[2] / "shared" / "traces"
 WORLDS = {"Chaos": (Chaos, 300), "Restless": (Restless, 100)}
-CLUSTERS = {  # nodes, and the cores of each
-    "OSC": (57, 4),
-    "NASA": (128, 1),
-    "Ross": (1524, 1),
-    "Atlas": (1152, 8),
-    "KTH": (100, 1),
-}
 JOBS = 2000
 SCENARIOS = [
     replace(scenario, sleeping=sleeping, max_booting=Pace(), max_powering_off=0)
@@ -58,8 +50,7 @@ def _seed_line(name, seed):
 
 
 def _figures_line(name, scenario):
-    jobs = workload.load(next(TRACES.glob(f"*{name}*.swf.gz")), *CLUSTERS[name], JOBS)
-    found = compare.run(jobs, [scenario], lambda done: None)[0].figures
+    found = traces.figures(traces.old_log(name, JOBS), scenario)
     return (
         f"{name}, {scenario.label}, {scenario.sleeping}: waste {found.waste_percent:.6f}%, "
         f"boot delay {found.boot_delay:.4f} s, added wait {found.added_wait:.4f} s, "
@@ -78,7 +69,7 @@ def seeds():
 
 
 def figures():
-    return _lines(_figures_line, [(name, each) for name in CLUSTERS for each in SCENARIOS])
+    return _lines(_figures_line, [(name, each) for name in traces.OLD for each in SCENARIOS])
 
 
 if __name__ == "__main__":

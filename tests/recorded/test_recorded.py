@@ -1,6 +1,7 @@
 import pytest
 
 from tests.recorded import record
+from tests.support.traces import needs_traces
 
 pytestmark = pytest.mark.full
 
@@ -9,6 +10,6 @@ def test_the_fault_seeds_play_as_recorded():
     assert record.seeds() == (record.HERE / "seeds.txt").read_text()
 
 
-@pytest.mark.skipif(not record.TRACES.is_dir(), reason="needs the real job logs")
+@needs_traces
 def test_the_real_logs_give_the_recorded_figures():
     assert record.figures() == (record.HERE / "figures.txt").read_text()

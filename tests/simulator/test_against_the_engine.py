@@ -9,12 +9,15 @@ from clues.base import bitsets
 from clues.core.engine import Engine
 from clues.core.fleet.plan import Boot, Plan, Stop
 from clues.model import actions, events
-from clues.model.nodes import NodeReport, Power, Seen
+from clues.model.nodes import Power, Seen
 from clues.model.settings import Pace
-from clues.simulator import workload
+from clues.simulator.logs.loading import EXAMPLE, LogOptions, load
 from clues.simulator.replay import Replay, replay
 from clues.simulator.results import assess
-from clues.simulator.scenario import MANAGER, Scenario
+from clues.simulator.scenario import Scenario
+from clues.simulator.translation import MANAGER
+from tests.support.shared_site import write_site
+from tests.support.traces import site_log
 
 
 class WholeEngine(Replay):
@@ -22,13 +25,23 @@ class WholeEngine(Replay):
 
     def __init__(self, jobs, scenario):
         super().__init__(jobs, scenario, None)
-        settings = scenario.settings()
+        settings = self.site.settings
+        self.follows_jobs = self._follows_use = True
+        self.empty_nodes = self.site.reports()
         seldom = replace(settings.managers[0], poll_interval=1e9)
         # The ideal fleet is not a new site, whose first shutdowns the others wait for.
-        proven = {"shutdown_breakers": {"default": {"proven": True}}}
-        self.engine = Engine(replace(settings, managers=(seldom,)), self.clock.now, (), proven)
+        proven = {"shutdown_breakers": {g.name: {"proven": True} for g in settings.all_groups}}
+        groups = tuple(
+            replace(
+                group, nodes=tuple(f"n{n}" for n, g in enumerate(self.site.groups) if g is group)
+            )
+            for group in settings.groups
+        )
+        settings = replace(settings, managers=(seldom,), groups=groups)
+        self.engine = Engine(settings, self.clock.now, (), proven)
         self.schedulable = scenario.sleeping == "schedulable"
-        self.boots = [0] * jobs.nodes
+        self.boots = [0] * len(self.empty_nodes)
+        self.sets = 0, 0, 0
         self.drained, self.were_off, self.shown = set(), 0, {}
 
     def step(self, changed_jobs):
@@ -76,7 +89,12 @@ class WholeEngine(Replay):
             yield events.Switched(action.hosts, on)
 
     def changed_nodes(self):
-        reports = map(self.report, range(len(self.boots)))
+        fleet, room = self.fleet, self.room
+        sets = fleet.on, fleet.in_use, bitsets.of(int(name[1:]) for name in self.drained)
+        touched = bitsets.union(new ^ old for new, old in zip(sets, self.sets))
+        self.sets = sets
+        numbers = bitsets.members(touched | fleet.in_use & ~fleet.on | room.shared)
+        reports = map(self.report, numbers if self.shown else range(len(self.boots)))
         changed = [report for report in reports if report != self.shown.get(report.name)]
         self.shown.update((report.name, report) for report in changed)
         return changed
@@ -88,19 +106,20 @@ class WholeEngine(Replay):
         if wanted:
             self.drained.discard(name)
         drained = name in self.drained
-        state = Seen.DOWN
-        if on and not (drained and self.schedulable):
-            state = Seen.BUSY if in_use else Seen.FREE
-        elif not on:
-            return self.shown[name]._replace(
-                state=state, free_slots=1 - in_use, drained=drained, wanted=wanted
-            )
-        started = f"boot {self.boots[number]}"
-        return NodeReport(name, state, free_slots=1 - in_use, drained=drained, started=started)
+        empty = self.empty_nodes[number]
+        slots, free = self.site.left_on(number, self.room)
+        if in_use and not self.room.shared >> number & 1:
+            slots = 0
+        shown = empty._replace(free_slots=slots, free=free, drained=drained, wanted=wanted)
+        if not on:
+            return shown._replace(state=Seen.DOWN, started=self.shown[name].started)
+        state = Seen.FREE if slots else Seen.BUSY
+        if drained and self.schedulable:
+            state = Seen.DOWN
+        return shown._replace(state=state, started=f"boot {self.boots[number]}")
 
 
-@pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
-@pytest.mark.parametrize(
+SCENARIOS = pytest.mark.parametrize(
     "scenario",
     [
         Scenario(idle_time=300, max_booting=Pace(3), max_powering_off=2),
@@ -109,12 +128,29 @@ class WholeEngine(Replay):
     ],
     ids=lambda scenario: scenario.label,
 )
-def test_the_whole_engine_gives_the_figures_of_the_ideal_fleet(scenario, sleeping):
-    jobs = workload.load(workload.EXAMPLE, most_jobs=300)
+
+
+def both_ways(jobs, scenario, sleeping):
     scenario = replace(scenario, sleeping=sleeping, boot_time=20, shutdown_time=10)
     always_on = replay(jobs, replace(scenario, policy="always-on"))
-    ideal, whole = replay(jobs, scenario), WholeEngine(jobs, scenario).run()
-    assert whole.boots == ideal.boots > 100
-    assert whole.started_at == pytest.approx(ideal.started_at, abs=1e-6)
-    found, expected = (assess(scenario, jobs.nodes, each, always_on) for each in (whole, ideal))
-    assert found.figures == pytest.approx(expected.figures)
+    histories = replay(jobs, scenario), WholeEngine(jobs, scenario).run()
+    return *histories, *(assess(scenario, jobs, each, always_on).figures for each in histories)
+
+
+@pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
+@SCENARIOS
+def test_the_whole_engine_gives_the_figures_of_the_ideal_fleet(scenario, sleeping, full):
+    jobs = load(EXAMPLE, LogOptions(most_jobs=300 if full else 100))
+    ideal, whole, expected, found = both_ways(jobs, scenario, sleeping)
+    assert whole.boots == ideal.boots > 50
+    assert list(whole.started_at) == pytest.approx(list(ideal.started_at), abs=1e-6)
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
+@SCENARIOS
+def test_so_it_does_where_jobs_share_nodes(scenario, sleeping, tmp_path, full):
+    write_site(tmp_path, jobs=1000 if full else 120, nodes=16, busy=0.02)
+    _, _, expected, found = both_ways(site_log(tmp_path), scenario, sleeping)
+    assert expected.boots > 10
+    assert found == pytest.approx(expected)

@@ -123,10 +123,16 @@ def test_a_job_that_fits_nowhere_is_skipped_unless_it_is_much_of_the_work(amount
 
 
 def test_partitions_that_the_export_lacks_are_left_out():
-    found = load([job(Partition="gpu", Constraints="amd")], cluster=CLUSTER)
+    found = load([job(Partition="gpu", Constraints="amd", tres="gres/gpu=1")], cluster=CLUSTER)
     assert (list(sizes(found)), found.cluster.partitions) == (["g1", "g2"], {"gpu": Partition(3)})
     assert says(found, "3 nodes in no partition that has a job in the log: a[1-2],b1")
-    assert says(found, "no job with a GPU")
+
+
+def test_gpus_that_are_not_on_record_stop_the_replay_where_they_could_matter():
+    jobs = [job(Partition="batch", run=2000), job(Partition="gpu")] * 50
+    assert says(load(jobs, cluster=CLUSTER), "no job with a GPU")
+    with pytest.raises(InputError, match=r"no job with a GPU, although 52% .* gres/gpu"):
+        load([*jobs, job(Partition="gpu", run=105_000)], cluster=CLUSTER)
 
 
 def test_a_node_that_is_out_of_service_counts_only_if_it_ran_a_job():

@@ -282,7 +282,7 @@ def test_gpus_that_accounting_leaves_out(slurm):
     assert "which jobs held the GPUs of 2 nodes (n[7-8]), and the saving" in slurm.refusal()
     few = read_cluster(SHOWN / "odd/slurm.conf")  # plain-gpu is given whole, so it does not count
     few = few._replace(nodes=[n._replace(gpus=0) if n.name == "gpus" else n for n in few.nodes])
-    assert "2 nodes (n[7-8]). They seem emptier" in slurm.read(days=1, cluster=few).notes[-1]
+    assert "2 nodes (n[7-8]). They seem emptier" in slurm.read(days=1, cluster=few).notes[0]
 
 
 def test_slurms_own_power_saving_is_noted(slurm):

@@ -1,7 +1,10 @@
 import gzip
 import io
+import os
 import random
-from datetime import datetime, timezone
+import subprocess
+import sys
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -13,8 +16,9 @@ from clues.simulator.logs import loading, sacct
 from clues.simulator.logs.loading import LogOptions
 from clues.simulator.workload import Ask
 from tests.support import job_log
+from tests.support.cluster import ROOT
 
-T0 = int(datetime(2026, 1, 5, 9, tzinfo=timezone.utc).timestamp())
+T0 = int(datetime(2026, 1, 5, 9).timestamp())
 HEADING = ["JobID", "User", "Submit", "Start", "End", "Elapsed", "Timelimit", "NNodes", "NCPUS"]
 DAY = "2026-01-05T"
 EXPORT = f"""\
@@ -327,6 +331,13 @@ def test_what_cannot_be_read_is_explained(tmp_path, content, message):
     (tmp_path / "log").write_bytes(content.encode() if isinstance(content, str) else content)
     with pytest.raises(InputError, match=message):
         loading.load(tmp_path / "log")
+
+
+def test_times_with_no_zone_are_local():
+    code = "from clues.simulator.logs.sacct_cells import moment; print(moment('', '1970-01-02'))"
+    env = {**os.environ, "TZ": "XYZ-2"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, cwd=ROOT)
+    assert float(printed) == 86400 - 2 * 3600
 
 
 def test_the_example_is_what_its_generator_makes():

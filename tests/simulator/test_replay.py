@@ -1,34 +1,40 @@
-import importlib
+"""Replays of whole, like nodes."""
+
 import random
-from dataclasses import replace
-from pathlib import Path
+from functools import cache
 
 import pytest
 
-from clues.simulator import compare, workload
+from clues.simulator import compare
+from clues.simulator.cluster import like_nodes
+from clues.simulator.logs.loading import EXAMPLE, LogOptions, load
 from clues.simulator.replay import replay
-from clues.simulator.results import assess
 from clues.simulator.scenario import Scenario
-from clues.simulator.workload import LoggedJob, Workload
+from clues.simulator.workload import Ask, JobTable, LoggedJob, Workload, whole_period
+from tests.support.traces import (
+    TRACES,
+    figures,
+    needs_traces,
+    old_log,
+    old_path,
+    reference,
+    with_jobs,
+)
 
-TRACES = Path(__file__).resolve().parents[3] / "shared" / "traces"
 ALWAYS_ON = Scenario("always-on")
 
 
 def cluster(nodes, *jobs):
     """Each job is its submit time, nodes, run time and walltime."""
-    return Workload([LoggedJob(*job, "ann") for job in jobs], nodes, 1, {})
-
-
-def figures(jobs, scenario):
-    return compare.run(jobs, [scenario], lambda done: None)[0].figures
+    table = JobTable(LoggedJob(submit, Ask(size), *times, "ann") for submit, size, *times in jobs)
+    return Workload(table, like_nodes(nodes), *whole_period(table))
 
 
 def test_a_job_passes_the_head_only_if_that_does_not_delay_it():
     jobs = cluster(
         6, (0, 3, 100, 100), (1, 5, 10, 10), (2, 2, 5, 500), (3, 1, 500, 500), (4, 2, 90, 90)
     )
-    assert replay(jobs, ALWAYS_ON).started_at == [0, 100, 110, 3, 4]
+    assert list(replay(jobs, ALWAYS_ON).started_at) == [0, 100, 110, 3, 4]
 
 
 @pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
@@ -46,7 +52,7 @@ def test_one_cycle_worked_out_by_hand(sleeping):
 
 def test_a_node_that_is_shutting_down_must_finish_before_it_boots():
     jobs = cluster(1, (0, 1, 100, 0), (110, 1, 5, 0))
-    assert replay(jobs, Scenario(idle_time=0)).started_at == [0, 100 + 50 + 180]
+    assert list(replay(jobs, Scenario(idle_time=0)).started_at) == [0, 100 + 50 + 180]
 
 
 def test_a_single_job_that_fills_the_cluster_saves_nothing():
@@ -80,19 +86,19 @@ def test_any_workload_runs_to_its_end_within_the_cluster(full):
 
 
 def test_adaptive_beats_fixed_settings_on_the_example():
-    jobs = workload.load(workload.EXAMPLE, most_jobs=400)
-    fixed = [Scenario(idle_time=t, spare_nodes=n) for t in (300, 1800) for n in (0, 2)]
-    adaptive, *others = compare.run(jobs, [Scenario("adaptive"), *fixed], lambda done: None)
-    hull = compare.frontier((each.delay, each.figures.waste_percent) for each in others)
-    assert adaptive.figures.waste_percent < 0.8 * compare.waste_at(hull, adaptive.delay)
+    jobs = load(EXAMPLE, LogOptions(most_jobs=400))
+    fixed = [figures(jobs, Scenario("fixed", t, n)) for t in (300, 1800) for n in (0, 2)]
+    hull = compare.frontier((each.boot_delay, each.waste_percent) for each in fixed)
+    adaptive = figures(jobs, Scenario("adaptive"))
+    assert adaptive.waste_percent < 0.8 * compare.waste_at(hull, adaptive.boot_delay)
 
 
 def test_the_policy_is_not_told_how_long_a_job_without_a_walltime_will_run():
-    jobs = workload.load(workload.EXAMPLE, most_jobs=150)
-    known = [job._replace(walltime=0, nodes=1) for job in jobs.jobs]
+    jobs = load(EXAMPLE, LogOptions(most_jobs=150))
+    known = [job._replace(walltime=0, ask=Ask(1)) for job in jobs.jobs]
     lasting = known[-2]._replace(run=known[-1].submit - known[-2].submit + 1)
     usages = [
-        replay(jobs._replace(jobs=[*known[:-2], job, known[-1]]), Scenario("adaptive")).usage
+        replay(with_jobs(jobs, [*known[:-2], job, known[-1]]), Scenario("adaptive")).usage
         for job in (lasting, lasting._replace(run=lasting.run * 1000))
     ]
     assert usages[0] == usages[1]
@@ -104,22 +110,24 @@ def test_the_frontier_keeps_only_what_no_mix_beats():
     assert [compare.waste_at(hull, delay) for delay in (-1, 5, 20, 99)] == [None, 60, 15, 10]
 
 
-@pytest.mark.skipif(not TRACES.is_dir(), reason="needs the real job logs and their simulator")
+@cache
+def kth():
+    return old_log("KTH", 400)
+
+
+@needs_traces
 @pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
 @pytest.mark.parametrize(("idle_time", "spares"), [(600, 0), (60, 5)])
-def test_fixed_policies_agree_with_the_reference(monkeypatch, sleeping, idle_time, spares):
-    monkeypatch.syspath_prepend(TRACES)
-    refsim = importlib.import_module("refsim")
-    log, hidden = next(TRACES.glob("KTH*")), sleeping == "drained"
+def test_fixed_policies_agree_with_the_reference(sleeping, idle_time, spares):
+    refsim = reference(TRACES / "refsim.py")
+    log, hidden = old_path("KTH"), sleeping == "drained"
     theirs = refsim.load(str(log), 100, 1, 0, 400)
     expected = refsim.metrics(
         refsim.Sim(theirs, 100, refsim.Fixed(idle_time, spares, hidden), hidden).run(),
         refsim.Sim(theirs, 100, refsim.AlwaysOn()).run(),
     )
-    jobs = workload.load(log, most_jobs=400)
     scenario = Scenario(idle_time=idle_time, spare_nodes=spares, sleeping=sleeping)
-    always_on = replay(jobs, replace(scenario, policy="always-on"))
-    found = assess(scenario, 100, replay(jobs, scenario), always_on).figures
+    found = figures(kth(), scenario)
     assert (found.waste_percent, found.boot_delay, found.boots_per_node_day) == pytest.approx(
         (expected["waste"], expected["delay"], expected["boots"]), rel=0.03
     )

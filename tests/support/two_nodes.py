@@ -1,10 +1,10 @@
 """Logs of a cluster of two nodes with 8 CPUs each, whose figures can be worked out by hand."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 DAY = 86400
 FIFTH_OF_A_YEAR = 73 * DAY
-MONDAY = datetime(2026, 1, 5)
+MONDAY = datetime(2026, 1, 5, tzinfo=timezone.utc)
 
 # The node of each job that lasts the whole period on 4 CPUs.
 ONE_JOB, PACKED, SPREAD = ["n1"], ["n1", "n1"], ["n1", "n2"]

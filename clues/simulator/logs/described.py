@@ -12,7 +12,7 @@ from clues.simulator.cluster import Cluster
 from clues.simulator.logs import sacct
 from clues.simulator.logs.asks import Fit, fit_to, nodes_by_label
 from clues.simulator.logs.levels import in_use, lasting_peak
-from clues.simulator.logs.records import LARGE_PART, JobLog
+from clues.simulator.logs.records import LARGE_PART, MANY_JOBS, JobLog
 
 
 def on_described(log: JobLog, cluster: Cluster) -> Fit:
@@ -35,11 +35,6 @@ def on_described(log: JobLog, cluster: Cluster) -> Fit:
         cluster = _only(cluster, kept)
     if not any(held.cpus for held in log.allocations):
         _check_whole_nodes(log, cluster)
-    if any(node.gpus for node in cluster.nodes) and not any(held.gpus for held in log.allocations):
-        notes.append(
-            "The log shows no job with a GPU, so the replay may put too many jobs on a GPU node. "
-            "Slurm records GPUs in AllocTRES only if AccountingStorageTRES has gres/gpu."
-        )
     seen = nodes_by_label(
         {("partition", log.allocations[place].partition) for place in places}
         for places in (
@@ -48,7 +43,25 @@ def on_described(log: JobLog, cluster: Cluster) -> Fit:
         )
     )
     fit = fit_to(log, cluster, seen)
-    return fit._replace(notes=[*notes, *fit.notes])
+    return fit._replace(notes=[*_check_gpus(log, fit), *notes, *fit.notes])
+
+
+def _check_gpus(log: JobLog, fit: Fit) -> list[str]:
+    """Jobs whose GPUs are not on record would be packed by their CPUs, and so far too tightly."""
+    nodes = fit.cluster.nodes
+    with_gpus = bitsets.of(at for at, node in enumerate(nodes) if node.gpus)
+    if not with_gpus or any(held.gpus for held in log.allocations):
+        return []
+    cause = "Slurm records GPUs in AllocTRES only if AccountingStorageTRES has gres/gpu"
+    without, asked = fit.cluster.every_node & ~with_gpus, zip(fit.asks, log.work())
+    on_gpus = sum(work for ask, work in asked if ask and ask.cpus and not ask.eligible & without)
+    if len(log) >= MANY_JOBS and on_gpus > LARGE_PART * sum(log.work()):
+        raise InputError(
+            f"it shows no job with a GPU, although {on_gpus / sum(log.work()):.0%} of its work "
+            f"shares nodes that have them. {cause}. Export that column, or only the other "
+            "partitions (`sacct -r`)"
+        )
+    return [f"The log shows no job with a GPU, so GPU nodes may seem too empty. {cause}."]
 
 
 def _in_used_partitions(log: JobLog, cluster: Cluster) -> NodeSet:

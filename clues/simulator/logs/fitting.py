@@ -16,13 +16,12 @@ from clues.simulator.cluster import Cluster
 from clues.simulator.logs import alike, period, use
 from clues.simulator.logs.asks import Fit
 from clues.simulator.logs.described import on_described
-from clues.simulator.logs.records import LARGE_PART, JobLog
+from clues.simulator.logs.records import LARGE_PART, MANY_JOBS, JobLog
 from clues.simulator.logs.worked_out import on_listed_nodes
 from clues.simulator.workload import JobTable, LoggedJob, Workload, whole_period
 
 MAX_YEARS = 20
 _YEAR = 365.25 * 86400
-_MANY_JOBS = 100
 _TOO_LARGE = "too large for the cluster"
 
 
@@ -43,7 +42,7 @@ def workload_of(log: JobLog, options: LogOptions) -> Workload:
     notes: list[str] = []
     if not log.is_swf and options.since is None:
         log, notes = period.main_part(log)
-        if len(log) >= _MANY_JOBS and log.user[0] and len(set(log.user)) == 1:
+        if len(log) >= MANY_JOBS and log.user[0] and len(set(log.user)) == 1:
             notes.append("Every job is one user's. If others ran jobs too, export with sacct -a.")
     is_placed = use.is_placed(log)
     fit = _fit(log, options, is_placed)

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from datetime import datetime
 from math import inf, isnan
 from typing import Optional
 
-from clues.base.durations import format_duration
 from clues.base.errors import InputError
 from clues.simulator.logs.records import JobLog
 
@@ -99,15 +98,12 @@ def complete_from(
     lead_in = min(complete, end) - start
     if lead_in <= max(_HOUR, _SLIGHT * (end - start)):
         return start, []
-    when = f"{datetime.fromtimestamp(min(complete, 1e10), timezone.utc):%Y-%m-%d %H:%M}"
+    when = f"{datetime.fromtimestamp(min(complete, 1e10)):%Y-%m-%d %H:%M}"
     if end - complete < _HOUR:
         raise InputError(
             f"it is complete only from {when}, which leaves less than an hour of submissions. "
             "Export a longer period, or replay more of its jobs"
         )
-    notes = [f"Energy is counted from {when}, since the log lacks jobs that ended before then."]
-    if end - complete < 7 * _DAY:
-        notes.append(
-            f"That leaves only {format_duration(end - complete)}, too little to stand for a year."
-        )
-    return complete, notes
+    return complete, [
+        f"Energy is counted from {when}, since the log lacks jobs that ended before then."
+    ]

@@ -21,6 +21,7 @@ MAX_PLACEMENTS = 100_000_000  # the nodes of all jobs, added up
 # Shares of a log's work.
 NEGLIGIBLE = 0.02
 LARGE_PART = 0.1
+MANY_JOBS = 100  # in fewer, it means nothing that all are alike in some way
 
 
 class Allocation(NamedTuple):

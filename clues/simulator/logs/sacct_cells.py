@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timezone
+from datetime import datetime
 from functools import lru_cache
 from math import nan
 
 from clues.simulator.logs.records import LARGEST, Allocation
 
-_EPOCH = datetime(1970, 1, 1)
 _NO_TIME = {"", "unknown", "none", "n/a"}
 _NO_LIMIT = {*_NO_TIME, "unlimited", "invalid"}
 _DURATION = re.compile(r"(?:(\d{1,5})-)?(?:(\d{1,6}):)?(\d{1,2}):(\d{1,2}(?:\.\d+)?)", re.ASCII)
@@ -26,21 +25,16 @@ class BadCellError(Exception):
 
 
 def moment(fact: str, text: str) -> float:
-    """Epoch seconds, or NaN for none. A time without a zone is taken as UTC."""
+    """Epoch seconds, or NaN for none. sacct prints local times, and tariffs go by those too."""
     try:
-        if (
-            len(text) == len("2024-01-31T09:30:00")
-            and text[-3] == text[-6] == ":" != text[4] != "/"
-        ):
-            seconds = (datetime.fromisoformat(text) - _EPOCH).total_seconds()
-        elif text.lower() in _NO_TIME:
+        if text.lower() in _NO_TIME:
             return nan
-        elif text.isdigit() and len(text) != len("20240131"):
+        if text.isdigit() and len(text) != len("20240131"):
             seconds = float(text)
         else:
-            found = datetime.fromisoformat(text.upper().replace("Z", "+00:00").replace("/", "-"))
-            seconds = found.replace(tzinfo=found.tzinfo or timezone.utc).timestamp()
-    except (ValueError, OverflowError, TypeError):
+            spelled = text.upper().replace("Z", "+00:00").replace("/", "-")
+            seconds = datetime.fromisoformat(spelled).timestamp()
+    except (ValueError, OverflowError, OSError):
         seconds = -1
     if not 0 <= seconds < LARGEST:
         raise BadCellError(fact, "a time such as 2024-01-31T09:30:00 (unset SLURM_TIME_FORMAT)")

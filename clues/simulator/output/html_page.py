@@ -80,7 +80,7 @@ def _headlines(answer: WhatIf) -> Iterator[tuple[str, str, str]]:
 
 
 def _warnings(answer: WhatIf) -> Iterator[Markup]:
-    if texts := list(filter(None, (wording.disagreement(answer), wording.short_period(answer)))):
+    if texts := list(filter(None, (wording.warning(answer), wording.short_period(answer)))):
         yield card("Read with care", *(tag("p", text) for text in texts), class_="warning")
 
 

@@ -18,6 +18,7 @@ from clues.simulator.output.wording import number, percent, seconds
 WIDTH, HEIGHT = 79, 24
 _MARGIN = 9  # for the word that says what a remark is about
 _MOST_ADVICE_LINES = 4
+_LONGEST_ADVICE_LINE = 3 * WIDTH  # it is there to be copied, so the terminal may wrap it
 _SEE_ALL = "see --html or --json"
 
 
@@ -55,10 +56,10 @@ def _wrapped(text: str, topic: str = "", most_lines: int | None = None) -> list[
     )
 
 
-def _cut(line: str) -> str:
+def _cut(line: str, width: int = WIDTH) -> str:
     """Takes out the middle, since a line of slurm.conf has its point at the end."""
-    line, half = plain(line), (WIDTH - len(" ... ")) // 2
-    return line if len(line) <= WIDTH else f"{line[:half]} ... {line[-half:]}"
+    line, half = plain(line), (width - len(" ... ")) // 2
+    return line if len(line) <= width else f"{line[:half]} ... {line[-half:]}"
 
 
 def _listed(start: str, items: Sequence[str], noun: str) -> str:
@@ -116,7 +117,7 @@ def _remarks(answer: WhatIf) -> Iterator[str]:
             f"{percent(study.baseline.figures.saved_percent)}.",
             "Check",
         )
-        yield from _wrapped(wording.disagreement(answer), "Warning")
+        yield from _wrapped(wording.warning(answer), "Warning")
     if waits := study.waits:
         real = f"{format_duration(waits.log_mean)}, p95 {format_duration(waits.log_p95)}"
         ours = f"{format_duration(waits.replay_mean)}, p95 {format_duration(waits.replay_p95)}"
@@ -152,7 +153,7 @@ def _settings(answer: WhatIf) -> list[str]:
 
 def _advice(answer: WhatIf, advice: Advice) -> list[str]:
     text = f"{advice.text} {wording.advice_saving(answer, advice)} For slurm.conf:"
-    lines = [_cut(line) for line in advice.lines[:_MOST_ADVICE_LINES]]
+    lines = [_cut(line, _LONGEST_ADVICE_LINE) for line in advice.lines[:_MOST_ADVICE_LINES]]
     if lines != list(advice.lines):
         lines.append(
             f"# Cut short. For the {counted(len(advice.lines), 'line')} in full, {_SEE_ALL}."

@@ -17,6 +17,7 @@ from clues.simulator.results import Result
 from clues.simulator.study import Study
 
 BASELINE = "Slurm's own, 10m"
+_MUCH_OF_A_SAVING = 0.25
 
 
 def seconds(value: float) -> str:
@@ -146,7 +147,23 @@ def against_baseline(study: Study) -> str:
     return f"Slurm's own power saving does {how} this setting here."
 
 
-def disagreement(answer: WhatIf) -> str:
+def warning(answer: WhatIf) -> str:
+    """What the count gives cause to doubt."""
+    return " ".join(filter(None, (_disagreement(answer), _long_gaps(answer))))
+
+
+def _long_gaps(answer: WhatIf) -> str:
+    count = answer.study.counted
+    if not count or count.kwh_saved_in_long_gaps <= _MUCH_OF_A_SAVING * max(0, count.kwh_saved):
+        return ""
+    share = min(1, count.kwh_saved_in_long_gaps / max(count.kwh_saved, 1e-9))
+    return (
+        f"Of the count's saving, {share:.0%} is from nodes that stood empty for over a week. "
+        "If they were down or not yet installed, that part is no saving."
+    )
+
+
+def _disagreement(answer: WhatIf) -> str:
     count, replay = answer.study.counted, answer.study.baseline.figures
     if not count or not answer.answers_disagree:
         return ""

@@ -41,6 +41,15 @@ class Stock:
                     found ^= 1 << node
         return found
 
+    def most_on(self, nodes: NodeSet) -> int:
+        """None of these has more left."""
+        if not nodes & (nodes - 1):
+            return self.left[nodes.bit_length() - 1]
+        level = len(self._levels) - 1
+        while not nodes & self.at_least[level - 1]:
+            level -= 1
+        return self._levels[level] - 1
+
     def add(self, node: int, amount: int) -> None:
         before = bisect_right(self._levels, self.left[node])
         self.left[node] += amount
@@ -56,6 +65,7 @@ def _stock(totals: Sequence[int], asked: Iterable[int], evenly: bool) -> Stock:
     levels = [amount for amount, _ in counts.most_common(_MOST_LEVELS)]
     if evenly or len(counts) > _MOST_LEVELS:
         levels += (max(totals) * step // _EVEN_LEVELS for step in range(_EVEN_LEVELS))
+        levels += (total for total, _ in Counter(totals).most_common(_EVEN_LEVELS))
     return Stock(totals, levels)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from math import inf
 from typing import Optional
 
 from clues.base.bitsets import NodeSet, size
@@ -17,13 +17,22 @@ from clues.simulator.workload import Workload
 DEPTH = 500  # waiting jobs that are tried in a partition, as Slurm's bf_max_job_test is by default
 
 
+# What a waiting job needs at least: CPUs, GPUs and memory on a node, and seconds. Then the job.
+_Waiting = tuple[int, int, int, float, int]
+
+
 @dataclass(eq=False)
 class _PartitionQueue:
     spreads: bool
     nodes: NodeSet = 0
-    jobs: deque[int] = field(default_factory=deque)
-    tried: int = 0  # so many of the first jobs cannot start until something changes
+    untried: deque[int] = field(default_factory=deque)
+    tried: list[_Waiting] = field(default_factory=list)  # those before them, up to DEPTH
+    freed: NodeSet = 0  # since they were tried. To start, such a job must fit on one of these.
     promise: Optional[Promise] = None  # to the first of them
+
+    @property
+    def oldest(self) -> int:
+        return self.tried[0][-1] if self.tried else self.untried[0]
 
 
 class Scheduler:
@@ -33,31 +42,36 @@ class Scheduler:
         self._jobs, self._room, self._power = workload.jobs, room, power
         self._chooser = Chooser(workload.cluster, room, power)
         self._ends = PlannedEnds(workload.jobs, room)
+        asks = workload.jobs.asks
         queues: dict[str, _PartitionQueue] = {}
-        for ask, suitable in zip(workload.jobs.asks, room.suitable):
+        for ask, suitable in zip(asks, room.suitable):
             if ask.partition not in queues:
                 queues[ask.partition] = _PartitionQueue(workload.cluster.spreads_in(ask.partition))
             queues[ask.partition].nodes |= suitable
-        self._queue_of = [queues[ask.partition] for ask in workload.jobs.asks]
-        self._widths = [ask.nodes for ask in workload.jobs.asks]
+        self._queue_of = [queues[ask.partition] for ask in asks]
+        self._widths = [ask.nodes for ask in asks]
+        self._fewest_cpus = min(node.cpus for node in workload.cluster.nodes)
         self._waiting: list[_PartitionQueue] = []  # those that have jobs
         self._visible = power.visible
+        self._too_large: set[int] = set()  # asks, in this pass
         self._given: list[tuple[int, NodeSet]] = []
         self._late: list[tuple[int, float]] = []  # jobs that must wait for a boot, and their ends
 
     def submit(self, job: int) -> None:
         queue = self._queue_of[self._jobs.ask[job]]
-        if not queue.jobs:
+        if not (queue.tried or queue.untried):
             self._waiting.append(queue)
-        queue.jobs.append(job)
+        queue.untried.append(job)
 
     def finish(self, job: int) -> NodeSet:
         """Returns the nodes that have fallen empty."""
         nodes = self._ends.remove(job)
-        for queue in self._waiting:
-            if queue.nodes & nodes:
-                queue.tried = 0
+        self._note_freed(nodes)
         return self._room.give_back(self._jobs.ask[job], nodes)
+
+    def _note_freed(self, nodes: NodeSet) -> None:
+        for queue in self._waiting:
+            queue.freed |= nodes & queue.nodes
 
     def run(self, now: float) -> Sequence[tuple[int, NodeSet]]:
         """Returns the jobs that it has given nodes to."""
@@ -65,12 +79,14 @@ class Scheduler:
             return ()
         # A promise on shared nodes takes long to work out, so there it stands until it falls due.
         afresh = self._visible != self._power.visible or not self._room.shared
-        self._visible, self._given = self._power.visible, []
+        self._visible, self._given, self._too_large = self._power.visible, [], set()
         for queue in self._waiting:
-            if afresh or (queue.promise and queue.promise.time <= now):
+            if afresh:
+                queue.promise, queue.freed = None, queue.nodes
+            elif queue.promise and queue.promise.time <= now:
                 self._withdraw(queue)
-        while queue_to_serve := self._next_to_serve():
-            self._serve(queue_to_serve, now)
+        while next_queue := self._next_to_serve():
+            self._serve(next_queue, now)
         while self._late:
             job, end = self._late.pop()
             self._ends.add(job, self._ends.remove(job), end)
@@ -78,58 +94,84 @@ class Scheduler:
 
     def _next_to_serve(self) -> Optional[_PartitionQueue]:
         """Of those with jobs to try, the one that has waited longest."""
-        oldest = None
+        found = None
         for queue in self._waiting:
-            if queue.tried < len(queue.jobs) and not (oldest and oldest.jobs[0] < queue.jobs[0]):
-                oldest = queue
-        return oldest
+            has_news = queue.freed or (queue.untried and len(queue.tried) < DEPTH)
+            if has_news and not (found and found.oldest < queue.oldest):
+                found = queue
+        return found
 
     def _withdraw(self, queue: _PartitionQueue) -> None:
         """Jobs of any partition may have been waiting for the nodes of its promise."""
-        held = queue.promise.nodes if queue.promise else 0
-        queue.promise, queue.tried = None, 0
-        for other in self._waiting:
-            if other.nodes & held:
-                other.tried = 0
+        if queue.promise:
+            self._note_freed(queue.promise.nodes)
+        queue.promise = None
 
     def _serve(self, queue: _PartitionQueue, now: float) -> None:
-        room, ask_of, widths = self._room, self._jobs.ask, self._widths
-        walltime, run = self._jobs.walltime, self._jobs.run
-        usable = queue.nodes & self._visible
-        too_large: set[int] = set()  # asks
-        fitting: dict[int, NodeSet] = {}  # by ask, until a job starts
-        promises = self._promises(queue)
-        started, passed = [], queue.tried
-        for job in islice(queue.jobs, min(passed, DEPTH), None):
-            if passed >= DEPTH or (queue.promise and not usable & room.open):
-                break
-            passed, ask = passed + 1, ask_of[job]
-            if ask in too_large and queue.promise:
-                continue
-            if ask not in fitting:
-                fitting[ask] = room.fitting(ask) & usable
-                if size(fitting[ask]) < widths[ask]:
-                    too_large.add(ask)
-            end = now + (walltime[job] or run[job])
-            binding = [each for each in promises if each.job < job and each.time < end]
-            if ask not in too_large and self._give(job, fitting[ask], binding, now):
-                passed -= 1
-                started.append(job)
-                fitting.clear()
-                if queue.promise and queue.promise.job == job:
-                    self._withdraw(queue)
-                    promises = self._promises(queue)
-            elif not queue.promise:
-                queue.promise = self._promise(job, binding)
-                promises = self._promises(queue)
-        for job in started:
-            queue.jobs.remove(job)
-        queue.tried = len(queue.jobs)
-        if not queue.jobs:
+        if queue.freed and queue.tried:
+            self._try_again(queue, now)
+        queue.freed = 0
+        while queue.untried and len(queue.tried) < DEPTH:
+            job = queue.untried.popleft()
+            if not self._try(queue, job, now):
+                ask = self._jobs.asks[self._jobs.ask[job]]
+                cpus = ask.cpus or self._fewest_cpus
+                queue.tried.append((cpus, ask.gpus, ask.memory, self._estimate(job), job))
+        if not queue.tried:
             self._waiting.remove(queue)
 
-    def _promises(self, queue: _PartitionQueue) -> list[Promise]:
-        return [each.promise for each in self._waiting if each.promise and each.nodes & queue.nodes]
+    def _try_again(self, queue: _PartitionQueue, now: float) -> None:
+        """In order up to the first that is blocked, and then those that might pass it."""
+        room, rest = self._room, iter(queue.tried.copy())
+        for waiting in rest:
+            if self._try(queue, waiting[-1], now):
+                queue.tried.remove(waiting)
+            elif queue.promise and queue.promise.job <= waiting[-1]:
+                break
+        promise = queue.promise
+        while promise and (usable := queue.freed & room.open & self._visible):
+            cpus, gpus, memory = (s.most_on(usable) for s in (room.cpus, room.gpus, room.memory))
+            latest = inf if promise.extra or usable & ~promise.nodes else promise.time
+            for waiting in rest:
+                if (
+                    waiting[0] <= cpus
+                    and waiting[1] <= gpus
+                    and waiting[2] <= memory
+                    and now + waiting[3] <= latest
+                    and self._try(queue, waiting[-1], now)
+                ):
+                    queue.tried.remove(waiting)
+                    break
+            else:
+                return
+
+    def _try(self, queue: _PartitionQueue, job: int, now: float) -> bool:
+        """Gives the job nodes or, if it is the first to be blocked, a promise."""
+        ask = self._jobs.ask[job]
+        if ask not in self._too_large:
+            among = self._room.fitting(ask) & self._visible
+            if size(among) < self._widths[ask]:
+                self._too_large.add(ask)
+            elif self._give(job, among, self._binding(queue, job, now), now):
+                if queue.promise and queue.promise.job == job:
+                    self._withdraw(queue)
+                return True
+        if not queue.promise:
+            queue.promise = self._promise(job, self._binding(queue, job, now))
+        return False
+
+    def _estimate(self, job: int) -> float:
+        """The policy is told only the walltime, never this."""
+        return self._jobs.walltime[job] or self._jobs.run[job]
+
+    def _binding(self, queue: _PartitionQueue, job: int, now: float) -> list[Promise]:
+        """The promises to older jobs that this one would outlast."""
+        end, found = now + self._estimate(job), []
+        for other in self._waiting:
+            promise = other.promise
+            if promise and promise.job < job and promise.time < end and other.nodes & queue.nodes:
+                found.append(promise)
+        return found
 
     def _promise(self, job: int, binding: Sequence[Promise]) -> Optional[Promise]:
         """A job that is wider than the nodes that it could be given is passed over."""
@@ -157,7 +199,7 @@ class Scheduler:
         for promise in binding:
             promise.extra -= size(promise.nodes & nodes)
             promise.nodes &= ~nodes
-        estimate = self._jobs.walltime[job] or self._jobs.run[job]
+        estimate = self._estimate(job)
         self._room.take(ask, nodes)
         self._ends.add(job, nodes, now + estimate)
         self._given.append((job, nodes))

@@ -64,7 +64,7 @@ def from_slurm(
         raise InputError(f"sacct: {error}") from None
     slurm.check_users(workload)
 
-    notes = [*workload.notes, *on_gpus, *_power_saving(site)]
+    notes = [*_power_saving(site), *on_gpus, *workload.notes]
     if since > asked:
         cause = "sacct lists no job that ended earlier"
         if not is_late:

@@ -10,12 +10,14 @@ from clues.core.fleet.controls import Controls
 from clues.core.fleet.pools import Pools
 from clues.core.fleet.view import FleetView, HostSets, NodeView
 from clues.core.managers.state import ManagerState
+from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.arrivals import MOST_USERS
 from clues.core.policy.adaptive.policy import Adaptive
 from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
 from clues.model.nodes import NodeReport, Seen
 from clues.model.settings import Group, Manager, Policy, Settings
+from clues.model.specs import parse_spec
 
 HOUR, DAY = 3600, 86400
 Q, R = JobState.QUEUED, JobState.RUNNING
@@ -153,11 +155,41 @@ def test_a_queued_job_that_fits_or_never_could_boots_nothing():
     assert site.wait(HOUR - 10).boot == 0
 
 
-def test_small_jobs_need_no_warm_node_while_a_busy_one_has_room():
-    site = Site(kinds=(CPU,))
-    assert site.work(30, every=300, vnodes=1).boot == 1
-    site.submit(4, user="bo")
-    assert site.work(5, every=300, vnodes=1).keep == 0
+def busy_nodes(site, *left):
+    """Each is the slots, GPUs and memory that running jobs leave of one more node."""
+    classes = {
+        NodeClass(Tier.READY, Resources(slots, (("gpus", gpus), ("mem", mem))), False): 1 << number
+        for number, (slots, gpus, mem) in enumerate(left)
+    }
+    site.view = site.view._replace(nodes={"m": site.view.nodes["m"]._replace(classes=classes)})
+
+
+@pytest.mark.parametrize(
+    ("left", "keep"),
+    [
+        ([(4, 1, 8)], 0),
+        ([(3, 2, 64)] * 9, 1),
+        ([(15, 0, 64)] * 9, 1),
+        ([(15, 2, 7)] * 9, 1),
+        ([(15, 0, 64), (2, 2, 64), (8, 1, 32)], 0),
+    ],
+    ids=["room", "no CPUs", "no GPU", "no memory", "room on one"],
+)
+def test_a_small_job_needs_a_warm_node_only_if_no_busy_one_has_all_that_it_needs(left, keep):
+    site = Site(kinds=({"total_slots": 16, "total": (("gpus", 2), ("mem", 64))},))
+    job = {"vnodes": 1, "slots": 4, "needs": (("gpus", 1), ("mem", 8))}
+    assert site.work(30, every=300, **job).boot == 1
+    busy_nodes(site, *left)
+    assert site.work(5, every=300, **job).keep == keep
+
+
+def test_room_in_another_pool_counts_unless_the_job_may_not_go_there():
+    site = Site(kinds=({"total_slots": 64}, {**CPU, "attributes": {"queues": "small"}}), weight=10)
+    busy_nodes(site, (40, 0, 0))
+    site.work(30, every=300, vnodes=1, slots=4)
+    assert [each.keep for each in site.targets] == [0, 0]
+    site.work(30, every=300, vnodes=1, slots=4, tests=parse_spec("queues=small")[0].tests)
+    assert {each.pool.resources.slots: each.keep for each in site.targets} == {64: 0, 16: 1}
 
 
 def test_each_job_warms_one_pool_that_suits_it():
@@ -215,11 +247,25 @@ def test_a_jump_of_the_clock_does_not_stop_it(jump):
     assert site.wait(2 * DAY).keep == 0
 
 
-def test_damaged_learning_is_never_fatal():
-    site = Site()
-    site.work(5, every=300, walltime=600)
+def test_what_the_last_release_saved_is_still_used():
+    site = Site(kinds=(CPU,))
+    site.work(30, every=300, vnodes=32)
+    saved = json.loads(json.dumps(site.policy.save()))
+    (pool,) = saved["pools"].values()
+    del pool["uptake"], pool["sharing"]
+    for samples in (pool["arrivals"]["samples"], pool["arrivals"]["users"][0][1]["samples"]):
+        samples[:] = [sample[:3] for sample in samples]
+    assert Site(kinds=(CPU,), saved=saved, now=site.now).ask().boot == 2
+
+
+@pytest.mark.parametrize("kind", [{}, CPU])
+def test_damaged_learning_is_never_fatal(kind):
+    site = Site(kinds=(kind,))
+    for free in (20, 19, 20, 17, 20):
+        site.free = (1 << free) - 1
+        site.work(1, every=100, walltime=600)
     text = json.dumps(site.policy.save())
-    for seed in range(300):
+    for seed in range(200):
         chance, saved = random.Random(seed), json.loads(text)
         holder, key = {"all": saved}, "all"
         top = holder
@@ -227,5 +273,5 @@ def test_damaged_learning_is_never_fatal():
             holder = holder[key]
             key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
         holder[key] = chance.choice([None, "x", -1, 0, 1e300, float("nan"), [], {}, [[]], 7])
-        target = Site(saved=top["all"], now=site.now).work(2, every=300)
+        target = Site(kinds=(kind,), saved=top["all"], now=site.now).work(2, every=300)
         assert 0 <= target.boot <= 20, seed

@@ -81,3 +81,28 @@ def test_a_keyword_on_the_second_node_of_a_host_counts_too():
     world.run(5).submit(spec="keywords=ib", seconds=30)
     pools = world.run(60).engine.checkpoint().values["adaptive"]["pools"]
     assert any(name.endswith("keywords=ib") for name in pools)
+
+
+TWO_GROUPS = """
+[group old]
+nodes = n[1-4]
+idle_watts = 200
+busy_watts = {}
+[group new]
+nodes = n[5-8]
+idle_watts = 199
+busy_watts = 300
+"""
+
+
+def test_like_nodes_of_two_groups_serve_a_job_together():
+    world = World(on="n[1-8]", policy="mode=adaptive;wait_weight=10", more=TWO_GROUPS.format(310))
+    assert waits(world.run(3600), vnodes=6) == [0] * 10
+    assert len(world.powered()) == 6
+
+
+def test_a_hungry_spare_is_swapped_for_a_frugal_one():
+    world = World(on="n[1-8]", policy="mode=adaptive", more=TWO_GROUPS.format(500))
+    world.run(3600).submit(slots=8, vnodes=8, seconds=30)
+    assert waits(world) == [0] * 10
+    assert set(world.powered()) < {"n5", "n6", "n7", "n8"}

@@ -12,7 +12,6 @@ SHUTDOWN, WEAR = 0.28, 4.8
 TRUST = 0.8  # forecasts are acted on when they are high, which is when they are most often too high
 PAYBACK = 11  # boot times in which a node that is booted ahead must have earned its cycle,
 TURNOVER = 0.45  # or sooner where jobs come often, since each changes what is needed
-PART = 1
 REFILLED = 0.5  # of the nodes that were booted ahead and then taken, this share is booted again
 
 
@@ -27,16 +26,16 @@ def idling_watts(pool: Pool) -> float:
     return max(pool.watts.idle_watts - pool.watts.off_watts, 1e-3)
 
 
-def balance(
-    demand: Rates, pool: Pool, have: int, wait_cost: float, part: float = 1
-) -> tuple[int, int]:
-    """How many to boot, and how many of the `have` that are idle or booting to keep."""
+def balance(demand: Rates, pool: Pool, have: int, wait_cost: float, part: float) -> tuple[int, int]:
+    """How many to boot, and how many of the `have` that are idle or booting to keep.
+
+    A job takes `part` of a node on average, or 1 if more. So many jobs share one power cycle.
+    """
     watts, boot_time = pool.watts, pool.boot_time
     idling = idling_watts(pool)
     cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
     wait = TRUST * wait_cost * boot_time  # `wait_cost` is that of one second
     sizes, total = sorted({have, *demand.present}), sum(demand.later.values())
-    part **= PART
     fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total * part)
 
     def best(rates: Mapping[int, float], most_nodes: float, credit: float) -> int:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import inf
 from typing import Any, Optional
 
 from clues.base import bitsets
@@ -24,9 +25,9 @@ BURST = 0.5  # boot times within which jobs compete for the same warm nodes
 LINGER = 1.1  # boot times for which nodes stay once the forecast has fallen; it often returns
 LONGEST_PAUSE = 1800.0  # between looks, or 10 boot times while nodes are kept
 SHORTEST_STEP = 1.0
-# Where all jobs share nodes, this much of the forecast comes from `Uptake`. For jobs of whole nodes
-# the forecast of users and sizes does better alone.
-UPTAKE_SHARE = 0.6
+# The more of the jobs take less than a node, the more of the forecast comes from `Uptake`.
+# For jobs of whole nodes, the forecast of users and sizes does better alone.
+FROM_UPTAKE, MOST_FROM_UPTAKE = 0.8, 0.6
 RECENT_JOBS = 200  # over about so many it is judged how far jobs share nodes
 
 _Why = Callable[[], Reason]
@@ -111,7 +112,7 @@ class Forecast:
     def work_out_target(self, wait_cost: float, leftovers: Leftovers, now: float) -> None:
         self._keep_up(now)
         pool, step = self.pool, self._step
-        # What running jobs leave of a node, were they packed tightly.
+        # The queue is followed in whole nodes, with what running jobs would leave of one if packed.
         beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
         sources, changes_at = self._arrivals.sources(now)
         free = self.free
@@ -119,13 +120,11 @@ class Forecast:
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
             outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
         demand = _demand(sources, outlook, free, beside, leftovers) if free else Rates({}, {})
-        if self._sharing > 1 / RECENT_JOBS / 2:
-            falls_at = self._uptake.look(free, now)
-            if free:
-                demand = _blend(
-                    demand, self._uptake.rates(), UPTAKE_SHARE * min(1, 1.3 * self._sharing), free
-                )
-                changes_at = min(changes_at, falls_at)
+        falls_at = self._uptake.look(free, now) if self._sharing else inf
+        if self._sharing and free:
+            share = min(MOST_FROM_UPTAKE, FROM_UPTAKE * self._sharing)
+            demand = _blend(demand, self._uptake.rates(), share, free)
+            changes_at = min(changes_at, falls_at)
         boot, keep = balance(demand, pool, self._have, wait_cost, self._part)
         why: _Why = partial(_explain, max(boot, keep), demand, sources, outlook)
         boot = max(boot, outlook.due)

@@ -14,9 +14,8 @@ from typing import Any
 from clues.core.policy.adaptive.tallies import Tallies
 
 SLOW, FAST = 8.0, 1.0  # boot times over which submissions are counted
-GAIN = 1.0
-WINDOW = 1.0
-PRIOR_STEPS = 20
+PRIOR_STEPS = 20  # boot times without a job, with which every rate begins
+LONGEST_PAUSE = 7200.0  # between looks; a longer one is a restart, or a jump of the clock
 PRIOR_JOBS = 30.0  # that it takes to believe in a rate of its own for one depth
 PRIOR_SCALE = 10.0  # and in a factor for all depths
 SHALLOW = 4  # deeper bursts are few and large, and must not decide that factor
@@ -37,7 +36,7 @@ class _RecentJobs:
         return self._count * exp(min(0, self._at - now) / self._seconds)
 
     def add(self, jobs: float, now: float) -> None:
-        self._count, self._at = self._faded(now) + jobs * GAIN, now
+        self._count, self._at = self._faded(now) + jobs, now
 
     def band(self, now: float) -> tuple[int, float]:
         """And when it will fall into the next."""
@@ -53,6 +52,9 @@ class Uptake:
         self._step = step
         # Seconds by state and by free nodes; jobs by depth, and by the slow or the fast band.
         self.tallies = Tallies(saved)
+        for kind, *key in self.tallies:
+            if len(key) != (1 if kind == _FREE else 2) or (kind >= _SLOW and key[1] < 1):
+                raise ValueError(key)
         self._slow, self._fast = _RecentJobs(SLOW * step), _RecentJobs(FAST * step)
         self._past: deque[tuple[float, _State, int]] = deque()  # since when, and the free nodes
         self._looked_at = -inf
@@ -72,18 +74,17 @@ class Uptake:
     def look(self, free: int, now: float) -> float:
         """Returns when the state will next change by itself."""
         past, seconds, self._looked_at = self._past, now - self._looked_at, now
-        if not 0 <= seconds <= 7200:  # a restart, or a jump of the clock
+        if not 0 <= seconds <= LONGEST_PAUSE:
             past.clear()
         elif past[-1][2]:
             _, state, were_free = past[-1]
             self.tallies[(_WATCHED, *state)].expected += seconds
             self.tallies[_FREE, _rounded(were_free)].expected += seconds
             self._seconds_to_go -= seconds
-        window = WINDOW * self._step
-        while len(past) > 1 and past[1][0] <= now - window:
+        while len(past) > 1 and past[1][0] <= now - self._step:
             past.popleft()
         if self._started:
-            self._learn(free, now, window)
+            self._learn(free, now)
         (slow, slow_until), (fast, fast_until) = self._slow.band(now), self._fast.band(now)
         if not past or past[-1][1:] != ((slow, fast), free):
             if past and past[-1][0] == now:
@@ -91,15 +92,13 @@ class Uptake:
             past.append((now, (slow, fast), free))
         return min(slow_until, fast_until)
 
-    def _learn(self, free: int, now: float, window: float) -> None:
+    def _learn(self, free: int, now: float) -> None:
         """At each moment of the last boot time, it took so many warm nodes to serve these jobs."""
         jobs, self._started, until = self._started, 0, now
         for since, (slow, fast), were_free in reversed(self._past):
             if were_free > free:
-                depth, share = (
-                    _rounded(were_free - free),
-                    (until - max(since, now - window)) / window,
-                )
+                depth = _rounded(were_free - free)
+                share = (until - max(since, now - self._step)) / self._step
                 self.tallies[_SLOW, slow, depth].seen += jobs * share
                 self.tallies[_FAST, fast, depth].seen += jobs * share
                 self._jobs_to_go -= jobs * share
