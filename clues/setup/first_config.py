@@ -42,7 +42,8 @@ bin_dir = bin
 _POLICY = f"""
 [policy]
 dry_run = on               ; log each decision and touch nothing; off goes live
-idle_time = {{idle_time:14}} ; a node that is empty this long goes off
+mode = {{mode:19}} ; adaptive learns which nodes to keep warm; fixed goes by idle_time
+idle_time = {{idle_time:14}} ; with fixed, a node that is empty this long goes off
 spare_nodes = 0            ; idle nodes kept on, so that small jobs start at once
 ; Watts are read from each node's meter: its BMC, or `powerwatts NODE` in bin_dir.
 ; Nodes with no meter get these built-in figures, unless you put in your own.
@@ -99,6 +100,8 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
         yield from _write_environment(path)
         if takeover:
             yield "It takes over from Slurm's own power saving, whose exclusions go on holding."
+            if _mode(takeover) == "adaptive":
+                yield "It forecasts which nodes to keep on. For SuspendTime's rule, set mode = fixed."
             yield from write_scripts(takeover, path.parent / "bin")
         if _lacks_slurm_lines(config):
             yield from write_lines(config, slurm)
@@ -200,7 +203,7 @@ def _compose(path: Path, found: Found, takeover: Optional[Takeover]) -> str:
             text += f"\n; {counted(len(nodes), 'node')}: {_listed(nodes)}"
         text += f"\n[manager {name}]\n"
     idle_time = takeover.idle_time if takeover else HostRules.idle_time
-    text += _POLICY.format(idle_time=_exactly(idle_time))
+    text += _POLICY.format(mode=_mode(takeover), idle_time=_exactly(idle_time))
     if takeover and takeover.timeouts:
         text += "; From Slurm's ResumeTimeout and SuspendTimeout.\n"
         text += "".join(f"{key} = {_exactly(time)}\n" for key, time in takeover.timeouts.items())
@@ -208,6 +211,11 @@ def _compose(path: Path, found: Found, takeover: Optional[Takeover]) -> str:
     if groups:
         text += "\n; A group for each kind of node. Each may have its own watts, times and power.\n"
     return text + "\n".join(groups)
+
+
+def _mode(takeover: Optional[Takeover]) -> str:
+    """A site that gave its partitions different times meant something by that."""
+    return "fixed" if takeover and takeover.other_idle_times else "adaptive"
 
 
 def _exactly(seconds: float) -> str:

@@ -97,9 +97,9 @@ def beside_reference(name, folder, all_traces):
 def as_it_grows(folder, jobs, nodes):
     heading("Jobs", "Time", "CPU", "Memory", "Longest pause of the progress bar")
     runs = []
-    for count in (jobs // 10, jobs):
+    for count, times in ((jobs // 10, 5), (jobs, 1)):  # a short run shows every hiccup
         write_site(folder, count, nodes)
-        runs.append(simulate(folder))
+        runs.append(sorted(simulate(folder) for _ in range(times))[times // 2])
         row(
             f"{count:,}",
             *map(str.format, ("{:.0f} s", "{:.0f} s", "{:.0f} MiB", "{:.0f} s"), runs[-1]),

@@ -12,7 +12,7 @@ def heading(*cells):
 
 
 def verdicts(targets):
-    """Each is a measure, its value, "at most" or "at least", and its limit. Returns 1 for a miss."""
+    """Each is a measure, its value, "at most" or "at least", and a limit. Returns 1 on a miss."""
     heading("Measure", "Measured", "Limit", "")
     missed = False
     for what, value, side, limit in targets:

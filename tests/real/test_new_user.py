@@ -53,6 +53,8 @@ def test_install_init_doctor_dry_run_live_why_report(installed):
         assert "no node is powered off until Slurm is set up" in said
         assert "SuspendTime=31536000" in said
 
+        # The adaptive policy would begin by waiting for a boot time, which it takes to be minutes.
+        edit(rig.config, "mode = adaptive", "mode = fixed")
         edit(rig.config, "idle_time = 15m", "idle_time = 3s")
         rig.serve(program=[installed])
         rig.wait(lambda: "would power off" in rig.log())

@@ -36,6 +36,7 @@ def go_live(rig, idle_time="15m"):
     edit(
         rig,
         ("dry_run = on", "dry_run = off"),
+        ("mode = adaptive", "mode = fixed"),
         (f"idle_time = {idle_time}", "idle_time = 1s"),
         ("[manager slurm]", "[manager slurm]\npoll_interval = 1s"),
     )

@@ -32,7 +32,7 @@ def test_it_writes_a_dry_run_with_a_group_for_each_kind_of_node(init, tmp_path):
     assert "Found batch with 3 nodes" in said
     assert f"clues doctor -c {tmp_path}/clues.conf" in said
     config = load(tmp_path / "clues.conf")
-    assert config.settings.policy.dry_run
+    assert (config.settings.policy.dry_run, config.settings.policy.mode) == (True, "adaptive")
     assert [manager.name for manager in config.settings.managers] == ["batch"]
     groups = {group.name: group.nodes for group in config.settings.groups}
     assert groups == {"4cpu": ("n1", "n2"), "8cpu-2gpu": ("g1",)}
@@ -92,6 +92,7 @@ def test_the_idle_times_of_a_slurm_that_saves_power_in_some_partitions_carry_ove
     assert "take SuspendTime out of the lines of these partitions: a, b" in init()[1]
     settings = load(tmp_path / "clues.conf").settings
     assert [settings.group_of(node).rules.idle_time for node in ("n1", "n3")] == [300, 3661]
+    assert settings.policy.mode == "fixed"
     assert settings.excluded == ("n4",) and settings.default_group.rules.boot_timeout == 1800
     assert "-u slurm -- /bin/true" in (tmp_path / "bin/bootnode").read_text()
     assert init()[0] == 1

@@ -17,10 +17,10 @@ KINDS = (
 )
 # A share of the submissions, the partition, nodes, CPUs and GPUs of each, and a typical run time.
 SHAPES = (
-    (0.5, "cpu", (1,), (1, 1, 2, 4), (0,), HOUR),
+    (0.55, "cpu", (1,), (1, 1, 2, 4), (0,), HOUR),
     (0.25, "cpu", (1,), (6, 8, 12, 16, 24), (0,), 1.5 * HOUR),
     (0.1, "cpu", (1, 1, 2, 2, 4, 8), (32, 32, 64), (0,), 1.5 * HOUR),
-    (0.15, "gpu", (1,), (4, 8), (1, 1, 1, 2, 4), HOUR),
+    (0.1, "gpu", (1,), (4, 8), (1, 1, 1, 2, 4), HOUR),
 )
 
 
