@@ -101,7 +101,7 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
         if takeover:
             yield "It takes over from Slurm's own power saving, whose exclusions go on holding."
             if _mode(takeover) == "adaptive":
-                yield "It forecasts which nodes to keep on. For SuspendTime's rule, set mode = fixed."
+                yield "It learns which nodes to keep on. To go by SuspendTime, set mode = fixed."
             yield from write_scripts(takeover, path.parent / "bin")
         if _lacks_slurm_lines(config):
             yield from write_lines(config, slurm)
