@@ -16,6 +16,7 @@ from clues.core.outbox import Outbox
 from clues.core.planning.decide import decide
 from clues.core.planning.planner import Planner
 from clues.model.jobs import Job, JobChanges, JobFacts, JobState
+from clues.model.settings import Manager
 from clues.simulator.books import Books, History
 from clues.simulator.fleet import ReplayedFleet
 from clues.simulator.scenario import Scenario
@@ -184,4 +185,8 @@ class Replay:
         self._tell(name, Job(name, state, self.site.shape(jobs.ask[job]), time, facts))
 
     def _tell(self, name: str, job: Optional[Job]) -> None:
-        self._changed[name], self._view, self._step_at = job, None, self.clock.now
+        """Most jobs on shared nodes change no node's state, and are heard of at the next poll."""
+        now = self.clock.now
+        if self.room.shared and self._manager.sleeping.picks_nodes:
+            now += -now % Manager.poll_interval
+        self._changed[name], self._view, self._step_at = job, None, min(self._step_at, now)

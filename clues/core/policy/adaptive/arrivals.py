@@ -8,6 +8,7 @@ quiet for a while follow the hour of the week too.
 
 from collections.abc import Mapping
 from math import inf
+from operator import itemgetter
 from typing import Any
 
 from clues.core.policy.adaptive.sizes import SITE_SAMPLES, USER_SAMPLES, Mix, Sample, Samples
@@ -70,6 +71,11 @@ class Arrivals:
         self._next_ageing = inf  # no user passes into another band of age before this
         self._resume(now)
 
+    @property
+    def active(self) -> int:
+        """Users."""
+        return len(self._active)
+
     def submitted(self, name: str, sample: Sample, now: float) -> None:
         user = self._user(name, now)
         if user.age <= ACTIVE:
@@ -93,8 +99,11 @@ class Arrivals:
         user.last_run = min(7, band(4 * ran, self._step) * 2 // 3)
         self._touch(name, user, ONE_ENDED if has_more else ALL_ENDED, now)
 
-    def sources(self, now: float) -> tuple[list[JobSource], float]:
-        """Where jobs are expected from, with "" for anyone, and when that next changes much."""
+    def sources(self, now: float, most: int) -> tuple[list[JobSource], float]:
+        """Where jobs are expected from, with "" for anyone, and when that next changes much.
+
+        Only the `most` likeliest users are told apart.
+        """
         self._advance(now)
         day, week = self._hours(now + self._step)
         clock = (week.seen + SITE_PRIOR * day.ratio(SITE_PRIOR)) / (week.expected + SITE_PRIOR)
@@ -115,6 +124,11 @@ class Arrivals:
             shared += rate
             shared_later += later
         self._quiet_rate = quiet_rate
+        if len(sources) > most:
+            sources.sort(key=itemgetter(1), reverse=True)
+            shared += sum(each[1] for each in sources[most:])
+            shared_later += sum(each[2] for each in sources[most:])
+            del sources[most:]
         sources.append(("", shared, shared_later, self._samples.typical(self._step)))
         return sources, changes_at
 

@@ -8,7 +8,7 @@ from typing import Any, Optional
 
 from clues.base import bitsets
 from clues.core.fleet.pools import Pool
-from clues.core.policy.adaptive.arrivals import Arrivals, JobSource
+from clues.core.policy.adaptive.arrivals import MOST_USERS, Arrivals, JobSource
 from clues.core.policy.adaptive.backlog import UNBLOCKED, Backlog, QueueOutlook, Work
 from clues.core.policy.adaptive.balance import Rates, balance
 from clues.core.policy.adaptive.leftovers import Leftovers
@@ -28,6 +28,10 @@ SHORTEST_STEP = 1.0
 # The more of the jobs take less than a node, the more of the forecast comes from `Uptake`.
 # For jobs of whole nodes, the forecast of users and sizes does better alone.
 FROM_UPTAKE, MOST_FROM_UPTAKE = 0.8, 0.6
+USERS_APART = 4  # where jobs share nodes, since each costs a search for room beside other jobs
+# A look costs more with each active user, while one job changes less. So on shared nodes, where
+# jobs are many, they alone bring on no new look for so many boot times.
+REST_FOR_A_USER, LONGEST_REST = 0.005, 0.3
 RECENT_JOBS = 200  # over about so many it is judged how far jobs share nodes
 
 _Why = Callable[[], Reason]
@@ -40,12 +44,13 @@ class Forecast:
     def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
         self.show(pool, 0, 0)
         self.target = SpareTarget(pool, 0, self.size, 0, _STARTING, _STARTING, now + 1)
-        self.basis: object = None  # for which that target was worked out
+        self.basis: object = None  # for which that target was worked out,
+        self.job_changes = 0  # and how many of those there had been
         self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
         self._arrivals = Arrivals(self._step, now, saved.get("arrivals", {}))
         self._backlog = Backlog(saved.get("early_ends", ()))
         self._faded_at = min(now, amount(saved.get("faded_at", now)))
-        self._burst = Burst()
+        self._burst, self._rest = Burst(), (now, now)
         self._uptake = Uptake(self._step, saved.get("uptake", ()))
         # Of recent jobs: the share that took less than a node, and how much of one each took.
         self._sharing, self._part = map(amount, saved.get("sharing", (0, 1)))
@@ -62,6 +67,13 @@ class Forecast:
     def target_for(self, pool: Pool) -> SpareTarget:
         """The last target, for the pool's present hosts."""
         return self.target if self.target.pool is pool else self.target._replace(pool=pool)
+
+    def puts_off_news(self, now: float) -> bool:
+        """Whether jobs that have come or gone can wait for a look that is then due soon."""
+        since, until = self._rest
+        if since <= now < until < self.target.again_at:
+            self.target = self.target._replace(again_at=until)
+        return since <= now < until
 
     def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
         """A job is queued, or has nodes from `start`."""
@@ -114,7 +126,9 @@ class Forecast:
         pool, step = self.pool, self._step
         # The queue is followed in whole nodes, with what running jobs would leave of one if packed.
         beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
-        sources, changes_at = self._arrivals.sources(now)
+        sources, changes_at = self._arrivals.sources(
+            now, USERS_APART if self._sharing else MOST_USERS
+        )
         free = self.free
         outlook = UNBLOCKED
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
@@ -130,6 +144,9 @@ class Forecast:
         boot = max(boot, outlook.due)
         keep, until, why = self._linger(max(boot, keep), why, now)
         pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
+        rest = min(LONGEST_REST, REST_FOR_A_USER * (self._arrivals.active - USERS_APART))
+        self._rest = (now, now + rest * step) if self._sharing else (now, now)
+        changes_at = max(changes_at, self._rest[1])
         again_at = min(changes_at, outlook.changes_at, until, now + pause)
         self.target = SpareTarget(pool, boot, keep, 0, why, partial(_not_needed, why), again_at)
 

@@ -1,6 +1,7 @@
 """The CPUs, GPUs and memory that running jobs leave of their nodes. They are warm at no cost."""
 
 from collections.abc import Sequence
+from math import log2
 from typing import Any, NamedTuple, Optional
 
 from clues.base.bitsets import ALL, NodeSet, size
@@ -15,6 +16,7 @@ from clues.model.specs import parse_spec
 MOST_CLASSES = 100  # the roomiest are searched for each job; more would seldom change the answer
 MOST_PIECES = 1024
 _LONGEST_TESTS = 200
+_COUNTABLE = 64  # smaller amounts, as of GPUs, are kept exactly
 
 
 class Piece(NamedTuple):
@@ -30,8 +32,8 @@ class Piece(NamedTuple):
             return EMPTY_NODES
         amounts = [
             ("slots", spec.slots),
-            *((f"need_{name}", need) for name, need in spec.needs),
-            *((f"node_need_{name}", need) for name, need in spec.node_needs),
+            *((f"need_{name}", _roughly(need)) for name, need in spec.needs),
+            *((f"node_need_{name}", _roughly(need)) for name, need in spec.node_needs),
         ]
         clauses = [f"{name}={max(need, SLACK):.10g}" for name, need in amounts if need]
         if spec.scatter or spec.min_nodes > 1:
@@ -50,6 +52,11 @@ class Piece(NamedTuple):
 EMPTY_NODES = Piece(0)
 
 
+def _roughly(need: float) -> float:
+    """Jobs ask for memory in endless variety, and each amount would cost a search of its own."""
+    return 2.0 ** round(log2(need)) if need > _COUNTABLE else need
+
+
 class Leftovers:
     """Of one manager's nodes. A job may use those of any pool that suits it."""
 
@@ -57,37 +64,45 @@ class Leftovers:
         self._nodes = NodeView(Matcher(), {}, {}, 0)
         self._matcher_version = 0
         self._roomiest: Optional[list[tuple[Resources, NodeSet]]] = None
-        self._specs: dict[Piece, tuple[Spec, NodeSet]] = {}  # with the nodes that pass its tests
+        self._counted: dict[str, tuple[int, bool]] = {}  # vnodes, and whether those are all
+        self._specs: dict[str, tuple[Spec, NodeSet]] = {}  # with the nodes that pass its tests
 
     def show(self, nodes: NodeView) -> None:
         if nodes.matcher.version != self._matcher_version or len(self._specs) > MOST_PIECES:
-            self._specs, self._matcher_version = {}, nodes.matcher.version
+            self._specs, self._counted, self._matcher_version = {}, {}, nodes.matcher.version
         if nodes.classes is not self._nodes.classes:
-            self._roomiest = None
+            self._roomiest, self._counted = None, {}
         self._nodes = nodes
 
     def room_for(self, piece: Piece, enough: float) -> float:
         """In nodes of the job's own pool. It stops counting at `enough`."""
+        vnodes, is_all = self._counted.get(piece.spec, (0, False))
+        if not is_all and vnodes * piece.share < enough:
+            vnodes, _ = self._counted[piece.spec] = self._count(piece.spec, enough / piece.share)
+        room = vnodes * piece.share
+        return room if room < enough else enough
+
+    def _count(self, text: str, enough: float) -> tuple[int, bool]:
         if self._roomiest is None:
             busy = (each for each in self._nodes.classes.items() if not each[0].empty)
             usable = [(kind.resources, nodes) for kind, nodes in busy if kind.tier is Tier.READY]
             self._roomiest = sorted(usable, key=_free_slots, reverse=True)[:MOST_CLASSES]
-        spec, passing = self._specs.get(piece) or self._look_up(piece)
-        room, least = 0.0, spec.slots - SLACK
+        spec, passing = self._specs.get(text) or self._look_up(text)
+        found, least = 0, spec.slots - SLACK
         for left, nodes in self._roomiest:
             if left.slots < least:
                 break
             if nodes & passing and (vnodes := fits(left, spec)):
-                room += piece.share * size(nodes & passing) * (1 if spec.scatter else vnodes)
-                if room >= enough:
-                    return enough
-        return room
+                found += size(nodes & passing) * (1 if spec.scatter else vnodes)
+                if found >= enough:
+                    return found, False
+        return found, True
 
-    def _look_up(self, piece: Piece) -> tuple[Spec, NodeSet]:
-        spec, passing = parse_spec(piece.spec)[0], ALL
+    def _look_up(self, text: str) -> tuple[Spec, NodeSet]:
+        spec, passing = parse_spec(text)[0], ALL
         for test in spec.tests:
             passing &= self._nodes.matcher.passing(test)
-        self._specs[piece] = spec, passing
+        self._specs[text] = spec, passing
         return spec, passing
 
 

@@ -100,18 +100,23 @@ class Adaptive:
         pools += zip(self._pools.values(), self._families.values())
         targets: list[SpareTarget] = []
         for pool, family in pools:
-            basis = self._job_changes, size(free & pool.hosts), view.controls.clock.offset
+            basis = size(free & pool.hosts), view.controls.clock.offset
             forecast = self._forecasts.get(pool.name)
             if forecast is None:
                 forecast = self._add(pool, now)
-            elif basis != forecast.basis or now >= forecast.target.again_at:
+                forecast.basis, forecast.job_changes = basis, self._job_changes
+            elif (
+                basis != forecast.basis
+                or now >= forecast.target.again_at
+                or (forecast.job_changes != self._job_changes and not forecast.puts_off_news(now))
+            ):
                 self._start(pool.manager.name, now)
-                forecast.show(pool, basis[1], size(warm & pool.hosts))
+                forecast.show(pool, basis[0], size(warm & pool.hosts))
                 if pool.manager.name not in self._listing:
                     forecast.infer_jobs(now)
                 wait_cost = self._wait_weight * family.worth_of_a_wait
                 forecast.work_out_target(wait_cost, self._leftovers[pool.manager.name], now)
-            forecast.basis = basis
+                forecast.basis, forecast.job_changes = basis, self._job_changes
             targets += family.share_out(forecast.target_for(pool), free)
         return targets
 
