@@ -118,7 +118,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     count, watts = _within(int, 1, 100_000), _within(float, 0, 1_000_000)
     for flag, metavar, kind, text in (
         ("nodes", "N", count, "the cluster's size, if its nodes are alike (default: the log's)"),
-        ("cores", "N", count, "the cores of a node (default: the log's)"),
+        ("cores", "N", count, "the CPUs of a node, with threads (default: the log's)"),
         ("jobs", "N", _within(int, 1, 10**9), "replay only the first N usable jobs"),
         ("idle-time", "DURATION", _within(_duration, 0, 3650 * _DAY), "for fixed (default: 15m)"),
         ("spare-nodes", "N", _within(int, 0, 100_000), "idle nodes kept on (default: 0)"),

@@ -28,12 +28,14 @@ class Advice(NamedTuple):
     text: str
     lines: Sequence[str]
     result: Result  # with this advice alone followed
-    kwh_saved: float  # beyond the featured setting
-    saved_percent: float  # of the bill that the featured setting leaves
+    kwh_saved: float  # beyond the same setting without it
+    saved_percent: float  # of the bill which that setting leaves
 
 
 def proposals(workload: Workload) -> Iterator[Proposal]:
-    yield from filter(None, (_efficient_first(workload.cluster), _packing(workload)))
+    """None where the log lacks what the scheduler went by, since a replay could not weigh them."""
+    if not workload.doubts:
+        yield from filter(None, (_efficient_first(workload.cluster), _packing(workload)))
 
 
 def weigh(proposal: Proposal, result: Result, without: Result) -> Optional[Advice]:
@@ -41,10 +43,7 @@ def weigh(proposal: Proposal, result: Result, without: Result) -> Optional[Advic
     percent = 100 * saved / (without.figures.kwh_always_on - without.figures.kwh_saved)
     if percent < LEAST_SAVING:
         return None
-    text = proposal.text
-    if result.scenario != without.scenario:
-        text += f" Then switch idle nodes off ({result.scenario.label})."
-    return Advice(proposal.kind, text, proposal.lines, result, saved, percent)
+    return Advice(proposal.kind, proposal.text, proposal.lines, result, saved, percent)
 
 
 def _efficient_first(cluster: Cluster) -> Optional[Proposal]:
@@ -68,7 +67,7 @@ def _efficient_first(cluster: Cluster) -> Optional[Proposal]:
         names[node.weight].append(node.name)
     lines = [f"NodeName={fold(names[weight])} Weight={weight}" for weight in sorted(names)]
     which = "the most efficient nodes" if known else "nodes without GPUs"
-    text = f"Have Slurm (23.02 or later) take {which} first: add these weights to their own lines."
+    text = f"Have Slurm (23.02 or later) take {which} first: add these weights to the nodes' lines."
     return Proposal("weights", text, lines, cluster._replace(nodes=nodes))
 
 
@@ -82,8 +81,10 @@ def _packing(workload: Workload) -> Optional[Proposal]:
     lines = [f"PartitionName={name} LLN=NO" for name in spreading]
     if cluster.spreads:
         lines.insert(0, "# Take CR_LLN out of SelectTypeParameters.")
+    if cluster.spreads and not cluster.knows_scheduler:
+        lines.append("# Take LLN=YES out of any partition's line.")
     if not lines:
         return None
     partitions = {name: each._replace(spreads=False) for name, each in cluster.partitions.items()}
-    text = "Have Slurm pack jobs onto few nodes, rather than spread them over the least loaded."
+    text = "Have Slurm pack jobs onto few nodes, not spread them: change these lines of slurm.conf."
     return Proposal("packing", text, lines, cluster._replace(partitions=partitions, spreads=False))

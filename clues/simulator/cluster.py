@@ -52,6 +52,7 @@ class Cluster(NamedTuple):
     partitions: Mapping[str, Partition] = {}
     spreads: bool = False  # CR_LLN
     notes: Sequence[str] = ()  # sentences on what was left out or assumed in reading it
+    knows_scheduler: bool = False  # otherwise it is a guess that jobs are packed, and by memory too
 
     @property
     def every_node(self) -> NodeSet:

@@ -13,6 +13,8 @@ from clues.simulator.scenario import Scenario
 from clues.simulator.workload import Workload
 
 LONG_GAP = 7 * 86400
+# Two percentages are far apart when they differ by both of these.
+_FAR_FACTOR, _FAR_POINTS = 1.5, 2
 
 
 class Counted(NamedTuple):
@@ -37,6 +39,11 @@ class WaitCheck(NamedTuple):
     replay_mean: float
     replay_median: float
     replay_p95: float
+
+
+def far_apart(one: float, other: float) -> bool:
+    low, high = sorted((one, other))
+    return high > _FAR_FACTOR * low and high - low > _FAR_POINTS
 
 
 def count_empty_hours(workload: Workload, timeout: Scenario) -> Optional[Counted]:

@@ -29,16 +29,14 @@ class Scenario:
     def of(cls, site: Settings, cluster: Cluster) -> Scenario:
         """A replay has one policy for all nodes, so it follows the group that has the most."""
         group = largest_group(site, cluster)
-        schedulable = any(manager.sleeping == "schedulable" for manager in site.managers)
-        if not site.managers:  # a file of watts alone; only Slurm's logs name their nodes
-            schedulable = cluster.origin is not Origin.COUNTED
+        modes = [manager.sleeping for manager in site.managers] or [cls.sleeping]
         own, whole = group.limits, site.limits
         return cls(
             policy=site.policy.mode,
             idle_time=group.rules.idle_time,
             spare_nodes=max(site.limits.spare_nodes, group.limits.spare_nodes),
             wait_weight=site.policy.wait_weight,
-            sleeping="schedulable" if schedulable else "drained",
+            sleeping="schedulable" if "schedulable" in modes else "drained",
             max_booting=own.max_booting if own.max_booting.most else whole.max_booting,
             max_powering_off=own.max_powering_off or whole.max_powering_off,
         )

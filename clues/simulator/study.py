@@ -8,8 +8,9 @@ from typing import NamedTuple, Optional
 
 from clues.simulator import advice
 from clues.simulator.advice import Advice
+from clues.simulator.books import History
 from clues.simulator.compare import recommend
-from clues.simulator.counting import Counted, WaitCheck, check_waits, count_empty_hours
+from clues.simulator.counting import Counted, WaitCheck, check_waits, count_empty_hours, far_apart
 from clues.simulator.results import DAY, Result, assess
 from clues.simulator.scenario import Scenario
 from clues.simulator.workers import Progress, Rerun, run_all
@@ -37,6 +38,16 @@ class Study(NamedTuple):
         return (self.workload.end - self.workload.start) / DAY
 
     @property
+    def answers_disagree(self) -> bool:
+        """The count leaves jobs where they ran, so it misses that they gather on the nodes that are
+        up. That is no disagreement if, with all nodes on, the replay leaves as many empty."""
+        count, replayed = self.counted, self.baseline.figures.saved_percent
+        if not (count and far_apart(count.saved_percent, replayed)):
+            return False
+        as_empty = not far_apart(count.empty_percent, self.empty_percent_in_replay)
+        return not (as_empty and _spreads(self.workload) and replayed > count.saved_percent)
+
+    @property
     def schedulable(self) -> bool:
         return self.featured.scenario.sleeping == "schedulable"
 
@@ -48,12 +59,43 @@ def make_study(
     wait_weight: float,
     progress: Progress,
 ) -> Study:
+    study = _replay_all(name, workload, scenarios, wait_weight, progress)
+    cluster, count = workload.cluster, study.counted
+    if not (count and study.answers_disagree) or cluster.knows_scheduler or _spreads(workload):
+        return study
+    # Nothing says how the scheduler places jobs, and packing them does not give what happened.
+    note = "Jobs are taken to be spread over the nodes, as NodeList suggests."
+    spread = workload._replace(
+        cluster=cluster._replace(spreads=True), notes=[note, *workload.notes]
+    )
+    (always_on,) = run_all(spread, [Rerun(Scenario("always-on"), spread.cluster)], progress)
+    if far_apart(count.empty_percent, _empty_percent(spread, always_on)):
+        return study
+    return _replay_all(name, spread, scenarios, wait_weight, progress)
+
+
+def _spreads(workload: Workload) -> bool:
+    return any(workload.cluster.spreads_in(ask.partition) for ask in workload.jobs.asks)
+
+
+def _empty_percent(workload: Workload, history: History) -> float:
+    node_seconds = len(workload.cluster.nodes) * (workload.end - workload.start)
+    return 100 - 100 * sum(used.busy for used in history.usage) / node_seconds
+
+
+def _replay_all(
+    name: str,
+    workload: Workload,
+    scenarios: Sequence[Scenario],
+    wait_weight: float,
+    progress: Progress,
+) -> Study:
     slurms_own, cluster = scenarios[0].slurms_own(), workload.cluster
     wanted = dict.fromkeys(map(_essence, (Scenario("always-on"), *scenarios, slurms_own)))
     reruns = [Rerun(scenario, cluster) for scenario in wanted]
     proposals = list(advice.proposals(workload))
     effort = sum(each.effort for each in reruns)
-    first_part = effort / (effort + len(proposals) * max(each.effort for each in reruns))
+    first_part = effort / (effort + len(proposals))
 
     found: dict[Scenario, Result] = {}
     histories = run_all(workload, reruns, lambda done: progress(done * first_part))
@@ -66,16 +108,15 @@ def make_study(
     )
     featured = recommend(results, workload, wait_weight)
 
-    # Where the scheduler leaves nothing to switch off, advice may be just what changes that.
-    nothing_pays = len(results) > 1 and featured.scenario.policy == "always-on"
-    advised = slurms_own if nothing_pays else featured.scenario
-    reruns = [Rerun(advised, each.cluster) for each in proposals]
+    # Advice is for the scheduler, so it is weighed with a plain timeout. The adaptive policy makes
+    # up for some of the same faults, and with all nodes on, packing saves nothing.
+    basis = featured if featured.scenario.policy == "fixed" else baseline
+    reruns = [Rerun(basis.scenario, each.cluster) for each in proposals]
     histories = run_all(workload, reruns, lambda done: progress(done + (1 - done) * first_part))
     weighed = [
-        advice.weigh(proposal, assess(advised, workload, history, always_on), featured)
+        advice.weigh(proposal, assess(basis.scenario, workload, history, always_on), basis)
         for history, proposal in zip(histories, proposals)
     ]
-    node_seconds = len(cluster.nodes) * (workload.end - workload.start)
     return Study(
         name,
         workload,
@@ -86,7 +127,7 @@ def make_study(
         advice=list(filter(None, weighed)),
         counted=count_empty_hours(workload, slurms_own),
         waits=check_waits(workload, always_on),
-        empty_percent_in_replay=100 - 100 * sum(u.busy for u in always_on.usage) / node_seconds,
+        empty_percent_in_replay=_empty_percent(workload, always_on),
     )
 
 

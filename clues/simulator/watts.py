@@ -41,6 +41,7 @@ def with_watts(cluster: Cluster, site: Optional[Settings], given: Mapping[str, f
             raise InputError(
                 f"the watts must rise from off ({watts.off_watts:g}) to idle "
                 f"({watts.idle_watts:g}) to busy ({watts.busy_watts:g})"
+                + ("; give both the idle and the busy watts" if no_idle != no_busy else "")
             )
         return watts, no_idle or no_busy
 

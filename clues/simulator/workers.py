@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Callable, NamedTuple
 
+from clues.base.errors import CluesError
 from clues.simulator.books import History
 from clues.simulator.cluster import Cluster
 from clues.simulator.replay import replay
@@ -53,12 +54,18 @@ def run_all(workload: Workload, reruns: Sequence[Rerun], progress: Progress) -> 
         return
     done = multiprocessing.RawArray("q", len(reruns))
     with multiprocessing.Pool(workers, _start_worker, (workload, done)) as pool:
+        started = multiprocessing.active_children()
         histories = pool.imap(_work, enumerate(reruns))
         for _ in reruns:
             history = None
             while history is None:
                 with suppress(multiprocessing.TimeoutError):
                     history = histories.next(0.2)
+                if not all(worker.is_alive() for worker in started):  # its task is lost
+                    raise CluesError(
+                        "a replay was killed, perhaps by this machine's limits on memory or CPU "
+                        "time. Try a shorter period, or another machine"
+                    )
                 show(done[:])
             yield history
 
@@ -75,4 +82,11 @@ def _start_worker(workload: Workload, done: Any) -> None:
 def _work(task: tuple[int, Rerun]) -> History:
     place, (scenario, cluster) = task
     workload = _worker["workload"]._replace(cluster=cluster)
-    return replay(workload, scenario, partial(_worker["done"].__setitem__, place))
+    return replay(workload, scenario, partial(_report, place))
+
+
+def _report(place: int, jobs: int) -> None:
+    parent = multiprocessing.parent_process()
+    if parent and not parent.is_alive():  # it was killed, and nobody waits for the result
+        os._exit(1)
+    _worker["done"][place] = jobs

@@ -84,6 +84,7 @@ class Workload(NamedTuple):
     use: Optional[Sequence[NodeUse]] = None  # of each node, if the log says where jobs ran
     notes: Sequence[str] = ()  # sentences on what was left out or assumed in reading it
     cores: int = 0  # by which processors were turned into nodes, if they were
+    doubts: Sequence[str] = ()  # sentences on what may put every figure far off
 
 
 def whole_period(jobs: JobTable) -> tuple[float, float]:

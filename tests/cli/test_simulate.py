@@ -14,6 +14,7 @@ from clues.cli.main import main
 from clues.cli.simulate import add_verbs
 from clues.simulator.logs.loading import EXAMPLE
 from tests.simulator.test_from_slurm import StandIns
+from tests.support import shared_site
 from tests.support.browser import browser  # noqa: F401
 from tests.support.job_log import as_swf
 from tests.support.two_nodes import DAY, OLD_AND_NEW, ONE_JOB, PACKED, SPREAD, write_site
@@ -147,12 +148,18 @@ def test_the_screen_has_the_whole_answer(two_nodes):
         "0.091 EUR and 0.25 kg CO2 (default --price, --co2-per-kwh)",
     ):
         assert words in prose(shown)
-    assert not [word for word in ("far more", "guessed", "rough", "Advice") if word in shown]
+    assert not [word for word in ("Warning", "guessed", "rough", "Advice") if word in shown]
 
 
 def test_a_warning_when_the_saving_is_from_nodes_that_may_have_been_down(two_nodes):
-    assert "100% is from nodes that stood empty for over a week" in prose(two_nodes(ONE_JOB))
-    assert "Warning" not in two_nodes(ONE_JOB, period=6 * DAY)
+    shown = prose(two_nodes(ONE_JOB, last_wait=DAY))
+    assert "100% is from nodes that stood empty for over a week" in shown
+    assert "Warning" not in two_nodes(ONE_JOB, last_wait=DAY, period=6 * DAY)
+
+
+def test_a_warning_when_jobs_wait_far_longer_than_they_did(two_nodes):
+    (warning,) = two_nodes(["n1", "n1", "n2", "n2", "n2"], "--json")["warnings"]
+    assert "wait far longer in the replay" in warning
 
 
 def test_slurms_own_is_said_to_be_better_only_where_it_is(two_nodes, simulate):
@@ -214,7 +221,7 @@ def test_a_warning_when_the_replay_saves_more_than_the_count(two_nodes):
     shown = two_nodes(SPREAD)
     assert fits(shown)
     assert "saves 0.0% of the bill; by the replay, 33.3%" in prose(shown)
-    assert "far more than the count, most likely because your scheduler spreads" in prose(shown)
+    assert "far more than the count: your scheduler spreads" in prose(shown)
     assert "Plan on the lower figure: 0.0%, or 0 kWh a year." in prose(shown)
 
 
@@ -237,7 +244,28 @@ def test_advice_is_given_where_spreading_leaves_nothing_to_switch_off(two_nodes)
     assert found["recommended"]["policy"] == "always-on"
     (advice,) = found["advice"]
     assert advice["saved_percent"] == about(100 / 3)
-    assert "Then switch idle nodes off (fixed 10m)" in advice["text"]
+    assert (advice["with"], advice["saved_percent_in_all"]) == ("fixed 10m", about(100 / 3))
+
+
+def test_a_site_is_found_to_spread_by_its_node_list(simulate, tmp_path):
+    log, nodes = write_site(tmp_path, SPREAD)
+    nodes.write_text("NodeName=n[1-2] CPUs=8\n")
+    found = simulate(log, "--cluster", nodes, *ROUND_WATTS, "--json")
+    assert (found["saved_percent"], found["warnings"]) == (pytest.approx(0, abs=0.01), [])
+    assert [(each["kind"], each["year"]["kwh"]) for each in found["advice"]] == [
+        ("packing", about(876))
+    ]
+
+
+def test_weights_are_advised_beside_the_adaptive_policy_too(two_nodes):
+    shown = prose(two_nodes(ONE_JOB, "--policy", "adaptive", watts=(), conf=OLD_AND_NEW))
+    assert "With a 10m timeout that saves a further 1,314 kWh" in shown
+    assert "Both together save 62.5% of the bill, and adaptive weight 1 alone 25.0%." in shown
+
+
+def test_a_file_of_watts_alone_leaves_sleeping_nodes_schedulable(simulate, tmp_path):
+    (tmp_path / "watts.conf").write_text("[policy]\nidle_watts = 150\n")
+    assert simulate(*FEW, "-c", tmp_path / "watts.conf", "--json")["sleeping"] == "schedulable"
 
 
 def test_advice_to_take_efficient_nodes_first(two_nodes):
@@ -277,6 +305,19 @@ def test_from_slurm_recommends_on_one_screen(simulate, tmp_path, monkeypatch):
     assert simulate("--from-slurm", "--since", "2d", "--json")["days"] == pytest.approx(2, abs=0.25)
     settings = config.parse(shown[shown.index("[policy]") :]).settings
     assert f"tried: {settings.policy.mode}" in shown
+
+
+@pytest.mark.full
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores, for workers")
+def test_a_killed_replay_ends_the_command(tmp_path):
+    """As a login node's limit on CPU time does."""
+    shared_site.write_site(tmp_path, jobs=3000, nodes=60)
+    files = tmp_path / "jobs.txt", "--cluster", tmp_path / "slurm.conf"
+    limited = ["sh", "-c", 'ulimit -c 0; ulimit -t 2; exec "$@"', "sh"]
+    argv = [*limited, *CLUES, "simulate", *files, "--sleeping=drained", "--compare"]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "a replay was killed" in done.stderr
 
 
 def test_names_stay_text_on_the_terminal(simulate, tmp_path):

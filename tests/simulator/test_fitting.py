@@ -128,11 +128,51 @@ def test_partitions_that_the_export_lacks_are_left_out():
     assert says(found, "3 nodes in no partition that has a job in the log: a[1-2],b1")
 
 
-def test_gpus_that_are_not_on_record_stop_the_replay_where_they_could_matter():
-    jobs = [job(Partition="batch", run=2000), job(Partition="gpu")] * 50
-    assert says(load(jobs, cluster=CLUSTER), "no job with a GPU")
-    with pytest.raises(InputError, match=r"no job with a GPU, although 52% .* gres/gpu"):
-        load([*jobs, job(Partition="gpu", run=105_000)], cluster=CLUSTER)
+CPU_JOBS = [job(10 * n, Partition="batch", tres="mem=1G") for n in range(100)]
+
+
+def test_a_gpu_partition_is_left_out_if_gpus_are_not_on_record():
+    on_gpus = [job(10 * n, Partition="gpu", tres="mem=1G") for n in range(100)]
+    found = load([*CPU_JOBS, *on_gpus], cluster=CLUSTER)
+    assert (list(sizes(found)), found.doubts) == (["a1", "a2", "b1"], [])
+    assert found.skipped == {"its GPUs are not on record": 100}
+    with pytest.raises(InputError, match=r"shows no GPU.* gres/gpu"):
+        load(on_gpus, cluster=CLUSTER)
+    mixed = CLUSTER._replace(partitions={"batch": Partition(0b11111)})
+    assert "shows no GPU" in load(CPU_JOBS, cluster=mixed).doubts[0]
+
+
+@pytest.mark.parametrize(("column", "word"), [("AllocTRES", "memory"), ("Partition", "partitions")])
+def test_a_log_that_lacks_what_the_scheduler_goes_by_needs_a_node_list(column, word):
+    cluster = CLUSTER._replace(nodes=CLUSTER.nodes[:3], knows_scheduler=True)
+    cluster = cluster._replace(partitions={"batch": Partition(0b111), "small": Partition(0b11)})
+    assert not load(CPU_JOBS, cluster=cluster).doubts
+    with pytest.raises(InputError, match=f"{word}.* Export with"):
+        load(CPU_JOBS, [column], cluster=cluster)
+    placed = [{**each, "NodeList": "b1"} for each in CPU_JOBS]
+    assert f"has no {word}" in load(placed, [column], cluster=cluster).doubts[0]
+
+
+@pytest.mark.parametrize(
+    ("traits", "cause"),
+    [
+        ([{"tres": "mem=30G"}], "30.0 GiB for each CPU"),
+        ([{"tres": "gres/gpu=1"}, {"cpus": 4}], "only some of its jobs use GPUs"),
+        ([{"cpus": 8, "Submit": T0 - 1}], "80 CPUs at once, not 32.* with threads"),
+        ([{"cpus": 2, "on": "n1"}], "had 20 CPUs in use, not 8.* with threads"),
+    ],
+)
+def test_nodes_and_cores_are_not_enough_where_the_log_belies_them(traits, cause):
+    jobs = [job(10 * n, **traits[n % len(traits)]) for n in range(100)]
+    with pytest.raises(InputError, match=cause):
+        load(jobs, nodes=4, cores=8)
+
+
+def test_without_a_node_list_a_node_that_is_down_today_may_have_worked():
+    nodes = [node._replace(out_of_service=node.name == "a2") for node in CLUSTER.nodes]
+    found = load([job(Partition="batch")], cluster=CLUSTER._replace(nodes=nodes))
+    assert "a2" in sizes(found)
+    assert "a2 spent out of service counts as a saving" in found.doubts[0]
 
 
 def test_a_node_that_is_out_of_service_counts_only_if_it_ran_a_job():
@@ -243,7 +283,7 @@ def test_a_count_of_nodes_is_enough_where_jobs_take_them_whole(without):
     [
         ([job(cpus=8)], (), {}, "how many nodes"),
         ([job(cpus=8)], ("NNodes",), {"nodes": 9}, "CPUs but not nodes"),
-        ([job(cpus=8), job(cpus=2)], (), {"nodes": 9}, "different parts of a node"),
+        ([job(cpus=8), job(cpus=2)], (), {"nodes": 9}, "different numbers of CPUs"),
         ([job(cpus=8)] * 3, (), {"nodes": 2}, "would need 3, not 2"),
         ([job()] * 3, ("NCPUS",), {"nodes": 2, "cores": 8}, "would need 3, not 2"),
         ([job(cpus=8)], ("Start", "End"), {"nodes": 2}, "without Start"),

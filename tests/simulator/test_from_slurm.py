@@ -280,9 +280,13 @@ def test_a_period_past_the_limits(slurm, days):
 def test_gpus_that_accounting_leaves_out(slurm):
     slurm.change("config", "AccountingStorageTRES", "cpu,mem,energy,node")
     assert "which jobs held the GPUs of 2 nodes (n[7-8]), and the saving" in slurm.refusal()
-    few = read_cluster(SHOWN / "odd/slurm.conf")  # plain-gpu is given whole, so it does not count
+    # It goes by their share of the watts, which is far above their share of the nodes.
+    few = read_cluster(SHOWN / "odd/slurm.conf")
     few = few._replace(nodes=[n._replace(gpus=0) if n.name == "gpus" else n for n in few.nodes])
-    assert "2 nodes (n[7-8]). They seem emptier" in slurm.read(days=1, cluster=few).notes[0]
+    with pytest.raises(CluesError, match=r"GPUs of 2 nodes"):
+        slurm.read(days=1, cluster=few)
+    slurm.change("config", "AccountingStorageTRES", "cpu,mem,energy,node,gres/gpu")
+    assert slurm.read(days=1, cluster=few).jobs
 
 
 def test_slurms_own_power_saving_is_noted(slurm):

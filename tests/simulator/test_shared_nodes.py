@@ -107,6 +107,14 @@ def test_each_partition_has_its_own_queue_and_keeps_nodes_for_its_first_job():
     assert placed(site([SMALL] * 2, *backlog, *others))[600:] == [(1, 1), (101, 1), (111, 1)]
 
 
+def test_a_job_that_had_to_give_way_to_another_partition_is_not_starved_by_later_ones():
+    small, wide = Ask(1, 4, partition="all"), Ask(2, 8, partition="all")
+    first = (0, Ask(1, 8, eligible=1, partition="one"), 100)
+    stream = [(3 + 20 * n, small, 110) for n in range(200)]
+    jobs = site([SMALL] * 2, first, (1, first[1], 10), (2, wide, 10), *stream)
+    assert placed(jobs)[2][0] < 400
+
+
 def test_the_energy_of_shared_nodes_worked_out_by_hand():
     hour = 3600
     jobs = (0, Ask(1, 2), 10 * hour), (5 * hour, Ask(1, 4, gpus=1), hour), (10 * hour, Ask(1, 1), 1)
@@ -206,6 +214,16 @@ def test_adaptive_has_less_delay_than_fixed_settings_that_save_as_much():
     hull = compare.frontier((-each.kwh_saved, each.boot_delay) for each in fixed)
     adaptive = figures(workload, Scenario("adaptive"))
     assert adaptive.boot_delay < 0.7 * compare.waste_at(hull, -adaptive.kwh_saved)
+
+
+def test_adaptive_keeps_frugal_nodes_warm_although_the_scheduler_would_boot_hungry_ones():
+    chance, time, jobs = random.Random(1), 0, []
+    for _ in range(200):
+        time += chance.expovariate(1 / 1500)
+        jobs.append((time, Ask(1), 3600))
+    workload = site([SMALL._replace(watts=Watts(400, 200, 0))] * 20 + [SMALL] * 20, *jobs)
+    fixed, adaptive = (placed(workload, Scenario(policy)) for policy in ("fixed", "adaptive"))
+    assert sum(node < 20 for _, node in adaptive) < 40 < 190 < sum(node < 20 for _, node in fixed)
 
 
 def advice(workload):

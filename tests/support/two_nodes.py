@@ -14,8 +14,8 @@ OLD_AND_NEW = (
 )
 
 
-def write_site(folder, placed, settings="", period=FIFTH_OF_A_YEAR):
-    """Returns the log and slurm.conf. Two brief jobs mark the period; the last waits for 150 s."""
+def write_site(folder, placed, settings="", period=FIFTH_OF_A_YEAR, last_wait=150):
+    """Returns the log and slurm.conf. Two brief jobs mark the period; the last has to wait."""
 
     def row(number, submit, start, run, node):
         times = (MONDAY + timedelta(seconds=at) for at in (submit, start, start + run))
@@ -25,7 +25,7 @@ def write_site(folder, placed, settings="", period=FIFTH_OF_A_YEAR):
     rows = [
         row(1, 0, 0, 1, "n1"),
         *(row(number, 1, 1, period - 1, node) for number, node in enumerate(placed, 2)),
-        row(9, period, period + 150, 60, "n1"),
+        row(9, period, period + last_wait, 60, "n1"),
     ]
     log, nodes = folder / "jobs.txt", folder / "slurm.conf"
     log.write_text("JobID|User|Submit|Start|End|NNodes|NCPUS|AllocTRES|NodeList\n" + "".join(rows))

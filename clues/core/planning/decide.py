@@ -170,15 +170,16 @@ class _Draft:
         for target in sorted(self.demand.pools, key=_idle_watts_for_each_slot, reverse=True):
             group, idle = target.pool.group, spares & target.pool.hosts & self.view.hosts.on
             if idle and not view.controls.global_block(group):
+                too_many = size(spares & target.counted & self.view.hosts.on) > target.keep
                 stoppable = idle & ~(view.hosts.held | view.unsafe)
                 if view.controls.breaker_reason(group):
-                    if size(idle) > target.keep:
+                    if too_many:
                         self._try_one(stoppable, target)
                     continue
                 for rating in reversed(view.layout.ratings) if view.layout.caps else ():
                     if stoppable & rating.hosts:
                         self._make_way(stoppable & rating.hosts, rating)
-                if size(idle) > target.keep:
+                if too_many:
                     self._stop_idle(stoppable & self.view.hosts.on, target)
 
     def _make_way(self, stoppable: NodeSet, rating: Rating) -> None:

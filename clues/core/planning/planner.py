@@ -83,10 +83,11 @@ class Planner:
         have_slots = view.layout.have_slots
         free = view.hosts.free(claimed) & have_slots
         pools = self._policy.spare_targets(view, free, self._controls.clock.wall)
+        # Pools whose spares are counted together each bring the same target.
+        distinct = {(each.counted, each.boot, each.keep): each for each in pools if each.keep}
         targets = [
-            Target((each.pool.hosts | each.also) & have_slots, each.boot, each.keep, each.why_keep)
-            for each in pools
-            if each.keep
+            Target(each.counted & have_slots, each.boot, each.keep, each.why_keep)
+            for each in distinct.values()
         ]
         for name, nodes, spares_only, why in self._controls.calendar.floors:
             hosts = next(scope.hosts for scope in view.layout.scopes if scope.name == name)

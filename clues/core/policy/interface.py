@@ -24,6 +24,10 @@ class SpareTarget(NamedTuple):
     again_at: float = inf  # when to ask again, if nothing else happens
     also: NodeSet = 0  # hosts of other pools that are as good for spares, and count towards it
 
+    @property
+    def counted(self) -> NodeSet:
+        return self.pool.hosts | self.also
+
 
 class PowerPolicy(Protocol):
     """Times are epoch seconds."""

@@ -11,9 +11,14 @@ from clues.base.text import counted
 from clues.simulator.cluster import MAX_NODES, like_nodes
 from clues.simulator.logs import sacct
 from clues.simulator.logs.asks import Fit
+from clues.simulator.logs.blind_spots import shares_nodes
 from clues.simulator.logs.levels import in_use, lasting_peak
-from clues.simulator.logs.records import LARGE_PART, NEGLIGIBLE, Allocation, JobLog
+from clues.simulator.logs.records import LARGE_PART, MANY_JOBS, NEGLIGIBLE, Allocation, JobLog
 from clues.simulator.workload import Ask
+
+THREADS = "--cores is the CPUs of a node as Slurm counts them, with threads"
+_GIVE = f"Give --cluster FILE, or export with NodeList: {sacct.COMMAND}"
+_LITTLE_MEMORY, _MUCH_MEMORY = 1, 4  # GiB for each CPU; most nodes have an amount between these
 
 
 def swf_on_like_nodes(log: JobLog, nodes: int, cores: int) -> Fit:
@@ -55,16 +60,12 @@ def sacct_on_like_nodes(log: JobLog, nodes: int, cores: int) -> Fit:
     gpu_share = sum(each for held, each in zip(log.allocations, work) if held.gpus) / sum(work)
     has_cpus = any(held.cpus for held in log.allocations)
     if nodes and cores and has_cpus:
-        gpus = _gpus_of_a_node(log, nodes, cores) if gpu_share > 0.5 else 0
-        notes = []
-        if gpus:
-            notes = [f"Each node is taken to have {counted(gpus, 'GPU')}. --cluster would tell."]
-        elif gpu_share:
-            notes = ["GPUs are left out, since nothing says which nodes have them: give --cluster."]
-        return _shared(log, nodes, cores, gpus)._replace(notes=notes)
+        return _on_counted_cpus(log, nodes, cores, gpu_share)
     doubt = "its jobs use GPUs" if gpu_share > NEGLIGIBLE else _doubt_of_whole_nodes(log, nodes)
     if doubt:
-        alike = ", or --nodes N and --cores N if the nodes are alike" if has_cpus else ""
+        alike = (
+            ", or --nodes N and --cores N (with threads) if all nodes are alike" if has_cpus else ""
+        )
         has_names = any(log.rows_on.values())
         raise InputError(
             f"{doubt}, and the cluster is unknown"
@@ -77,6 +78,34 @@ def sacct_on_like_nodes(log: JobLog, nodes: int, cores: int) -> Fit:
     return Fit(like_nodes(nodes), asks, [note])
 
 
+def _on_counted_cpus(log: JobLog, nodes: int, cores: int, gpu_share: float) -> Fit:
+    """Nothing is known of the nodes' memory, or of which have GPUs."""
+    peak = lasting_peak(in_use(log, [held.cpus for held in log.allocations]))
+    if len(log) >= MANY_JOBS and log.has_waits() and peak > (1 + LARGE_PART) * nodes * cores:
+        raise InputError(f"its jobs held {peak:,} CPUs at once, not {nodes * cores:,}. {THREADS}")
+    gpus = _gpus_of_a_node(log, nodes, cores) if gpu_share > 0.5 else 0
+    fit, notes, doubts = _shared(log, nodes, cores, gpus), [], []
+    if gpus:
+        notes.append(f"Each node is taken to have {counted(gpus, 'GPU')}. --cluster would tell.")
+    elif gpu_share:
+        held = list(zip(log.allocations, log.seconds()))
+        on_gpus = sum(each.nodes * seconds for each, seconds in held if each.gpus)
+        if on_gpus > LARGE_PART * sum(each.nodes * seconds for each, seconds in held):
+            raise InputError(f"only some of its jobs use GPUs, so the nodes may differ. {_GIVE}")
+        doubts.append("Nothing says which nodes have GPUs, so the saving may be far off.")
+    if len(log) >= MANY_JOBS and not gpus and shares_nodes(log, fit):
+        memory = sum(each.memory * time for each, time in zip(log.allocations, log.seconds()))
+        for_each_cpu = memory / sum(log.work()) / 1024
+        if for_each_cpu > _MUCH_MEMORY:
+            raise InputError(
+                f"its jobs hold {for_each_cpu:.1f} GiB for each CPU, so memory may be what fills "
+                f"the nodes. {_GIVE}"
+            )
+        if for_each_cpu > _LITTLE_MEMORY or not log.shows_memory:
+            doubts.append("If memory fills your nodes before CPUs do, the saving is too high.")
+    return fit._replace(notes=notes, doubts=[*doubts, "Give --cluster."] if doubts else [])
+
+
 def _doubt_of_whole_nodes(log: JobLog, nodes: int) -> str:
     """Why jobs cannot be taken to have had so many nodes to themselves. Empty if they can."""
     by_cpus: dict[float, float] = defaultdict(float)  # node-seconds, by the CPUs on each node
@@ -86,7 +115,7 @@ def _doubt_of_whole_nodes(log: JobLog, nodes: int) -> str:
     if not by_cpus:
         return "it counts CPUs but not nodes"
     if max(by_cpus.values()) < (1 - NEGLIGIBLE) * sum(by_cpus.values()):
-        return "its jobs take different parts of a node"
+        return "its jobs have different numbers of CPUs on a node, so they may share nodes"
     if not nodes:
         return "it does not show how many nodes there are"
     if not log.has_starts():

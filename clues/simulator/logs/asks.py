@@ -26,6 +26,7 @@ class Fit(NamedTuple):
     asks: Sequence[Optional[Ask]]  # for each of the log's allocations; None if it cannot run there
     notes: Sequence[str] = ()
     cores: int = 0  # by which processors were turned into nodes, if they were
+    doubts: Sequence[str] = ()  # as in `Workload`
 
 
 def nodes_by_label(labels_of_nodes: Iterable[Iterable[Label]]) -> dict[Label, NodeSet]:

@@ -11,13 +11,16 @@ from clues.base.text import counted, plain
 from clues.simulator.cluster import Cluster
 from clues.simulator.logs import sacct
 from clues.simulator.logs.asks import Fit, fit_to, nodes_by_label
+from clues.simulator.logs.blind_spots import doubts
 from clues.simulator.logs.levels import in_use, lasting_peak
-from clues.simulator.logs.records import LARGE_PART, MANY_JOBS, JobLog
+from clues.simulator.logs.records import LARGE_PART, JobLog
 
 
-def on_described(log: JobLog, cluster: Cluster) -> Fit:
+def on_described(log: JobLog, cluster: Cluster, is_placed: bool) -> Fit:
     ran = bitsets.of(at for at, node in enumerate(cluster.nodes) if log.rows_on.get(node.name))
     broken = bitsets.of(at for at, node in enumerate(cluster.nodes) if node.out_of_service) & ~ran
+    if not is_placed:  # they may have run jobs until today
+        broken = 0
     unused = cluster.every_node & ~_in_used_partitions(log, cluster) & ~ran & ~broken
     notes = [
         f"The replay leaves out {counted(bitsets.size(nodes), 'node')} {why}: "
@@ -43,25 +46,14 @@ def on_described(log: JobLog, cluster: Cluster) -> Fit:
         )
     )
     fit = fit_to(log, cluster, seen)
-    return fit._replace(notes=[*_check_gpus(log, fit), *notes, *fit.notes])
-
-
-def _check_gpus(log: JobLog, fit: Fit) -> list[str]:
-    """Jobs whose GPUs are not on record would be packed by their CPUs, and so far too tightly."""
-    nodes = fit.cluster.nodes
-    with_gpus = bitsets.of(at for at, node in enumerate(nodes) if node.gpus)
-    if not with_gpus or any(held.gpus for held in log.allocations):
-        return []
-    cause = "Slurm records GPUs in AllocTRES only if AccountingStorageTRES has gres/gpu"
-    without, asked = fit.cluster.every_node & ~with_gpus, zip(fit.asks, log.work())
-    on_gpus = sum(work for ask, work in asked if ask and ask.cpus and not ask.eligible & without)
-    if len(log) >= MANY_JOBS and on_gpus > LARGE_PART * sum(log.work()):
-        raise InputError(
-            f"it shows no job with a GPU, although {on_gpus / sum(log.work()):.0%} of its work "
-            f"shares nodes that have them. {cause}. Export that column, or only the other "
-            "partitions (`sacct -r`)"
+    unsure = list(doubts(log, fit, is_placed))
+    down = bitsets.of(at for at, node in enumerate(cluster.nodes) if node.out_of_service)
+    if down and not is_placed:
+        unsure.append(
+            f"Time that {_names(cluster, down)} spent out of service counts as a saving, since "
+            "the log has no NodeList."
         )
-    return [f"The log shows no job with a GPU, so GPU nodes may seem too empty. {cause}."]
+    return fit._replace(notes=[*notes, *fit.notes], doubts=unsure)
 
 
 def _in_used_partitions(log: JobLog, cluster: Cluster) -> NodeSet:

@@ -15,6 +15,7 @@ from clues.base.text import counted
 from clues.simulator.cluster import Cluster
 from clues.simulator.logs import alike, period, use
 from clues.simulator.logs.asks import Fit
+from clues.simulator.logs.blind_spots import without_unrecorded_gpus
 from clues.simulator.logs.described import on_described
 from clues.simulator.logs.records import LARGE_PART, MANY_JOBS, JobLog
 from clues.simulator.logs.worked_out import on_listed_nodes
@@ -44,6 +45,9 @@ def workload_of(log: JobLog, options: LogOptions) -> Workload:
         log, notes = period.main_part(log)
         if len(log) >= MANY_JOBS and log.user[0] and len(set(log.user)) == 1:
             notes.append("Every job is one user's. If others ran jobs too, export with sacct -a.")
+    if options.cluster:
+        log, on_gpus = without_unrecorded_gpus(log, options.cluster)
+        notes = on_gpus + notes
     is_placed = use.is_placed(log)
     fit = _fit(log, options, is_placed)
     notes += fit.notes
@@ -62,12 +66,12 @@ def workload_of(log: JobLog, options: LogOptions) -> Workload:
     if is_placed:
         real_use, on_use = use.real_use(log, fit.cluster, start, end)
         notes += on_use
-    return Workload(jobs, fit.cluster, start, end, skipped, real_use, notes, fit.cores)
+    return Workload(jobs, fit.cluster, start, end, skipped, real_use, notes, fit.cores, fit.doubts)
 
 
 def _fit(log: JobLog, options: LogOptions, is_placed: bool) -> Fit:
     if options.cluster:
-        return on_described(log, options.cluster)
+        return on_described(log, options.cluster, is_placed)
     if log.is_swf:
         return alike.swf_on_like_nodes(log, options.nodes, options.cores)
     if is_placed:

@@ -51,7 +51,7 @@ class JobLog:
         self.rows_on: dict[str, array[int]] = {}  # of each node that NodeList names
         self.skipped: dict[str, array[int]] = defaultdict(lambda: array("i"))  # lines, by cause
         self.exports = [0]  # the first row after each of sacct's headings
-        self.is_swf = False
+        self.is_swf = self.shows_memory = False
         self.header_nodes = self.header_processors = 0
         self._places: dict[Allocation, int] = {}
         self._users: dict[str, str] = {}
@@ -112,7 +112,7 @@ class JobLog:
     def only(self, rows: Sequence[int], cause: str) -> JobLog:
         """The log with these rows alone. The others are skipped for the cause."""
         kept = JobLog()
-        kept.skipped = self.skipped
+        kept.skipped, kept.is_swf, kept.shows_memory = self.skipped, self.is_swf, self.shows_memory
         new_rows = {row: new for new, row in enumerate(rows)}
         for row, line in enumerate(self.line):
             if row in new_rows:

@@ -52,6 +52,7 @@ def read(lines: Lines) -> JobLog:
 class _SacctReader:
     def __init__(self, table: SacctTable) -> None:
         self._table, self._log = table, JobLog()
+        self._log.shows_memory = bool(table.columns.keys() & {"tres", "memory"})
         # Each row gets an empty last cell, which stands for every column that is missing.
         self._at = at = {fact: table.columns.get(fact, -1) for fact in FACTS}
         self._identity = itemgetter(at["id"], at["submit"], at["start"])

@@ -14,7 +14,7 @@ from clues.base.errors import InputError
 from clues.base.text import counted
 from clues.simulator.cluster import Cluster, ClusterNode, Origin, Partition
 from clues.simulator.logs import sacct
-from clues.simulator.logs.alike import check_count
+from clues.simulator.logs.alike import THREADS, check_count
 from clues.simulator.logs.asks import Fit, fit_to, nodes_by_label
 from clues.simulator.logs.levels import Overlaps, lasting_peak
 from clues.simulator.logs.records import JobLog
@@ -89,6 +89,8 @@ def on_listed_nodes(log: JobLog, count: int, cores: int) -> Fit:
         raise InputError(
             f"its jobs share nodes, and it has no column NCPUS. Export with: {sacct.COMMAND}"
         )
+    if 0 < cores < (usual := median_high(node.cpus for node in nodes)):
+        raise InputError(f"most of its nodes had {usual:,} CPUs in use, not {cores:,}. {THREADS}")
     labels = [_labels(log, each) for each in places]
     for at, node in enumerate(nodes):
         features = frozenset(f"gpu:{name}" for kind, name in labels[at] if kind == "gpu")

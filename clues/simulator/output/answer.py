@@ -10,10 +10,6 @@ from clues.simulator.output.yearly import Amounts, Pricing
 from clues.simulator.results import Result
 from clues.simulator.study import Study
 
-# The count and the replay disagree when they differ by both of these.
-_FAR_FACTOR = 1.5
-_FAR_POINTS = 2  # percent of the bill
-
 
 class WhatIf(NamedTuple):
     study: Study
@@ -26,14 +22,6 @@ class WhatIf(NamedTuple):
     def notes(self) -> list[str]:
         workload = self.study.workload
         return list(dict.fromkeys([*workload.notes, *workload.cluster.notes]))
-
-    @property
-    def answers_disagree(self) -> bool:
-        if not self.study.counted:
-            return False
-        replayed = self.study.baseline.figures.saved_percent
-        low, high = sorted((self.study.counted.saved_percent, replayed))
-        return high > _FAR_FACTOR * low and high - low > _FAR_POINTS
 
     @property
     def configuration(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from clues.base.durations import format_duration
 from clues.report import page
 from clues.report.page import Markup, card, note, tag
-from clues.simulator.output import plots, wording
+from clues.simulator.output import cautions, plots, wording
 from clues.simulator.output.answer import WhatIf
 from clues.simulator.output.wording import co2, number, percent, seconds
 from clues.simulator.output.yearly import DAYS_A_YEAR
@@ -38,8 +38,8 @@ def as_html(answer: WhatIf) -> str:
     study = answer.study
     label = study.featured.scenario.label
     cards = [
-        page.tiles(_headlines(answer)),
         *_warnings(answer),
+        page.tiles(_headlines(answer)),
         _comparison(answer),
         *_advice(answer),
         page.columns(_waste(answer), *_cross_check(answer)),
@@ -80,7 +80,7 @@ def _headlines(answer: WhatIf) -> Iterator[tuple[str, str, str]]:
 
 
 def _warnings(answer: WhatIf) -> Iterator[Markup]:
-    if texts := list(filter(None, (wording.warning(answer), wording.short_period(answer)))):
+    if texts := list(filter(None, (*cautions.warnings(answer), wording.short_period(answer)))):
         yield card("Read with care", *(tag("p", text) for text in texts), class_="warning")
 
 
@@ -159,6 +159,7 @@ def _cross_check(answer: WhatIf) -> Iterator[Markup]:
             ["Share of the bill", *map(percent, shares)],
         ]
         remarks.append("The count leaves every job where and when it really ran.")
+        remarks.append(cautions.explanation(study))
     else:
         remarks.append("The log does not say where jobs ran, so empty nodes cannot be counted.")
     if waits := study.waits:

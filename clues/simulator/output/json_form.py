@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from clues.simulator.output.answer import WhatIf
+from clues.simulator.output.cautions import warnings
 from clues.simulator.output.kinds import mean_watts
 from clues.simulator.output.yearly import Pricing
 from clues.simulator.results import Result
@@ -46,6 +47,7 @@ def _what_was_read(answer: WhatIf) -> dict[str, Any]:
         "cluster_from": workload.cluster.origin.value,
         "node_kinds": [kind._asdict() for kind in answer.kinds],
         "notes": answer.notes,
+        "warnings": warnings(answer),
         "prices": {
             "price": pricing.price.mean,
             "currency": pricing.currency,
@@ -82,6 +84,8 @@ def _advice(answer: WhatIf) -> list[dict[str, Any]]:
             "lines": list(advice.lines),
             "kwh_saved": advice.kwh_saved,
             "saved_percent": advice.saved_percent,
+            "with": advice.result.scenario.label,
+            "saved_percent_in_all": advice.result.figures.saved_percent,
             "boot_delay": advice.result.figures.boot_delay,
             **_saving(answer.pricing, [advice.kwh_saved]),
         }
@@ -96,6 +100,6 @@ def _counted(answer: WhatIf) -> dict[str, Any] | None:
     return {
         **counted._asdict(),
         "empty_percent_in_replay": answer.study.empty_percent_in_replay,
-        "far_from_replay": answer.answers_disagree,
+        "far_from_replay": answer.study.answers_disagree,
         **_saving(answer.pricing, [counted.kwh_saved]),
     }

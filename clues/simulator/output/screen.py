@@ -11,7 +11,7 @@ from clues.base.text import counted, plain
 from clues.report.tabular import aligned
 from clues.simulator.advice import Advice
 from clues.simulator.cluster import Origin
-from clues.simulator.output import wording
+from clues.simulator.output import cautions, wording
 from clues.simulator.output.answer import WhatIf
 from clues.simulator.output.wording import number, percent, seconds
 
@@ -114,10 +114,10 @@ def _remarks(answer: WhatIf) -> Iterator[str]:
             f"Nodes really stood empty for {number(count.empty_node_hours)} hours "
             f"({count.empty_percent:.0f}%). By that count a 10m timeout saves "
             f"{percent(count.saved_percent)} of the bill; by the replay, "
-            f"{percent(study.baseline.figures.saved_percent)}.",
+            f"{percent(study.baseline.figures.saved_percent)}. {cautions.explanation(study)}",
             "Check",
         )
-        yield from _wrapped(wording.warning(answer), "Warning")
+    yield from _wrapped(" ".join(cautions.warnings(answer)), "Warning")
     if waits := study.waits:
         real = f"{format_duration(waits.log_mean)}, p95 {format_duration(waits.log_p95)}"
         ours = f"{format_duration(waits.replay_mean)}, p95 {format_duration(waits.replay_p95)}"
@@ -148,11 +148,11 @@ def _settings(answer: WhatIf) -> list[str]:
         return []
     lines = [line for line in answer.configuration if line]
     verdict = wording.recommendation(answer.study)
-    return [*_wrapped(f"{verdict} In clues.conf:" if lines else verdict), *lines]
+    return [*_wrapped(f"{verdict} Set in clues.conf:" if lines else verdict), *lines]
 
 
 def _advice(answer: WhatIf, advice: Advice) -> list[str]:
-    text = f"{advice.text} {wording.advice_saving(answer, advice)} For slurm.conf:"
+    text = f"{advice.text} {wording.advice_saving(answer, advice)}"
     lines = [_cut(line, _LONGEST_ADVICE_LINE) for line in advice.lines[:_MOST_ADVICE_LINES]]
     if lines != list(advice.lines):
         lines.append(

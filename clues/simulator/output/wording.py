@@ -17,7 +17,6 @@ from clues.simulator.results import Result
 from clues.simulator.study import Study
 
 BASELINE = "Slurm's own, 10m"
-_MUCH_OF_A_SAVING = 0.25
 
 
 def seconds(value: float) -> str:
@@ -147,48 +146,20 @@ def against_baseline(study: Study) -> str:
     return f"Slurm's own power saving does {how} this setting here."
 
 
-def warning(answer: WhatIf) -> str:
-    """What the count gives cause to doubt."""
-    return " ".join(filter(None, (_disagreement(answer), _long_gaps(answer))))
-
-
-def _long_gaps(answer: WhatIf) -> str:
-    count = answer.study.counted
-    if not count or count.kwh_saved_in_long_gaps <= _MUCH_OF_A_SAVING * max(0, count.kwh_saved):
-        return ""
-    share = min(1, count.kwh_saved_in_long_gaps / max(count.kwh_saved, 1e-9))
-    return (
-        f"Of the count's saving, {share:.0%} is from nodes that stood empty for over a week. "
-        "If they were down or not yet installed, that part is no saving."
-    )
-
-
-def _disagreement(answer: WhatIf) -> str:
-    count, replay = answer.study.counted, answer.study.baseline.figures
-    if not count or not answer.answers_disagree:
-        return ""
-    if count.saved_percent < replay.saved_percent:
-        lower = answer.worth(count.kwh_saved).kwh
-        cause = "more than the count, most likely because your scheduler spreads jobs over nodes"
-    else:
-        lower = answer.saved_by(answer.study.baseline).kwh
-        cause = (
-            "less than the count, most likely because of limits, reservations or downtime that "
-            "it does not know"
-        )
-    share = percent(min(count.saved_percent, replay.saved_percent))
-    return (
-        f"The replay saves far {cause}. "
-        f"Plan on the lower figure: {share}, or {number(lower)} kWh {span(answer)}."
-    )
-
-
 def advice_saving(answer: WhatIf, advice: Advice) -> str:
     saved = answer.worth(advice.kwh_saved)
-    return (
-        f"That saves a further {number(saved.kwh)} kWh and {number(saved.money)} "
+    further = (
+        f"saves a further {number(saved.kwh)} kWh and {number(saved.money)} "
         f"{answer.pricing.currency} {span(answer)}, {percent(advice.saved_percent)} of the "
         "remaining bill."
+    )
+    featured = answer.study.featured
+    if advice.result.scenario == featured.scenario:
+        return f"That {further}"
+    return (
+        f"With a 10m timeout that {further} Both together save "
+        f"{percent(advice.result.figures.saved_percent)} of the bill, and "
+        f"{featured.scenario.label} alone {percent(featured.figures.saved_percent)}."
     )
 
 

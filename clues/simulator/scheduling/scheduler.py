@@ -156,8 +156,12 @@ class Scheduler:
                 if queue.promise and queue.promise.job == job:
                     self._withdraw(queue)
                 return True
-        if not queue.promise:
-            queue.promise = self._promise(job, self._binding(queue, job, now))
+        # A job that was passed over comes before the one that was given the promise meanwhile.
+        if not queue.promise or job < queue.promise.job:
+            promise = self._promise(job, self._binding(queue, job, now))
+            if promise:
+                self._withdraw(queue)
+                queue.promise = promise
         return False
 
     def _estimate(self, job: int) -> float:

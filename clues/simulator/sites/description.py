@@ -126,7 +126,8 @@ def cluster_of(site: Description) -> Cluster:
         partitions[""] = Partition(bitsets.of(places.values()), is_default=True, whole_nodes=True)
     spreads = "CR_LLN" in site.settings.get("selecttypeparameters", "").upper()
     notes = [*site.notes, *left_out, *_not_replayed(site)]
-    return Cluster(nodes, Origin.DESCRIBED, partitions, spreads, notes)
+    is_told = bool(site.settings.keys() & {"selecttype", "selecttypeparameters"})
+    return Cluster(nodes, Origin.DESCRIBED, partitions, spreads, notes, is_told)
 
 
 def _nodes_for_jobs(site: Description) -> tuple[list[ClusterNode], list[str]]:

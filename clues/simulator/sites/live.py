@@ -20,13 +20,14 @@ from clues.simulator.sites import scontrol
 from clues.simulator.sites.accounting import DAY, job_records, nodes_with_jobs
 from clues.simulator.sites.asking import FROM_FILES, Patience, SlurmRefusal, ask_text
 from clues.simulator.sites.description import Description, Fields, cluster_of, some_nodes
+from clues.simulator.watts import with_watts
 from clues.simulator.workload import Workload
 
 MAX_YEARS = 20
 
 _PATIENCE = Patience()
 _MOST_UNEXPLAINED = 0.2  # of the busy nodes
-_MOST_UNCOUNTED = 0.1  # of all nodes, whose GPUs accounting may leave out
+_MOST_UNCOUNTED = 0.1  # of the idle watts, in nodes whose GPUs accounting may leave out
 _USUAL_LULL = 6 * 3600  # seconds that may pass on any cluster before a job ends
 _UNITS = {"hour": 3600, "day": DAY, "month": 28 * DAY}  # the shortest that each can be
 _PRIVILEGED = "root, SlurmUser or a Slurm operator"
@@ -49,7 +50,6 @@ def from_slurm(
     slurm.check_accounting()
     site = slurm.description(needed=options.cluster is None)
     cluster = options.cluster or _cluster_of(site)
-    on_gpus = _check_gpus(site.settings, cluster)
     slurm.check_against_busy_nodes()
 
     now = int(time.time()) + 1
@@ -63,8 +63,9 @@ def from_slurm(
     except InputError as error:
         raise InputError(f"sacct: {error}") from None
     slurm.check_users(workload)
+    _check_gpus(site.settings, workload.cluster)
 
-    notes = [*_power_saving(site), *on_gpus, *workload.notes]
+    notes = [*_power_saving(site), *workload.notes]
     if since > asked:
         cause = "sacct lists no job that ended earlier"
         if not is_late:
@@ -196,24 +197,25 @@ def _cluster_of(site: Description) -> Cluster:
         raise InputError(f"scontrol: {error} Give the nodes with --cluster FILE") from None
 
 
-def _check_gpus(settings: Fields, cluster: Cluster) -> list[str]:
-    """By default Slurm does not record GPUs. A replay would then pack their jobs too tightly."""
+def _check_gpus(settings: Fields, cluster: Cluster) -> None:
+    """By default Slurm does not record GPUs. A replay would then pack their jobs too tightly.
+
+    Partitions of GPU nodes alone have been left out by now, so these are mixed with other nodes.
+    """
     if "gres/gpu" in settings.get("accountingstoragetres", ""):
-        return []
+        return
+    nodes = with_watts(cluster, None, {}).nodes
     shared = bitsets.union(p.nodes for p in cluster.partitions.values() if not p.whole_nodes)
-    nodes = map(cluster.nodes.__getitem__, bitsets.members(shared))
-    names = [node.name for node in (nodes if cluster.partitions else cluster.nodes) if node.gpus]
-    cause = (
-        "AccountingStorageTRES lacks gres/gpu, so sacct does not say which jobs held the GPUs of "
-        f"{some_nodes(names)}"
-    )
-    if len(names) > _MOST_UNCOUNTED * len(cluster.nodes):
+    sharing = map(nodes.__getitem__, bitsets.members(shared)) if cluster.partitions else nodes
+    with_gpus = [node for node in sharing if node.gpus]
+    watts = [sum(node.watts.idle_watts for node in each) for each in (with_gpus, nodes)]
+    if watts[0] > _MOST_UNCOUNTED * watts[1]:
         raise CluesError(
-            f"{cause}, and the saving could be far too high. Add it, and try again in a few "
-            "weeks. Until then, export the other partitions (`sacct -r`), and replay that file "
-            "with --cluster"
+            "AccountingStorageTRES lacks gres/gpu, so sacct does not say which jobs held the GPUs "
+            f"of {some_nodes([node.name for node in with_gpus])}, and the saving could be far too "
+            "high. Add it, and try again in a few weeks. Until then, export the partitions that "
+            "have no GPUs (`sacct -r`), and replay that file with --cluster"
         )
-    return [f"{cause}. They seem emptier than they were."] if names else []
 
 
 def _power_saving(site: Description) -> Iterator[str]:

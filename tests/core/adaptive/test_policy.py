@@ -192,6 +192,40 @@ def test_room_in_another_pool_counts_unless_the_job_may_not_go_there():
     assert {each.pool.resources.slots: each.keep for each in site.targets} == {64: 0, 16: 1}
 
 
+def test_it_learns_how_many_nodes_small_jobs_really_take():
+    """By their size all would fit on one node, but the scheduler gives each a node of its own."""
+    site = Site(kinds=(CPU,), weight=3)
+    for _ in range(60):
+        jobs = []
+        for _ in range(3):
+            site.now, site.free = site.now + 1, site.free >> 1
+            jobs.append(site.submit(1))
+        site.wait(100)
+        site.free = site.view.hosts.off
+        for job in jobs:
+            site.end(job)
+        site.wait(500)
+    assert site.ask().boot == 3
+
+
+def test_with_many_users_on_shared_nodes_one_more_job_is_heeded_within_a_minute():
+    site = Site(kinds=(CPU,))
+    for user in range(80):
+        site.now += 1
+        site.submit(1, user=f"user{user}")
+    before = site.wait(100)
+    site.now = before.again_at
+    looked = site.ask()
+    site.submit(200, user="bo")
+    assert site.targets[0].why_keep is looked.why_keep
+    assert site.wait(60).why_keep is not looked.why_keep
+
+
+def test_a_huge_amount_is_no_trouble():
+    site = Site(kinds=({"total_slots": 16, "total": (("mem", 1e18),)},))
+    assert site.work(30, every=300, vnodes=1, needs=(("mem", 9e17),)).boot == 1
+
+
 def test_each_job_warms_one_pool_that_suits_it():
     site = Site(kinds=(CPU, GPU))
     site.work(30, every=300, vnodes=32)
@@ -233,7 +267,7 @@ def test_memory_is_bounded():
         site.now += 5
         site.end(site.submit(chance.randint(1, 20), user=f"{number}" * 999))
     saved = site.policy.save()
-    assert len(saved["pools"]["m default slots=1"]["arrivals"]["users"]) == MOST_USERS
+    assert len(saved["pools"]["m slots=1"]["arrivals"]["users"]) == MOST_USERS
     assert len(json.dumps(saved)) < 100_000
 
 
@@ -252,6 +286,7 @@ def test_what_the_last_release_saved_is_still_used():
     site.work(30, every=300, vnodes=32)
     saved = json.loads(json.dumps(site.policy.save()))
     (pool,) = saved["pools"].values()
+    saved = {"format": 1, "pools": {"m racks slots=16": pool, "m spare slots=16": {}}}
     del pool["uptake"], pool["sharing"]
     for samples in (pool["arrivals"]["samples"], pool["arrivals"]["users"][0][1]["samples"]):
         samples[:] = [sample[:3] for sample in samples]

@@ -87,7 +87,7 @@ TWO_GROUPS = """
 [group old]
 nodes = n[1-4]
 idle_watts = 200
-busy_watts = {}
+busy_watts = 310
 [group new]
 nodes = n[5-8]
 idle_watts = 199
@@ -96,13 +96,14 @@ busy_watts = 300
 
 
 def test_like_nodes_of_two_groups_serve_a_job_together():
-    world = World(on="n[1-8]", policy="mode=adaptive;wait_weight=10", more=TWO_GROUPS.format(310))
+    world = World(on="n[1-8]", policy="mode=adaptive;wait_weight=10", more=TWO_GROUPS)
     assert waits(world.run(3600), vnodes=6) == [0] * 10
     assert len(world.powered()) == 6
 
 
-def test_a_hungry_spare_is_swapped_for_a_frugal_one():
-    world = World(on="n[1-8]", policy="mode=adaptive", more=TWO_GROUPS.format(500))
-    world.run(3600).submit(slots=8, vnodes=8, seconds=30)
-    assert waits(world) == [0] * 10
-    assert set(world.powered()) < {"n5", "n6", "n7", "n8"}
+def test_what_was_learned_is_kept_when_a_node_gets_a_group_of_its_own():
+    world = World(on="n[1-8]", policy="mode=adaptive")
+    waits(world.run(3600))
+    learned = world.engine.checkpoint().values["adaptive"]["pools"]
+    grouped = World(on="n[1-8]", policy="mode=adaptive", more="[group a]\nnodes = n1").run(60)
+    assert grouped.engine.checkpoint().values["adaptive"]["pools"].keys() == learned.keys()

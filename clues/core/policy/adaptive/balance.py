@@ -32,8 +32,9 @@ def balance(demand: Rates, pool: Pool, have: int, wait_cost: float, part: float)
     A job takes `part` of a node on average, or 1 if more. So many jobs share one power cycle.
     """
     watts, boot_time = pool.watts, pool.boot_time
-    idling = idling_watts(pool)
-    cycle = boot_time * ((watts.busy_watts - watts.off_watts) / idling + SHUTDOWN + WEAR)
+    cycle = boot_time * (
+        (watts.busy_watts - watts.off_watts) / idling_watts(pool) + SHUTDOWN + WEAR
+    )
     wait = TRUST * wait_cost * boot_time  # `wait_cost` is that of one second
     sizes, total = sorted({have, *demand.present}), sum(demand.later.values())
     fee = cycle * (1 / (PAYBACK * max(boot_time, 0.1)) + TURNOVER * total * part)

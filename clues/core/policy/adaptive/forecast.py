@@ -32,6 +32,7 @@ USERS_APART = 4  # where jobs share nodes, since each costs a search for room be
 # A look costs more with each active user, while one job changes less. So on shared nodes, where
 # jobs are many, they alone bring on no new look for so many boot times.
 REST_FOR_A_USER, LONGEST_REST = 0.005, 0.3
+FEW_SHARE = 0.02  # with no more of its jobs on parts of nodes, a pool counts as one of whole nodes
 RECENT_JOBS = 200  # over about so many it is judged how far jobs share nodes
 
 _Why = Callable[[], Reason]
@@ -44,13 +45,15 @@ class Forecast:
     def __init__(self, pool: Pool, now: float, saved: Mapping[str, Any]) -> None:
         self.show(pool, 0, 0)
         self.target = SpareTarget(pool, 0, self.size, 0, _STARTING, _STARTING, now + 1)
-        self.basis: object = None  # for which that target was worked out,
-        self.job_changes = 0  # and how many of those there had been
+        self.basis: object = None  # for which that target was worked out
+        self.job_changes = 0  # of all pools, by then
+        self._has_news = False  # some of those since were of its own jobs
         self._step = max(SHORTEST_STEP, amount(saved.get("step", pool.boot_time)))
         self._arrivals = Arrivals(self._step, now, saved.get("arrivals", {}))
         self._backlog = Backlog(saved.get("early_ends", ()))
         self._faded_at = min(now, amount(saved.get("faded_at", now)))
-        self._burst, self._rest = Burst(), (now, now)
+        self._burst = Burst()
+        self._looked_at = self._rests_until = now
         self._uptake = Uptake(self._step, saved.get("uptake", ()))
         # Of recent jobs: the share that took less than a node, and how much of one each took.
         self._sharing, self._part = map(amount, saved.get("sharing", (0, 1)))
@@ -64,19 +67,31 @@ class Forecast:
         """So many of the pool's hosts are free, and of those `have` are idle or booting."""
         self.pool, self.size, self.free, self._have = pool, bitsets.size(pool.hosts), free, have
 
+    @property
+    def _is_shared(self) -> bool:
+        return self._sharing > FEW_SHARE
+
     def target_for(self, pool: Pool) -> SpareTarget:
         """The last target, for the pool's present hosts."""
         return self.target if self.target.pool is pool else self.target._replace(pool=pool)
 
     def puts_off_news(self, now: float) -> bool:
-        """Whether jobs that have come or gone can wait for a look that is then due soon."""
-        since, until = self._rest
-        if since <= now < until < self.target.again_at:
+        """Whether jobs that have come or gone can wait for a later look, which it then asks for.
+
+        Those of other pools matter only by the room that they leave on shared nodes.
+        """
+        if not (self._has_news or self._is_shared):
+            return True
+        until = self._rests_until if self._has_news else self._looked_at + self._step
+        if not self._looked_at <= now < until:
+            return False
+        if until < self.target.again_at:
             self.target = self.target._replace(again_at=until)
-        return since <= now < until
+        return True
 
     def note(self, work: Work, start: Optional[float], now: float, learn: bool) -> None:
         """A job is queued, or has nodes from `start`."""
+        self._has_news = True
         if work.id not in self._jobs:
             self._jobs[work.id] = work
             self._jobs_of[work.user] += 1
@@ -90,7 +105,7 @@ class Forecast:
             self._backlog.start(work, start)
 
     def drop(self, job: str, now: float) -> None:
-        work = self._jobs.pop(job)
+        work, self._has_news = self._jobs.pop(job), True
         self._jobs_of[work.user] -= 1
         if not self._jobs_of[work.user]:
             del self._jobs_of[work.user]
@@ -127,15 +142,15 @@ class Forecast:
         # The queue is followed in whole nodes, with what running jobs would leave of one if packed.
         beside = -self._backlog.used % 1 if self._backlog.used % 1 > SLACK else 0.0
         sources, changes_at = self._arrivals.sources(
-            now, USERS_APART if self._sharing else MOST_USERS
+            now, USERS_APART if self._is_shared else MOST_USERS
         )
         free = self.free
         outlook = UNBLOCKED
         if pool.manager.sleeping.picks_nodes and free:  # elsewhere queued jobs claim their nodes
             outlook = self._backlog.outlook(free + beside, self.size, pool.boot_time, now, step)
         demand = _demand(sources, outlook, free, beside, leftovers) if free else Rates({}, {})
-        falls_at = self._uptake.look(free, now) if self._sharing else inf
-        if self._sharing and free:
+        falls_at = self._uptake.look(free, now) if self._is_shared else inf
+        if self._is_shared and free:
             share = min(MOST_FROM_UPTAKE, FROM_UPTAKE * self._sharing)
             demand = _blend(demand, self._uptake.rates(), share, free)
             changes_at = min(changes_at, falls_at)
@@ -145,8 +160,9 @@ class Forecast:
         keep, until, why = self._linger(max(boot, keep), why, now)
         pause = min(LONGEST_PAUSE, 10 * step) if keep else LONGEST_PAUSE
         rest = min(LONGEST_REST, REST_FOR_A_USER * (self._arrivals.active - USERS_APART))
-        self._rest = (now, now + rest * step) if self._sharing else (now, now)
-        changes_at = max(changes_at, self._rest[1])
+        self._looked_at, self._has_news = now, False
+        self._rests_until = now + rest * step if self._is_shared else now
+        changes_at = max(changes_at, self._rests_until)
         again_at = min(changes_at, outlook.changes_at, until, now + pause)
         self.target = SpareTarget(pool, boot, keep, 0, why, partial(_not_needed, why), again_at)
 

@@ -11,7 +11,7 @@ from clues.core.placement.matching import Matcher
 from clues.core.policy.adaptive.tallies import amount
 from clues.model.jobs import Spec
 from clues.model.nodes import SLACK
-from clues.model.specs import parse_spec
+from clues.model.specs import MAX_AMOUNT, parse_spec
 
 MOST_CLASSES = 100  # the roomiest are searched for each job; more would seldom change the answer
 MOST_PIECES = 1024
@@ -54,7 +54,7 @@ EMPTY_NODES = Piece(0)
 
 def _roughly(need: float) -> float:
     """Jobs ask for memory in endless variety, and each amount would cost a search of its own."""
-    return 2.0 ** round(log2(need)) if need > _COUNTABLE else need
+    return min(2.0 ** round(log2(need)), MAX_AMOUNT) if need > _COUNTABLE else need
 
 
 class Leftovers:

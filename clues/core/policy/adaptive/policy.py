@@ -1,5 +1,6 @@
 """Hands each job to the pool that is likely to run it, and keeps what the pools have learned."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -22,7 +23,7 @@ from clues.model.nodes import SLACK
 from clues.model.settings import Policy
 from clues.model.specs import parse_spec
 
-FORMAT = 1
+FORMAT = 2
 MOST_ABSENT_POOLS = 16  # whose learning is kept in case they come back
 MOST_NARROW_POOLS = 32
 _OPTIONS_BUDGET = 8 * MIB
@@ -53,6 +54,8 @@ class Adaptive:
         self._forecasts: dict[str, Forecast] = {}
         self._narrow: dict[str, _Narrowing] = {}  # by name; the one last used comes last
         with suppress(*_DAMAGED):
+            if saved["format"] == 1:
+                saved = _without_groups(saved)
             if saved["format"] == FORMAT:
                 self._absent = {name: saved["pools"][name] for name in saved["pools"]}
                 for name, pool, spec in saved.get("narrow", ()):
@@ -108,7 +111,7 @@ class Adaptive:
             elif (
                 basis != forecast.basis
                 or now >= forecast.target.again_at
-                or (forecast.job_changes != self._job_changes and not forecast.puts_off_news(now))
+                or self._has_news_for(forecast, now)
             ):
                 self._start(pool.manager.name, now)
                 forecast.show(pool, basis[0], size(warm & pool.hosts))
@@ -117,8 +120,13 @@ class Adaptive:
                 wait_cost = self._wait_weight * family.worth_of_a_wait
                 forecast.work_out_target(wait_cost, self._leftovers[pool.manager.name], now)
                 forecast.basis, forecast.job_changes = basis, self._job_changes
-            targets += family.share_out(forecast.target_for(pool), free)
+            targets += family.for_each_member(forecast.target_for(pool))
         return targets
+
+    def _has_news_for(self, forecast: Forecast, now: float) -> bool:
+        if forecast.job_changes == self._job_changes:
+            return False
+        return forecast.pool.manager.name not in self._started or not forecast.puts_off_news(now)
 
     def _follow(self, view: FleetView) -> None:
         basis = view.layout, [nodes.matcher.version for nodes in view.nodes.values()]
@@ -217,6 +225,18 @@ class Adaptive:
                     )
                     yield _Option(allowed, nodes, piece, (pool.name, tests))
                     break
+
+
+def _without_groups(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 had a forecast for each group. Of like ones, that which has learned most is kept."""
+
+    def renamed(name: str) -> str:
+        return re.sub(r" .*? slots=", " slots=", name, count=1)
+
+    by_size = sorted(saved["pools"].items(), key=lambda each: len(str(each[1])))
+    narrow = [[renamed(name), renamed(pool), spec] for name, pool, spec in saved.get("narrow", ())]
+    pools = {renamed(name): learned for name, learned in by_size}
+    return {"format": FORMAT, "pools": pools, "narrow": narrow}
 
 
 def _piece(shape: Shape, nodes: float, may_share: bool) -> Piece:

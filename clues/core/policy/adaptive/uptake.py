@@ -15,7 +15,7 @@ from clues.core.policy.adaptive.tallies import Tallies
 
 SLOW, FAST = 8.0, 1.0  # boot times over which submissions are counted
 PRIOR_STEPS = 20  # boot times without a job, with which every rate begins
-LONGEST_PAUSE = 7200.0  # between looks; a longer one is a restart, or a jump of the clock
+UNWATCHED = 7200.0  # so long between two looks means a restart, or a jump of the clock
 PRIOR_JOBS = 30.0  # that it takes to believe in a rate of its own for one depth
 PRIOR_SCALE = 10.0  # and in a factor for all depths
 SHALLOW = 4  # deeper bursts are few and large, and must not decide that factor
@@ -74,7 +74,7 @@ class Uptake:
     def look(self, free: int, now: float) -> float:
         """Returns when the state will next change by itself."""
         past, seconds, self._looked_at = self._past, now - self._looked_at, now
-        if not 0 <= seconds <= LONGEST_PAUSE:
+        if not 0 <= seconds <= UNWATCHED:
             past.clear()
         elif past[-1][2]:
             _, state, were_free = past[-1]
