@@ -158,7 +158,7 @@ JSON = {
     "new-job batch 0": {"": "code"},
     "user list": {"": "name role"},
 }
-REPLAYED = """jobs skipped nodes cores days cluster_from node_kinds notes prices period year
+REPLAYED = """jobs skipped nodes cores days cluster_from node_kinds notes warnings prices period year
     baseline advice counted waits"""
 RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_watts off_watts
     max_booting max_powering_off
@@ -171,9 +171,11 @@ OF_A_REPLAY = {
         watts_are_guessed""",
     "/prices": "price currency co2_per_kwh pue notes",
     "/baseline": RESULT,
-    "/advice": "kind text lines kwh_saved saved_percent boot_delay period year",
+    "/advice": """kind text lines kwh_saved saved_percent with saved_percent_in_all boot_delay
+        period year""",
     "/counted": """empty_node_hours empty_percent kwh_always_on kwh_empty_nodes kwh_unused_parts
-        kwh_saved saved_percent empty_percent_in_replay far_from_replay period year""",
+        kwh_saved saved_percent kwh_saved_in_long_gaps empty_percent_in_replay far_from_replay
+        period year""",
     "/waits": "log_mean log_median log_p95 replay_mean replay_median replay_p95",
 }
 
