@@ -158,7 +158,8 @@ JSON = {
     "new-job batch 0": {"": "code"},
     "user list": {"": "name role"},
 }
-REPLAYED = """jobs skipped nodes cores days cluster_from node_kinds notes warnings prices period year
+REPLAYED = """jobs skipped nodes cores days cluster_from node_kinds notes warnings prices
+    period year
     baseline advice counted waits"""
 RESULT = """policy idle_time spare_nodes wait_weight sleeping busy_watts idle_watts off_watts
     max_booting max_powering_off
