@@ -144,7 +144,7 @@ def test_the_whole_engine_gives_the_figures_of_the_ideal_fleet(scenario, sleepin
     ideal, whole, expected, found = both_ways(jobs, scenario, sleeping)
     assert whole.boots == ideal.boots > 50
     assert list(whole.started_at) == pytest.approx(list(ideal.started_at), abs=1e-6)
-    assert found == pytest.approx(expected)
+    assert list(found) == pytest.approx(list(expected))
 
 
 @pytest.mark.parametrize("sleeping", ["schedulable", "drained"])
@@ -153,4 +153,5 @@ def test_so_it_does_where_jobs_share_nodes(scenario, sleeping, tmp_path, full):
     write_site(tmp_path, jobs=1000 if full else 120, nodes=16, busy=0.02)
     _, _, expected, found = both_ways(site_log(tmp_path), scenario, sleeping)
     assert expected.boots > 10
-    assert found == pytest.approx(expected)
+    # Of like nodes, only the real hosts boot the least worn, and shared jobs then pack differently.
+    assert list(found) == pytest.approx(list(expected), rel=0.01)
