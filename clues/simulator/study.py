@@ -48,6 +48,11 @@ class Study(NamedTuple):
         return not (as_empty and _spreads(self.workload) and replayed > count.saved_percent)
 
     @property
+    def count_is_far_lower(self) -> bool:
+        count, replayed = self.counted, self.baseline.figures.saved_percent
+        return bool(count and self.answers_disagree and count.saved_percent < replayed)
+
+    @property
     def schedulable(self) -> bool:
         return self.featured.scenario.sleeping == "schedulable"
 

@@ -225,6 +225,16 @@ def test_a_warning_when_the_replay_saves_more_than_the_count(two_nodes):
     assert "Plan on the lower figure: 0.0%, or 0 kWh a year." in prose(shown)
 
 
+def test_the_lower_answer_leads_where_the_two_disagree(two_nodes, tmp_path):
+    page = tmp_path / "page.html"
+    shown = two_nodes(SPREAD, "--html", page)
+    assert row(shown, "Counted, 10m") == "0 0 0 kg 0.0% - -"
+    assert shown.index("Counted, 10m") < shown.index("With clues")
+    assert "bill by the count" in page.read_text()
+    assert "Counted, 10m" not in two_nodes(ONE_JOB, "--html", page)
+    assert "bill by the count" not in page.read_text()
+
+
 def test_a_warning_when_it_saves_less(two_nodes):
     shown = prose(two_nodes(PACKED, settings=LLN))
     assert "far less than the count, most likely because of limits, reservations" in shown

@@ -32,7 +32,7 @@ def _disagreement(answer: WhatIf) -> str:
     count, replay = answer.study.counted, answer.study.baseline.figures
     if not count or not answer.study.answers_disagree:
         return ""
-    if count.saved_percent < replay.saved_percent:
+    if answer.study.count_is_far_lower:
         lower = answer.worth(count.kwh_saved).kwh
         cause = (
             "more than the count: your scheduler spreads jobs, or they need something that the "

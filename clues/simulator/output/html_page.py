@@ -63,6 +63,9 @@ def _headlines(answer: WhatIf) -> Iterator[tuple[str, str, str]]:
     saved, figures = answer.saved_by(featured), featured.figures
     guessed = ", at guessed watts" if any(kind.watts_are_guessed for kind in answer.kinds) else ""
     share = f"{percent(figures.saved_percent)} of the nodes' bill{guessed}"
+    if (count := answer.study.counted) and answer.study.count_is_far_lower:
+        saved = answer.worth(count.kwh_saved)
+        share = f"{percent(count.saved_percent)} of the nodes' bill by the count{guessed}"
     yield f"Energy saved {span}", f"{number(saved.kwh)} kWh", share
     for name, value, rate, unit in (
         ("Money", f"{number(saved.money)} {pricing.currency}", pricing.price, pricing.currency),

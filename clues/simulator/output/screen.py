@@ -92,6 +92,11 @@ def _savings(answer: WhatIf) -> list[str]:
         amounts = number(saved.kwh), number(saved.money), wording.co2(saved.co2_kg)
         waits = wording.boot_delay(result), seconds(figures.added_wait)
         rows.append([label, *amounts, percent(figures.saved_percent), *waits])
+    count = answer.study.counted
+    if count and answer.study.count_is_far_lower:  # the figure to plan on comes first
+        saved = answer.worth(count.kwh_saved)
+        amounts = number(saved.kwh), number(saved.money), wording.co2(saved.co2_kg)
+        rows.insert(0, ["Counted, 10m", *amounts, percent(count.saved_percent), "-", "-"])
     title = f"Saved {wording.span(answer)}"
     heads = [title, "kWh", answer.pricing.currency, "CO2", "Bill", "Boot delay", "Added wait"]
     lines = aligned([], [heads, *rows])  # as a row, because units keep their letter case
