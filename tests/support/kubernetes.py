@@ -231,6 +231,24 @@ class Rig:
         token = self.api("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
         return self._write_kubeconfig(self.folder / "clues.kubeconfig", token)
 
+    @contextmanager
+    def denying(self, verb, resource):
+        """Take one right from the shipped role for a while."""
+        path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/clues"
+        rules = self.api("GET", path)["rules"]
+        fewer = [
+            {**rule, "resources": [each], "verbs": [allowed]}
+            for rule in rules
+            for each in rule["resources"]
+            for allowed in rule["verbs"]
+            if (allowed, each) != (verb, resource)
+        ]
+        self.api("PATCH", path, {"rules": fewer})
+        try:
+            yield
+        finally:
+            self.api("PATCH", path, {"rules": rules})
+
     def create(self, *items):
         for item in items:
             self.api("POST", objects.path_of(item), item)
