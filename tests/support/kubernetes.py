@@ -2,7 +2,7 @@
 
     with running_rig(require, {"cp": CONTROL, "n1": Machine(), "n2": Machine(gpus=2)}) as rig:
         with RigDaemon(tmp_path, rig) as daemon:
-            daemon.settle(cp="idle")
+            daemon.settle(cp="on")
             rig.create(pod("train", gpus=1))
             until(lambda: rig.running("train") == ["n2"])
             assert rig.network.switched("bootnode") == ["n2"]
@@ -338,6 +338,9 @@ class RigDaemon(Daemon):
     def states(self):
         """Asks over a socket, since starting the command line each time would cost much CPU."""
         return Cluster.states(self)
+
+    def busy(self):
+        return {node["name"] for node in self.call("status", None)["nodes"] if node["busy"]}
 
     def hide_powerstatus(self):
         """Before the start, take away the means to read power back, as with Wake-on-LAN."""
