@@ -39,7 +39,8 @@ _JOB_STATES = {state.value: state for state in JobState}
 _FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "unlaunched", "preempts")
 
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
-_SENTENCES = ("held_by=", "needed_on=")  # they may quote a setting, with its own "="
+_SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready")
+_SENTENCES = tuple(f"{key}=" for key in _SENTENCE_KEYS)  # they may quote a setting, with its "="
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
 _JobRequest = tuple[Shape, JobFacts]
@@ -135,9 +136,12 @@ class Reader:
         attributes = _attributes(fields, faults)
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
-        started, held_by = attributes.pop("started", ""), attributes.pop("held_by", "")
+        started, renewed = attributes.pop("started", ""), attributes.pop("renewed", "")
+        held_by, needed_on, settling, not_ready = (
+            shared(text, len(text)) if (text := attributes.pop(key, "")) else ""
+            for key in _SENTENCE_KEYS
+        )
         shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
-        needed_on = attributes.pop("needed_on", "")
         boot_order = _amount("boot_order", attributes.pop("boot_order", "0"))
         open_at_boot = _amount("open_at_boot", attributes.pop("open_at_boot", "0"))
         total, free = _resources(attributes, faults)
@@ -151,8 +155,11 @@ class Reader:
             attributes if "hostname" in attributes else _shared_attributes(attributes),
             started=started,
             shutdown_time=shutdown_time,
-            held_by=shared(held_by, len(held_by)),
-            needed_on=shared(needed_on, len(needed_on)),
+            held_by=held_by,
+            needed_on=needed_on,
+            settling=settling,
+            not_ready=not_ready,
+            renewed=renewed,
             boot_order=boot_order,
             open_at_boot=open_at_boot,
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",

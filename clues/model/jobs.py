@@ -58,6 +58,7 @@ class Spec:
     pack: bool = False  # job_pack: all parts of the job on one node
     same: str = ""  # job_same: all nodes of the job share this attribute's value
     same_keyword: tuple[str, ...] = ()  # job_same_keyword: all share one of these keywords
+    apart: tuple[str, ...] = ()  # job_apart: NAME or NAME@ATTRIBUTE, kept from others so named
     not_before: float = 0.0  # job_not_before, in epoch seconds
     reservation: bool = False  # job_reservation: nodes are wanted, but no job will start
 
@@ -84,7 +85,7 @@ class Spec:
         size = 400 + len(self.same)
         for name, _ in (*self.needs, *self.node_needs):
             size += 150 + len(name)
-        for keyword in self.same_keyword:
+        for keyword in (*self.same_keyword, *self.apart):
             size += 70 + len(keyword)
         for test in self.tests:
             size += test.footprint

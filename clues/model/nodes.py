@@ -7,8 +7,15 @@ from typing import NamedTuple
 # Amounts of things that are used up, sorted by name: (("gpus", 2.0), ("mem", 4096.0)).
 Amounts = tuple[tuple[str, float], ...]
 
-# Plugins round slots, so amounts this close count as equal.
+# Plugins round slots, so a job that lacks no more than this is taken to fit.
 SLACK = 0.01
+# Half the least that a job can take. Less than this is left over from a plugin's arithmetic.
+_RESIDUE = 5e-7
+
+
+def slots_in_use(total: float, free: float) -> bool:
+    """Any job is work, however small, so `SLACK` does not apply."""
+    return free < total - _RESIDUE
 
 
 class Seen(str, Enum):
@@ -40,6 +47,9 @@ class NodeReport(NamedTuple):
     needed_on: str = ""  # the harm that a job would come to if this node were off, and the way out
     boot_order: float = 0  # the scheduler prefers nodes with a lower number
     open_at_boot: float = 0  # if it is to boot without our drain, the seconds between resumes
+    settling: str = ""  # why a job may still reach it, although our drain stands
+    not_ready: str = ""  # what it still lacks after a boot
+    renewed: str = ""  # changes each time that its agent is heard from
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs

@@ -19,6 +19,7 @@ from clues.model.nodes import Amounts
 MAX_LENGTH = 65_536
 MAX_TESTS_LENGTH = expressions.MAX_LENGTH  # tests run on every kind of node, so they stay short
 MAX_NEEDS = 64
+MAX_APART = 16
 MAX_VNODES = 10_000_000
 MIN_AMOUNT = 1e-6
 MAX_AMOUNT = 1e18
@@ -89,6 +90,17 @@ def parse_flag(text: str) -> bool:
     return text[0] in "yYtT1"
 
 
+def _distinct_items(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(list_items(text)))
+
+
+def _parse_apart(text: str) -> tuple[str, ...]:
+    names = _distinct_items(text)
+    if len(names) > MAX_APART:
+        raise InputError(f"more than {MAX_APART} names are given")
+    return names
+
+
 class _Key(NamedTuple):
     field: str  # of Spec or of JobFacts
     parse: Callable[[str], Hashable]
@@ -104,7 +116,8 @@ _KEYS = {
     "job_max_nodes": _Key("max_nodes", parse_count),
     "job_pack": _Key("pack", parse_flag),
     "job_same": _Key("same", str),
-    "job_same_keyword": _Key("same_keyword", lambda text: tuple(dict.fromkeys(list_items(text)))),
+    "job_same_keyword": _Key("same_keyword", _distinct_items),
+    "job_apart": _Key("apart", _parse_apart),
     "job_not_before": _Key("not_before", parse_amount),
     "job_reservation": _Key("reservation", parse_flag),
     "job_user": _Key("user", str),

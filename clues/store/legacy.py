@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from clues.base.errors import InputError
 from clues.model.actions import HostRecord
-from clues.model.nodes import SLACK, State
+from clues.model.nodes import State, slots_in_use
 from clues.model.settings import Settings
 from clues.store.database import Database
 from clues.store.ledger import Ledger
@@ -145,6 +145,6 @@ def old_rows(old_file: Path, query: str) -> Iterator[Any]:
 
 
 def _record(name: str, code: int, free: object, total: object) -> HostRecord:
-    in_use = isinstance(free, float) and isinstance(total, float) and free < total - SLACK
+    in_use = isinstance(free, float) and isinstance(total, float) and slots_in_use(total, free)
     busy = code == _BUSY or (code == _AVAILABLE and in_use)
     return HostRecord(name, _STATES[code], busy, _STATES[code] is not State.OFF, False, {})

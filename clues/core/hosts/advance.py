@@ -83,6 +83,8 @@ def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bo
     elif going_or_gone and node.up and not (restart.old_start or restart.seen_down):
         # The read before the power-off may have lacked a start that the node had all along.
         probes.update_restart(table, node, old_start=node.report.started)
+    if believed and host.read_off and not (host.powered and restart.old_renewal):
+        probes.update_restart(table, node, old_renewal=node.report.renewed)
     if node.down and not restart.seen_down:
         probes.update_restart(table, node, seen_down=True)
     if node.up and not node.surely_up:

@@ -160,7 +160,9 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
             table.about_to_change[host] = None
     elif not (wait_for_managers(table, host) or _just_seen_up(table, host, phase)):
         cause = f"it did not come up within {format_duration(timeout)}"
-        if host.ready.error:
+        if host.not_ready:
+            cause = f"it was not ready within {format_duration(timeout)}: {host.not_ready}"
+        elif host.ready.error:
             cause = f"its ready check did not pass in time: {host.ready.error}"
         elif host.ready.asking:
             cause = f"its ready check had not ended {format_duration(timeout)} after the boot began"

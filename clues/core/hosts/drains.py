@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from clues.core.hosts import marks
-from clues.core.hosts.host import UNDRAIN_TRIES, Node
+from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Action, Drain, Reason, Resume
 from clues.model.events import ScriptDone
 
 LONGEST_PAUSE = 60.0
 LATE_DRAIN = 120.0  # seconds in which a script that has failed or was killed may still take effect
+QUICK_SETTLING = 10.0  # a drain that takes longer to settle is left to the regular polls
 
 
 def _script(nodes: Sequence[str], manager: str, drain: bool) -> Action:
@@ -78,6 +79,14 @@ def keep_trying(table: HostTable, node: Node, drain: bool) -> bool:
         run_script(table, node, drain)
         return True
     return False
+
+
+def await_settling(table: HostTable, host: Host) -> None:
+    """A job that was given the host before our drain may not show on it yet."""
+    if table.clock.now < host.since + QUICK_SETTLING:
+        table.about_to_change[host] = None
+    else:
+        table.about_to_change.pop(host, None)
 
 
 def has_lasted(table: HostTable, node: Node, time: float) -> bool:

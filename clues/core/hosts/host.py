@@ -16,7 +16,7 @@ from clues.core.fleet.ratings import PowerFigures
 from clues.core.hosts.phases import BmcLost, Failed, Off, Phase, Unclear
 from clues.core.managers.state import ManagerState
 from clues.model.actions import Reason, Visibility
-from clues.model.nodes import SLACK, NodeReport, Power, Seen, State
+from clues.model.nodes import NodeReport, Power, Seen, State, slots_in_use
 from clues.model.settings import Group
 from clues.model.watts import UNMEASURED, Measured
 
@@ -32,13 +32,15 @@ class Restart(NamedTuple):
     """What must be seen before a node that was off is believed to be up.
 
     A manager can show a dead node as up for minutes. So we wait for a new `started`, or where the
-    plugin gives none, for the node to be shown down and then up.
+    plugin gives none, for the node to be shown down and then up. A node that was only suspended may
+    show neither, and is back once its agent is heard from again.
     """
 
     old_start: str
     seen_down: bool
     start_unsure: bool = False  # it may have started again between that read and our power-off
     up_since: Optional[float] = None  # since when it has been shown up, without proof
+    old_renewal: str = ""  # its agent's last word before its power was read as off
 
 
 class Hiding(NamedTuple):
@@ -81,7 +83,7 @@ class Node:
     @property
     def has_work(self) -> bool:
         report = self.report
-        return report.state is Seen.BUSY or report.free_slots < report.total_slots - SLACK
+        return report.state is Seen.BUSY or slots_in_use(report.total_slots, report.free_slots)
 
     @property
     def in_script(self) -> bool:
@@ -117,8 +119,10 @@ class Node:
         restart = self.awaiting_restart
         if restart is None:
             return self.up
-        if restart.start_unsure or not self.up:
+        if restart.start_unsure or self.report.not_ready or not self.up:
             return False
+        if restart.old_renewal and self.report.renewed not in ("", restart.old_renewal):
+            return self.host.powered
         if self.report.started or restart.old_start:
             return self.report.started not in ("", restart.old_start)
         return restart.seen_down and self.report_is_fresh
@@ -281,6 +285,12 @@ class Host:
     def patience(self) -> float:
         """How long a manager may show it as up after a power-off that may have worked."""
         return min(NOTICE, 4 * self.group.rules.poweroff_timeout)
+
+    @property
+    def not_ready(self) -> str:
+        """What a manager says that it still lacks, now that it has come back."""
+        back = (node for node in self.nodes if node.awaiting_restart and node.up)
+        return next((node.report.not_ready for node in back if node.report.not_ready), "")
 
     def node_seen_as(self, state: Seen) -> Optional[Node]:
         for node in self.nodes:

@@ -61,9 +61,17 @@ def power_read(table: HostTable, event: PowerRead) -> None:
         elif event.power is Power.OFF:
             offs = None if offs is None else offs + 1
             if host.state is not State.ON:
-                table.update(host, read_off=True)
+                _note_power_off(table, host)
         ask_at = table.clock.now + _pause(table, host)
         table.update(host, bmc=Bmc(event.power, event.error, offs, ask_at=ask_at))
+
+
+def _note_power_off(table: HostTable, host: Host) -> None:
+    for node in host.nodes:
+        # Only a later read is sure to show the last word that its agent sent before it went.
+        if node.report.renewed and not host.read_off:
+            drains.read_again(table, node)
+    table.update(host, read_off=True)
 
 
 def _has_only_our_mark_to_show(host: Host) -> bool:

@@ -50,6 +50,8 @@ def last_look(table: HostTable, host: Host, phase: Draining, claimed: bool) -> N
         error = undrained[0].script_error or "a new read does not show our drain"
         text = f"{undrained[0].manager.name}: {error}"
         cancel(table, host, _hold(table, host, HoldCause.DRAIN_FAILED, text), warning=True)
+    elif any(node.report.settling for node in nodes):
+        drains.await_settling(table, host)
     elif commands.hooks_have_run(table, host, phase):
         # Only a second daemon could have switched it off, which is not worth a whole timeout.
         patience = 0 if phase.cause is Cause.HUNG else host.group.rules.boot_timeout / 2

@@ -8,7 +8,7 @@ This is a forecast of what the scheduler could do. It starts no job.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import NamedTuple
@@ -47,9 +47,13 @@ class FreeCapacity:
         self.budget = budget
         # Vnodes that found no room, by the nodes that they did not try. Room only ever shrinks.
         self._misfits: dict[NodeSet, list[Spec]] = {}
+        # The nodes closed to each name in `job_apart`. Copies share it, so it is replaced whole.
+        self._closed: Mapping[str, NodeSet] = {}
 
     def copy(self) -> FreeCapacity:
-        return FreeCapacity(self.classes, self.budget.copy())
+        other = FreeCapacity(self.classes, self.budget.copy())
+        other._closed = self._closed
+        return other
 
     def _become(self, other: FreeCapacity) -> None:
         self.classes = other.classes
@@ -89,6 +93,8 @@ class FreeCapacity:
 
     def place(self, shape: Shape, copies: int, choices: Choices, within: NodeSet = ALL) -> Placed:
         """Place as many of the jobs as fit in full."""
+        if choices.apart:
+            return self._place_apart(shape, copies, choices, within)
         parts = simplest(shape, choices)
         if not parts:
             return Placed(0, copies, 0)
@@ -103,6 +109,21 @@ class FreeCapacity:
         plain = len(parts) == vnodes == 1 and not spec.exclusive
         if placed.jobs < copies and plain and sum(map(len, self._misfits.values())) < _MISFITS_KEPT:
             self._misfits.setdefault(~(allowed & within), []).append(spec)
+        return placed
+
+    def _place_apart(self, shape: Shape, copies: int, choices: Choices, within: NodeSet) -> Placed:
+        """One at a time, since each job closes its nodes, or their whole zones, to the next."""
+        placed, together, closed = Placed(), choices._replace(apart=()), dict(self._closed)
+        for _ in range(min(copies, MOST_TRIALS)):
+            taken = bitsets.union(closed.get(name, 0) for name, _ in choices.apart)
+            one = self.place(shape, 1, together, within & ~taken)
+            if not one.jobs:
+                break
+            placed = placed.plus(one)
+            for name, zones in choices.apart:
+                reached = (one.nodes,) if zones is None else (z for z in zones if z & one.nodes)
+                closed[name] = closed.get(name, 0) | bitsets.union(reached)
+        self._closed = closed
         return placed
 
     def _is_misfit(self, spec: Spec, allowed: NodeSet) -> bool:

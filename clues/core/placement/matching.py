@@ -68,6 +68,15 @@ class Matcher:
 
     def choices(self, shape: Shape) -> Choices:
         shape = shape.outline
+        choices = self._choices(shape)
+        names = {name: None for _, spec in shape.parts for name in spec.apart}
+        if not names:
+            return choices
+        attributes = ((name, name.partition("@")[2]) for name in names)
+        apart = [(name, self._zones_by(each)[0] if each else None) for name, each in attributes]
+        return choices._replace(apart=apart)
+
+    def _choices(self, shape: Shape) -> Choices:
         allowed = [self._allowed(spec) for _, spec in shape.parts]
         for _, spec in shape.parts:
             if spec.same:
@@ -115,14 +124,18 @@ class Matcher:
             self._wishes.keep(wish, nodes, spec.footprint + _footprint([nodes]))
         return nodes
 
-    def _sharing(self, attribute: str, shape: Shape, allowed: list[NodeSet]) -> Choices:
-        """For a job whose nodes must all have the same value of an attribute."""
+    def _zones_by(self, attribute: str) -> tuple[list[NodeSet], NodeSet]:
+        """The nodes with each value of an attribute, and those with any."""
         known = self._zones.get(attribute)
         if known is None:
             zones = [nodes for (value,), nodes in self.by_values((attribute,)).items() if value]
             known = zones, sum(zones)
             self._zones.keep(attribute, known, 200 + len(attribute) + _footprint(zones))
-        zones, anywhere = known
+        return known
+
+    def _sharing(self, attribute: str, shape: Shape, allowed: list[NodeSet]) -> Choices:
+        """For a job whose nodes must all have the same value of an attribute."""
+        zones, anywhere = self._zones_by(attribute)
         if len(zones) < bitsets.size(anywhere):
             return Choices(allowed, zones)
         # No two nodes share a value, so there is no need to try each in turn.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
@@ -16,6 +16,8 @@ class Choices(NamedTuple):
     parts: Sequence[NodeSet]  # the nodes that pass each part's tests
     zones: Sequence[NodeSet] = (bitsets.ALL,)  # a job must stay inside one of these
     one_node: bool = False  # and on a single node
+    # Each name in `job_apart`, with the sets that may hold one such job each. None: each node may.
+    apart: Sequence[tuple[str, Optional[Sequence[NodeSet]]]] = ()
 
 
 Parts = Sequence[tuple[Part, NodeSet]]

@@ -9,7 +9,6 @@ from clues.core.fleet.view import FleetView
 from clues.core.managers.queue import JobGroup
 from clues.core.placement.capacity import FreeCapacity, Placed
 from clues.core.placement.classes import Tier
-from clues.core.placement.parts import Choices
 from clues.core.planning.kinds import NodeKinds
 from clues.core.planning.lessons import Lesson, Lessons
 from clues.core.planning.stalls import Stalls
@@ -125,7 +124,7 @@ class Guesser:
             shape = Shape(tuple(Part(n, replace(spec, exclusive=True)) for n, spec in shape.parts))
         if lesson.extra_nodes:
             shape = Shape((*shape.parts, Part(lesson.extra_nodes, _WHOLE_NODE)))
-            choices = Choices([*choices.parts, union(choices.parts)], choices.zones)
+            choices = choices._replace(parts=[*choices.parts, union(choices.parts)], one_node=False)
         no_boot = ~self._supply.empty | self._supply.powered | claimed
         for within in (alike & (no_boot | same), alike):
             if placed.jobs < copies:

@@ -32,13 +32,19 @@ def outlook(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
         return Outlook(Reason("dry_run", f"dry run: it would be {would} by now"))
     if state is State.ON:
         return _on(snapshot, host, claim)
+    if host.not_ready and state in (State.BOOTING, State.DOWN, State.OFF):
+        reason = Reason("not_ready", f"it is up, but {host.not_ready}")
+        return Outlook(reason, "gets jobs once it is ready")
     if state is State.BOOTING:
         reason = host.reason
         if host.ready.error:
             reason = Reason("not_ready", f"its ready check fails: {host.ready.error}")
         return Outlook(reason, "counts as failed", began + rules.boot_timeout)
     if state is State.DRAINING:
-        return Outlook(host.reason, "is powered off if a new read shows no job")
+        reason = host.reason
+        if cause := next(filter(None, (node.report.settling for node in host.nodes)), ""):
+            reason = Reason("settling", f"{reason.text}; it waits, since {cause}")
+        return Outlook(reason, "is powered off if a new read shows no job")
     if state is State.STOPPING:
         return Outlook(host.reason, "is flagged", began + rules.poweroff_timeout)
     if state is State.DOWN:
