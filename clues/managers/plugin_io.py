@@ -53,22 +53,23 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def _line(*fields: str) -> str:
+def joined(*fields: str) -> str:
+    """Fields of a line. No text in one can begin another field, or another line."""
     return ";".join(_UNSAFE.sub("_", field) for field in fields)
 
 
 def node_line(name: str, state: str, fields: Mapping[str, object]) -> str:
-    return _line(name, state, *clauses(fields))
+    return joined(name, state, *clauses(fields))
 
 
 def job_line(
     manager: str, job: str, state: str, vnodes: int, time: int, spec: Sequence[str] = ()
 ) -> str:
-    return _line(manager, job, state, str(vnodes), "False", str(time), *spec)
+    return joined(manager, job, state, str(vnodes), "False", str(time), *spec)
 
 
 def found_marks(nodes: Iterable[str]) -> list[str]:
-    return [FOUND_MARK + _line(node) for node in nodes]
+    return [FOUND_MARK + joined(node) for node in nodes]
 
 
 def main(verb: Callable[[Sequence[str]], Optional[Iterable[str]]]) -> None:

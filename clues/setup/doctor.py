@@ -99,6 +99,7 @@ def _check_manager(config: Config, manager: Manager) -> Generator[Finding, None,
         by_hand = " ".join(plugin.command("nodeinfo") or ())
         mend = f"check that {name} is up and its commands are in PATH, then try {by_hand}"
         yield error("plugin", f"{name}: the nodes cannot be read: {failure}", mend)
+        yield from managers.check_unread(config, manager, plugin)
         return []
     yield ok("plugin", f"{name} lists {counted(len(found.nodes), 'node')} in {found.seconds:.1f}s")
     if found.jobs_error:

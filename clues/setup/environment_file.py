@@ -14,7 +14,7 @@ MANAGER_VARIABLES = (
     *("SLURM_CONF", "SLURM_CONF_SERVER"),
     *("SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"),
     *("PBS_CONF_FILE", "PBS_HOME", "PBS_EXEC", "PBS_SERVER", "PBS_DEFAULT", "PBS_SERVER_HOME"),
-    *("MAUIHOMEDIR", "MOABHOMEDIR", "CONDOR_CONFIG"),
+    *("MAUIHOMEDIR", "MOABHOMEDIR", "CONDOR_CONFIG", "KUBECONFIG"),
 )
 
 _HEAD = """\
@@ -33,9 +33,18 @@ def compose_environment(shell: Mapping[str, str]) -> str:
     values = {"PATH": ":".join(dict.fromkeys([*_safe_folders(shell.get("PATH")), *SYSTEM_PATH]))}
     values["LD_LIBRARY_PATH"] = ":".join(_safe_folders(shell.get("LD_LIBRARY_PATH")))
     values.update((name, shell.get(name, "")) for name in MANAGER_VARIABLES)
+    values["KUBECONFIG"] = kubeconfig(shell)
     escaped = {name: re.sub(r'(["\\`$])', r"\\\1", value) for name, value in values.items()}
     lines = (f'{name}="{value}"\n' for name, value in escaped.items() if value)
     return _HEAD + "".join(lines)
+
+
+def kubeconfig(shell: Mapping[str, str]) -> str:
+    """The files that kubectl reads in this shell. A service has neither its home nor its folder."""
+    if named := shell.get("KUBECONFIG"):
+        return ":".join(os.path.abspath(path) for path in named.split(":") if path)
+    usual = os.path.join(shell.get("HOME", ""), ".kube", "config")
+    return usual if os.path.isabs(usual) and os.path.isfile(usual) else ""
 
 
 def _safe_folders(path: str | None) -> list[str]:

@@ -26,6 +26,7 @@ MANAGER_COMMANDS = {
     "openpbs": "pbsnodes",
     "torque": "pbsnodes",
     "htcondor": "condor_status",
+    "kubernetes": "kubectl",
 }
 
 

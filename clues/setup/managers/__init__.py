@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from clues.base.errors import CluesError
 from clues.config import Config
@@ -10,7 +11,7 @@ from clues.managers.plugin import PluginFolder
 from clues.model.nodes import NodeReport
 from clues.model.settings import Manager
 from clues.setup.findings import Finding, ok, warning
-from clues.setup.managers import others, slurm
+from clues.setup.managers import kubernetes, others, slurm
 from clues.setup.managers.site import ManagerSite
 
 _CHECKS = {
@@ -19,7 +20,15 @@ _CHECKS = {
     "openpbs": others.check_openpbs,
     "torque": others.check_torque,
     "htcondor": others.check_htcondor,
+    "kubernetes": kubernetes.check,
 }
+
+
+def check_unread(config: Config, manager: Manager, plugin: PluginFolder) -> Iterator[Finding]:
+    """What can still be said of a manager whose nodes cannot be read."""
+    if plugin.shipped and manager.name == "kubernetes":
+        with suppress(CluesError):  # the failure of the read has said that it does not answer
+            yield from kubernetes.check_rights(ManagerSite(config, manager, plugin, ()))
 
 
 def check(

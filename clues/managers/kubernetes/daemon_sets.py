@@ -1,0 +1,62 @@
+"""DaemonSets: the nodes that each runs on, and whether our mark keeps its pods away."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from clues.base.bitsets import NodeSet
+from clues.managers.kubernetes.amounts import Needs, requests_of
+from clues.managers.kubernetes.api import Json
+from clues.managers.kubernetes.matching import NodeIndex, tolerates
+from clues.managers.kubernetes.node import OUR_TAINT
+from clues.managers.kubernetes.pods import ODD
+
+# The controller adds these to each of its pods.
+_TOLERATED = [
+    {"key": f"node.kubernetes.io/{name}", "operator": "Exists"}
+    for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+]
+_SERVES_DEVICES = re.compile(r"device-?plugin|nvidia|gpu|rocm", re.IGNORECASE)
+
+
+class DaemonSet(NamedTuple):
+    name: str  # with its namespace
+    nodes: NodeSet  # that get its pod once they are in service
+    needs: Needs
+    hindered: bool  # no new pod of it is made on a node that has our mark
+    serves_devices: bool  # as far as names can tell
+    generation: int
+    rolls: bool  # its pods are replaced a few at a time
+    outdated: int  # pods, not counting those on nodes that it may not use at present
+    unavailable: int
+
+
+def read_daemon_sets(items: list[Json], index: NodeIndex) -> list[DaemonSet]:
+    found = []
+    for item in items:
+        with suppress(*ODD):  # its pods are counted all the same
+            if "deletionTimestamp" not in item["metadata"]:
+                found.append(_daemon_set(item, index))
+    return found
+
+
+def _daemon_set(item: Json, index: NodeIndex) -> DaemonSet:
+    meta, status, pod = item["metadata"], item.get("status") or {}, item["spec"]["template"]["spec"]
+    tolerations = [*(pod.get("tolerations") or ()), *_TOLERATED]
+    nodes = index.named(pod["nodeName"]) if pod.get("nodeName") else index.every
+    for allowed in index.chosen_by({**pod, "tolerations": tolerations}).values():
+        nodes &= allowed
+    traits = [meta["name"], [each.get("image") for each in pod["containers"]], pod.get("volumes")]
+    return DaemonSet(
+        name=f"{meta['namespace']}/{meta['name']}",
+        nodes=nodes,
+        needs=requests_of(pod),
+        hindered=not tolerates(tolerations, OUR_TAINT),
+        serves_devices=bool(_SERVES_DEVICES.search(str(traits))),
+        generation=meta.get("generation", 0),
+        rolls=(item["spec"].get("updateStrategy") or {}).get("type") != "OnDelete",
+        outdated=status.get("currentNumberScheduled", 0) - status.get("updatedNumberScheduled", 0),
+        unavailable=status.get("numberUnavailable", 0),
+    )

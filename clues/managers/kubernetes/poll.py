@@ -1,0 +1,86 @@
+"""nodeinfo and jobinfo. Both need every pod, so the first leaves the second its lines."""
+
+from __future__ import annotations
+
+import gc
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from clues.managers.kubernetes import preemption, readiness, upkeep
+from clues.managers.kubernetes.api import Json
+from clues.managers.kubernetes.cluster import KubeCluster
+from clues.managers.kubernetes.demand import waiting_pods
+from clues.managers.kubernetes.jobs import JobLines
+from clues.managers.kubernetes.nodes import node_lines
+from clues.managers.kubernetes.settling import Settling
+from clues.managers.memory import remembered
+
+TIMERS = "timers"
+_HANDOVER_LIFE = 5.0  # seconds
+
+
+class PollLines(NamedTuple):
+    nodes: list[str]
+    jobs: list[str]
+
+
+def poll(
+    read: Callable[[], KubeCluster] = KubeCluster, clock: Callable[[], float] = time.monotonic
+) -> PollLines:
+    began = clock()
+    cluster = read()
+    waiting = waiting_pods(cluster)
+    with remembered(TIMERS) as timers:
+        now = clock()
+        settling = Settling(cluster, waiting, timers.setdefault("marks", {}), began, now)
+        lacking: Json = timers.setdefault("lacking", {})
+        findings = {
+            name: {
+                "settling": settling.cause(node),
+                "not_ready": readiness.lacks(node, cluster, lacking, now),
+            }
+            for name, node in cluster.nodes.items()
+        }
+        wishes = list(upkeep.for_daemon_sets(cluster, timers.setdefault("rollouts", {}), now))
+    wishes += upkeep.for_failover(cluster)
+    lines = JobLines(cluster)
+    jobs = [*lines.of_bound_pods(), *lines.of_waiting_pods(waiting), *lines.of_upkeep(wishes)]
+    needed_on = preemption.why_needed_on(cluster, waiting)
+    return PollLines(
+        list(node_lines(cluster, waiting, findings, needed_on, lines.labels_used)), jobs
+    )
+
+
+def nodeinfo(_: Sequence[str] = ()) -> list[str]:
+    gc.disable()  # it would go through all the pods again and again, and find nothing
+    nodes, jobs = poll()
+    if path := _handover():
+        with suppress(OSError):  # jobinfo then reads the cluster itself
+            path.unlink(missing_ok=True)
+            draft = path.with_suffix(f".{os.getpid()}")
+            try:
+                draft.write_text("\n".join(jobs), "utf-8", errors="replace")
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+    return nodes
+
+
+def jobinfo(_: Sequence[str] = ()) -> list[str]:
+    if path := _handover():
+        with suppress(OSError):
+            age, text = time.time() - path.stat().st_mtime, path.read_text("utf-8")
+            path.unlink()
+            if abs(age) < _HANDOVER_LIFE:
+                return [text] if text else []
+    gc.disable()
+    return poll().jobs
+
+
+def _handover() -> Optional[Path]:
+    folder = os.environ.get("CLUES_STATE_DIR")
+    return Path(folder, "jobinfo.txt") if folder else None
