@@ -131,3 +131,18 @@ def test_masks_behave_as_sorted_sets(seed):
     assert bitsets.of(members) == mask
     assert bitsets.size(mask) == len(members)
     assert list(bitsets.members(bitsets.first(mask, count))) == members[:count]
+
+
+def test_jobs_that_must_be_apart_take_a_node_or_a_zone_each():
+    racks = [0b00000011, 0b00111100, 0b11000000]
+    scratch = room(CLUSTER)
+
+    def apart(name, copies, zones=None):
+        shape = Shape((Part(1, parse_spec("")[0]),))
+        placed = scratch.place(shape, copies, Choices([-1], apart=[(name, zones)]))
+        return placed.jobs, list(bitsets.members(placed.nodes))
+
+    assert apart("a", 2) == (2, [0, 1])
+    assert apart("a", 1) == (1, [2])
+    assert apart("b", 2) == (2, [0, 1])
+    assert apart("c", 5, racks) == (3, [0, 2, 6])

@@ -13,7 +13,7 @@ from clues.managers.kubernetes import api
 from clues.managers.kubernetes.amounts import Needs, copies_that_fit, is_extended
 from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.daemon_sets import DaemonSet, read_daemon_sets
-from clues.managers.kubernetes.matching import NodeIndex
+from clues.managers.kubernetes.matching import KubeIndex
 from clues.managers.kubernetes.node import KubeNode
 from clues.managers.kubernetes.pods import DEFAULT_SCHEDULER, ODD, Pod
 
@@ -35,7 +35,7 @@ class KubeCluster:
             self._add_node(item)
         for item in listed("Pod"):
             self._add_pod(Pod(item))
-        self.index = NodeIndex(list(self.nodes.values()))
+        self.index = KubeIndex(list(self.nodes.values()))
         self.daemon_sets = read_daemon_sets(list(listed("DaemonSet")), self.index)
         self._holding: dict[Needs, NodeSet] = {}
 

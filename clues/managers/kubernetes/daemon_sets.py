@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clues.base.bitsets import NodeSet
 from clues.managers.kubernetes.amounts import Needs, requests_of
 from clues.managers.kubernetes.api import Json
-from clues.managers.kubernetes.matching import NodeIndex, tolerates
+from clues.managers.kubernetes.matching import KubeIndex, tolerates
 from clues.managers.kubernetes.node import OUR_TAINT
 from clues.managers.kubernetes.pods import ODD
 
@@ -33,7 +33,7 @@ class DaemonSet(NamedTuple):
     unavailable: int
 
 
-def read_daemon_sets(items: list[Json], index: NodeIndex) -> list[DaemonSet]:
+def read_daemon_sets(items: list[Json], index: KubeIndex) -> list[DaemonSet]:
     found = []
     for item in items:
         with suppress(*ODD):  # its pods are counted all the same
@@ -42,7 +42,7 @@ def read_daemon_sets(items: list[Json], index: NodeIndex) -> list[DaemonSet]:
     return found
 
 
-def _daemon_set(item: Json, index: NodeIndex) -> DaemonSet:
+def _daemon_set(item: Json, index: KubeIndex) -> DaemonSet:
     meta, status, pod = item["metadata"], item.get("status") or {}, item["spec"]["template"]["spec"]
     tolerations = [*(pod.get("tolerations") or ()), *_TOLERATED]
     nodes = index.named(pod["nodeName"]) if pod.get("nodeName") else index.every

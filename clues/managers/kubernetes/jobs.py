@@ -72,12 +72,13 @@ class JobLines:
             yield _line(pod, "Q", needs, where, apart, f"job_count={copies[needs, where, apart]}")
 
     def of_upkeep(self, wishes: Iterable[Upkeep]) -> Iterator[str]:
+        now = int(self._cluster.now)  # under a cap, every pod comes before these
         for name, nodes, wanted in wishes:
             # Several are kept apart, not given whole nodes, so that pods can use them too.
             spec = {"slots": amounts.slots(ONE_POD), "job_reservation": True}
             several = {"job_count": wanted, "job_apart": "failover"} if wanted > 1 else {}
             where = self._among(nodes)
-            yield job_line(MANAGER, name, "Q", 1, 0, [*clauses({**spec, **several}), where])
+            yield job_line(MANAGER, name, "Q", 1, now, [*clauses({**spec, **several}), where])
 
     def _among(self, nodes: NodeSet) -> str:
         if nodes not in self._lists:

@@ -61,7 +61,7 @@ def tolerates(tolerations: Iterable[Json], taint: Taint) -> bool:
     )
 
 
-class NodeIndex:
+class KubeIndex:
     """Each answer is worked out once, since pods come in thousands that are alike."""
 
     def __init__(self, nodes: Sequence[KubeNode]) -> None:

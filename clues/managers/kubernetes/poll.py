@@ -16,7 +16,7 @@ from clues.managers.kubernetes.cluster import KubeCluster
 from clues.managers.kubernetes.demand import waiting_pods
 from clues.managers.kubernetes.jobs import JobLines
 from clues.managers.kubernetes.nodes import node_lines
-from clues.managers.kubernetes.settling import Settling
+from clues.managers.kubernetes.settling import LateBinds
 from clues.managers.memory import remembered
 
 TIMERS = "timers"
@@ -36,11 +36,11 @@ def poll(
     waiting = waiting_pods(cluster)
     with remembered(TIMERS) as timers:
         now = clock()
-        settling = Settling(cluster, waiting, timers.setdefault("marks", {}), began, now)
+        late = LateBinds(cluster, waiting, timers.setdefault("marks", {}), began, now)
         lacking: Json = timers.setdefault("lacking", {})
         findings = {
             name: {
-                "settling": settling.cause(node),
+                "settling": late.cause(node),
                 "not_ready": readiness.lacks(node, cluster, lacking, now),
             }
             for name, node in cluster.nodes.items()

@@ -32,7 +32,7 @@ def note_mark(marks: Json, node: str, stamp: float, clock: float) -> None:
     marks[node] = {"stamp": stamp, "since": clock}
 
 
-class Settling:
+class LateBinds:
     """`marks` is kept between reads. This read `began` at one time and had its nodes by `now`."""
 
     def __init__(

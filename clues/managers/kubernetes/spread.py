@@ -102,6 +102,8 @@ class SpreadPlan:
             highest = min((domain.pods + domain.room for domain in counted), default=pods)
         most = lowest + spread.max_skew - spread.counts_itself
         self._open_now = sum(domain.nodes for domain in self._domains if domain.pods <= most)
+        if spread.honours_taints:  # no node need boot to raise the level, so it is set high
+            lowest = min(highest, lowest + pods)
         if spread.counts_itself:
             self._openings = self._plan(pods, lowest, highest)
         else:

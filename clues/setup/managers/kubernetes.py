@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from clues.base.errors import CluesError
 from clues.managers.kubernetes.api import listed
 from clues.managers.kubernetes.daemon_sets import read_daemon_sets
-from clues.managers.kubernetes.matching import NodeIndex
+from clues.managers.kubernetes.matching import KubeIndex
 from clues.managers.kubernetes.node import MARK_KEY, KubeNode
 from clues.model.nodes import Seen
 from clues.process import run_program
@@ -65,7 +65,7 @@ def _may(site: ManagerSite, *right: str) -> bool:
 def _check_daemon_sets(site: ManagerSite) -> Iterator[Finding]:
     readable = {node.name for node in site.nodes if node.state is not Seen.UNKNOWN}
     items = (item for item in listed("Node") if item["metadata"]["name"] in readable)
-    index = NodeIndex([KubeNode(item, 0) for item in items])
+    index = KubeIndex([KubeNode(item, 0) for item in items])
     may_sleep = sum(index.named(node.name) for node in site.nodes if node.off_when_idle)
     for daemon_set in read_daemon_sets(list(listed("DaemonSet")), index):
         if daemon_set.hindered and daemon_set.nodes & may_sleep:
