@@ -144,6 +144,7 @@ class Reader:
         shutdown_time = _amount("shutdown_time", attributes.pop("shutdown_time", "0"))
         boot_order = _amount("boot_order", attributes.pop("boot_order", "0"))
         open_at_boot = _amount("open_at_boot", attributes.pop("open_at_boot", "0"))
+        drain_every = _amount("drain_every", attributes.pop("drain_every", "0"))
         total, free = _resources(attributes, faults)
         return NodeReport(
             name,
@@ -162,6 +163,7 @@ class Reader:
             renewed=renewed,
             boot_order=boot_order,
             open_at_boot=open_at_boot,
+            drain_every=drain_every,
             problem="the plugin does not know its state" if state is Seen.UNKNOWN else "",
             **flags,
         )

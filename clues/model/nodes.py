@@ -47,6 +47,7 @@ class NodeReport(NamedTuple):
     needed_on: str = ""  # the harm that a job would come to if this node were off, and the way out
     boot_order: float = 0  # the scheduler prefers nodes with a lower number
     open_at_boot: float = 0  # if it is to boot without our drain, the seconds between resumes
+    drain_every: float = 0  # seconds between further drains, for as long as it boots
     settling: str = ""  # why a job may still reach it, although our drain stands
     not_ready: str = ""  # what it still lacks after a boot
     renewed: str = ""  # changes each time that its agent is heard from

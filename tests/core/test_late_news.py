@@ -97,3 +97,13 @@ def test_an_agent_that_is_heard_while_its_node_goes_down_is_no_proof():
     world["n1"].stop_time = 200
     world.run(601)["n1"].bmc = Power.OFF
     assert not world.run(400).did("resume")
+
+
+def test_a_drain_is_repeated_only_while_the_node_boots():
+    world = World(on="n1")
+    world["n1"].extra, world["n1"].boot_time = "drain_every=20", 400
+    job = world.run(3600).submit(seconds=7200)
+    world.run(3600)
+    (boot,), (_, *repeats) = world.when("boot", "n1"), world.when("drain", "n1")
+    assert len(repeats) in (20, 21) and boot <= repeats[0] < repeats[-1] < boot + 420
+    assert job.started_at < boot + 420

@@ -126,6 +126,16 @@ def _keep_open(table: HostTable, host: Host, phase: Booting) -> None:
                 _open(table, node)
 
 
+def _drain_again(table: HostTable, host: Host) -> None:
+    """For a manager that would give up on the node's jobs before a slow boot has ended."""
+    for node in host.nodes:
+        if node.report.drain_every and node.drained_by_us and not node.suspended:
+            if table.clock.now >= node.retry_at and drains.nothing_pending(table, node):
+                table.update(node, tries=0, retry_at=table.clock.now + node.report.drain_every)
+                drains.run_script(table, node, drain=True)
+            table.look_again(host, node.retry_at)
+
+
 def command_ended(table: HostTable, host: Host, event: Switched) -> None:
     if not event.error:
         probes.note_power_back(table, host)
@@ -150,6 +160,7 @@ def await_boot(table: HostTable, host: Host, phase: Booting) -> None:
     elif now < phase.sent_at + timeout:
         probes.watch_power(table, host)
         _keep_open(table, host, phase)
+        _drain_again(table, host)
         usual = table.pools.measured_boot_time(host.number)
         soonest = phase.sent_at + usual / 2
         if now >= phase.sent_at + 2 * usual:

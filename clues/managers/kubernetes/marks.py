@@ -17,6 +17,7 @@ from clues.managers.kubernetes import api
 from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.keep_on import why_kept_on
 from clues.managers.kubernetes.node import (
+    EVICTING,
     MARK_KEY,
     NO_DISRUPTION,
     OUR_TAINT,
@@ -45,8 +46,10 @@ def drain(names: Sequence[str]) -> list[str]:
     def mark(node: KubeNode, taints: list[Json]) -> Optional[Json]:
         if node.marked and node.note.at != stamp:
             found.add(node.name)
-        if node.marked or node.closed_by:
+        if node.closed_by:
             return None
+        if node.marked:
+            return None if node.ready else _put_off_evictions(taints)
         node.agents = agents[node.name]
         # A node that is down is marked only so that it can be booted.
         if node.ready and (cause := why_kept_on(node)):
@@ -62,6 +65,15 @@ def drain(names: Sequence[str]) -> list[str]:
         for name in marked:
             note_mark(timers.setdefault("marks", {}), name, stamp, time.monotonic())
     return found_marks(name for name in names if name in found)
+
+
+def _put_off_evictions(taints: list[Json]) -> Optional[Json]:
+    """A pod that was bound to a sleeping node must outlast its boot, which may be slow.
+
+    The node controller sets these taints again, and the pods' time then begins anew.
+    """
+    others = [t for t in taints if not (t["key"] in EVICTING and t["effect"] == "NoExecute")]
+    return {"metadata": {}, "spec": {"taints": others}} if others != taints else None
 
 
 def resume(names: Sequence[str]) -> None:

@@ -19,6 +19,9 @@ OURS = "clues"  # its value, if we have set it
 # After our mark is lifted, so many seconds are allowed for devices that the mark kept away.
 DEVICE_GRACE = 600
 
+# With these and the effect NoExecute, a node's pods are evicted after five minutes as a rule.
+EVICTING = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+
 _CLOSING_TAINTS = ("node.kubernetes.io/out-of-service", "ToBeDeletedByClusterAutoscaler")
 # Controllers set these on a node that is away, and remove them once it is back.
 _WHILE_AWAY = re.compile(

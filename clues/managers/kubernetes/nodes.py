@@ -15,6 +15,8 @@ from clues.managers.kubernetes.node import NO_DISRUPTION, KubeNode
 from clues.managers.kubernetes.pods import ODD, Pod, short_hash
 from clues.managers.plugin_io import node_line
 
+_REPRIEVE = 20  # seconds between the drains that keep a booting node's pods from being evicted
+
 
 def node_lines(
     cluster: KubeCluster,
@@ -37,6 +39,7 @@ def node_lines(
             "drained": node.marked,
             "started": node.started,
             "renewed": renewals.get(name) if node.marked and node.ready else None,
+            "drain_every": _REPRIEVE if node.marked and node.work and not node.ready else None,
             **findings.get(name, {}),
         }
         kept_on = why_kept_on(node)

@@ -15,6 +15,7 @@ from clues.process import run_program
 from clues.setup.findings import Finding, error, ok, warning
 from clues.setup.managers.site import ManagerSite
 
+_MACHINE = "cluster.x-k8s.io/machine"
 _EVERYWHERE = "--all-namespaces"
 # As in conf/kubernetes-rbac.yaml. Most are used only now and then, so a good read proves little.
 RIGHTS = (
@@ -33,7 +34,9 @@ RIGHTS = (
 
 def check(site: ManagerSite) -> Iterator[Finding]:
     yield from check_rights(site)
-    yield from _check_daemon_sets(site)
+    index = _read_nodes(site)
+    yield from _check_daemon_sets(index)
+    yield from _check_cluster_api(index)
     kept_on = defaultdict(list)
     for node in site.nodes:
         if not node.off_when_idle:
@@ -62,13 +65,25 @@ def _may(site: ManagerSite, *right: str) -> bool:
     return answer.stdout.startswith("yes")
 
 
-def _check_daemon_sets(site: ManagerSite) -> Iterator[Finding]:
-    readable = {node.name for node in site.nodes if node.state is not Seen.UNKNOWN}
-    items = (item for item in listed("Node") if item["metadata"]["name"] in readable)
-    index = KubeIndex([KubeNode(item, 0) for item in items])
-    may_sleep = sum(index.named(node.name) for node in site.nodes if node.off_when_idle)
+def _read_nodes(site: ManagerSite) -> KubeIndex:
+    """Those that may be switched off."""
+    names = {n.name for n in site.nodes if n.off_when_idle and n.state is not Seen.UNKNOWN}
+    items = (item for item in listed("Node") if item["metadata"]["name"] in names)
+    return KubeIndex([KubeNode(item, 0) for item in items])
+
+
+def _check_cluster_api(index: KubeIndex) -> Iterator[Finding]:
+    if names := [node.name for node in index.nodes if _MACHINE in node.annotations]:
+        text = (
+            "Cluster API manages them, and a MachineHealthCheck would replace them once they sleep"
+        )
+        mend = "give their Machines the annotation cluster.x-k8s.io/skip-remediation"
+        yield warning("manager", text, mend, names)
+
+
+def _check_daemon_sets(index: KubeIndex) -> Iterator[Finding]:
     for daemon_set in read_daemon_sets(list(listed("DaemonSet")), index):
-        if daemon_set.hindered and daemon_set.nodes & may_sleep:
+        if daemon_set.hindered and daemon_set.nodes:
             text = (
                 f"DaemonSet {daemon_set.name} does not tolerate our taint, so a node that has lost "
                 "its pod gets a new one only once it is open to other pods too"
