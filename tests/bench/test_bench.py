@@ -8,9 +8,10 @@ import pytest
 from clues.managers.lines import Reader
 from clues.model.jobs import JobState
 from clues.model.nodes import Seen
-from tests.bench import soak
+from tests.bench import kubernetes_load, kubernetes_poll, soak
 from tests.bench.load import SHAPES, Load
 from tests.support.cluster import ROOT
+from tests.support.kubernetes import find_programs
 
 
 def test_the_load_stays_as_described_while_it_churns():
@@ -27,6 +28,18 @@ def test_the_load_stays_as_described_while_it_churns():
     assert 0.9 < len(load.running) / running < 1.1
     assert sum(node.state is Seen.DOWN for node in nodes) == 150
     assert sum(node.free_slots < node.total_slots for node in nodes) > 650
+
+
+def test_the_kubernetes_poll_reads_the_whole_load_and_counts_kubectl(require, tmp_path):
+    require(find_programs(), "Kubernetes, from .ci/install.d/kubernetes.sh")
+    load = kubernetes_load.Load(20, "realistic")
+    first, second = kubernetes_poll.measure(load, tmp_path, find_programs()["kubectl"], 2)
+    assert (len(first.nodes), len(load.lists["Pod"])) == (20, 600)
+    assert {node.name for node in first.nodes if node.state is Seen.DOWN} == load.asleep
+    states = [job.state for job in first.jobs]
+    assert (states.count(JobState.QUEUED), states.count(JobState.RUNNING)) == (60, 460)
+    assert sum(job.state is JobState.RUNNING for job in second.jobs) == 4
+    assert first.kubectl > 0 and first.python > 0 and first.mib > 0
 
 
 def test_the_soak_notices_growth_and_old_detail():
