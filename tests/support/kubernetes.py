@@ -68,7 +68,7 @@ exec {folder}/switch/bootnode "$1"
 POWEROFF = """
 echo "$(date +%s.%N) poweroff $1" >>{folder}/power.log
 nsenter --net={net} {kubelet} judge {folder} "$1"
-[ -e {folder}/suspends ] || rm -f {folder}/"$1".boot_id
+[ -e {folder}/"$1".suspends ] || rm -f {folder}/"$1".boot_id
 exec {folder}/switch/poweroff "$1"
 """
 
@@ -297,11 +297,9 @@ class Rig:
         self.machines[name] = Machine(**{**vars(self.machines[name]), **changes})
         (self.folder / f"{name}.json").write_text(json.dumps(vars(self.machines[name])))
 
-    def suspend_at_poweroff(self, suspends=True):
-        """Whether `poweroff` suspends a node, which then keeps its boot id and its containers."""
-        (self.folder / "suspends").touch()
-        if not suspends:
-            (self.folder / "suspends").unlink()
+    def suspend_at_poweroff(self, name):
+        """From now on `poweroff` suspends the node, which keeps its boot id and its containers."""
+        (self.folder / f"{name}.suspends").touch()
 
     def crash(self, name):
         """The node dies by itself. This is not a call of `poweroff`, and is not judged."""
@@ -312,6 +310,11 @@ class Rig:
         """Every call of bootnode and poweroff since the start, as (time, script, node)."""
         lines = (self.folder / "power.log").read_text().splitlines()
         return [(float(when), script, node) for when, script, node in map(str.split, lines)]
+
+    def calls(self, script, prefix=""):
+        """The nodes with that prefix for which bootnode or poweroff was ever run, sorted."""
+        log = self.power_log()
+        return sorted(node for _, ran, node in log if ran == script and node.startswith(prefix))
 
     def findings(self, kind):
         """Lines of `NODE: NAMESPACE/POD`, for work that the kubelets found.
