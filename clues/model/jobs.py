@@ -105,10 +105,13 @@ class JobFacts(NamedTuple):
     walltime: float = 0.0  # seconds; 0 is unknown
     copies: int = 1  # job_count: tasks of an array that could run at once
     nodes: tuple[str, ...] = ()  # job_nodes: those that it has been given, while it waits for them
+    held_by: str = ""  # job_held_by: why it does not wait for nodes
 
     @property
     def footprint(self) -> int:
-        return 250 + len(self.user) + 70 * len(self.nodes) + sum(map(len, self.nodes))
+        return (
+            250 + len(self.user + self.held_by) + 70 * len(self.nodes) + sum(map(len, self.nodes))
+        )
 
 
 class Part(NamedTuple):

@@ -121,6 +121,7 @@ _KEYS = {
     "job_not_before": _Key("not_before", parse_amount),
     "job_reservation": _Key("reservation", parse_flag),
     "job_user": _Key("user", str),
+    "job_held_by": _Key("held_by", str),
     "job_walltime": _Key("walltime", parse_duration),
     "job_nodes": _Key("nodes", lambda text: tuple(nodelist.expand(text))),
     "job_count": _Key("copies", lambda text: parse_count(text, 1)),

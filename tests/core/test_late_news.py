@@ -107,3 +107,12 @@ def test_a_drain_is_repeated_only_while_the_node_boots():
     (boot,), (_, *repeats) = world.when("boot", "n1"), world.when("drain", "n1")
     assert len(repeats) in (20, 21) and boot <= repeats[0] < repeats[-1] < boot + 420
     assert job.started_at < boot + 420
+
+
+def test_a_slow_boot_does_not_fail_while_its_manager_waits_for_it_to_be_ready():
+    world = World(on="n1").run(900)
+    world["n1"].extra, world["n1"].boot_time = "not_ready=an agent is starting", 500
+    job = world.submit()
+    world.run(820)["n1"].extra = ""
+    assert world.run(20).did("boot") == ["n1"] and job.state == "R"
+    assert "boot_failed" not in world.codes()

@@ -11,7 +11,7 @@ from tests.support.fuzz import survive, texts
 EVERYTHING = (
     "slots=0.5;need_gpus=1;need_mem=4096;node_need_scratch=10;keywords=gpu,ib;mem>=32;"
     "hostname=n[01-04];job_avoid=n02;job_exclusive=y;job_scatter=y;job_min_nodes=2;"
-    "job_max_nodes=3;job_pack=y;job_same=switch;job_same_keyword=a,b;"
+    "job_max_nodes=3;job_pack=y;job_same=switch;job_same_keyword=a,b;job_apart=db,web@rack;"
     "job_not_before=1700000000;job_reservation=y"
 )
 
@@ -46,6 +46,7 @@ def test_every_clause():
         True,
         "switch",
         ("a", "b"),
+        ("db", "web@rack"),
         1700000000,
         True,
     )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from clues.core.engine import Engine
 from clues.core.status import views
 from clues.managers.kubernetes.cluster import KubeCluster
-from clues.managers.kubernetes.node import MARK_KEY, MarkNote
+from clues.managers.kubernetes.node import MARK_KEY, KubeNode, MarkNote
 from clues.managers.kubernetes.poll import poll
 from clues.managers.lines import Reader
 from clues.model.events import Reading, Tick
@@ -56,7 +56,7 @@ class Listed:
 
     def mark(self, name, unready=()):
         item = self.node(name)
-        devices = {k: int(v) for k, v in item["status"]["allocatable"].items() if "/" in k}
+        devices = KubeNode(item, self.now).devices
         item["spec"]["taints"].append(objects.taint(MARK_KEY))
         item["metadata"]["annotations"][MARK_KEY] = MarkNote(self.now, devices, unready).text()
 

@@ -19,6 +19,7 @@ LONGEST_BACK_OFF = 5  # doublings
 # A ready check often fails at first, while mounts and the like come up. Jobs that were given the
 # node wait so long for it to pass, and at least twice as long as boots have been taking.
 READY_PATIENCE = 60.0
+AGENT_PATIENCE = 360.0  # for a node that is up, and that its manager shows as `not_ready`
 POWER_PATIENCE = 2.0  # for which a boot waits for the power to be read
 
 _RETURNS = {
@@ -186,9 +187,13 @@ def _in_sight_since(node: Node) -> float:
 
 
 def _just_seen_up(table: HostTable, host: Host, phase: Booting) -> bool:
-    """Its ready check could not begin while it was out of our sight, and gets its time now."""
+    """Neither its ready check nor its manager's wait could begin sooner, so they get time now."""
     seen = [_in_sight_since(node) for node in host.nodes if node.surely_up]
     until = max((time for time in seen if time > phase.sent_at), default=-inf) + READY_PATIENCE
+    for node in host.nodes:
+        restart = node.awaiting_restart
+        if node.report.not_ready and restart and restart.up_since is not None:
+            until = max(until, restart.up_since + AGENT_PATIENCE)
     table.look_again(host, until)
     return table.clock.now < until
 

@@ -43,6 +43,8 @@ def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, 
     group = jobs.queue.group_of(job.id)
     if job.state is JobState.BOOTING and job.facts.nodes:
         return _awaited_nodes(snapshot, jobs, job)
+    if job.state is JobState.OTHER and job.facts.held_by:
+        return Reason("blocked", f"it does not wait for nodes: {job.facts.held_by}"), 0
     reason, nodes = _queued(snapshot, jobs, group, job) if group else (_JOB_STATES[job.state], 0)
     lesson = jobs.lessons.by_user(job.shape, snapshot.table.clock.wall).get(job.facts.user)
     if lesson and lesson.job == job.id:

@@ -46,6 +46,10 @@ def is_extended(resource: str) -> bool:
     return "/" in resource
 
 
+def is_gpu(resource: str) -> bool:
+    return bool(_GPU.fullmatch(resource))
+
+
 def requests_of(spec: Json) -> Needs:
     """What the scheduler counts for a pod."""
     inits = spec.get("initContainers") or ()
@@ -108,7 +112,7 @@ def in_line(amounts: Iterable[tuple[str, int]]) -> dict[str, float]:
 def _line_names(resource: str) -> list[tuple[str, int]]:
     name = _LINE_NAMES.get(resource) or line_name(resource)
     names = [(name, 2**20 if resource.startswith(_IN_BYTES) else 1)]
-    return [*names, ("gpus", 1)] if _GPU.fullmatch(resource) else names
+    return [*names, ("gpus", 1)] if is_gpu(resource) else names
 
 
 def line_name(key: str) -> str:

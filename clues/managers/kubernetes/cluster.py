@@ -58,28 +58,34 @@ class KubeCluster:
             self.waiting.append(pod)
 
     @cached_property
+    def _left_by_agents(self) -> dict[str, Counter[str]]:
+        nodes = self.nodes.items()
+        return {name: _less(n.offers, [pod.needs for pod in n.agents]) for name, n in nodes}
+
+    @cached_property
     def absent_agents(self) -> dict[str, list[DaemonSet]]:
-        """By node, the DaemonSets that will put a pod there and have none there now."""
-        present = defaultdict(set)
-        for node in self.nodes.values():
-            for pod in node.agents:
-                present[pod.daemon_set].add(node.name)
-        absent: dict[str, list[DaemonSet]] = {name: [] for name in self.nodes}
-        for daemon_set in self.daemon_sets:
-            for node in self.index.members(daemon_set.nodes):
-                if node.name not in present[daemon_set.name]:
-                    absent[node.name].append(daemon_set)
+        """By node, the DaemonSets that have no pod there now, and will find room for one."""
+        absent: dict[str, list[DaemonSet]] = {}
+        for name, node in self.nodes.items():
+            room, bit = self._left_by_agents[name], self.index.named(name)
+            present, absent[name] = {pod.daemon_set for pod in node.agents}, []
+            for each in self.daemon_sets:
+                if (
+                    each.nodes & bit
+                    and each.name not in present
+                    and copies_that_fit(each.needs, room)
+                ):
+                    absent[name].append(each)
+                    room = _less(room, [each.needs])
         return absent
 
     @cached_property
     def total(self) -> dict[str, Counter[str]]:
         """By node, what its agents leave for work."""
-        totals = {}
-        for name, node in self.nodes.items():
-            agents = [pod.needs for pod in node.agents]
-            agents += [each.needs for each in self.absent_agents[name]]
-            totals[name] = _less(node.offers, agents)
-        return totals
+        return {
+            name: _less(room, [each.needs for each in self.absent_agents[name]])
+            for name, room in self._left_by_agents.items()
+        }
 
     @cached_property
     def free(self) -> dict[str, Counter[str]]:
@@ -91,8 +97,7 @@ class KubeCluster:
     @cached_property
     def _by_size(self) -> list[tuple[Counter[str], NodeSet]]:
         alike: defaultdict[Needs, NodeSet] = defaultdict(int)
-        for name, node in self.nodes.items():
-            room = _less(node.offers, [pod.needs for pod in node.agents])
+        for name, room in self._left_by_agents.items():
             alike[tuple(room.items())] |= self.index.named(name)
         return [(Counter(dict(room)), nodes) for room, nodes in alike.items()]
 

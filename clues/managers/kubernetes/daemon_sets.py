@@ -12,6 +12,7 @@ from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.matching import KubeIndex, tolerates
 from clues.managers.kubernetes.node import OUR_TAINT
 from clues.managers.kubernetes.pods import ODD
+from clues.managers.kubernetes.storage import serves_storage
 
 # The controller adds these to each of its pods.
 _TOLERATED = [
@@ -27,6 +28,7 @@ class DaemonSet(NamedTuple):
     needs: Needs
     hindered: bool  # no new pod of it is made on a node that has our mark
     serves_devices: bool  # as far as names can tell
+    serves_storage: bool
     generation: int
     rolls: bool  # its pods are replaced a few at a time
     outdated: int  # pods, not counting those on nodes that it may not use at present
@@ -48,13 +50,15 @@ def _daemon_set(item: Json, index: KubeIndex) -> DaemonSet:
     nodes = index.named(pod["nodeName"]) if pod.get("nodeName") else index.every
     for allowed in index.chosen_by({**pod, "tolerations": tolerations}).values():
         nodes &= allowed
-    traits = [meta["name"], [each.get("image") for each in pod["containers"]], pod.get("volumes")]
+    name, images = f"{meta['namespace']}/{meta['name']}", [c["image"] for c in pod["containers"]]
+    labels = (item["spec"]["template"].get("metadata") or {}).get("labels") or {}
     return DaemonSet(
-        name=f"{meta['namespace']}/{meta['name']}",
+        name=name,
         nodes=nodes,
         needs=requests_of(pod),
         hindered=not tolerates(tolerations, OUR_TAINT),
-        serves_devices=bool(_SERVES_DEVICES.search(str(traits))),
+        serves_devices=bool(_SERVES_DEVICES.search(str([name, images, pod.get("volumes")]))),
+        serves_storage=serves_storage(name, labels, tuple(images)),
         generation=meta.get("generation", 0),
         rolls=(item["spec"].get("updateStrategy") or {}).get("type") != "OnDelete",
         outdated=status.get("currentNumberScheduled", 0) - status.get("updatedNumberScheduled", 0),

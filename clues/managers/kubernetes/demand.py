@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
-from clues.managers.kubernetes.amounts import Needs
+from clues.managers.kubernetes.amounts import Needs, copies_that_fit
 from clues.managers.kubernetes.cluster import KubeCluster
-from clues.managers.kubernetes.neighbours import Apart, Neighbours
+from clues.managers.kubernetes.neighbours import Apart, Neighbours, PodTerm
+from clues.managers.kubernetes.node import KubeNode
 from clues.managers.kubernetes.pods import ODD, Pod
-from clues.managers.kubernetes.spread import Spread, SpreadPlan, spreads_of
+from clues.managers.kubernetes.spread import Spread, SpreadPlanner, spreads_of
 from clues.managers.kubernetes.volumes import Volumes
+
+_QUICK_END = 120  # seconds
 
 
 @dataclass
@@ -26,7 +31,7 @@ class WaitingPod:
     unmet: str = ""  # the rule that leaves it no node
     apart: list[Apart] = field(default_factory=list)
     chosen: str = ""  # the node that the scheduler is getting ready for it
-    is_demand: bool = False
+    held_by: str = ""  # why it is not demand
 
     def narrow(self, rules: dict[str, NodeSet]) -> None:
         for rule, nodes in rules.items():
@@ -38,24 +43,30 @@ class WaitingPod:
 def waiting_pods(cluster: KubeCluster) -> list[WaitingPod]:
     """In the order in which the scheduler takes them."""
     volumes, neighbours = Volumes(cluster), Neighbours(cluster)
-    spreading: defaultdict[tuple[int, Spread, Needs], list[WaitingPod]] = defaultdict(list)
+    flocks: defaultdict[tuple[PodTerm, ...], list[WaitingPod]] = defaultdict(list)
+    spreading: defaultdict[tuple[int, Spread], list[WaitingPod]] = defaultdict(list)
     found = []
     for pod in sorted(cluster.waiting, key=lambda pod: (-pod.priority, pod.created)):
         try:
             waiting = _examine(pod, cluster, volumes, neighbours)
-            if waiting.is_demand and not waiting.chosen:
+            if waiting.allowed and not (waiting.held_by or waiting.chosen):
+                flocks[neighbours.new_flock(pod)].append(waiting)
                 for number, spread in enumerate(spreads_of(pod, cluster)):
-                    spreading[number, spread, waiting.needs].append(waiting)
+                    spreading[number, spread].append(waiting)
         except ODD:
             waiting = _odd(pod, cluster)
         found.append(waiting)
-    for (_, spread, needs), group in sorted(spreading.items(), key=lambda each: each[0][0]):
-        _spread(spread, needs, [each for each in group if each.allowed], cluster, neighbours)
+    for terms, group in flocks.items():
+        for term in terms:
+            _keep_together(term.topology_key, group, cluster)
+    planner = SpreadPlanner(cluster, neighbours)
+    for (_, spread), group in sorted(spreading.items(), key=lambda each: each[0][0]):
+        _spread(spread, group, cluster, planner)
     return found
 
 
 def _odd(pod: Pod, cluster: KubeCluster) -> WaitingPod:
-    return WaitingPod(pod, pod.needs, reach=cluster.index.every)
+    return WaitingPod(pod, pod.needs, cluster.index.every, held_by="clues cannot read its spec")
 
 
 def _examine(
@@ -63,38 +74,57 @@ def _examine(
 ) -> WaitingPod:
     if pod.odd:
         return _odd(pod, cluster)
+    if pod.is_gated:
+        return WaitingPod(pod, pod.needs, reach=0, held_by="it has a scheduling gate")
     index = cluster.index
     waiting = WaitingPod(pod, cluster.counted_needs(pod), reach=0, allowed=index.every)
-    if pod.is_gated:
-        return waiting
     waiting.narrow({**index.chosen_by(pod.placement), "volumes": volumes.allowed(pod)})
     waiting.reach = waiting.allowed & cluster.large_enough(waiting.needs)
-    node = cluster.nodes.get(volumes.selected_node(pod) or pod.nominated)
-    if node and (node.is_open or not pod.nominated):
-        # It waits for a volume to be made there, or for its victims to end.
+    nominated = cluster.nodes.get(pod.nominated)
+    if node := cluster.nodes.get(volumes.selected_node(pod)):
         waiting.chosen, waiting.allowed = node.name, index.named(node.name)
-        waiting.is_demand = not node.is_open
+        waiting.held_by = f"its volume is being made for {node.name}" if node.is_open else ""
+    elif nominated and nominated.is_open and not _has_slow_victim(nominated, cluster.now):
+        waiting.chosen = nominated.name
+        waiting.held_by = f"the scheduler is making room for it on {nominated.name}"
     elif pod.unschedulable:
         waiting.narrow(neighbours.allowed(pod))
-        waiting.apart, waiting.is_demand = neighbours.apart(pod), True
+        waiting.apart = [*neighbours.apart(pod), *volumes.apart(pod)]
+    else:
+        waiting.held_by = f"{pod.scheduler} has not found it unschedulable"
     return waiting
 
 
+def _has_slow_victim(node: KubeNode, now: float) -> bool:
+    """A pod there has a long grace time, or has long outstayed it. A boot is then quicker."""
+    return any(abs(pod.deleted - now) > _QUICK_END for pod in node.work if pod.terminating)
+
+
+def _keep_together(key: str, flock: list[WaitingPod], cluster: KubeCluster) -> None:
+    """The first of them to be bound fixes the domain for all, so it must have room for all."""
+    needs = tuple(sum((Counter(dict(each.needs)) for each in flock), Counter[str]()).items())
+    allowed, roomy = bitsets.union(each.allowed for each in flock), 0
+    for nodes in cluster.index.domains(key).values():
+        usable = (node for node in cluster.index.members(nodes & allowed) if not node.closed_by)
+        if copies_that_fit(needs, sum((cluster.free[n.name] for n in usable), Counter[str]())):
+            roomy |= nodes
+    for each in flock:
+        each.allowed = each.allowed & roomy or each.allowed
+
+
 def _spread(
-    spread: Spread,
-    needs: Needs,
-    group: list[WaitingPod],
-    cluster: KubeCluster,
-    neighbours: Neighbours,
+    spread: Spread, pods: list[WaitingPod], cluster: KubeCluster, planner: SpreadPlanner
 ) -> None:
+    # One that no node is large enough for must not use up a place in the plan.
+    group = [each for each in pods if each.allowed & each.reach]
     if not group:
         return
-    alone = any(is_by_node(apart, cluster) for apart in group[0].apart)
+    least = reduce(and_, (Counter(dict(needs)) for needs in {each.needs for each in group}))
+    alone = all(any(is_by_node(apart, cluster) for apart in each.apart) for each in group)
     allowed = bitsets.union(each.allowed for each in group)
-    pods = len(group)
-    plan = SpreadPlan(spread, cluster, neighbours, needs, allowed, pods, 1 if alone else pods)
+    plan = planner.plan(spread, tuple(least.items()), allowed, len(group), alone)
     for waiting in group:
-        nodes, apart = plan.take(waiting.allowed)
+        nodes, apart = plan.take(waiting.allowed & waiting.reach)
         waiting.narrow({"topologySpreadConstraints": nodes})
         if apart:
             waiting.apart.append(apart)

@@ -55,9 +55,9 @@ class JobLines:
         first: dict[tuple[Needs, str, str], Pod] = {}
         copies = Counter[tuple[Needs, str, str]]()
         for each in waiting:
-            if not each.is_demand:
+            if each.held_by:
                 if each.pod.name:
-                    yield _line(each.pod, "H", each.needs, "")
+                    yield _line(each.pod, "H", each.needs, joined(f"job_held_by={each.held_by}"))
                 continue
             where = self._among(each.allowed) if each.allowed else f"keywords=unmet.{each.unmet}"
             apart = ",".join(map(self._apart, each.apart[:MAX_APART]))

@@ -68,9 +68,16 @@ class Neighbours:
             self._matching[term] = list(filter(term.matches, pods))
         return self._matching[term]
 
+    def new_flock(self, pod: Pod) -> tuple[PodTerm, ...]:
+        """Its affinity, if that is to pods like itself, of which none has a node yet."""
+        terms = self._affinity(pod)
+        return terms if terms and self._beside(terms) is None else ()
+
+    def _affinity(self, pod: Pod) -> tuple[PodTerm, ...]:
+        return tuple(self._terms(pod, required(pod.placement, "podAffinity") or ()))
+
     def _drawn_to(self, pod: Pod) -> NodeSet:
-        terms = tuple(self._terms(pod, required(pod.placement, "podAffinity") or ()))
-        if not terms:
+        if not (terms := self._affinity(pod)):
             return self._index.every
         nodes = self._beside(terms)
         if nodes is None:  # the first of pods that want each other may go anywhere

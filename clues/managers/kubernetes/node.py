@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from clues.managers.kubernetes.amounts import amounts_of, is_extended
+from clues.managers.kubernetes.amounts import amounts_of, is_extended, is_gpu
 from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.pods import ODD, Pod, condition
 
@@ -81,7 +81,9 @@ class KubeNode:
         self.marked = any(taint.key == MARK_KEY for taint in self.all_taints)
         self.closed_by = self._closed_by(meta, spec)
         self.note = MarkNote.parse(self.annotations.get(MARK_KEY, ""))
-        self.allocatable = amounts_of((status.get("allocatable") or {}).items())
+        listed = status.get("allocatable") or {}
+        self.allocatable = amounts_of(listed.items())
+        self.devices_at_zero = sorted(filter(is_extended, listed.keys() - self.allocatable))
         self._capacity = amounts_of((status.get("capacity") or {}).items())
         self._in_grace = 0 <= now - self.note.at < DEVICE_GRACE
         # These are filled in as the pods are read.
@@ -102,6 +104,12 @@ class KubeNode:
         return self.ready and not (self.marked or self.closed_by)
 
     @property
+    def has_pods_to_start(self) -> bool:
+        """They were bound to it while it slept. Pods that did run there had better fail over."""
+        waiting = bool(self.work) and not any(pod.started for pod in self.work)
+        return waiting and self.marked and not self.ready
+
+    @property
     def passing_taints(self) -> list[Taint]:
         """Those that will be gone by the time that our mark is lifted."""
         if self.ready and not self.marked:
@@ -120,10 +128,16 @@ class KubeNode:
         return tuple(t for t in self.all_taints if t.key != MARK_KEY and t not in passing)
 
     @property
+    def ailment(self) -> str:
+        """A taint that may pass, of which we would not learn while the node was off."""
+        keys = (taint.key for taint in self.all_taints if self.ready)
+        return next((k for k in keys if _WHILE_AWAY.fullmatch(k) or _PRESSURE.fullmatch(k)), "")
+
+    @property
     def devices(self) -> dict[str, int]:
-        """While their plugin is down, devices are not allocatable, but are still capacity."""
-        both = {**self._capacity, **self.allocatable}
-        return {resource: count for resource, count in both.items() if is_extended(resource)}
+        """A shutdown may have stopped the GPUs' plugin, which leaves them only in the capacity."""
+        gpus = {name: n for name, n in self._capacity.items() if is_gpu(name) and not self.ready}
+        return {**gpus, **{name: n for name, n in self.allocatable.items() if is_extended(name)}}
 
     @property
     def lacking_devices(self) -> dict[str, int]:
@@ -136,5 +150,5 @@ class KubeNode:
     @property
     def offers(self) -> Counter[str]:
         """What it has for pods when it is in service."""
-        unannounced = {} if self.ready else self.devices
+        unannounced = {} if self.marked and self.note.at else self.devices
         return Counter({**unannounced, **self.allocatable, **self.lacking_devices})

@@ -39,17 +39,15 @@ def node_lines(
             "drained": node.marked,
             "started": node.started,
             "renewed": renewals.get(name) if node.marked and node.ready else None,
-            "drain_every": _REPRIEVE if node.marked and node.work and not node.ready else None,
+            "drain_every": _REPRIEVE if node.has_pods_to_start else None,
             **findings.get(name, {}),
         }
-        kept_on = why_kept_on(node)
-        if node.ready and not node.marked and node.lacking_devices:
-            kept_on = kept_on or f"its {min(node.lacking_devices)} are not back yet"
         if node.closed_by:
             yield node_line(name, "offline", {**fields, "held_by": node.closed_by})
             continue
-        if kept_on:
-            fields.update(off_when_idle="n", held_by=kept_on)
+        kept_on = why_kept_on(node, cluster.absent_agents[name])
+        if cause := kept_on or fields.get("held_by"):
+            fields.update(off_when_idle="n", held_by=cause)
         if node.marked or not kept_on:
             fields["needed_on"] = needed_on
         full = (node.work or name in expected) and not fields["free_slots"]

@@ -36,7 +36,7 @@ class Pod:
     labels: Json = {}  # noqa: RUF012 - this and the next are only ever replaced
     placement: Json = {}  # noqa: RUF012 - of a pod that has no node, the fields that choose one
     needs: Needs = ONE_POD
-    created = started = priority = deadline = 0
+    created = started = deleted = priority = deadline = 0  # `deleted` is when its grace time ends
     finished = terminating = is_mirror = ready = odd = False
     tried = unschedulable = False  # by its PodScheduled condition
     anti_affinity: tuple[Json, ...] = ()
@@ -65,6 +65,7 @@ class Pod:
         self.priority = int(spec.get("priority") or 0)
         self.created = epoch(meta.get("creationTimestamp"))
         self.started = epoch(status.get("startTime"))
+        self.deleted = epoch(meta.get("deletionTimestamp"))
         if self.finished:
             return
         self.labels = dict(meta.get("labels") or ())

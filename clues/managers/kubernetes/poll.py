@@ -37,11 +37,12 @@ def poll(
     with remembered(TIMERS) as timers:
         now = clock()
         late = LateBinds(cluster, waiting, timers.setdefault("marks", {}), began, now)
-        lacking: Json = timers.setdefault("lacking", {})
+        lacking, zeros = (_by_node(timers, key, cluster) for key in ("lacking", "zeros"))
         findings = {
             name: {
                 "settling": late.cause(node),
                 "not_ready": readiness.lacks(node, cluster, lacking, now),
+                "held_by": readiness.why_unfit_to_sleep(node, zeros, now),
             }
             for name, node in cluster.nodes.items()
         }
@@ -53,6 +54,13 @@ def poll(
     return PollLines(
         list(node_lines(cluster, waiting, findings, needed_on, lines.labels_used)), jobs
     )
+
+
+def _by_node(timers: Json, key: str, cluster: KubeCluster) -> Json:
+    """Those of one kind, without the nodes that have left."""
+    kept = {name: each for name, each in timers.get(key, {}).items() if name in cluster.nodes}
+    timers[key] = kept
+    return kept
 
 
 def nodeinfo(_: Sequence[str] = ()) -> list[str]:

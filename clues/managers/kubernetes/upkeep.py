@@ -45,10 +45,15 @@ def for_daemon_sets(cluster: KubeCluster, rollouts: Json, now: float) -> Iterato
         bit, own = cluster.index.named(node.name), {pod.daemon_set for pod in node.agents}
         names = [e.name for e in rolling if e.name in own or (node.ready and e.nodes & bit)]
         # Only its kubelet can finish deleting a pod, and a namespace may be waiting for that.
-        names += [pod.daemon_set for pod in node.agents if pod.terminating and node.marked]
+        ending = (pod for pod in node.agents if pod.terminating)
+        names += [p.daemon_set for p in ending if _is_worth_a_try(max(0, cluster.now - p.deleted))]
         in_reach = not node.closed_by and (node.marked or node.ready)
         if any(names) and in_reach and not node.work:
             yield Upkeep(f"daemonset:{next(filter(None, names))[:150]}@{node.name[:90]}", bit)
+
+
+def _is_worth_a_try(waited: float) -> bool:
+    return waited % ROLLOUT_RETRY < ROLLOUT_PATIENCE
 
 
 def _is_rolling(daemon_set: DaemonSet, rollouts: Json, now: float) -> bool:
@@ -60,7 +65,7 @@ def _is_rolling(daemon_set: DaemonSet, rollouts: Json, now: float) -> bool:
         rollouts[name] = {"progress": progress, "since": now}
     waited = now - rollouts[name]["since"]
     if outdated:
-        return bool(waited % ROLLOUT_RETRY < ROLLOUT_PATIENCE)
+        return _is_worth_a_try(waited)
     if daemon_set.unavailable and 0 <= waited < LAST_PODS:
         return True
     del rollouts[name]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
@@ -13,23 +14,42 @@ from clues.managers.kubernetes.amounts import quantity
 from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.cluster import KubeCluster
 from clues.managers.kubernetes.matching import Requirement, label_selector, selects
-from clues.managers.kubernetes.pods import ODD, Pod
+from clues.managers.kubernetes.neighbours import Apart
+from clues.managers.kubernetes.pods import ODD, Pod, short_hash
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
 
 
+class _Spare(NamedTuple):
+    """The volumes, made beforehand, to which a claim could be bound."""
+
+    nodes: NodeSet
+    most_on_a_node: int  # 0 unless each is local to one node
+
+
 class Volumes:
     def __init__(self, cluster: KubeCluster) -> None:
         self._cluster, self._index = cluster, cluster.index
-        self._spare: dict[str, NodeSet] = {}
+        self._spare: dict[str, _Spare] = {}
+        self._claimants = Counter[str]()  # by storage class
 
     def allowed(self, pod: Pod) -> NodeSet:
         nodes = self._index.every
         for claim in self._claims_of(pod):
             nodes &= self._for_claim(claim) if claim else 0
         return nodes
+
+    def apart(self, pod: Pod) -> Iterator[Apart]:
+        """A node with two spare local volumes takes a pod of each of two names. Ask only once."""
+        for claim in filter(None, self._claims_of(pod)):
+            name = claim["spec"].get("storageClassName")
+            made_beforehand = self._classes.get(name, {}).get("provisioner") == _NO_PROVISIONER
+            if made_beforehand and not claim["spec"].get("volumeName"):
+                self._claimants[name] += 1
+                if most := self._spare_volumes(claim).most_on_a_node:
+                    yield Apart(f"volume.{short_hash(name)}.{self._claimants[name] % most}")
 
     def selected_node(self, pod: Pod) -> str:
         """The node that the scheduler has chosen for a pod that waits for its volume to be made."""
@@ -61,7 +81,7 @@ class Volumes:
         storage_class = self._classes.get(spec.get("storageClassName"), {})
         if storage_class.get("volumeBindingMode") != "WaitForFirstConsumer":
             return 0  # it is bound without regard to the pod, which waits for that
-        nodes = self._with_spare_volume(claim)
+        nodes = self._spare_volumes(claim).nodes
         if storage_class.get("provisioner") != _NO_PROVISIONER:
             terms = storage_class.get("allowedTopologies") or [{}]
             nodes |= bitsets.union(map(self._in_topology, terms))
@@ -79,14 +99,16 @@ class Volumes:
             nodes &= index.meeting([zones]) | ~index.labelled(key)
         return nodes
 
-    def _with_spare_volume(self, claim: Json) -> NodeSet:
-        """The nodes that have a volume, made beforehand, to which the claim could be bound."""
+    def _spare_volumes(self, claim: Json) -> _Spare:
         spec, owner = claim["spec"], _key(claim["metadata"])
         reserved = self._unbound.get(owner)
         question = owner if reserved else str(spec)
         if question not in self._spare:
             suitable = (each for each in reserved or self._unbound[""] if _suits(each, spec))
-            self._spare[question] = bitsets.union(map(self._for_volume, suitable))
+            places = Counter(map(self._for_volume, suitable))
+            local = not reserved and all(bitsets.size(nodes) <= 1 for nodes in places)
+            most = max(places.values(), default=0) if local else 0
+            self._spare[question] = _Spare(bitsets.union(places), most)
         return self._spare[question]
 
     @cached_property

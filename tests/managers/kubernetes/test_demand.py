@@ -6,6 +6,7 @@ from clues.managers.kubernetes.amounts import quantity, requests_of
 from tests.support import kubernetes_objects as objects
 from tests.support.kubelet import GPU
 from tests.support.kubernetes_objects import HOSTNAME, ZONE, apart, container, spread, tolerate
+from tests.support.kubernetes_replay import stamp
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 FRUGAL = "[group frugal]\nnodes = {}\nbusy_watts = 50\nidle_watts = 20\n"
@@ -89,8 +90,8 @@ def test_a_pod_boots_the_plainest_node_that_suits_it(mixed, pod, booted):
         (affinity("generation", "Lt", "3"), "unmet.nodeAffinity"),
         ({"nodeSelector": objects.on("gpu")}, "unmet.tolerations"),
         ({"volumes": objects.using("absent")}, "unmet.volumes"),
-        ({"schedulingGates": [{"name": "queue"}]}, "does not wait for nodes"),
-        ({"tried": False, "schedulerName": "absent"}, "does not wait for nodes"),
+        ({"schedulingGates": [{"name": "queue"}]}, "it has a scheduling gate"),
+        ({"tried": False, "schedulerName": "absent"}, "absent has not found it unschedulable"),
     ],
 )
 def test_a_pod_that_no_node_could_take_boots_nothing(mixed, pod, cause):
@@ -116,11 +117,13 @@ def test_a_node_takes_only_so_many_pods(site):
 def test_a_preemptor_that_waits_for_its_victim_is_not_demand(site):
     site.add_nodes("n1")
     site.add_nodes("n2", asleep=True)
-    site.pod("victim", node="n1", cpu=4, owner="ReplicaSet")
+    victim = site.pod("victim", node="n1", cpu=4, owner="ReplicaSet")
     preemptor = site.pod("high", cpu=4)
     assert site.booted() == ["n2"]
     preemptor["status"]["nominatedNodeName"] = "n1"
+    victim["metadata"]["deletionTimestamp"] = stamp(site.now + 30)
     assert not site.booted()
+    assert site.poll(after=300).booted() == ["n2"]
 
 
 @pytest.mark.parametrize("phase", ["Pending", "Running"])
@@ -232,3 +235,36 @@ def test_thousands_of_pods_on_nodes_with_names_that_do_not_fold_stay_within_the_
     site.add_nodes(*names[300:], asleep=True)
     site.pods("many", 400, cpu=1, nodeSelector={"kind": "half"})
     assert len(site.booted()) == 100 and len(site.jobs) < 200
+
+
+def test_a_daemon_set_that_is_too_large_for_a_node_takes_none_of_its_room(site):
+    site.add_nodes("n1", asleep=True)
+    site.add(objects.daemon_set("huge", memory="16Gi"))
+    site.pod("p", memory="1Gi")
+    assert site.booted() == ["n1"]
+
+
+def test_pods_that_must_be_together_get_a_node_with_room_for_all(mixed):
+    mixed.pods("pair", 2, cpu=3, affinity={"podAffinity": apart("pair")["podAntiAffinity"]})
+    assert mixed.booted(FRUGAL.format("n[1-2]")) == ["big"]
+
+
+@pytest.mark.parametrize(("disks", "booted"), [(1, "a1 a2 b1"), (2, "a1 a2")])
+def test_a_spare_local_volume_serves_one_pod(zoned, disks, booted):
+    zoned.add(objects.storage_class("local"))
+    for name in ["a1", "a2", "b1", "b2"] * disks:
+        zoned.add(
+            objects.local_volume(f"disk{len(zoned.objects['PersistentVolume'])}", name, "local")
+        )
+    for name in "xyz":
+        zoned.add(objects.claim(name, "local"))
+        zoned.pod(name, volumes=objects.using(name))
+    assert zoned.booted() == booted.split()
+
+
+def test_pods_of_different_sizes_are_spread_together(zoned):
+    zoned.add_nodes("up", labels={ZONE: "a"})
+    zoned.pod("old", app="web", node="up")
+    for size in ("100m", "200m", "300m", "100"):
+        zoned.pod(f"web{size}", app="web", cpu=size, topologySpreadConstraints=spread("web"))
+    assert zoned.booted() == ["a1", "a2", "b1"]

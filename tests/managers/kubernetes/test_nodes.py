@@ -226,3 +226,49 @@ def test_they_stay_on_between_jobs_while_the_next_would_start_at_once(site):
     site.pod("nightly", node="n1", owner="Job", phase="Succeeded")
     assert site.poll(after=3600).nodes["n2"].needed_on
     assert not site.poll(after=86_400).nodes["n2"].needed_on
+
+
+def test_a_job_on_the_control_plane_keeps_no_worker_on(site):
+    site.add_nodes("cp", labels={CONTROL_PLANE: ""}, taints=[CONTROL_PLANE])
+    site.add_nodes("n1", asleep=True)
+    site.add(priority_class("high", 10))
+    site.pod("backup", node="cp", owner="Job")
+    assert not site.booted()
+
+
+def test_a_storage_node_stays_on_while_its_pod_is_being_made_again(site):
+    site.add_nodes("n1", labels={"disks": "yes"})
+    site.add_nodes("n2")
+    site.add(objects.daemon_set("minio", nodeSelector={"disks": "yes"}))
+    assert [node.off_when_idle for node in site.poll().nodes.values()] == [False, True]
+
+
+@pytest.mark.parametrize("key", ["node.kubernetes.io/disk-pressure", "a.example/agent-not-ready"])
+def test_a_node_with_a_taint_that_may_pass_stays_on_and_so_is_not_booted_in_vain(site, key):
+    site.add_nodes("n1", taints=[key])
+    assert key in site.poll(after=86_400).nodes["n1"].held_by
+    assert not site.nodes["n1"].off_when_idle
+
+
+def test_a_device_that_stays_away_keeps_the_node_on_at_first_and_is_then_not_awaited(site):
+    site.add_nodes("n1", resources={"a.example/kvm": "1k"})
+    site.node("n1")["status"]["allocatable"]["a.example/kvm"] = "0"
+    assert not site.poll().poll(after=599).nodes["n1"].off_when_idle
+    assert site.poll(after=1).nodes["n1"].off_when_idle
+    site.mark("n1")
+    assert not site.poll().nodes["n1"].not_ready
+
+
+def test_a_pod_that_a_daemon_set_has_yet_to_make_is_awaited_briefly(site):
+    site.add_nodes("n1")
+    site.mark("n1")
+    site.add(objects.daemon_set("net", tolerations=[objects.tolerate(MARK_KEY)]))
+    assert site.poll().nodes["n1"].not_ready and not site.poll(after=30).nodes["n1"].not_ready
+
+
+def test_evictions_are_put_off_only_for_pods_that_have_yet_to_start(site):
+    site.add_nodes("slept", "died", asleep=True)
+    for name in ("slept", "died"):
+        site.pod(f"new-{name}", node=name, phase="Pending")
+    site.pod("old", node="died")
+    assert [bool(node.drain_every) for node in site.poll().nodes.values()] == [True, False]

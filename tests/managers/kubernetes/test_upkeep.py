@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import kubernetes_objects as objects
 from tests.support.kubernetes_objects import CONTROL_PLANE
+from tests.support.kubernetes_replay import stamp
 
 
 @pytest.fixture
@@ -35,8 +36,16 @@ def test_one_that_is_stuck_lets_them_sleep_until_it_changes_or_a_day_has_passed(
 def test_a_daemon_set_that_is_updated_by_hand_boots_only_for_a_deleted_pod(site, rollout):
     rollout["spec"]["updateStrategy"] = {"type": "OnDelete"}
     assert not site.booted()
-    site.objects["Pod"][2]["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
+    site.objects["Pod"][2]["metadata"]["deletionTimestamp"] = stamp(site.now + 30)
     assert site.booted() == ["n3"]
+
+
+def test_a_pod_that_will_not_end_holds_its_node_whether_marked_or_not_and_then_lets_go(site):
+    site.add_nodes("n1")
+    site.pod("net", node="n1", owner="DaemonSet")["metadata"]["deletionTimestamp"] = stamp(site.now)
+    assert site.poll().jobs and not site.poll(after=1800).jobs
+    site.mark("n1")
+    assert not site.poll().jobs
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ class Adaptive:
         if home is None:
             return
         forecast, nodes, piece = self._homes[manager][job.id] = home
-        user, walltime, copies, _ = job.facts
+        user, walltime, copies = job.facts.user, job.facts.walltime, job.facts.copies
         start = None
         if job.state is JobState.BOOTING:
             start = now + forecast.pool.boot_time
