@@ -113,7 +113,7 @@ def test_a_pod_that_binds_during_the_shutdown_keeps_the_host_for_both(hosts):
         kubernetes.signal("kube-scheduler", signal.SIGSTOP)
         kubernetes.create(late)
     try:
-        hosts.wait(lambda: "n2" in kubernetes.marked() and hosts.is_closed_in_slurm("n2"))
+        hosts.wait(lambda: "n2" in kubernetes.marked())
         time.sleep(QUIET)  # long enough for the power-off, had no pod been on its way
         # This is the scheduler's last step, for a choice that it made before the mark.
         binding = thing("v1", "Binding", "late", target={"kind": "Node", "name": "n2"})

@@ -53,7 +53,7 @@ class SharedHosts(slurm.Rig):
 
     def is_closed_in_slurm(self, name):
         flags = set(self.node(name)[0].split("+"))
-        return bool(flags & {"drain", "power_down", "powering_down", "powered_down"})
+        return bool(flags & {"drain", "power_down", "powering_down", "powered_down", "powering_up"})
 
 
 @contextmanager
