@@ -26,11 +26,17 @@ QUIET = 17  # seconds: more than the scheduler's longest backoff, and the volume
 PATIENCE = 120
 
 
+def named_volumes_are_bound(rig):
+    claims = rig.api("GET", "/api/v1/persistentvolumeclaims")["items"]
+    return all(c["status"]["phase"] == "Bound" for c in claims if "volumeName" in c["spec"])
+
+
 @contextmanager
 def furnished_rig(require, workloads):
     with running_rig(require, MACHINES) as rig:
         rig.create(*FIXTURES, *(item for each in workloads for item in each.needs))
         until(lambda: len(rig.running("network")) == len(MACHINES) and rig.running("disks"))
+        until(lambda: named_volumes_are_bound(rig))
         yield rig
 
 
@@ -63,8 +69,16 @@ def served_in_the_end(rig, workloads):
 def judge(require, workloads):
     """By workload, how many of its pods run when every node is on."""
     with furnished_rig(require, workloads) as rig:
-        singles = served_in_the_end(rig, [each for each in workloads if not each.stays])
-        return singles + served_in_the_end(rig, [each for each in workloads if each.stays])
+        singles = [each for each in workloads if not each.stays]
+        counts = served_in_the_end(rig, singles)
+        # In a crowd the scheduler now and then leaves a pod waiting that could run. So those that
+        # it has refused get a new try on empty nodes.
+        refused = [each for each in singles if not counts[each.name]]
+        for workload in refused:
+            remove(rig, workload)
+        until(lambda: not listed(rig, refused))
+        counts += served_in_the_end(rig, refused)
+        return counts + served_in_the_end(rig, [each for each in workloads if each.stays])
 
 
 def remove(rig, workload):
