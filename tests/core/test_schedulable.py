@@ -278,3 +278,24 @@ def test_no_job_is_lost_or_requeued_and_everything_settles(full):
             Restless(seed).play()
         except Exception as error:
             raise AssertionError(f"replay with CLUES_SEEDS={seed}: {error}") from error
+
+
+def test_slurm_gives_a_shared_host_up_only_once_the_other_manager_cannot_call_that_off():
+    class Late(Sleeping):
+        def node_line(self, machine, manager):
+            return super().node_line(machine, manager) + ";settling=a job" * (manager == "sge")
+
+    world = Late(on="n1", managers=("slurm", "sge")).run(700)
+    assert world.drain_of("n1", "sge") == "ours"
+    world.start(world.submit(seconds=9000, manager="sge", blocked=True), [world["n1"]])
+    task = world.run(20).submit()
+    assert served(world.run(5), task) and not world.did("poweroff")
+
+
+def test_a_shared_host_that_gets_work_after_slurm_gave_it_up_is_hidden_until_it_has_been_off():
+    world = Sleeping(on="n[1-2]", managers=("slurm", "sge"), hook_time=30).run(615)
+    world.start(world.submit(seconds=3000, manager="sge", blocked=True), [world["n1"]])
+    task = world.run(300).submit()
+    assert served(world.run(100), task) and world.did("boot") == ["n2"]
+    wide = world.run(3000).submit(vnodes=2)
+    assert served(world.run(400), wide)

@@ -81,6 +81,15 @@ def keep_trying(table: HostTable, node: Node, drain: bool) -> bool:
     return False
 
 
+def next_to_drain(host: Host) -> list[Node]:
+    """A drain that only a reboot undoes comes last, once no other manager can call it off."""
+    # Draining a suspended node again would put it through a second suspend.
+    nodes = [node for node in host.nodes if node.manager.can_drain and not node.suspended]
+    first = [node for node in nodes if not node.manager.sleeping.drain_is_final]
+    holding = all(node.tries and node.report.drained and not node.report.settling for node in first)
+    return [node for node in (nodes if holding else first) if not node.tries]
+
+
 def await_settling(table: HostTable, host: Host) -> None:
     """A job that was given the host before our drain may not show on it yet."""
     if table.clock.now < host.since + QUICK_SETTLING:

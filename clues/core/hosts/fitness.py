@@ -31,7 +31,8 @@ def is_to_be_hidden(host: Host, node: Node) -> bool:
     if not node.suspended:
         return isinstance(host.phase, Down) and node.surely_up and bool(host.ready.error)
     # A node that its scheduler has asleep, but that has not gone off, cannot be booted for a job.
-    left_on = isinstance(host.phase, Down) or (isinstance(host.phase, On) and host.off_failures)
+    kept_on = host.off_failures or (host.spared and host.busy)  # by another manager's job
+    left_on = isinstance(host.phase, Down) or (isinstance(host.phase, On) and kept_on)
     if isinstance(host.phase, Stopping):
         left_on = host.phase.failed or (host.phase.lost and host.phase.unconfirmed)
     left_alone = isinstance(host.phase, Unclear) and not host.never_seen  # for its other manager

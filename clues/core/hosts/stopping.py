@@ -41,12 +41,12 @@ def last_look(table: HostTable, host: Host, phase: Draining, claimed: bool) -> N
         cancel(table, host, reason)
     elif not fresh or host.bmc.command_running or host.way_back.is_due or table.unsafe_reason(host):
         return
-    # Draining a suspended node again would put it through a second suspend.
-    elif to_drain := [n for n in nodes if n.manager.can_drain and not (n.tries or n.suspended)]:
+    elif to_drain := drains.next_to_drain(host):
         for node in to_drain:
             drains.run_script(table, node, drain=True)
-        table.update(host, spared=host.spared or bool(final and phase.cancellable))
-    elif undrained := [node for node in nodes if not _is_drained(node)]:
+        for_good = any(node in final for node in to_drain)
+        table.update(host, spared=host.spared or (for_good and phase.cancellable))
+    elif undrained := [n for n in nodes if (n.tries or n.suspended) and not _is_drained(n)]:
         error = undrained[0].script_error or "a new read does not show our drain"
         text = f"{undrained[0].manager.name}: {error}"
         cancel(table, host, _hold(table, host, HoldCause.DRAIN_FAILED, text), warning=True)
