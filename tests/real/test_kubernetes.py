@@ -138,8 +138,9 @@ def a_pod_that_binds_during_a_shutdown_keeps_its_node(daemon, rig):
 def an_admins_cordon_of_a_marked_node_calls_its_shutdown_off(daemon, rig):
     mark_with_a_pod_on_its_way(daemon, "marked1")
     rig.kubectl("cordon", "marked1")
-    rig.delete(pod("marked1"))
+    # A read that began before the cordon cannot show it, so the pod stays until one has.
     until(lambda: daemon.states()["marked1"] == "offline")
+    rig.delete(pod("marked1"))
     time.sleep(5)
     assert rig.calls("poweroff", "marked") == ["marked1"]  # the one that it began with
     assert rig.nodes()["marked1"]["spec"]["unschedulable"]

@@ -85,6 +85,19 @@ def test_a_dead_nodes_pod_is_replaced_while_most_nodes_sleep(require, tmp_path):
         assert set(rig.network.switched("bootnode")) - {dead} == {heir}
 
 
+def test_a_pod_that_names_a_sleeping_node_is_not_evicted_during_a_slow_boot(require, tmp_path):
+    keys = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+    brief = [tolerate(key, effect="NoExecute", tolerationSeconds=45) for key in keys]
+    with running_rig(require, {"cp": CONTROL, "n1": Machine()}) as rig:
+        rig.alter("n1", boot_time=80)
+        with RigDaemon(tmp_path, rig, "3s") as daemon:
+            daemon.settle(cp="on")
+            until(lambda: "NoExecute" in {t["effect"] for t in rig.nodes()["n1"]["spec"]["taints"]})
+            rig.create(pod("pinned", nodeName="n1", tolerations=brief))
+            until(lambda: rig.running("pinned") or not rig.pods("pinned"))
+            assert rig.running("pinned") == ["n1"] and rig.calls("bootnode") == ["n1"]
+
+
 def test_nodes_that_others_depend_on_are_never_switched_off(require, tmp_path):
     own_boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     spared = {

@@ -38,10 +38,14 @@ class Api:
         self.link = http.client.HTTPSConnection(*ADDRESS, timeout=timeout, context=tls)
         with open(f"{folder}/tokens.csv") as tokens:
             self.token = tokens.read().split(",")[0]
+        self.used = time.monotonic()
 
     def open(self, verb, path, body=None):
         kind = "strategic-merge-patch+json" if verb == "PATCH" else "json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": f"application/{kind}"}
+        if time.monotonic() - self.used > 60:
+            self.link.close()  # the server hangs up on a connection that is idle for 90 s
+        self.used = time.monotonic()
         try:
             self.link.request(verb, path, body and json.dumps(body).encode(), headers)
             reply = self.link.getresponse()
@@ -121,6 +125,7 @@ class Kubelet:
                 file.write(self.machine["boot_id"] or os.urandom(16).hex())
         with open(path) as file:
             self.boot_id = file.read()
+        time.sleep(self.machine["boot_time"])
         self.booted = time.monotonic()
         self.next_beat = 0
         self.reported_gpus = None

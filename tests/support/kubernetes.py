@@ -78,11 +78,12 @@ class Machine(SimpleNamespace):
 
     `resources` has further extended resources. A DaemonSet's pod is ready `daemons_after` seconds
     after it starts, and a boot shows no GPUs for `gpus_after` seconds. `boot_id` fixes that id.
+    Its kubelet starts `boot_time` seconds after the power comes on.
     """
 
     def __init__(self, cpus=4, memory="8Gi", gpus=0, pods=110, **others):
         defaults = {"labels": {}, "annotations": {}, "taints": [], "resources": {}}
-        defaults.update(daemons_after=0, gpus_after=0, boot_id=None)
+        defaults.update(boot_time=0, daemons_after=0, gpus_after=0, boot_id=None)
         assert others.keys() <= defaults.keys()
         super().__init__(cpus=cpus, memory=memory, gpus=gpus, pods=pods, **{**defaults, **others})
 
@@ -334,6 +335,7 @@ class RigDaemon(Daemon):
         self.rig = rig
         self.configure(server={"port": 8643}, policy=policy)
         self.env["KUBECONFIG"] = str(rig.kubeconfig)
+        self.env["GOGC"] = "400"  # this saves a fifth of the CPU of each start of kubectl
 
     def call(self, method, *arguments):
         return self.rig.inside(super().call, method, *arguments)
