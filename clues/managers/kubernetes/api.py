@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import re
@@ -51,28 +50,26 @@ def listed(kind: str, **query: str) -> Iterator[Json]:
 
 
 def _page(path: str) -> Generator[Json, None, Any]:
-    # A pipe for the errors could fill while we read the other one, and so could a disk.
-    with open(os.memfd_create("errors"), "w+b") as errors:
+    try:
+        kubectl = subprocess.Popen(
+            ["kubectl", "get", "--raw", path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise CommandError(f"cannot run kubectl: {error.strerror}") from error
+    with kubectl:
+        assert kubectl.stdout
         try:
-            kubectl = subprocess.Popen(
-                ["kubectl", "get", "--raw", path],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-            )
-        except OSError as error:
-            raise CommandError(f"cannot run kubectl: {error.strerror}") from error
-        with kubectl:
-            assert kubectl.stdout
-            text = io.TextIOWrapper(kubectl.stdout, "utf-8", errors="replace", newline="")
-            try:
-                frame, fault = (yield from split_list(text.read)), ""
-            except (ValueError, RecursionError) as error:
-                frame, fault = None, f"cannot read the answer to {path.partition('?')[0]}: {error}"
-        if kubectl.returncode > 0 or (kubectl.returncode and not fault):
-            errors.seek(0)
-            said = errors.read().decode(errors="replace").strip()[-500:]
-            fault = f"kubectl exited with {kubectl.returncode}: {said}"
+            frame, fault = (yield from split_list(kubectl.stdout.read)), ""
+        except (ValueError, RecursionError) as error:
+            frame, fault = None, f"cannot read the answer to {path.partition('?')[0]}: {error}"
+        _, said = kubectl.communicate()
+    if kubectl.returncode:
+        fault = f"kubectl exited with {kubectl.returncode}: {said.strip()[-500:]}"
     if fault:
         raise CommandError(fault)
     return frame
