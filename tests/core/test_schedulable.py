@@ -299,3 +299,15 @@ def test_a_shared_host_that_gets_work_after_slurm_gave_it_up_is_hidden_until_it_
     assert served(world.run(100), task) and world.did("boot") == ["n2"]
     wide = world.run(3000).submit(vnodes=2)
     assert served(world.run(400), wide)
+
+
+def test_a_node_stays_on_until_a_relaunched_job_has_had_its_chance():
+    class Unlaunching(Sleeping):
+        def _on_SetVisibility(self, action):
+            self["n1"].extra = ""
+            self._answer(0.1, events.ScriptDone(action.manager, action.nodes))
+
+    world = Unlaunching(on="n1", policy="idle_time=10s")
+    world["n1"].extra = "unlaunched=y"
+    assert not world.run(140).did("drain") and world.why("n1")["code"] == "relaunched"
+    assert world.run(20).did("poweroff")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Optional
 
 from clues.core.hosts import drains, fitness
-from clues.core.hosts.host import Hiding, Host, Node
+from clues.core.hosts.host import Hiding, Hold, HoldCause, Host, Node
 from clues.core.hosts.phases import Draining, Off, PreparingBoot, Stopping
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Action, Reason, SetVisibility, Visibility
 from clues.model.nodes import Power, Seen, State
 
 WARN_AT = 4  # tries
+TO_RESTART = 150.0  # seconds, in which a scheduler makes two passes at the least
 
 _SAID = {
     Visibility.REQUEUE: "jobs that wait for it are requeued, if they allow that",
@@ -85,6 +86,10 @@ def _tell(table: HostTable, node: Node, visibility: Visibility) -> None:
         cause = _UNLAUNCHED if visibility is Visibility.RELAUNCH else fitness.fault(host, node)
         text = f"{_SAID[visibility]}: {cause}"
         table.outbox.log(Reason(visibility.value, text), host.name, warning=True)
+    if visibility is Visibility.RELAUNCH:
+        # If it slept, the job would wait for another boot, and be suspended during that as well.
+        text = "it stays on for a job that was requeued here"
+        table.update(host, hold=Hold(HoldCause.RELAUNCHED, text, now + TO_RESTART))
     if last.tries == WARN_AT and node.script_error:
         text = f"{node.manager.name}.{visibility.value} keeps failing: {node.script_error}"
         table.outbox.log(Reason("hiding_failed", text), host.name, warning=True)

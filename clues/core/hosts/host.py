@@ -136,6 +136,7 @@ class Exclusion(NamedTuple):
 
 class HoldCause(str, Enum):
     STARTED_BY_HAND = "started_by_hand"
+    RELAUNCHED = "relaunched"
     DRAIN_FAILED = "drain_failed"
     POWEROFF_FAILED = "poweroff_failed"
 
