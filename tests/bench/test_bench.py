@@ -30,6 +30,7 @@ def test_the_load_stays_as_described_while_it_churns():
     assert sum(node.free_slots < node.total_slots for node in nodes) > 650
 
 
+@pytest.mark.full
 def test_the_kubernetes_poll_reads_the_whole_load_and_counts_kubectl(require, tmp_path):
     require(find_programs(), "Kubernetes, from .ci/install.d/kubernetes.sh")
     load = kubernetes_load.Load(20, "realistic")
