@@ -161,4 +161,7 @@ def test_no_jobs_pod_is_preempted_for_want_of_a_node(require, tmp_path):
         assert rig.pods("batch") == [victim]
 
         rig.delete(batch, urgent)
+        until(lambda: not rig.pods())
+        daemon.rest(10)  # the next job would otherwise start before the other nodes were back
+        rig.delete(priority_class("urgent", 1000))
         daemon.settle(cp="on")

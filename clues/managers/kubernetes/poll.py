@@ -47,10 +47,11 @@ def poll(
             for name, node in cluster.nodes.items()
         }
         wishes = list(upkeep.for_daemon_sets(cluster, timers.setdefault("rollouts", {}), now))
+        preemption.note_jobs(cluster, waiting, timers.setdefault("jobs", {}))
     wishes += upkeep.for_failover(cluster)
     lines = JobLines(cluster)
     jobs = [*lines.of_bound_pods(), *lines.of_waiting_pods(waiting), *lines.of_upkeep(wishes)]
-    needed_on = preemption.why_needed_on(cluster, waiting)
+    needed_on = preemption.why_needed_on(cluster, timers["jobs"])
     return PollLines(
         list(node_lines(cluster, waiting, findings, needed_on, lines.labels_used)), jobs
     )

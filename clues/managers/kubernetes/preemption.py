@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from clues.managers.kubernetes.api import Json
 from clues.managers.kubernetes.cluster import KubeCluster
 from clues.managers.kubernetes.demand import WaitingPod
 from clues.managers.kubernetes.keep_on import why_kept_on
@@ -11,16 +12,29 @@ from clues.managers.kubernetes.pods import Pod
 
 # Their pods are made again elsewhere, and are meant to bear that. Any other pod loses its work.
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
-RECENT = 86_400  # seconds for which a job that has ended is a sign that more will come
+# Seconds for which a job is a sign that more will come. Booting the other nodes only once the next
+# has come would be too late, since it starts on the first node that is open.
+RECENT = 7 * 86_400
 
 
-def why_needed_on(cluster: KubeCluster, waiting: Sequence[WaitingPod]) -> str:
+def note_jobs(cluster: KubeCluster, waiting: Sequence[WaitingPod], seen: Json) -> None:
+    """`seen` is kept between reads: by priority, when a job was last seen, and one such pod."""
+    hour = cluster.now // 3600 * 3600  # so that it is seldom saved
+    for pod in _jobs(cluster, waiting):
+        time = min(hour, pod.started) if pod.finished else hour
+        if time > seen.get(str(pod.priority), [0])[0]:
+            seen[str(pod.priority)] = [time, pod.id]
+    for priority, (time, _) in list(seen.items()):
+        if cluster.now - time > RECENT:
+            del seen[priority]
+
+
+def why_needed_on(cluster: KubeCluster, seen: Json) -> str:
     """Any node could be the one that spares a victim, so this holds for all of them."""
-    jobs = _jobs(cluster, waiting)
-    if not jobs:
+    if not seen:
         return ""
-    victim = min(jobs, key=lambda pod: (pod.priority, pod.finished, pod.created))
-    lowest = victim.priority
+    lowest = min(map(int, seen))
+    _, victim = seen[str(lowest)]
     classes = list(cluster.listed("PriorityClass"))
     preempting = sorted(
         each["metadata"]["name"]
@@ -29,7 +43,7 @@ def why_needed_on(cluster: KubeCluster, waiting: Sequence[WaitingPod]) -> str:
         and each.get("preemptionPolicy") != "Never"
         and not each["metadata"]["name"].startswith("system-")
     )
-    risk = f"could evict jobs such as pod {victim.id} instead of waiting for a boot"
+    risk = f"could evict jobs such as pod {victim} instead of waiting for a boot"
     if preempting:
         return (
             f"pods of the priority class {' or '.join(preempting[:5])} {risk}. "
@@ -44,12 +58,9 @@ def why_needed_on(cluster: KubeCluster, waiting: Sequence[WaitingPod]) -> str:
 
 
 def _jobs(cluster: KubeCluster, waiting: Sequence[WaitingPod]) -> list[Pod]:
-    """Those that could be victims before a node that we boot now is up."""
     # A tainted node that is always on, as the control plane is, takes no ordinary pods.
     nodes = {n.name: n for n in cluster.nodes.values() if not (n.taints and why_kept_on(n))}
-    work = [pod for node in nodes.values() for pod in node.work if not pod.terminating]
-    pods = work + [each.pod for each in waiting if each.reach & each.allowed and each.pod.tried]
-    if work:  # a node is open, so the next job would start at once
-        recent = (pod for pod in cluster.finished if cluster.now - pod.started < RECENT)
-        pods += [pod for pod in recent if pod.node in nodes]
+    pods = [pod for node in nodes.values() for pod in node.work]
+    pods += [each.pod for each in waiting if each.reach & each.allowed and each.pod.tried]
+    pods += [pod for pod in cluster.finished if pod.node in nodes]
     return [pod for pod in pods if pod.owner not in _SERVICES and not pod.is_agent]

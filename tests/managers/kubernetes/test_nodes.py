@@ -205,7 +205,7 @@ def test_a_node_that_serves_storage_stays_on(site, daemon_set, label, stays_on):
         ([priority_class("high", 10)], {"owner": "Job", "cpu": 100}, False),
         ([priority_class("high", 10)], {"node": "n1", "owner": "ReplicaSet"}, False),
         ([priority_class("high", 10)], {"node": "n1", "priority": 10}, False),
-        ([priority_class("high", 10)], {"node": "n1", "phase": "Succeeded"}, False),
+        ([priority_class("high", 10)], {"node": "n1", "phase": "Succeeded"}, True),
         ([priority_class("high", 10, preemptionPolicy="Never")], {"node": "n1"}, False),
         ([], {"node": "n1"}, False),
     ],
@@ -219,13 +219,13 @@ def test_nodes_stay_on_while_a_job_could_be_preempted(site, classes, pod, needed
     assert ("preemptionPolicy: Never" in site.nodes["n1"].needed_on) == needed
 
 
-def test_they_stay_on_between_jobs_while_the_next_would_start_at_once(site):
+def test_they_stay_on_for_the_next_job_although_the_last_has_been_deleted(site):
     site.add_nodes("n1", "n2")
     site.add(priority_class("high", 10))
-    site.pod("web", node="n1", owner="ReplicaSet")
-    site.pod("nightly", node="n1", owner="Job", phase="Succeeded")
-    assert site.poll(after=3600).nodes["n2"].needed_on
-    assert not site.poll(after=86_400).nodes["n2"].needed_on
+    job = site.pod("nightly", node="n1", owner="Job")
+    site.poll().remove(job)
+    assert "default/nightly" in site.poll(after=6 * 86_400).nodes["n2"].needed_on
+    assert not site.poll(after=2 * 86_400).nodes["n2"].needed_on
 
 
 def test_a_job_on_the_control_plane_keeps_no_worker_on(site):
