@@ -16,11 +16,11 @@ _clues() {
                 "clues history" | \
                 "clues enable" | \
                 "clues disable" | \
-                "clues poweron" | \
-                "clues poweroff" | \
                 "clues pause" | \
                 "clues resume" | \
                 "clues reload" | \
+                "clues poweron" | \
+                "clues poweroff" | \
                 "clues shed" | \
                 "clues new-job" | \
                 "clues heartbeat" | \
@@ -80,7 +80,7 @@ _clues() {
         esac
     done
     case "$command${option:+ $option}" in
-        "clues") words="demo init doctor serve status why history enable disable poweron poweroff pause resume reload shed new-job heartbeat report simulate user import files --help --version --config" takes= ;;
+        "clues") words="demo init doctor serve status why history enable disable pause resume reload poweron poweroff shed new-job heartbeat report simulate user import files --help --version --config" takes= ;;
         "clues demo") words="--help --stay --config" takes= ;;
         "clues init --manager") words="" takes= ;;
         "clues init") words="--help --manager --config" takes= ;;
@@ -96,11 +96,11 @@ _clues() {
         "clues disable --reason") words="" takes= ;;
         "clues disable --for") words="" takes= ;;
         "clues disable") words="--help --json --reason --for --config" takes=node ;;
-        "clues poweron") words="--help --json --config" takes=node ;;
-        "clues poweroff") words="--help --json --config" takes=node ;;
         "clues pause") words="--help --json --config" takes= ;;
         "clues resume") words="--help --json --all-on --config" takes= ;;
         "clues reload") words="--help --json --config" takes= ;;
+        "clues poweron") words="--help --json --config" takes=node ;;
+        "clues poweroff") words="--help --json --config" takes=node ;;
         "clues shed --at") words="" takes= ;;
         "clues shed --for") words="" takes= ;;
         "clues shed") words="--help --at --for --end --json --config" takes= ;;

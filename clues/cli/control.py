@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Mapping, Sequence
 from typing import Any, Callable
 
 from clues.base.errors import InputError
 from clues.cli.common import add_json, add_nodes, call, node_names, print_json
+from clues.cli.outcomes import show_outcomes
 
 
 def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
@@ -34,18 +34,6 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         "--for", dest="duration", metavar="DURATION", help="enable them again after, say, 2h"
     )
 
-    parser = verb(
-        "poweron", power, "boot nodes now", "Unless disabled, they go off again once idle."
-    )
-    add_nodes(parser)
-    parser.set_defaults(on=True)
-
-    parser = verb(
-        "poweroff", power, "drain nodes and power them off", "A node that has a job is refused."
-    )
-    add_nodes(parser)
-    parser.set_defaults(on=False)
-
     parser = verb("pause", set_mode, "stop switching nodes", "The pause outlasts a restart.")
     parser.set_defaults(mode="paused")
 
@@ -63,7 +51,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
 
 def enable(args: argparse.Namespace) -> int:
-    return _show(args, call(args, "exclude", node_names(args), False))
+    return show_outcomes(args, call(args, "exclude", node_names(args), False))
 
 
 def disable(args: argparse.Namespace) -> int:
@@ -78,16 +66,13 @@ def disable(args: argparse.Namespace) -> int:
             raise InputError(f"--for: {error}") from None
         if not seconds:
             raise InputError("--for must be more than 0; leave it out to disable until enabled")
-    return _show(args, call(args, "exclude", node_names(args), True, plain(args.reason), seconds))
-
-
-def power(args: argparse.Namespace) -> int:
-    names = node_names(args)
-    return _show(args, call(args, "power", names, args.on))
+    return show_outcomes(
+        args, call(args, "exclude", node_names(args), True, plain(args.reason), seconds)
+    )
 
 
 def set_mode(args: argparse.Namespace) -> int:
-    return _show(args, call(args, "set_mode", args.mode), otherwise=args.mode)
+    return show_outcomes(args, call(args, "set_mode", args.mode), otherwise=args.mode)
 
 
 def reload(args: argparse.Namespace) -> int:
@@ -101,27 +86,3 @@ def reload(args: argparse.Namespace) -> int:
     for warning in warnings:
         print(f"clues: warning: {plain(warning)}", file=sys.stderr)
     return 0
-
-
-def _show(
-    args: argparse.Namespace, outcomes: Sequence[Mapping[str, Any]], otherwise: str = ""
-) -> int:
-    """One line for all nodes with the same outcome. Refusals go to standard error."""
-    from clues.base.nodelist import fold
-    from clues.base.text import plain
-
-    alike: dict[tuple[bool, str], list[str]] = {}
-    for outcome in outcomes:
-        alike.setdefault((outcome["done"], outcome["reason"]), []).append(outcome["node"])
-    if args.json:
-        print_json(outcomes)
-    elif not outcomes:
-        print(otherwise)
-    else:
-        for (done, reason), names in alike.items():
-            line = plain(f"{fold(names)}: {reason}" if any(names) else reason)
-            if done:
-                print(line)
-            else:
-                print(f"clues: refused: {line}", file=sys.stderr)
-    return 0 if all(done for done, _ in alike) else 1

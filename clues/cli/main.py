@@ -19,6 +19,7 @@ VERB_MODULES = (
     "status",
     "history",
     "control",
+    "power",
     "shed",
     "new_job",
     "heartbeat",

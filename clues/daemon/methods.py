@@ -1,4 +1,4 @@
-"""The methods that the command line, hooks and heartbeats call. docs/rpc.md describes them."""
+"""The methods that the command line, hooks and heartbeats call: see docs/reference/rpc.md."""
 
 from __future__ import annotations
 

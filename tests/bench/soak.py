@@ -3,7 +3,7 @@
     python3 -m tests.bench.soak [--nodes 10000] [--minutes 30]
 
 Needs Linux, bash and SQLite's dbstat table. Exits with 1 if a check fails.
-docs/performance.md has the method.
+docs/measurements/performance.md has the method.
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
     python3 -m tests.bench.speed [--nodes 10000] [--seconds 20] [PART ...]
 
-Needs Linux and bash. Exits with 1 if a limit is missed. docs/performance.md has the method.
+Needs Linux and bash. Exits with 1 if a limit is missed.
+docs/measurements/performance.md has the method.
 """
 
 import argparse

@@ -26,7 +26,7 @@ def test_made_files_are_current(name):
 
 
 def test_the_commands_page_names_every_verb():
-    page = (ROOT / "docs/commands.md").read_text()
+    page = (ROOT / "docs/reference/commands.md").read_text()
     verbs = {name.split()[1] for name, _, _ in list(manual.commands(build_parser()))[1:]}
     assert {verb for verb in verbs if not re.search(rf"`{verb}[ `]", page)} == set()
 

@@ -10,8 +10,8 @@ from clues.model.watts import Watts
 from clues.report.prices_file import parse_prices
 from tests.support.cluster import ROOT
 
-MANUAL = (ROOT / "docs/configuration.md").read_text()
-TARIFFS = (ROOT / "docs/tariffs.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/reference/configuration.md").read_text()
+TARIFFS = (ROOT / "docs/reference/tariffs.md").read_text(encoding="utf-8")
 EXAMPLE = (ROOT / "conf/clues.conf").read_text()
 
 

@@ -1,4 +1,4 @@
-"""The examples in docs/specs.md and docs/plugins.md do what the pages say."""
+"""The examples in docs/reference/specs.md and docs/reference/plugins.md do what the pages say."""
 
 import re
 
@@ -9,8 +9,8 @@ from clues.model.expressions import parse_expression
 from tests.support.cluster import ROOT, Cluster
 from tests.support.scripts import eventually, write_script
 
-SPECS = (ROOT / "docs" / "specs.md").read_text()
-PLUGINS = (ROOT / "docs" / "plugins.md").read_text()
+SPECS = (ROOT / "docs" / "reference" / "specs.md").read_text()
+PLUGINS = (ROOT / "docs" / "reference" / "plugins.md").read_text()
 
 
 def rows(heading):

@@ -1,4 +1,4 @@
-"""The first steps of docs/kubernetes.md, as printed, on a real control plane."""
+"""The first steps of docs/reference/kubernetes.md, as printed, on a real control plane."""
 
 import json
 import re
@@ -14,7 +14,9 @@ pytestmark = [pytest.mark.real, pytest.mark.full]
 
 
 def test_the_printed_steps_give_a_kubeconfig_with_which_init_and_doctor_pass(require, tmp_path):
-    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)[1]
+    steps = re.search(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/kubernetes.md").read_text(), re.DOTALL
+    )[1]
     etc = tmp_path / "etc"
     with running_rig(require, {"cp": CONTROL, "n1": Machine()}) as rig:
         network = rig.network

@@ -1,4 +1,4 @@
-"""A what-if as JSON. docs/simulate.md lists the keys."""
+"""A what-if as JSON. docs/reference/simulate.md lists the keys."""
 
 from __future__ import annotations
 
