@@ -1,79 +1,20 @@
 import json
 import shutil
 import subprocess
-import threading
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from clues import config
-from clues.core.engine import Engine
-from clues.core.status import views
 from clues.daemon.web import respond
-from clues.model.actions import Decision, Reason
-from clues.model.events import Exclude, ReadFailed, Reading, Tick
-from clues.model.jobs import Job, JobState, Part, Shape, Spec
-from clues.model.nodes import NodeReport, Seen
-from clues.model.settings import Group, Manager, Settings
-from tests.support.browser import browser  # noqa: F401
 from tests.support.cluster import Cluster
-from tests.support.history import HOSTILE, HOSTILE_SHOWN, HOUR, T0, Run
-from tests.support.scripts import eventually
+from tests.support.history import HOSTILE_SHOWN, HOUR
+from tests.support.pages import hostile  # noqa: F401
 
 # ruff: noqa: F811
 
 ALERTS = Path(__file__).resolve().parents[3] / "conf/alerts.yml"
-
-
-def source_of(folder, nodes, name="batch"):
-    """A real engine, after an hour of history. `name` is used for all that can be named."""
-    with Run(folder) as run:
-        run.set(n1="off", n2="booting").wait(90).set(n2="idle")
-        run.add(Decision([name], Reason("a", name), user=name)).wait(HOUR - 90)
-    groups = (Group(name, (nodes[0].name,)),)
-    engine = Engine(Settings((Manager(name), Manager("late")), groups=groups), T0 + HOUR)
-    job = Job(name, JobState.QUEUED, Shape((Part(1, Spec(slots=99)),)), T0)
-    for event in (
-        Tick(),
-        Reading(name, nodes, jobs=[job]),
-        ReadFailed("late", name),
-        Exclude(1, [nodes[0].name], True, name, name),
-    ):
-        engine.handle(event, T0 + HOUR)
-    settings = config.parse(f"[server]\nstate_dir = {folder}\n[manager slurm]")
-    return SimpleNamespace(
-        config=settings, view=lambda look: look(engine.snapshot()), lag=lambda: 0.0, queue_lag=0.25
-    )
-
-
-@pytest.fixture
-def hostile(tmp_path):
-    nodes = [NodeReport(HOSTILE, Seen.FREE), NodeReport("n2", Seen.DOWN)]
-    return source_of(tmp_path, nodes, HOSTILE)
-
-
-@pytest.fixture
-def serve():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            status, headers, body = respond(self.path, server.source)
-            self.send_response_only(status)
-            for header in headers.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
-
-    def address_of(source):
-        server.source = source
-        return f"http://127.0.0.1:{server.server_port}/"
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        yield address_of
-        server.shutdown()
 
 
 @pytest.fixture
@@ -90,13 +31,6 @@ def promtool(require):
 def samples(source):
     lines = respond("/metrics", source)[2].decode().splitlines()
     return {k: float(v) for k, v in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
-
-
-def search(browser, text):
-    browser.evaluate(
-        f"document.getElementById('find').value = {json.dumps(text)};"
-        "document.getElementById('find').dispatchEvent(new Event('input'))"
-    )
 
 
 def test_health_fails_when_the_engine_is_stuck_without_asking_it():
@@ -173,73 +107,10 @@ def test_promtool_accepts_the_metrics_and_alerts_and_they_fit(hostile, promtool,
 
 
 @pytest.mark.real
-def test_hostile_text_stays_text_before_and_after_a_refresh(hostile, serve, browser):
-    address = serve(hostile)
-    browser.open(address)
-    for _ in range(2):
-        search(browser, "onerror")
-        assert browser.text("#detail").count(HOSTILE_SHOWN) >= 2
-        for part in ("#grid", "#alerts", *(f"#panels > :nth-child({n})" for n in (2, 3, 4))):
-            assert HOSTILE_SHOWN in browser.text(part), part
-        assert browser.count("img") == 0
-        browser.evaluate("refresh()")
-    assert browser.fits(360)
-    assert browser.problems == []
-    assert set(browser.requests) <= {address, "data:,"}
-
-
-@pytest.mark.real
-def test_ten_thousand_nodes_can_be_found_and_walked(tmp_path, serve, browser):
-    states = (Seen.FREE, Seen.BUSY, Seen.DOWN, Seen.BUSY)
-    nodes = [NodeReport(f"n{i}", states[i % 4], free_slots=1 - i % 2) for i in range(10_000)]
-    nodes[7777] = NodeReport("n7777", Seen.OFFLINE)
-    source = source_of(tmp_path, nodes)
-    assert len(respond("/", source)[2]) < 400_000
-    browser.open(serve(source))
-    assert browser.count("#grid .cell") == 10_000
-    assert browser.count("#grid .off") == 2500
-    browser.evaluate("document.getElementById('grid').focus()")
-    for _ in range(3):
-        browser.send("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
-    assert browser.text("#detail").startswith("n2 (off")
-    search(browser, "offline")
-    [node] = source.view(lambda snapshot: views.status(snapshot, ["n7777"]))["nodes"]
-    assert browser.text("#grid .cell") == "n7777"
-    assert node["reason"] in browser.text("#detail")
-    assert browser.fits(360)
-    assert browser.problems == []
-
-
-@pytest.mark.real
-def test_states_differ_in_shape_as_well_as_colour(hostile, serve, browser):
-    browser.open(serve(hostile))
-    shapes = browser.evaluate(
-        """"busy idle booting draining stopping off failed down offline unknown".split(" ")
-        .map(state => {
-            const cell = document.body.appendChild(document.createElement("i"));
-            cell.className = `cell ${state}`;
-            const mark = getComputedStyle(cell, "::before");
-            return [mark.clipPath, mark.borderRadius, mark.borderStyle, mark.height].join();
-        })"""
-    )
-    assert len(set(shapes)) == 10
-
-
-@pytest.mark.real
-def test_the_dashboard_follows_a_real_daemon_and_says_when_it_is_gone(tmp_path, browser, promtool):
+def test_a_real_daemon_serves_metrics_and_health(tmp_path, promtool):
     with Cluster(tmp_path, up=["n1"], down=["n2"]) as cluster:
-        cluster.wait_for(n2="off")
         address = cluster.url.rstrip("/")
-        browser.open(address)
-        assert browser.text("#grid .off") == "n2"
-        cluster.submit(nodes=2)
-        eventually(lambda: browser.count("#grid .busy") == 2)
-        eventually(lambda: "booting \N{RIGHTWARDS ARROW} on" in browser.text("#panels"))
-        assert browser.count("svg[role=img]") == 1
-        assert browser.problems == []
         fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
         with fetch(f"{address}/metrics") as metrics, fetch(f"{address}/healthz") as health:
             promtool("check", "metrics", stdin=metrics.read())
             assert health.read() == b"ok\n"
-    eventually(lambda: browser.count("#lost:not([hidden])"))
-    assert "What you see is old" in browser.text("#lost")
