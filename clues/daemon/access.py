@@ -1,14 +1,17 @@
-"""Access checks that come before any login: the network, the Host header and TLS."""
+"""Access checks that need no login: the network, the local user, the Host header and TLS."""
 
 from __future__ import annotations
 
 import ipaddress
+import os
 import socket
 from functools import lru_cache
 from typing import TYPE_CHECKING, Optional
 
 from clues.config import Config, ConfigError
 from clues.config.server import ServerSettings, is_loopback
+from clues.core.status.privacy import TRUSTED, Viewer
+from clues.daemon.caller import Caller
 
 if TYPE_CHECKING:
     import ssl
@@ -18,6 +21,15 @@ if TYPE_CHECKING:
 def may_announce(address: str, networks: tuple[str, ...]) -> bool:
     peer = ipaddress.ip_address(address)
     return peer.is_loopback or any(peer in ipaddress.ip_network(n, strict=False) for n in networks)
+
+
+def viewer_of(caller: Caller, server: ServerSettings) -> Optional[Viewer]:
+    """Who looks without a login. None for a caller on another machine, who needs one."""
+    if not server.auth or caller.uid in (0, os.geteuid()):
+        return TRUSTED
+    if caller.uid is not None:
+        return Viewer(caller.name())
+    return Viewer() if caller.local or is_loopback(caller.address) else None
 
 
 @lru_cache(maxsize=64)

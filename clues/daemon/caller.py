@@ -11,7 +11,8 @@ from clues.daemon.user_names import UserNames
 class Caller:
     """A user of this machine or, where the kernel cannot name one, an address.
 
-    Limits and history go by the user. Rights never do: they go by the address and the credential.
+    Limits, history and what `status` shows go by the user. The right to change anything never
+    does: it goes by the address and the credential.
     """
 
     def __init__(self, connection: socket.socket, address: str, names: UserNames) -> None:
@@ -21,9 +22,9 @@ class Caller:
         self.local = address == connection.getsockname()[0]
         self._names = names
         end = far_end(connection)
-        self._uid = end.uid if end else None
-        if self._uid is not None:
-            self.key = f"uid {self._uid}"
+        self.uid = end.uid if end else None
+        if self.uid is not None:
+            self.key = f"uid {self.uid}"
         elif self.address.startswith("127."):
             self.key = "127.0.0.1"  # anyone can call from any of the 16 million
         else:
@@ -31,4 +32,4 @@ class Caller:
 
     def name(self, wait: bool = True) -> str:
         """As the log and the history show it. Never wait on the thread that accepts connections."""
-        return self.key if self._uid is None else self._names.name_of(self._uid, wait)
+        return self.key if self.uid is None else self._names.name_of(self.uid, wait)

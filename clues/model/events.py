@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Optional, Union
 
 from clues.model.jobs import Job, Shape
-from clues.model.nodes import NodeReport, Power
+from clues.model.nodes import NodeReport, Power, Private
 from clues.model.settings import Mode, Settings
 
 
@@ -32,6 +32,7 @@ class Reading:
     ended_jobs: Sequence[str] = ()
     jobs_error: str = ""  # the nodes were read, but the jobs were not
     not_set_up: str = ""  # what the manager lacks for `sleeping = schedulable`
+    private: frozenset[Private] = frozenset()  # what the manager hides from its users
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,15 @@ class NodeReport(NamedTuple):
     shutdown_time: float = 0  # that the manager allows before it takes a sleeping node to be off
 
 
+class Private(str, Enum):
+    """What a manager may hide from its ordinary users."""
+
+    JOBS = "jobs"  # other people's
+    OWN_JOBS = "own_jobs"  # its users are not this machine's, so no job is known to be theirs
+    RESERVATIONS = "reservations"
+    NODES = "nodes"
+
+
 class Power(str, Enum):
     ON = "on"  # also while powering on or off
     OFF = "off"

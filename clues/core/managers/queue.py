@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from math import inf
-from typing import Any, NoReturn, Optional, Union
+from typing import Any, NamedTuple, NoReturn, Optional, Union
 
 from clues.base.bitsets import NodeSet
 from clues.model.jobs import Job, JobState, Shape
@@ -146,6 +146,11 @@ class JobGroup:
         )
 
 
+class Setback(NamedTuple):
+    text: str
+    user: str  # whose job it was
+
+
 class Queue:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
@@ -155,18 +160,18 @@ class Queue:
         self.boot_wait: dict[str, float] = {}  # seconds that a job has waited for boots so far
         self._booting_since: dict[str, float] = {}
         # Why jobs lost nodes that they had been given. `why` tells it after a job has gone, too.
-        self.setbacks: dict[str, str] = {}
+        self.setbacks: dict[str, Setback] = {}
         self.just_lost_nodes: list[Job] = []  # in the last read
         self.changed = False
 
     def waiting_for_own_nodes(self) -> list[Job]:
         return [self.jobs[job_id] for job_id in self._booting_since]
 
-    def note_setback(self, job_id: str, text: str) -> bool:
+    def note_setback(self, job_id: str, text: str, user: str = "") -> bool:
         """Returns whether this is news."""
-        if self.setbacks.get(job_id) == text:
+        if self.setbacks.get(job_id) == (text, user):
             return False
-        self.setbacks[job_id] = text
+        self.setbacks[job_id] = Setback(text, user)
         if len(self.setbacks) > SETBACKS_KEPT:
             del self.setbacks[next(iter(self.setbacks))]
         return True

@@ -6,6 +6,7 @@ from typing import Optional
 from clues.core.managers.sleeping import SLEEPING, Sleeping
 from clues.core.outbox import Outbox
 from clues.model.actions import Reason
+from clues.model.nodes import Private
 from clues.model.settings import Manager
 
 # A read is late once it has run this long, or for a whole poll interval if that is longer.
@@ -19,6 +20,7 @@ class ManagerState:
     def __init__(self, settings: Manager) -> None:
         self.name = settings.name
         self.not_set_up = ""  # what it lacks for `sleeping = schedulable`, by its last read
+        self.private = frozenset(Private)  # what it hides from users: all, until it has been read
         self.configure(settings)
         # Reads are numbered, so that a node can wait for one that has not begun yet.
         self.reads_begun = self.last_good_read = 0

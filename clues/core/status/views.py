@@ -11,11 +11,12 @@ from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
 from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced, widening_outlook
+from clues.core.status.privacy import TRUSTED, Sight, Viewer
 from clues.core.status.sheds import percent_of, shed_rows, shed_warnings
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
 from clues.model.jobs import JobState
-from clues.model.nodes import NodeReport, State
+from clues.model.nodes import NodeReport, Power, State
 from clues.model.watts import profile
 
 Json = dict[str, Any]
@@ -44,7 +45,10 @@ def node_rows(snapshot: Snapshot) -> dict[str, list[NodeRow]]:
     return {m: [row(n.report, n.host) for n in table.nodes[m].values()] for m in table.managers}
 
 
-def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
+def status(
+    snapshot: Snapshot, names: Optional[Sequence[str]] = None, viewer: Viewer = TRUSTED
+) -> Json:
+    sight = Sight(snapshot, viewer)
     table, controls = snapshot.table, snapshot.view.controls
     found = {name: table.find(name) for name in names or ()}
     shown = list(dict.fromkeys(filter(None, found.values())))
@@ -70,16 +74,16 @@ def status(snapshot: Snapshot, names: Optional[Sequence[str]] = None) -> Json:
         "counts": {state.value: count for state, count in counts.items()},
         "unknown_names": [name for name, host in found.items() if host is None],
         "managers": [_manager(jobs, table.clock.now) for jobs in demands],
-        "nodes": [_host(snapshot, host, claims.get(host.number)) for host in shown],
+        "nodes": [_host(snapshot, host, claims.get(host.number), sight) for host in shown],
         "demand": [row for jobs in demands for row in _job_groups(snapshot, jobs)],
     }
 
 
-def why(snapshot: Snapshot, subject: str) -> list[Json]:
+def why(snapshot: Snapshot, subject: str, viewer: Viewer = TRUSTED) -> list[Json]:
     """Everything of that name: a node, and a job in each manager."""
-    found = []
+    sight, found = Sight(snapshot, viewer), []
     if host := snapshot.table.find(subject):
-        row = _host(snapshot, host, _claims(snapshot).get(host.number))
+        row = _host(snapshot, host, _claims(snapshot).get(host.number), sight)
         row.update(_usual_watts(snapshot, host), managers=[_node(node) for node in host.nodes])
         found.append({"kind": "node", **row})
     for manager, jobs in snapshot.planner.jobs.items():
@@ -87,9 +91,9 @@ def why(snapshot: Snapshot, subject: str) -> list[Json]:
         if job:
             reason, nodes = job_outlook(snapshot, jobs, job)
             if setback:
-                reason = reason._replace(text=f"{reason.text}; earlier, {setback}")
+                reason = reason._replace(text=f"{reason.text}; earlier, {setback.text}")
         elif setback:
-            reason, nodes = why_gone(manager, setback), 0
+            reason, nodes = why_gone(manager, setback.text), 0
         else:
             continue
         view = snapshot.view.nodes[manager]
@@ -118,8 +122,9 @@ def _claims(snapshot: Snapshot) -> dict[int, Reason]:
     return reasons
 
 
-def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
+def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason], sight: Sight) -> Json:
     reason, coming, at = outlook(snapshot, host, claim)
+    reason = sight.word(reason)
     clock, state = snapshot.table.clock, host.state
     idle = state is State.ON and not host.busy
     return {
@@ -127,6 +132,7 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
         "state": state.value,
         "since": (max(host.since, host.idle_since) if idle else host.since) + clock.offset,
         "busy": host.busy and state is not State.OFF,
+        "power": _power(host).value,
         "group": host.group.name,
         "excluded": host.excluded,
         "quarantined": bool(host.quarantine),
@@ -136,6 +142,20 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Json:
         "next_at": at + clock.offset if clock.now < at < inf else None,
         **_watts(snapshot, host),
     }
+
+
+def _power(host: Host) -> Power:
+    """What the BMC last read, or else what we believe."""
+    if host.state is State.ON:
+        return Power.ON
+    if host.bmc.command_running:
+        return Power.UNKNOWN
+    if host.bmc.power and host.bmc.power is not Power.UNREADABLE:
+        return host.bmc.power
+    if not host.powered:
+        return Power.OFF
+    in_doubt = host.never_seen or host.state in (State.DOWN, State.FAILED, State.UNKNOWN)
+    return Power.UNKNOWN if in_doubt and not host.busy else Power.ON
 
 
 def _watts(snapshot: Snapshot, host: Host) -> Json:
