@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import Any, NamedTuple, Optional, Union
 
+from clues.model.alerts import Alert
 from clues.model.nodes import State
 from clues.model.watts import Measured, Wattage
 
@@ -222,6 +223,23 @@ class NoteShed:
     shed: ShedRecord
 
 
+@dataclass(frozen=True)
+class NoteAlert:
+    """An alert has begun or ended. This is for the log, and nothing answers it."""
+
+    alert: Alert
+    ended: bool
+
+
+@dataclass(frozen=True)
+class SendAlert:
+    """Run the alert hook. `AlertSent` answers it. One is outstanding for each code at most."""
+
+    alert: Alert
+    ended: bool
+    time: float  # at which it began or ended, by the system clock
+
+
 class Code(IntEnum):
     """The replies of `new_job`."""
 
@@ -271,6 +289,8 @@ Action = Union[
     Waited,
     Amend,
     NoteShed,
+    NoteAlert,
+    SendAlert,
     Release,
     Reply,
 ]
