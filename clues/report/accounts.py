@@ -18,7 +18,15 @@ from clues.report import notes
 from clues.report.settings import ReportSettings
 from clues.report.tariffs import prices_between
 from clues.store.database import Database
-from clues.store.periods import COSTS, Waits, add_costs, read_period, read_recorded
+from clues.store.periods import (
+    COSTS,
+    Waits,
+    add_costs,
+    add_dry_run_costs,
+    read_period,
+    read_recorded,
+)
+from clues.store.recorder import COMMIT_INTERVAL
 from clues.store.series import all_time, hourly_energy, read_series
 from clues.store.usage import ACTIVITIES, HOUR, JOULES_PER_KWH, UsageTotals
 
@@ -48,7 +56,8 @@ def report(
     if not (start or 0) < (end or math.inf):
         raise InputError("the period must start before it ends")
     # What a wrong clock has dated far ahead does not belong to "the last hour".
-    tomorrow = time.time() + 24 * HOUR
+    now = time.time()
+    tomorrow = now + 24 * HOUR
     open_end = tomorrow if start and start < tomorrow else math.inf
     with database.reading() as sql:
         recorded = read_recorded(sql, start or 0, end or open_end)
@@ -71,6 +80,8 @@ def report(
         base = site.base_watts * (finish - begin)
         cluster.add({"joules": base, "always_on_joules": base})
         add_costs(cluster, begin, finish, base, base, prices)
+    dry_run_seconds = sum((finish - begin for begin, finish in recorded.dry_runs), 0.0)
+    cluster.add({"dry_run_joules": site.base_watts * dry_run_seconds})
     sizes = Counter(group for _, group in nodes)
     waits: defaultdict[tuple[str, str], Waits] = defaultdict(Waits)
     for (host, group), waited in period.waits.items():
@@ -83,16 +94,19 @@ def report(
         waited = waits.get((host, group))
         return {**account(usage, site), "waits": waited._asdict() if waited else no_waits}
 
-    start, end = start or recorded.first, end or recorded.last
+    start = start or recorded.first
+    end = _end_of_period(start or 0, end, recorded.last, now) if end else recorded.last
     whole = figures(cluster)
     return {
         "start": start,
         "end": end,
         "recorded_seconds": recorded.seconds,
+        "dry_run_seconds": dry_run_seconds,
         "currency": site.currency,
         "notes": [
             notes.on_watts(whole),
             notes.on_time(recorded, end - start if start and end else 0),
+            *notes.on_dry_run(recorded),
             *notes.on_costs(site, prices),
             *notes.on_history(recorded, period),
         ],
@@ -100,6 +114,7 @@ def report(
             "nodes": len(names),
             **whole,
             "base_kwh": site.base_watts * recorded.seconds / JOULES_PER_KWH,
+            "jobs_started": period.jobs_started if recorded.older_until is None else None,
         },
         "groups": [
             {"name": group, "nodes": sizes[group], **figures(groups[group], group=group)}
@@ -114,6 +129,13 @@ def report(
     }
 
 
+def _end_of_period(start: float, end: float, last_record: float | None, now: float) -> float:
+    """A period that is not over ends now. A running daemon's accounts are a few seconds behind."""
+    if last_record and now - last_record < 2 * COMMIT_INTERVAL and end > now:
+        return last_record
+    return min(end, max(now, start))
+
+
 def priced_all_time(sql: Connection, site: ReportSettings) -> UsageTotals:
     """The nodes' usage for `account`. It is priced by the cluster's hours, which is quick.
 
@@ -122,8 +144,9 @@ def priced_all_time(sql: Connection, site: ReportSettings) -> UsageTotals:
     usage = all_time(sql)
     if hours := hourly_energy(sql):
         prices = prices_between(site, hours[0][0], hours[-1][0] + HOUR)
-        for start, used, always_on in hours:
+        for start, used, always_on, would_save in hours:
             add_costs(usage, start, start + HOUR, used, always_on, prices)
+            add_dry_run_costs(usage, start, start + HOUR, would_save, prices)
     return usage
 
 
@@ -134,12 +157,14 @@ def account(usage: UsageTotals, site: ReportSettings) -> JsonObject:
     if COSTS[0] not in usage.figures:
         costs = UsageTotals()
         add_costs(costs, 0, 0, joules, always_on_joules, _flat_prices(site))
+        add_dry_run_costs(costs, 0, 0, usage["would_save_joules"], _flat_prices(site))
 
     def kwh(amount: float) -> float:
         return amount * site.pue / JOULES_PER_KWH
 
     used, always_on, timed = kwh(joules), kwh(always_on_joules), usage["timed_boots"]
     saved = always_on - used
+    would_save, in_dry_run = kwh(usage["would_save_joules"]), kwh(usage["dry_run_joules"])
     return {
         "used_kwh": used,
         "always_on_kwh": always_on,
@@ -157,6 +182,11 @@ def account(usage: UsageTotals, site: ReportSettings) -> JsonObject:
         "metered_percent": _percent(usage["metered_joules"], joules),
         "always_on_metered_percent": _percent(usage["metered_always_on_joules"], always_on_joules),
         "built_in_percent": _percent(usage["built_in_joules"], joules + always_on_joules),
+        "would_save_kwh": would_save,
+        "would_save_percent": 100 * would_save / in_dry_run if in_dry_run > 0 else 0.0,
+        "would_save_money": kwh(costs["would_save_money"]),
+        "would_save_co2_kg": kwh(costs["would_save_co2"]),
+        "would_boots": round(usage["would_boots"]),
     }
 
 
@@ -170,6 +200,7 @@ def timeline(
             "end": float(min(edge + step, end)),
             "watts": usage["joules"] / usage["seconds"],
             "always_on_watts": usage["always_on_joules"] / usage["seconds"],
+            "would_save_watts": _would_save_watts(usage),
             "nodes": {activity: usage[activity] / usage["seconds"] for activity in ACTIVITIES},
             "metered_percent": _percent(usage["metered_joules"], usage["joules"]),
             "target_watts": _target(sheds, (max(edge, start) + min(edge + step, end)) / 2),
@@ -186,6 +217,10 @@ def natural_order(name: str) -> str:
 
 def _flat_prices(site: ReportSettings) -> Prices:
     return Prices(Steps([(0, site.price)]), Steps([(0, site.co2_per_kwh)]))
+
+
+def _would_save_watts(step: UsageTotals) -> float | None:
+    return step["would_save_joules"] / step["seconds"] if step["dry_run_joules"] else None
 
 
 def _percent(part: float, whole: float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from clues.base.durations import format_duration
@@ -41,6 +42,16 @@ def on_time(recorded: Recorded, length: float) -> str:
     return f"Time when the daemon was not running is left out{gap}."
 
 
+def on_dry_run(recorded: Recorded) -> Iterator[str]:
+    if recorded.dry_runs:
+        yield (
+            "What a dry run would have saved is an estimate, and is not part of what was saved. "
+            "A node counts from when clues would have switched it off until it is given a job. "
+            "Each boot is charged, for 3 minutes or half of boot_timeout, if that is less, unless "
+            "clues has timed the boots of such nodes."
+        )
+
+
 def on_costs(settings: ReportSettings, prices: Prices) -> Iterator[str]:
     if not (prices.price.is_flat and prices.co2.is_flat):
         yield (
@@ -67,6 +78,11 @@ def on_history(recorded: Recorded, period: Period) -> Iterator[str]:
         yield (
             "Some totals are from a version of clues that kept no hours with them. They are "
             "shared out by time, and priced as if each node had followed the whole cluster."
+        )
+    if recorded.older_until is not None:
+        yield (
+            "The jobs that started, and what a dry run would have saved, were not recorded until "
+            f"{datetime.fromtimestamp(recorded.older_until):%Y-%m-%d %H:%M}."
         )
     if recorded.imported:
         yield "History imported from CLUES 0.89 has no boot times or waits."

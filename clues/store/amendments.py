@@ -12,7 +12,7 @@ import time
 from array import array
 from bisect import bisect_right
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -38,11 +38,12 @@ _WRITE = f"""INSERT INTO spans
 
 
 class _ClockRun(NamedTuple):
-    """A stretch in which the system clock was not stepped."""
+    """A stretch in which the system clock was not stepped, and no dry run began or ended."""
 
     since: float  # by the steady clock
     offset: float
     start: float  # by the system clock, as in the table `runs`
+    dry_run: bool
     finish: float = math.inf
 
 
@@ -64,10 +65,10 @@ class _HostPast:
 class Amendments:
     """Every `now` is the steady clock. Past `backlog` unwritten rows, the oldest are dropped."""
 
-    def __init__(self, now: float, series: SeriesWriter, backlog: int) -> None:
+    def __init__(self, now: float, series: SeriesWriter, backlog: int, dry_run: bool) -> None:
         self._series = series
         self._backlog = backlog
-        self._runs = [_ClockRun(now, 0.0, now)]
+        self._runs = [_ClockRun(now, 0.0, now, dry_run)]
         self._steps = [now]  # the `since` of each run
         self._pasts: dict[str, _HostPast] = {}
         self._gone: dict[str, float] = {}
@@ -93,17 +94,21 @@ class Amendments:
         for host in [host for host, left in self._gone.items() if left < now - _GONE_REMEMBERED]:
             del self._gone[host], self._pasts[host]
 
-    def note_clock_step(self, now: float, offset: float, before: float, after: float) -> None:
-        """The system clock went from `before` to `after`."""
+    def note_run(
+        self, now: float, offset: float, before: float, after: float, dry_run: bool
+    ) -> None:
+        """A run has begun, as the system clock went from `before` to `after`."""
         self._runs[-1] = self._runs[-1]._replace(finish=before)
-        self._runs.append(_ClockRun(now, offset, after))
+        self._runs.append(_ClockRun(now, offset, after, dry_run))
         self._steps.append(now)
 
     def note_redating(self, moves: Iterable[tuple[float, float]]) -> None:
         """Each move is the start of a run, and how far its records were moved."""
         for start, shift in moves:
             self._runs = [
-                _ClockRun(run.since, run.offset + shift, start + shift, run.finish + shift)
+                run._replace(
+                    offset=run.offset + shift, start=start + shift, finish=run.finish + shift
+                )
                 if run.start == start and run.finish < math.inf
                 else run
                 for run in self._runs
@@ -138,12 +143,13 @@ class Amendments:
         self._gathered.clear()
 
     def _add_piece(
-        self, host: str, past: _HostPast, begin: float, end: float, more: Wattage
+        self, host: str, past: _HostPast, begin: float, end: float, wattage: Wattage
     ) -> None:
         run = self._runs[bisect_right(self._steps, begin) - 1]
         start, finish = max(begin + run.offset, run.start), min(end + run.offset, run.finish)
         if finish <= start:
             return
+        more = *wattage, wattage.always_on_watts if run.dry_run else 0, 0  # as in WATTS
         self._series.amend(start, finish, more)
         group, span = past.group_at(begin), bisect_right(past.starts, begin) - 1
         if span < 0 or finish - start > HOUR:
@@ -155,11 +161,11 @@ class Amendments:
             self._gather((hour, since, host, group), first, last, more)
 
     def _gather(
-        self, key: tuple[int, float, str, str], start: float, finish: float, more: Wattage
+        self, key: tuple[int, float, str, str], start: float, finish: float, more: Sequence[float]
     ) -> None:
         row = self._gathered.get(key)
         if row is None:
-            row = self._gathered[key] = array("d", (start, finish, *Wattage()))
+            row = self._gathered[key] = array("d", (start, finish, *[0] * len(WATTS)))
             if len(self._gathered) > self._backlog:
                 self._gathered.popitem(last=False)
         row[0], row[1] = min(row[0], start), max(row[1], finish)

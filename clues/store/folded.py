@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import NamedTuple
 
 from clues.model.prices import Prices
-from clues.store.shapes import cluster_shape, hours, unpacked
+from clues.store.shapes import HourlyShape, cluster_shape, hours, unpacked
 from clues.store.usage import JOULES_PER_KWH
 
 _WINDOWS_KEPT = 16  # the hosts of one day or month mostly share one
@@ -95,6 +95,14 @@ class FoldedReader:
         return PricedJoules(*(used * n for n in one_used)), PricedJoules(
             *(saved * n for n in one_saved)
         )
+
+    def dry_run_parts(
+        self, origin: float, start: float, finish: float, blob: object, whole: float, saved: float
+    ) -> tuple[PricedJoules, PricedJoules]:
+        """Of a total's always-on joules in a dry run, and of those that would have been saved."""
+        window = self._window(origin, start, finish)
+        shape = unpacked(origin, blob) or HourlyShape(origin)  # one that is damaged goes by time
+        return window.part(shape.used, whole), window.part(shape.saved, saved)
 
     def _window(self, origin: float, start: float, finish: float) -> _HourWeights:
         key = origin, start, finish

@@ -18,8 +18,14 @@ _NANO = 10**9
 
 
 class Ledger:
-    def __init__(self, time: float, steps: Iterable[int], backlog: int | None = None) -> None:
-        self.time = time
+    def __init__(
+        self,
+        time: float,
+        steps: Iterable[int],
+        backlog: int | None = None,
+        dry_run: bool | None = None,  # None for imported history
+    ) -> None:
+        self.time, self.dry_run = time, dry_run
         self.open: dict[str, tuple[float, Draw]] = {}
         self._hosts_by_activity: Counter[str] = Counter()
         # Whole numbers, so that adding and removing hosts for years leaves no error behind.
@@ -27,7 +33,7 @@ class Ledger:
         self.series = SeriesWriter(steps)
         self._spans: deque[tuple[Any, ...]] = deque(maxlen=backlog)
         self._run_start = time
-        self._ended_runs: list[tuple[float, float]] = []
+        self._ended_runs: list[tuple[float, float, bool | None]] = []
 
     def advance(self, time: float) -> None:
         if time <= self.time:
@@ -43,7 +49,7 @@ class Ledger:
         for host, (_, draw) in self.open.items():
             self._close(host)
             self.open[host] = time, draw
-        self._ended_runs.append((self._run_start, self.time))
+        self._ended_runs.append((self._run_start, self.time, self.dry_run))
         self.time = self._run_start = time
 
     def change(
@@ -52,7 +58,7 @@ class Ledger:
         """Returns whether a span has begun."""
         if host in self.open:
             before = self.open[host][1]
-            if draw == before:
+            if draw == before and not ending:
                 return False
             self._close(host, ending, boot_seconds)
             self._count(before, -1)
@@ -69,9 +75,10 @@ class Ledger:
     def write(self, sql: Connection, imported: bool = False) -> None:
         """Store all but the open spans. Call `written` once the transaction has succeeded."""
         sql.executemany(_WRITE_SPAN, self._spans)
+        runs = *self._ended_runs, (self._run_start, self.time, self.dry_run)
         sql.executemany(
-            "REPLACE INTO runs VALUES (?, ?, ?)",
-            [(*run, imported) for run in (*self._ended_runs, (self._run_start, self.time))],
+            "REPLACE INTO runs (start, finish, dry_run, imported) VALUES (?, ?, ?, ?)",
+            [(*run, imported) for run in runs],
         )
         self.series.write(sql)
 

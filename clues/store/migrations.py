@@ -12,6 +12,8 @@ _USAGE_1 = """
 
 _WATTS_3 = ("metered_watts", "metered_always_on_watts", "built_in_watts")
 _JOULES_3 = ("metered_joules", "metered_always_on_joules", "built_in_joules")
+_WATTS_4 = ("dry_run_watts", "would_save_watts")
+_FIGURES_4 = ("dry_run_joules", "would_save_joules", "would_boots")
 _BUILT_IN_3 = """(watts IN (205.4, 130.88, 3)) * watts
     + (always_on_watts IN (205.4, 130.88)) * always_on_watts"""
 _DRAWS_3 = """(SELECT group_name, watts, always_on_watts FROM spans
@@ -122,5 +124,19 @@ MIGRATIONS: list[tuple[str, ...]] = [
                     UNION ALL SELECT built_in_watts, watts, always_on_watts, (
                         SELECT finish FROM runs WHERE NOT imported ORDER BY rowid DESC LIMIT 1
                     ) - since FROM hosts)))""",
+    ),
+    (
+        *(f"ALTER TABLE spans ADD COLUMN {name} REAL NOT NULL DEFAULT 0" for name in _WATTS_4),
+        *(f"ALTER TABLE hosts ADD COLUMN {name} REAL DEFAULT 0" for name in _WATTS_4),
+        *(f"ALTER TABLE totals ADD COLUMN {name} REAL DEFAULT 0" for name in _FIGURES_4),
+        *(f"ALTER TABLE series ADD COLUMN {name} REAL DEFAULT 0" for name in _FIGURES_4),
+        # The hours of the two new energies. Null for a total with no dry run in it.
+        "ALTER TABLE totals ADD COLUMN dry_run_shape BLOB",
+        # A run also ends where a dry run begins or ends. Null in an older run, which recorded
+        # neither a dry run nor the jobs that started.
+        "ALTER TABLE runs ADD COLUMN dry_run INTEGER",
+        # A row of the cluster's with no seconds is no wait, and only counts jobs that started.
+        "ALTER TABLE waits ADD COLUMN started INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE wait_totals ADD COLUMN started INTEGER NOT NULL DEFAULT 0",
     ),
 ]

@@ -13,11 +13,13 @@ from clues.store.usage import COLUMNS, ENERGIES, FIGURES, SPAN_COLUMNS, WATTS, U
 
 # Further figures of a period's usage: joules, times the price or the CO2 of a kWh at their time.
 COSTS = ("used_money", "used_co2", "saved_money", "saved_co2")
+DRY_RUN_COSTS = ("would_save_money", "would_save_co2")
 
 _Usage = defaultdict[tuple[str, str], UsageTotals]
 _Ends = dict[str, float]
 
 _OVERLAPS = "finish > :start AND (start < :end OR finish = :end)"
+_BY_TIME = set(FIGURES) - {*ENERGIES, "would_boots"}
 _IS_WHOLE = "start >= :start AND finish <= :end"
 _SPANS = f"(SELECT {SPAN_COLUMNS} FROM spans UNION ALL {OPEN_SPANS}) WHERE {_OVERLAPS}"
 
@@ -35,6 +37,7 @@ class Waits(NamedTuple):
 class Period(NamedTuple):
     usage: dict[tuple[str, str], UsageTotals]  # by host and group, with COSTS
     waits: dict[tuple[str, str], Waits]  # likewise; a group has no host, and the cluster neither
+    jobs_started: int
     prorated: bool  # an end of the period cuts through a daily or monthly total
     lacks_hours: bool  # it would have needed the hours of a total that has none
 
@@ -44,6 +47,8 @@ class Recorded(NamedTuple):
 
     stretches: list[tuple[float, float]]
     imported: bool
+    dry_runs: list[tuple[float, float]]  # those of the stretches that were part of one
+    older_until: float | None  # the end of the last one from a version that counted no job starts
 
     @property
     def first(self) -> float | None:
@@ -60,11 +65,16 @@ class Recorded(NamedTuple):
 
 def read_recorded(sql: Connection, start: float, end: float) -> Recorded:
     rows = sql.execute(
-        """SELECT max(start, :start), min(finish, :end), imported
+        """SELECT max(start, :start), min(finish, :end), imported, dry_run
         FROM runs WHERE finish > max(start, :start) AND start < :end""",
         {"start": start, "end": end},
     ).fetchall()
-    return Recorded([row[:2] for row in rows], any(row[2] for row in rows))
+    return Recorded(
+        [row[:2] for row in rows],
+        imported=any(row[2] for row in rows),
+        dry_runs=[row[:2] for row in rows if row[3]],
+        older_until=max((row[1] for row in rows if row[3] is None), default=None),
+    )
 
 
 def read_period(sql: Connection, start: float, end: float, prices: Prices) -> Period:
@@ -77,19 +87,23 @@ def read_period(sql: Connection, start: float, end: float, prices: Prices) -> Pe
     if flat:
         for account in usage.values():
             add_costs(account, start, start, account["joules"], account["always_on_joules"], prices)
+            add_dry_run_costs(account, start, start, account["would_save_joules"], prices)
     else:
         _price_spans(sql, ends, usage, prices)
         _price_whole_totals(sql, ends, usage, folded)
     prorated = _add_cut_totals(sql, ends, usage, folded)
+    _add_dry_runs_of_totals(sql, ends, usage, folded, price_whole_ones=not flat)
     rows = sql.execute(
-        """SELECT host, group_name, sum(jobs), total(seconds), max(longest) FROM (
-            SELECT time, host, group_name, 1 AS jobs, seconds, seconds AS longest FROM waits
-            UNION ALL SELECT time, host, group_name, jobs, seconds, longest FROM wait_totals)
+        """SELECT host, group_name, sum(jobs), total(seconds), max(longest), sum(started) FROM (
+            SELECT time, host, group_name, seconds > 0 AS jobs, seconds, seconds AS longest, started
+            FROM waits UNION ALL
+            SELECT time, host, group_name, jobs, seconds, longest, started FROM wait_totals)
         WHERE time >= :start AND time < :end GROUP BY 1, 2""",
         ends,
-    )
-    waits = {(host, group): Waits(*figures) for host, group, *figures in rows}
-    return Period(dict(usage), waits, prorated, folded.met_one_without_hours)
+    ).fetchall()
+    waits = {(host, group): Waits(*figures) for host, group, *figures, _ in rows}
+    started = sum(row[-1] for row in rows)
+    return Period(dict(usage), waits, started, prorated, folded.met_one_without_hours)
 
 
 def add_costs(
@@ -102,6 +116,14 @@ def add_costs(
     figures["used_co2"] += used * co2
     figures["saved_money"] += saved * price
     figures["saved_co2"] += saved * co2
+
+
+def add_dry_run_costs(
+    usage: UsageTotals, start: float, finish: float, would_save: float, prices: Prices
+) -> None:
+    if would_save:
+        for name, rate in zip(DRY_RUN_COSTS, (prices.price, prices.co2)):
+            usage.figures[name] += would_save * rate.mean(start, finish)
 
 
 def _add_spans(sql: Connection, ends: _Ends, usage: _Usage) -> None:
@@ -125,14 +147,15 @@ def _add_spans(sql: Connection, ends: _Ends, usage: _Usage) -> None:
 
 def _price_spans(sql: Connection, ends: _Ends, usage: _Usage, prices: Prices) -> None:
     rows = sql.execute(
-        f"""SELECT host, group_name, max(start, :start), min(finish, :end), watts, always_on_watts
-        FROM {_SPANS}""",
+        f"""SELECT host, group_name, max(start, :start), min(finish, :end), watts, always_on_watts,
+        would_save_watts FROM {_SPANS}""",
         ends,
     )
-    for host, group, start, finish, watts, always_on_watts in rows:
+    for host, group, start, finish, watts, always_on_watts, would_save_watts in rows:
         seconds = finish - start
         joules = watts * seconds, always_on_watts * seconds
         add_costs(usage[host, group], start, finish, *joules, prices)
+        add_dry_run_costs(usage[host, group], start, finish, would_save_watts * seconds, prices)
 
 
 def _add_whole_totals(sql: Connection, ends: _Ends, usage: _Usage) -> None:
@@ -171,11 +194,31 @@ def _add_cut_totals(sql: Connection, ends: _Ends, usage: _Usage, folded: FoldedR
         used, saved = folded.parts(period, start, finish, shape, joules, always_on - joules)
         by_time = (min(finish, ends["end"]) - max(start, ends["start"])) / (finish - start)
         account = usage[host, group]
-        others = {name: amount for name, amount in whole.items() if amount and name not in ENERGIES}
+        others = {name: amount for name, amount in whole.items() if amount and name in _BY_TIME}
         account.add(others, by_time, longest)
         account.add(_energies(whole, used.joules, used.joules + saved.joules))
         account.add(_costs(used, saved))
     return found
+
+
+def _add_dry_runs_of_totals(
+    sql: Connection, ends: _Ends, usage: _Usage, folded: FoldedReader, price_whole_ones: bool
+) -> None:
+    """A dry run has hours of its own, so none of it falls to a period in which clues was live."""
+    rows = sql.execute(
+        f"""SELECT host, group_name, {_IS_WHOLE}, would_boots,
+            period, start, finish, dry_run_shape, dry_run_joules, would_save_joules
+        FROM totals WHERE dry_run_shape IS NOT NULL AND {_OVERLAPS}
+        AND (:all OR NOT ({_IS_WHOLE})) ORDER BY monthly, period""",
+        {**ends, "all": price_whole_ones},
+    )
+    for host, group, is_whole, boots, *total in rows:
+        account, all_joules = usage[host, group], total[-2]
+        always_on, saved = folded.dry_run_parts(*total)
+        account.add(dict(zip(DRY_RUN_COSTS, (saved.money, saved.co2))))
+        if not is_whole:
+            account.add({"dry_run_joules": always_on.joules, "would_save_joules": saved.joules})
+            account.add({"would_boots": boots}, always_on.joules / all_joules if all_joules else 0)
 
 
 def _energies(whole: dict[str, float], used: float, always_on: float) -> dict[str, float]:

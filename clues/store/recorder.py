@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import Union
 
 from clues.model.actions import Amend, Decision, HostRecord, NoteShed, Save, ShedRecord, Waited
+from clues.model.dry_run import WouldBe
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.nodes import State
 from clues.model.settings import Settings
@@ -20,7 +21,7 @@ from clues.store.retention import Caps, tidy, time_before
 from clues.store.series import STEPS, trim_series
 from clues.store.sheds import write_sheds
 from clues.store.state import SavedState, write_hosts, write_values
-from clues.store.usage import ENDINGS, SPAN_COLUMNS, draw_of
+from clues.store.usage import ENDINGS, SPAN_COLUMNS, draw_of, would_be
 
 StoreEntry = Union[Save, Decision, Waited, Amend, NoteShed, ClockSet, Reconfigured]
 
@@ -49,8 +50,8 @@ class Recorder:
         self._caps = caps or Caps()
         self._offset = 0.0
         self._next_tidy = now + _TIDY_INTERVAL
-        self._ledger = Ledger(now, STEPS, _BACKLOG)
-        self._amendments = Amendments(now, self._ledger.series, _BACKLOG)
+        self._ledger = Ledger(now, STEPS, _BACKLOG, settings.policy.dry_run)
+        self._amendments = Amendments(now, self._ledger.series, _BACKLOG, settings.policy.dry_run)
         self._sheds: dict[tuple[str, float], ShedRecord] = {}
         self._next_forgetting = now
         self._boot_starts: dict[str, float] = {}
@@ -63,7 +64,7 @@ class Recorder:
         self._changed_values: dict[str, None] = {}
         self._write_all = True
         self._decisions: deque[tuple[float, Decision]] = deque(maxlen=_BACKLOG)
-        self._waits: deque[tuple[float, str, str, float]] = deque(maxlen=_BACKLOG)
+        self._waits: deque[tuple[float, str, str, float, int]] = deque(maxlen=_BACKLOG)
         self._last_run_is_open = True
         self._new_runs = 1  # begun since the last commit
         for record in saved.records:
@@ -87,9 +88,11 @@ class Recorder:
         elif isinstance(entry, NoteShed):
             self._sheds[entry.shed.name, entry.shed.start] = entry.shed
         elif isinstance(entry, ClockSet):
-            self._step_clock(entry.offset)
+            self._begin_run(entry.offset)
         else:
             self._settings = entry.settings
+            if entry.settings.policy.dry_run != self._ledger.dry_run:
+                self._begin_run(self._offset)
             self._update_all_draws()
 
     def write_all_again(self) -> None:
@@ -111,7 +114,7 @@ class Recorder:
             self._amendments.write(sql)
             write_sheds(sql, self._sheds.values())
             write_decisions(sql, self._decisions, self._settings)
-            sql.executemany("INSERT INTO waits VALUES (?, ?, ?, ?)", self._waits)
+            sql.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?)", self._waits)
             moves = redate(sql, self._new_runs)
             if now >= self._next_tidy:
                 trim_series(sql, ledger.time)
@@ -136,11 +139,13 @@ class Recorder:
         self._ledger.series.forget_expired(self._ledger.time)
         self._amendments.forget_gone(now)
 
-    def _step_clock(self, offset: float) -> None:
-        before = self._ledger.time
-        after = before + offset - self._offset
-        self._amendments.note_clock_step(self._steady_time, offset, before, after)
+    def _begin_run(self, offset: float) -> None:
+        """The system clock has been stepped, or a dry run has begun or ended."""
+        before, dry_run = self._ledger.time, self._settings.policy.dry_run
+        after = before + (offset - self._offset)
+        self._amendments.note_run(self._steady_time, offset, before, after, dry_run)
         self._ledger.jump(after)
+        self._ledger.dry_run = dry_run
         self._offset = offset
         self._new_runs += 1
         self._changed_hosts.update(dict.fromkeys(self._ledger.open))
@@ -176,7 +181,8 @@ class Recorder:
 
     def _add_record(self, record: HostRecord, now: float) -> None:
         name = record.name
-        before = self._hosts[name].state if name in self._hosts else State.UNKNOWN
+        old = self._hosts.get(name)
+        before = old.state if old else State.UNKNOWN
         self._hosts[name] = record
         # A stray line or an imported exclusion may name a machine that does not exist.
         if record.state is State.UNKNOWN and name not in self._ledger.open:
@@ -191,19 +197,21 @@ class Recorder:
             began = self._boot_starts.pop(name, None)
             if ending == "boots" and began is not None:
                 boot_seconds = now - began
+        if old and self._ledger.dry_run and would_be(old) == WouldBe.BOOTING != would_be(record):
+            ending = ending or "would_boots"
         self._charge(record, ending, boot_seconds)
 
     def _charge(
         self, record: HostRecord, ending: str | None = None, boot_seconds: float | None = None
     ) -> None:
-        draw = draw_of(record, self._settings.group_of(record.name))
+        draw = draw_of(record, self._settings.group_of(record.name), self._settings.policy.dry_run)
         if self._ledger.change(record.name, draw, ending, boot_seconds):
             self._amendments.note_span(record.name, draw.group, self._steady_time)
 
     def _add_wait(self, waited: Waited) -> None:
         hosts = {(host, self._settings.group_of(host).name) for host in waited.hosts}
         scopes = sorted({("", ""), *(("", group) for _, group in hosts), *hosts})
-        self._waits.extend((self._ledger.time, *scope, waited.seconds) for scope in scopes)
+        self._waits.extend((self._ledger.time, *scope, waited.seconds, 0) for scope in scopes)
 
     def _update_all_draws(self) -> None:
         for name in self._ledger.open:

@@ -25,9 +25,10 @@ from clues.store.usage import (
 _SLICE = 2000  # rows
 _TOTALS_SLICE = 500  # each has a shape to unpack and pack
 _END_OF_TIME = 2**35  # a row dated later, or before 1970, is damaged and has no day to go to
-_ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+_ADD_WAITS = """INSERT INTO wait_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (monthly, period, host, group_name) DO UPDATE SET jobs = jobs + excluded.jobs,
-    seconds = seconds + excluded.seconds, longest = max(longest, excluded.longest)"""
+    seconds = seconds + excluded.seconds, longest = max(longest, excluded.longest),
+    started = started + excluded.started"""
 
 
 class Caps(NamedTuple):
@@ -44,6 +45,7 @@ class _Total(UsageTotals):
         super().__init__()
         self.start, self.finish = math.inf, -math.inf
         self.shape = HourlyShape(period)
+        self.dry_run_shape = HourlyShape(period)  # always-on as `used`, and what would be `saved`
 
     def cover(self, start: float, finish: float) -> None:
         self.start, self.finish = min(self.start, start), max(self.finish, finish)
@@ -116,6 +118,10 @@ def _fold_spans(sql: Connection, cutoff: float, cap: int) -> bool:
             total.cover(begun, ended)
             total.add_time(draw, ended - begun)
             total.shape.add_watts(begun, ended, draw.watts, draw.always_on_watts - draw.watts)
+            if draw.dry_run_watts or draw.would_save_watts:
+                total.dry_run_shape.add_watts(
+                    begun, ended, draw.dry_run_watts, draw.would_save_watts
+                )
         if ending:
             total.add_ending(ending, boot_seconds)
         if len(totals) >= _TOTALS_SLICE:  # a few long spans make many days
@@ -127,16 +133,18 @@ def _fold_spans(sql: Connection, cutoff: float, cap: int) -> bool:
 
 
 def _fold_days(sql: Connection, cap: int) -> int:
-    columns = f"start, finish, shape, longest_boot, {COLUMNS}"
+    columns = f"start, finish, shape, dry_run_shape, longest_boot, {COLUMNS}"
     rows = _surplus_days(sql, "totals", columns, cap, _TOTALS_SLICE)
     totals = _Totals()
-    for day, host, group, start, finish, blob, longest_boot, *amounts in rows:
+    for day, host, group, start, finish, blob, dry_run_blob, longest_boot, *amounts in rows:
         figures = dict(zip(FIGURES, amounts))
         total = totals[_month(day), host, group]
         total.cover(start, finish)
         total.add(figures, longest_boot=longest_boot)
         energy = figures["joules"], figures["always_on_joules"]
         total.shape.add(_shape(sql, day, start, finish, blob, *energy))
+        if dry_run_shape := unpacked(day, dry_run_blob):
+            total.dry_run_shape.add(dry_run_shape)
     _write_totals(sql, totals, monthly=True)
     return len(rows)
 
@@ -173,35 +181,39 @@ def _shape(
 def _write_totals(sql: Connection, totals: _Totals, monthly: bool) -> None:
     for key, total in totals.items():
         stored = sql.execute(
-            """SELECT period, start, finish, shape, joules, always_on_joules FROM totals
-            WHERE monthly = ? AND period = ? AND host = ? AND group_name = ?""",
+            """SELECT period, start, finish, shape, joules, always_on_joules, dry_run_shape
+            FROM totals WHERE monthly = ? AND period = ? AND host = ? AND group_name = ?""",
             (monthly, *key),
         ).fetchone()
         if stored:
-            whole = _shape(sql, *stored)
-            whole.add(total.shape)
-            _write_total(sql, (monthly, *key), total, whole)
-        else:
-            _write_total(sql, (monthly, *key), total, total.shape)
+            total.shape.add(_shape(sql, *stored[:-1]))
+            if dry_run_shape := unpacked(stored[0], stored[-1]):
+                total.dry_run_shape.add(dry_run_shape)
+        _write_total(sql, (monthly, *key), total)
 
 
-def _write_total(sql: Connection, key: tuple[Any, ...], total: _Total, shape: HourlyShape) -> None:
-    """The figures are added to those stored, and the shape replaces the stored one."""
+def _write_total(sql: Connection, key: tuple[Any, ...], total: _Total) -> None:
+    """The figures are added to those stored, and the shapes replace the stored ones."""
+    shapes = (
+        total.shape.packed(),
+        total.dry_run_shape.packed() if total.dry_run_shape.used else None,
+    )
     sql.execute(
         f"""INSERT INTO totals
-        (monthly, period, host, group_name, start, finish, shape, longest_boot, {COLUMNS})
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, {PLACEHOLDERS})
+        (monthly, period, host, group_name, start, finish, shape, dry_run_shape, longest_boot,
+        {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, {PLACEHOLDERS})
         ON CONFLICT (monthly, period, host, group_name) DO UPDATE SET {ADD_ON_CONFLICT},
         start = min(start, excluded.start), finish = max(finish, excluded.finish),
-        longest_boot = max(longest_boot, excluded.longest_boot), shape = excluded.shape""",
-        (*key, total.start, total.finish, shape.packed(), total.longest_boot, *total.row()),
+        longest_boot = max(longest_boot, excluded.longest_boot), shape = excluded.shape,
+        dry_run_shape = excluded.dry_run_shape""",
+        (*key, total.start, total.finish, *shapes, total.longest_boot, *total.row()),
     )
 
 
 def _fold_waits(sql: Connection, cutoff: float, cap: int) -> int:
     last = _expired(sql, "waits", "time", cutoff, cap)
     rows = sql.execute(
-        f"""SELECT host, group_name, time, 1, seconds, seconds FROM waits
+        f"""SELECT host, group_name, time, seconds > 0, seconds, seconds, started FROM waits
         WHERE rowid <= ? AND time BETWEEN 0 AND {_END_OF_TIME}""",
         (last,),
     ).fetchall()
@@ -210,7 +222,7 @@ def _fold_waits(sql: Connection, cutoff: float, cap: int) -> int:
 
 
 def _fold_days_of_waits(sql: Connection, cap: int) -> int:
-    rows = _surplus_days(sql, "wait_totals", "time, jobs, seconds, longest", cap, _SLICE)
+    rows = _surplus_days(sql, "wait_totals", "time, jobs, seconds, longest, started", cap, _SLICE)
     sql.executemany(_ADD_WAITS, [(True, _month(day), *rest) for day, *rest in rows])
     return len(rows)
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 from clues.model.actions import ShedRecord
-from clues.model.watts import Wattage
 from clues.store.retention import time_before
 from clues.store.sheds import read_sheds
 from clues.store.usage import (
@@ -45,7 +44,8 @@ class SeriesWriter:
                 seconds = min(finish, edge + step) - max(start, edge)
                 self.unwritten[step, edge].add(per_second.figures, seconds)
 
-    def amend(self, start: float, finish: float, more: Wattage) -> None:
+    def amend(self, start: float, finish: float, more: Sequence[float]) -> None:
+        """`more` has a figure for each of WATTS."""
         per_second = UsageTotals()
         per_second.add({name: watts for name, watts in zip(ENERGIES, more) if watts})
         self.add_time(start, finish, per_second)
@@ -109,9 +109,10 @@ def most_used(sql: Connection) -> float:
     return max(all_time(sql)["joules"], float(highest))
 
 
-def hourly_energy(sql: Connection) -> list[tuple[int, float, float]]:
-    """The start of every hour on record, with the joules used and always-on."""
-    query = "SELECT start, joules, always_on_joules FROM series WHERE step = ? ORDER BY start"
+def hourly_energy(sql: Connection) -> list[tuple[int, float, float, float]]:
+    """The start of every hour on record, with the joules used, always-on and to be saved."""
+    query = """SELECT start, joules, always_on_joules, would_save_joules FROM series
+        WHERE step = ? ORDER BY start"""
     return sql.execute(query, (HOUR,)).fetchall()
 
 

@@ -25,7 +25,7 @@ _HOST_COLUMNS = (
     *("name", "state", "busy", "powered", "excluded", "memory"),
     *("since", "group_name", "activity", *WATTS),
 )
-_OLD_HOST_COLUMNS = _HOST_COLUMNS[:11]  # those of versions 1 and 2
+_COLUMNS_OF_VERSION = {1: 11, 2: 11, 3: 14}  # how many of them an older database has
 _WRITE_HOST = f"""INSERT INTO hosts ({", ".join(_HOST_COLUMNS)}, checksum)
     VALUES ({"?, " * len(_HOST_COLUMNS)}?) ON CONFLICT (name) DO UPDATE SET
     {", ".join(f"{name} = excluded.{name}" for name in (*_HOST_COLUMNS[1:], "checksum"))}"""
@@ -103,8 +103,8 @@ def _checked_rows(
         values = row[:-1]
         # A migration adds columns, but leaves the checksum of the old ones until the next commit.
         intact = row[-1] is None or any(
-            row[-1] == _with_checksum(covered)[-1]
-            for covered in (values, values[: len(_OLD_HOST_COLUMNS)])
+            row[-1] == _with_checksum(values[:covered])[-1]
+            for covered in (len(values), *_COLUMNS_OF_VERSION.values())
         )
         if not intact or not isinstance(row[0], str):
             raise ValueError(f"the record of {row[0]!r} is not as it was written")
@@ -113,9 +113,7 @@ def _checked_rows(
 
 def _read(sql: Connection, version: int) -> SavedState:
     records, open_spans = [], {}
-    hosts = _checked_rows(
-        sql, "hosts", _HOST_COLUMNS if version > 2 else _OLD_HOST_COLUMNS, version
-    )
+    hosts = _checked_rows(sql, "hosts", _HOST_COLUMNS[: _COLUMNS_OF_VERSION.get(version)], version)
     for name, state, busy, powered, excluded, memory, since, *draw in hosts:
         flags = bool(busy), bool(powered), bool(excluded)
         records.append(HostRecord(name, State(state), *flags, dict(json.loads(memory))))

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from clues.model.actions import HostRecord
+from clues.model.dry_run import WouldBe
 from clues.model.nodes import State
 from clues.model.settings import Group
-from clues.model.watts import Wattage, profile
+from clues.model.watts import Profile, Wattage, profile
 
 HOUR = 3600
 JOULES_PER_KWH = 3_600_000
@@ -19,16 +20,17 @@ ACTIVITIES = (
     *("busy", "idle", "booting", "draining", "stopping"),
     *("off", "failed", "down", "offline", "unknown"),
 )
-WATTS = Wattage._fields
+WATTS = (*Wattage._fields, "dry_run_watts", "would_save_watts")
 # Each of WATTS, added up over time.
 ENERGIES = (
     *("joules", "always_on_joules"),
     *("metered_joules", "metered_always_on_joules", "built_in_joules"),
+    *("dry_run_joules", "would_save_joules"),
 )
 FIGURES = (
     *ACTIVITIES,  # in node-seconds
     *ENERGIES,
-    *("power_cycles", "boots", "failed_boots", "timed_boots", "boot_seconds"),
+    *("power_cycles", "boots", "failed_boots", "timed_boots", "boot_seconds", "would_boots"),
 )
 COLUMNS = ", ".join(FIGURES)
 PLACEHOLDERS = ", ".join("?" * len(FIGURES))
@@ -47,7 +49,7 @@ ENDINGS = {
 
 
 class Draw(NamedTuple):
-    """What a host is doing, and then the fields of its `Wattage`."""
+    """What a host is doing, then the fields of its `Wattage`, and then those of a dry run."""
 
     group: str
     activity: str
@@ -56,11 +58,35 @@ class Draw(NamedTuple):
     metered_watts: float = 0
     metered_always_on_watts: float = 0
     built_in_watts: float = 0
+    dry_run_watts: float = 0  # `always_on_watts` again, while a dry run is on
+    would_save_watts: float = 0  # how much less it would draw than it does, if clues were live
 
 
-def draw_of(record: HostRecord, group: Group) -> Draw:
-    watts = profile(group.watts, record.measured).assumed(record.state, record.busy, record.powered)
-    return Draw(group.name, activity_of(record.state.value, record.busy), *watts)
+def draw_of(record: HostRecord, group: Group, dry_run: bool = False) -> Draw:
+    figures = profile(group.watts, record.measured)
+    watts = figures.assumed(record.state, record.busy, record.powered)
+    draw = Draw(group.name, activity_of(record.state.value, record.busy), *watts)
+    if not dry_run:
+        return draw
+    would_save = _would_save(record, figures)
+    return draw._replace(dry_run_watts=watts.always_on_watts, would_save_watts=would_save)
+
+
+def would_be(record: HostRecord) -> str:
+    """Only of a host that is plainly on or off can a dry run say what it would be doing."""
+    is_plain = record.state in (State.ON, State.OFF)
+    return str(record.memory.get("would_be", "")) if is_plain else ""
+
+
+def _would_save(record: HostRecord, figures: Profile) -> float:
+    """A host's work is the same either way, so this compares what it draws beside that work."""
+    state = would_be(record)
+    if not state or (record.busy and state != WouldBe.BOOTING):
+        return 0
+    really = figures.idle if record.powered else figures.off
+    if state == WouldBe.OFF:
+        return really.watts - figures.off.watts
+    return really.watts - (figures.boot if state == WouldBe.BOOTING else figures.idle).watts
 
 
 def activity_of(state: str, busy: bool) -> str:

@@ -103,7 +103,7 @@ def test_amendments_follow_what_is_redated(tmp_path, error):
             run.amend("n1", 120, 60).wait(HOUR - 60).amend("n1", 600, 30).wait(0)
             run.add(ClockSet(0)).wait(60).amend("n1", 120, 90).wait(HOUR)
             with run.database.reading() as sql:
-                series = [joules for _, joules, _ in hourly_energy(sql)]
+                series = [joules for _, joules, *_ in hourly_energy(sql)]
         periods = [(), *((T0 + hour * HOUR, T0 + (hour + 1) * HOUR) for hour in range(3))]
         return [*(watt_hours(folder, *period) for period in periods), *series]
 

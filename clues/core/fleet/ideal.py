@@ -29,8 +29,8 @@ class IdealFleet:
         boot = self.boots[0][0] if self.boots else inf
         return min(boot, self.shutdowns[0][0]) if self.shutdowns else boot
 
-    def follow(self, real: HostSets, now: float) -> None:
-        """Take over the real hosts' work, and the state of each one that has really changed."""
+    def follow(self, real: HostSets, now: float) -> NodeSet:
+        """Take over the real hosts' work and changes of state. Returns the hosts that changed."""
         old, self._followed = self._followed, real
         changed = (real.on ^ old.on) | (real.off ^ old.off) | (real.bootable ^ old.bootable)
         self._no_longer_idle(changed)
@@ -38,6 +38,14 @@ class IdealFleet:
         self.off = self.off & ~changed | real.off & changed
         self.release(changed | self.in_use & ~(real.busy | real.called), now)
         self.allocate(real.busy | real.called)
+        return changed
+
+    def resume(self, on: NodeSet, off: NodeSet, now: float) -> None:
+        """Put hosts back in the states that an earlier fleet had brought them to."""
+        on, off = on & self.off, off & self.on
+        self._no_longer_idle(off)
+        self.on, self.off = self.on & ~off | on, self.off & ~on | off
+        self.release(on & ~self.in_use, now)
 
     def allocate(self, hosts: NodeSet) -> None:
         self.in_use |= hosts
