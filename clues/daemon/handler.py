@@ -16,6 +16,7 @@ from clues.base.errors import CluesError, InputError
 from clues.base.text import plain
 from clues.client import Refused, password_digest
 from clues.config.server import is_loopback
+from clues.core.status.privacy import TRUSTED, Viewer
 from clues.daemon import access, codec
 from clues.daemon.caller import Caller
 from clues.daemon.calls import Dispatcher
@@ -185,23 +186,35 @@ class _HttpRequest(BaseHTTPRequestHandler):
         return body
 
     def _page(self) -> None:
-        from clues.daemon.web import respond
+        from clues.daemon.web import dashboard, respond
 
         self._check_host()
         path = self.path.partition("?")[0]
+        viewer = Viewer()
         with ExitStack() as stack:
             if path != "/healthz":
-                if not is_loopback(self._caller.address):
-                    self._log_in()
+                viewer = self._viewer(asks_to_log_in=path == dashboard.LOGIN_PATH)
                 stack.enter_context(self._server.pages.turn(self._caller.key, _TURN_TIME))
             self._daemon.listener.request_received(self._caller)
             try:
-                page = respond(path, self._daemon)
+                page = respond(self.path, self._daemon, viewer)
             except CluesError:
                 raise
             except Exception as error:
                 raise Refused(500, self._daemon.log.explain(error)) from None
         self._reply(*page)
+
+    def _viewer(self, asks_to_log_in: bool) -> Viewer:
+        server = self._daemon.config.server
+        local = is_loopback(self._caller.address) and access.viewer_of(self._caller, server)
+        if local and not server.auth:
+            return local
+        if local and not asks_to_log_in:
+            # Pages are often passed on by a proxy or a tunnel. That root runs it says nothing of
+            # who is reading, so only a login shows everything.
+            return local._replace(trusted=False)
+        self._log_in()
+        return TRUSTED
 
     def _log_in(self) -> None:
         scheme, _, encoded = self.headers.get("Authorization", "").partition(" ")

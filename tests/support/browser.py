@@ -13,6 +13,8 @@ import pytest
 
 from tests.support.scripts import eventually
 
+DESKTOP, PHONE = (1280, 720), (390, 664)  # the window, less the browser's own bars
+
 _FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
@@ -27,6 +29,18 @@ _FLAGS = (
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
+# The middle of an element, if all of it is in the window and nothing lies over it.
+_MIDDLE_IF_SEEN = """element => {
+    const {left, right, top, bottom, width, height} = element.getBoundingClientRect();
+    const middle = {x: (left + right) / 2, y: (top + bottom) / 2};
+    const inside = left >= 0 && top >= -0.5 && right <= innerWidth && bottom <= innerHeight + 0.5;
+    const uppermost = element.contains(document.elementFromPoint(middle.x, middle.y));
+    return width && height && inside && uppermost ? middle : null;
+}"""
+
+
+def _element(selector):
+    return f"document.querySelector({json.dumps(selector)})"
 
 
 class Browser:
@@ -45,6 +59,7 @@ class Browser:
         )
         self._unread, self._sent, self._session = b"", 0, {}
         self.problems, self.requests = [], []
+        self._touch = False
 
     def __enter__(self):
         try:
@@ -71,9 +86,11 @@ class Browser:
         assert "error" not in reply, reply
         return reply["result"]
 
-    def open(self, address, width=1280):
-        """Load a URL or a Path."""
-        self.resize(width)
+    def open(self, address, width=1280, height=900):
+        """Load a URL or a Path. At a phone's width, the screen is a touch screen."""
+        self._touch = width <= PHONE[0]
+        self.send("Emulation.setTouchEmulationEnabled", enabled=self._touch)
+        self.resize(width, height)
         for url in ("about:blank", address.as_uri() if isinstance(address, Path) else address):
             self.problems, self.requests = [], []
             self.send("Page.navigate", url=url)
@@ -87,10 +104,40 @@ class Browser:
         return answer["result"].get("value")
 
     def text(self, selector="body"):
-        return self.evaluate(f"document.querySelector({json.dumps(selector)}).innerText")
+        return self.evaluate(f"{_element(selector)}.innerText")
 
     def count(self, selector):
         return self.evaluate(f"document.querySelectorAll({json.dumps(selector)}).length")
+
+    def seen(self, selector):
+        """The text of an element that a person sees whole without scrolling, or else None."""
+        return self.text(selector) if self._middle(selector) else None
+
+    def scroll_to(self, selector):
+        self.evaluate(f"{_element(selector)}.scrollIntoView({{block: 'center'}})")
+
+    def point_at(self, selector):
+        self.send("Input.dispatchMouseEvent", type="mouseMoved", **self._target(selector))
+
+    def click(self, selector):
+        """With the mouse, or on a touch screen with a finger."""
+        point = self._target(selector)
+        if self._touch:
+            self.send("Input.dispatchTouchEvent", type="touchStart", touchPoints=[point])
+            self.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+            return
+        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
+            button = "none" if kind == "mouseMoved" else "left"
+            self.send("Input.dispatchMouseEvent", type=kind, button=button, clickCount=1, **point)
+
+    def type(self, selector, text):
+        """Replace what is in a field."""
+        self.evaluate(f"{_element(selector)}.focus(); {_element(selector)}.select()")
+        self.send("Input.insertText", text=text)
+
+    def press(self, key):
+        for kind in ("keyDown", "keyUp"):
+            self.send("Input.dispatchKeyEvent", type=kind, key=key)
 
     def resize(self, width, height=900):
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
@@ -100,6 +147,14 @@ class Browser:
         """Whether the page needs no sideways scrolling at this width."""
         self.resize(width)
         return self.evaluate("document.documentElement.scrollWidth") <= width
+
+    def _middle(self, selector):
+        return self.evaluate(f"({_MIDDLE_IF_SEEN})({_element(selector)})")
+
+    def _target(self, selector):
+        point = self._middle(selector)
+        assert point, f"{selector} is not in view"
+        return point
 
     def _receive(self):
         while b"\0" not in self._unread:

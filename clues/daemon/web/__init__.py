@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+from urllib.parse import parse_qsl
+
+from clues.core.status.privacy import Viewer
 from clues.daemon.interfaces import PageSource
 from clues.daemon.web import dashboard, metrics
 
 STUCK_AFTER = 10  # seconds
 
+_STRANGER = Viewer()
 _TEXT = "text/plain; charset=utf-8"
 
 
-def respond(path: str, source: PageSource) -> tuple[int, dict[str, str], bytes]:
+def respond(
+    target: str, source: PageSource, viewer: Viewer = _STRANGER
+) -> tuple[int, dict[str, str], bytes]:
     """Answers a GET, on the request's thread, with a status, headers and a body."""
     status, kind, policy = 200, _TEXT, "default-src 'none'"
-    if path == "/":
-        kind, policy, body = "text/html; charset=utf-8", dashboard.POLICY, dashboard.render(source)
+    path, _, query = target.partition("?")
+    if path in ("/", dashboard.LOGIN_PATH):
+        kind, policy = "text/html; charset=utf-8", dashboard.POLICY
+        if job := dict(parse_qsl(query)).get("job"):
+            body = dashboard.render_job(source, job, viewer)
+        else:
+            body = dashboard.render(source, viewer)
     elif path == "/metrics":
         kind, body = "text/plain; version=0.0.4; charset=utf-8", metrics.render(source)
     elif path != "/healthz":

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from clues.core.status.privacy import TRUSTED
 from clues.daemon.web import respond
 from tests.support.cluster import Cluster
 from tests.support.history import HOSTILE_SHOWN, HOUR
@@ -71,7 +72,7 @@ def test_pages_go_on_without_the_database(hostile, tmp_path):
     (tmp_path / "clues.db").unlink()
     assert "clues_power_watts" in samples(hostile)
     assert "clues_energy_saved_joules" not in samples(hostile)
-    assert b"No history: no database" in respond("/", hostile)[2]
+    assert b"No history: no database" in respond("/", hostile, TRUSTED)[2]
 
 
 @pytest.mark.real

@@ -1,0 +1,80 @@
+"""The dashboard's list of waiting jobs, and its answer about one job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from clues.base.text import counted
+from clues.daemon.web.dashboard.panels import ROWS, listing, short_list
+from clues.report import figures
+from clues.report.accounts import JsonObject
+from clues.report.page import Markup, join, note, tag
+
+_IDS = 6  # named in a row
+
+
+def count_waiting(status: JsonObject) -> int:
+    return sum(each["queued_jobs"] + each["waiting_requests"] for each in status["managers"])
+
+
+def hides_jobs(status: JsonObject) -> bool:
+    return bool({"jobs", "own_jobs"} & set(status.get("hidden", ())))
+
+
+def hidden_note(status: JsonObject) -> str:
+    return "Jobs that the scheduler hides are shown only after a login." * hides_jobs(status)
+
+
+def waiting(status: JsonObject) -> Markup:
+    """The rows of jobs and the line under them add up to the tile."""
+    shown = status["demand"][:ROWS]
+    parts = [listing([_row(need) for need in shown])] if shown else []
+    listed = sum(need["jobs"] for need in shown if need.get("kind") != "reservation")
+    if (rest := count_waiting(status) - listed) > 0:
+        parts.append(note(f"Not listed here: {counted(rest, 'job')}."))
+    if parts:
+        parts.append(note("To find any job, type its id in the search box above."))
+    else:
+        which = "No job that you may see" if hides_jobs(status) else "No job"
+        parts.append(tag("p", f"{which} is waiting for nodes."))
+    if hidden := hidden_note(status):
+        parts.append(note(hidden))
+    return join([*parts, *map(_manager, status["managers"])])
+
+
+def found(answers: Sequence[JsonObject]) -> Markup:
+    """An id may be known to several managers, and an array's id stands for all its tasks."""
+    parts = [_answer(each) for each in answers[:ROWS]]
+    if answers[ROWS:]:
+        parts.append(note(f"And {len(answers) - ROWS:,} more: see clues why."))
+    return join(parts)
+
+
+def _answer(job: JsonObject) -> Markup:
+    name = tag("b", f"{job['kind'].capitalize()} {job['name']}")
+    nodes = f" Its nodes: {short_list(job['nodes'])}." if job["nodes"] else ""
+    return tag("p", name, f" ({job['manager']}): {_story(job)}.{nodes}", class_="alert")
+
+
+def _row(need: JsonObject) -> tuple[str, str, str]:
+    label = counted(need["jobs"], "job")
+    if need.get("kind") == "request":
+        names = "announced"
+    elif need.get("kind") == "reservation":
+        label, names = "reservation", need["name"]
+    else:
+        ids = need.get("ids", [need["first_job"]])
+        more = " and others" if len(ids) > _IDS else ""
+        names = ", ".join(ids[:_IDS]) + more
+    return label, f"{need['manager']} {names}", _story(need)
+
+
+def _story(job: JsonObject) -> str:
+    return "; ".join(filter(None, (job["reason"], job.get("start"))))
+
+
+def _manager(manager: JsonObject) -> Markup:
+    age = manager["read_age"]
+    read = "never read" if age is None else f"read {figures.duration(age)} ago"
+    counts = f"{manager['queued_jobs']:,} queued, {manager['waiting_requests']:,} announced"
+    return note(f"{manager['name']}: {counts}; {read}.")
