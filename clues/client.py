@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 ADMIN_TOKEN = "admin.token"  # in the state folder
 HEARTBEAT_TOKEN = "heartbeat.token"
 NOT_AUTHORIZED = 401  # the fault code of a bad credential
-JSON_REPLIES = frozenset({"status", "why", "history", "report", "shed"})
+JSON_REPLIES = frozenset({"status", "why", "history", "report", "shed", "all_on_progress"})
 
 File = Union[str, Path]
 
@@ -56,13 +56,18 @@ def keep_login(token_file: Path, token: str) -> None:
     replace_text(token_file, token.partition(":")[2] + "\n", 0o600)
 
 
-def connect(config: Config, token_file: Optional[File] = None) -> Client:
+def connect(config: Config, token_file: Optional[File] = None, timeout: float = 60) -> Client:
     server = config.server
     url = find_daemon(
         server.host, server.port, bool(server.tls_cert), server.server_names, server.state_dir
     )
     return Client(
-        url, token_file, server.tls_ca, certificate=server.tls_cert, state_dir=server.state_dir
+        url,
+        token_file,
+        server.tls_ca,
+        timeout,
+        certificate=server.tls_cert,
+        state_dir=server.state_dir,
     )
 
 

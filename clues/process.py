@@ -11,6 +11,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Optional, Union
@@ -57,8 +58,9 @@ def run_program(
     check: bool = True,
     max_output: Optional[int] = MAX_OUTPUT,
     user: Optional[pwd.struct_passwd] = None,
+    stdin: bytes = b"",
 ) -> Finished:
-    """Run a program with no shell and no input, and with `env` added to our environment.
+    """Run a program with no shell, `stdin` as its input, and `env` added to our environment.
 
     Past a limit it is killed with its process group. What it leaves running after an exit of
     its own is left alone. With `max_output=None`, any amount may be printed and only the end is
@@ -68,7 +70,7 @@ def run_program(
     name = os.path.basename(next(scripts, argv[0]))
     deadline = time.monotonic() + timeout
     try:
-        with _started(argv, deadline, env, user) as child:
+        with _started(argv, deadline, env, user, stdin) as child:
             done = _collect(child, name, deadline, max_output)
     except subprocess.TimeoutExpired:
         raise ProgramTimeout(f"{name} did not finish in {timeout:g}s and was killed") from None
@@ -97,13 +99,15 @@ def _started(
     deadline: float,
     env: Optional[Mapping[str, str]],
     user: Optional[pwd.struct_passwd],
+    given: bytes,
 ) -> Iterator[subprocess.Popen[bytes]]:
     with contextlib.ExitStack() as undo:
         stdin, watched = subprocess.DEVNULL, None
+        if _guarded or given:
+            stdin = _input_pipe(argv[0], given)
+            undo.callback(os.close, stdin)
         if _guarded:
             # We may die between the start and the news of it, so the keeper is told beforehand.
-            stdin = _empty_pipe(argv[0])
-            undo.callback(os.close, stdin)
             watched = Watched(os.fstat(stdin).st_ino, 0, deadline)
             _keeper.watch(watched)
             undo.callback(_keeper.forget, watched.stdin)
@@ -124,13 +128,23 @@ def _started(
             raise
 
 
-def _empty_pipe(program: object) -> int:
+def _input_pipe(program: object, given: bytes) -> int:
     try:
         reader, writer = os.pipe()
     except OSError as error:
         raise ProgramError(f"cannot run {program}: {error.strerror}") from error
-    os.close(writer)
+    if len(given) <= select.PIPE_BUF:
+        _fill(writer, given)
+    else:  # it may not fit in the pipe, and the program may never read it
+        threading.Thread(target=_fill, args=(writer, given), daemon=True).start()
     return reader
+
+
+def _fill(pipe: int, data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        while data:
+            data = data[os.write(pipe, data) :]
+    os.close(pipe)
 
 
 def _start(

@@ -40,7 +40,9 @@ CORE_PARTS = {
     "metering": "",
     "hosts": "outbox managers placement fleet metering",
     "status": "managers placement fleet planning hosts",
-    "engine": "clock outbox managers fleet planning hosts status",
+    "alerts": "clock outbox managers placement fleet planning hosts status",
+    "waits": "planning hosts",
+    "engine": "waits clock outbox managers fleet planning hosts alerts status",
     "simulator": "clock outbox managers placement fleet policy planning",
 }
 PURE = """__future__ array bisect collections contextlib dataclasses datetime enum functools heapq

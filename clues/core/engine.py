@@ -4,27 +4,24 @@
 2. Advance each host whose facts or timers have changed.       hosts.advance
 3. Take the view of the fleet, and work out the demand on it.  planning.planner
 4. Decide which hosts to boot and which to stop.               planning.decide
-5. Carry that out, or in a dry run hand it to an ideal fleet.  hosts.plans, fleet.ideal
+5. Carry that out, or in a dry run hand it to an ideal fleet.  hosts.plans, hosts.rehearsal
 6. Answer waiting callers, ask for reads, and save.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from math import inf
 from typing import Any, Optional
 
-from clues.base import bitsets
 from clues.core.clock import Clock
 from clues.core.fleet.controls import Controls
-from clues.core.fleet.ideal import IdealFleet
-from clues.core.fleet.plan import Plan
 from clues.core.fleet.shed_watch import ShedWatch
 from clues.core.fleet.view import FleetView
 from clues.core.hosts import (
     calls,
     commands,
     drains,
+    maintenance,
     orders,
     plans,
     probes,
@@ -37,6 +34,7 @@ from clues.core.hosts.host import Host
 from clues.core.hosts.meters import Meters
 from clues.core.hosts.peaks import PoolPeaks
 from clues.core.hosts.readiness import PrologBriefing
+from clues.core.hosts.rehearsal import Rehearsal, rehearsal_for
 from clues.core.hosts.table import HostTable
 from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
@@ -44,6 +42,7 @@ from clues.core.planning import limits
 from clues.core.planning.decide import decide
 from clues.core.planning.planner import Planner
 from clues.core.status.snapshot import Snapshot
+from clues.core.waits import WaitCounter
 from clues.model import events
 from clues.model.actions import (
     Action,
@@ -53,9 +52,7 @@ from clues.model.actions import (
     Reason,
     Release,
     Save,
-    Waited,
 )
-from clues.model.jobs import Shape
 from clues.model.settings import Settings
 
 CHECKPOINT_INTERVAL = 60.0  # between saves of what the policy has learned
@@ -70,6 +67,7 @@ _HOST_EVENTS: dict[type, Callable[[HostTable, Any], None]] = {
     events.Beat: reports.take_heartbeat,
     events.Wake: calls.wake,
     events.Exclude: orders.exclude,
+    events.Maintain: maintenance.take_step,
     events.SetMode: orders.set_mode,
     events.Shed: orders.shed,
 }
@@ -88,10 +86,11 @@ class Engine:
         self._controls = Controls(settings, self._clock, values)
         self._managers: dict[str, ManagerState] = {}
         self._hosts = HostTable(self._controls, self._managers, self._outbox, records, values)
-        self._planner = Planner(self._controls, self._outbox, values, self._report_wait)
+        self._waits = WaitCounter(self._hosts)
+        self._planner = Planner(self._controls, self._outbox, values, self._waits.charge)
         self._meters, self._pool_peaks = Meters(self._hosts), PoolPeaks(self._hosts)
         self._shed_watch = ShedWatch(self._controls, self._outbox, values)
-        self._dry_run: Optional[IdealFleet] = None
+        self._dry_run: Optional[Rehearsal] = None
         self._prolog = PrologBriefing()
         self._configure(settings)
         # What restoring has put right is saved in the first step, like any other change.
@@ -116,7 +115,7 @@ class Engine:
         plan = decide(view, planner.work_out_demand(view), now)
         unplanned_moves = hosts.unplanned_moves
         if self._dry_run:
-            self._rehearse(self._dry_run, plan, view)
+            self._dry_run.carry_out(plan, view)
         else:
             plans.carry_out(hosts, plan)
         hosts.reindex()
@@ -134,6 +133,8 @@ class Engine:
             wakes.append(self._shed_watch.note_at)
         if self._jobs_have_changed:
             wakes.append(self._checkpoint_at)
+        if self._dry_run:
+            wakes.append(self._dry_run.next_wake())
         rehearsed = self._dry_run and (plan.boots or plan.stops)
         if hosts.unplanned_moves != unplanned_moves or rehearsed:
             wakes.append(now)  # other hosts may have to take those ones' places
@@ -166,20 +167,7 @@ class Engine:
             view = self._hosts.view()
         measured = tuple(pool.measured for pool in view.layout.pools)
         self._controls.keep_calendar(view.layout.boot_lead, measured)
-        if self._dry_run:
-            self._dry_run.advance(self._clock.now)
-            self._dry_run.follow(view.hosts, self._clock.now)
-            return self._dry_run.view(view)
-        return view
-
-    def _rehearse(self, fleet: IdealFleet, plan: Plan, view: FleetView) -> None:
-        plans.call_everything_off(self._hosts)
-        fleet.carry_out(plan, view)
-        for verb, changes in (("boot", plan.boots), ("power off", plan.stops)):
-            for hosts, _, reason in changes:
-                would = Reason("dry_run", f"dry run: would {verb}: {reason.text}")
-                for host in self._hosts.select(hosts):
-                    self._outbox.log(would, host.name)
+        return self._dry_run.follow(view) if self._dry_run else view
 
     def _poll(self, manager: ManagerState) -> float:
         """Start a read if one is due. Returns when the manager next needs attention."""
@@ -203,17 +191,6 @@ class Engine:
         if self._jobs_have_changed and self._clock.now >= self._checkpoint_at:
             values.update(self.checkpoint().values)
         return Save(self._hosts.changed_records(check_all=clock_was_set), values)
-
-    def _report_wait(self, manager: str, job_id: str, shape: Shape, seconds: float) -> None:
-        """The wait is put down to the suitable hosts that came up last."""
-        nodes = self._hosts.node_view(manager)
-        suitable = nodes.hosts_of(bitsets.union(nodes.matcher.choices(shape).parts))
-        latest = (host for host in self._hosts.last_booted if suitable >> host.number & 1)
-        hosts = list(islice(latest, max(1, sum(part.vnodes for part in shape.parts))))
-        recent = (host.name for host in hosts if host.since >= hosts[0].since - seconds)
-        self._outbox.add(Waited(manager, job_id, seconds, list(dict.fromkeys(recent))))
-        if job_id:  # its nodes may have been read before it started
-            self._managers[manager].poke(self._clock.now)
 
     # Observing
 
@@ -265,7 +242,7 @@ class Engine:
             if manager.sleeping.picks_nodes:
                 queue = self._planner.jobs[manager.name].queue
                 waiting_jobs.follow(self._hosts, manager.name, queue, changes)
-            self._planner.take_jobs(manager.name, changes, first)
+            self._waits.take_jobs(self._planner, manager.name, changes, first)
             if changes:
                 self._jobs_have_changed = True
 
@@ -292,4 +269,4 @@ class Engine:
         self._meters.configure()
         self._pool_peaks.configure()
         self._planner.configure(self._managers)
-        self._dry_run = IdealFleet() if settings.policy.dry_run else None
+        self._dry_run = rehearsal_for(self._hosts, self._dry_run)

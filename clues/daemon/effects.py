@@ -27,6 +27,7 @@ from clues.model.actions import (
     CheckWayBack,
     Decision,
     Drain,
+    Ping,
     PowerOff,
     PowerOn,
     Read,
@@ -107,6 +108,8 @@ class Effects:
         elif isinstance(action, (Drain, Resume)):
             verb = "drain" if isinstance(action, Drain) else "resume"
             self._start_scripts(action.manager, verb, action.nodes)
+        elif isinstance(action, Ping):
+            self._start_scripts(action.manager, "ping", action.nodes)
         elif isinstance(action, AskForPass):
             self._scripts.submit(partial(self._ask_for_pass, self.sources[action.manager]))
         elif isinstance(action, SetVisibility):

@@ -24,6 +24,7 @@ from clues.model.actions import (
     Amend,
     Decision,
     Drain,
+    JobsStarted,
     NoteShed,
     PowerOff,
     PowerOn,
@@ -44,6 +45,7 @@ _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 # These actions start only once the state is on disk. Reply is among them, so that a change that was
 # confirmed to an admin survives a crash.
 _AFTER_SAVE = (Drain, Resume, SetVisibility, Reserve, PowerOn, PowerOff, Reply)
+_FIGURES = (Amend, NoteShed, JobsStarted)  # for the accounts, and in no hurry
 
 T = TypeVar("T")
 PowerProgress = Union[Switched, Decision]
@@ -230,13 +232,13 @@ class Loop:
     def _carry_out(self, actions: Sequence[Action], now: float) -> None:
         if entries := [each for each in actions if isinstance(each, (Save, Decision, Waited))]:
             self._writer.add(entries, now)
-        if figures := [each for each in actions if isinstance(each, (Amend, NoteShed))]:
+        if figures := [each for each in actions if isinstance(each, _FIGURES)]:
             self._writer.add_unhurried(figures, now)
         unwritten = self._writer.added > self._written and not self.disk_error
         for action in actions:
             if unwritten and isinstance(action, _AFTER_SAVE):
                 self._held.append((self._writer.added, now, action))
-            elif not isinstance(action, (Save, Waited, Amend, NoteShed)):
+            elif not isinstance(action, (Save, Waited, *_FIGURES)):
                 self._start(action)
 
     def _on_written(self, batch: int, error: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Optional
 from clues.base.errors import InputError
 from clues.client import NOT_AUTHORIZED, Refused
 from clues.core.status import views
+from clues.core.status.hand_back import hand_back
 from clues.core.status.sheds import shed_rows
 from clues.daemon import access
 from clues.daemon.auth import parse_credential
@@ -58,6 +59,7 @@ class Methods:
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
         control = [self.exclude, self.power, self.set_mode, self.shed, self.reload]
+        control.append(self.all_on_progress)
         hooks = [self.heartbeat, self.new_job, self.announce, self.wake, self.wake_each]
         return [self.init_session, *reading, *control, *hooks]  # type: ignore[list-item]
 
@@ -123,6 +125,10 @@ class Methods:
         if mode not in list(Mode):
             raise InputError(f"mode must be one of {', '.join(each.value for each in Mode)}")
         return self._command(lambda ticket: SetMode(ticket, Mode(mode), user))
+
+    def all_on_progress(self, caller: Caller, credential: object) -> str:
+        self.allow(caller, credential, ADMINS)
+        return _json(self.daemon.view(hand_back))
 
     def shed(
         self,

@@ -38,7 +38,8 @@ class ScriptPlugin:
         self._folders = (scratch, "") if scratch else (server.state_dir, server.recovery_dir)
         self._state_dir = server.state_dir
         self._found = find_plugin(manager.name, server.plugin_dir)
-        self._left_out = {verb for verb in ("jobinfo", "schedule") if not self._found.command(verb)}
+        optional = ("jobinfo", "schedule", "ping")
+        self._left_out = {verb for verb in optional if not self._found.command(verb)}
         self.can_drain, self.can_hide = self._found.can_drain, self._found.can_hide
         self.can_reserve = self._found.can_reserve
 

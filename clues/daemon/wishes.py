@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Optional
 
@@ -21,17 +21,21 @@ from clues.model.actions import Save
 from clues.model.settings import Mode
 
 FILE_NAME = "orders"
-_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?|shed \d+W from -?\d+")
+_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?|shed \d+W from -?\d+|closed \S+")
 _OUTDATED = "outdated_orders"  # among the stored values
 
 
 class WishList:
-    """`loss` says which orders the stored state lacks, and `lost_nodes` whom they disabled."""
+    """`loss` says which orders the stored state lacks, and `lost_nodes` whom they disabled.
+
+    `lost_closed` has the hosts that were closed since a maintenance command had run on them.
+    """
 
     def __init__(self, recovery_dir: str, stored: Save, first_start: bool, log: Log) -> None:
         self._path = Path(recovery_dir, FILE_NAME) if recovery_dir else None
         self._log = log
         self._hosts: dict[str, str] = {}  # the order for each that has one
+        self._closed: set[str] = set()
         self._unlisted: set[str] = set()  # the orders for names that no manager lists
         self._mode: set[str] = set()
         self._sheds: set[str] = set()
@@ -41,6 +45,7 @@ class WishList:
         self.follow(stored)
         self._lost = (self._listed or set()) - self._standing - self._outdated
         self.lost_nodes = _nodes(self._lost)
+        self.lost_closed = sorted(o.split()[1] for o in self._lost if o.startswith("closed "))
         self.loss = ""
         if self._lost:
             again = "; those nodes are disabled again" if self.lost_nodes else ""
@@ -54,7 +59,7 @@ class WishList:
 
     @property
     def _standing(self) -> set[str]:
-        return {*self._hosts.values(), *self._unlisted, *self._mode, *self._sheds}
+        return {*self._hosts.values(), *self._closed, *self._unlisted, *self._mode, *self._sheds}
 
     def follow(self, save: Save) -> None:
         for record in save.hosts:
@@ -62,6 +67,10 @@ class WishList:
                 self._hosts[record.name] = _disabled(record.name, record.memory.get("exclusion"))
             else:
                 self._hosts.pop(record.name, None)
+            if _is_closed_by_a_command(record.memory.get("maintenance")):
+                self._closed.add(f"closed {record.name}")
+            else:
+                self._closed.discard(f"closed {record.name}")
         if "unlisted" in save.values:
             self._unlisted = {_disabled(*each) for each in save.values["unlisted"].items()}
         if "mode" in save.values:
@@ -74,6 +83,7 @@ class WishList:
         elif self._lost:
             restored = set(_nodes(self._standing))
             self._lost = {each for each in self._lost if restored.isdisjoint(_nodes([each]))}
+            self._lost -= self._closed
 
     def before_commit(self) -> Optional[Save]:
         """Returns what must be stored with that commit."""
@@ -103,6 +113,10 @@ def _disabled(name: str, exclusion: Optional[Sequence[Any]]) -> str:
     """The time is given so that a backup with a shorter order does not pass for whole."""
     until = exclusion[2] if exclusion else None
     return f"disabled {name} until {until:.0f}" if until else f"disabled {name}"
+
+
+def _is_closed_by_a_command(held: Optional[Mapping[str, Any]]) -> bool:
+    return held is not None and bool(held["failure"] or held["stage"] in ("running", "returning"))
 
 
 def _read(path: Path) -> Optional[set[str]]:

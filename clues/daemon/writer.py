@@ -9,14 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Optional, Union
+from typing import Any, NamedTuple, Optional
 
 from clues.base.errors import CluesError
 from clues.config import Config
 from clues.daemon.log import Log
 from clues.daemon.state_folder import StateFolder
 from clues.daemon.wishes import WishList
-from clues.model.actions import Amend, Decision, HostRecord, NoteShed, Reason, Save
+from clues.model.actions import Amend, Decision, HostRecord, Reason, Save
 from clues.store import DiskError, Recorder, StoreError
 from clues.store.database import FILE_NAME, damaged
 from clues.store.kept import KeptDatabase
@@ -67,17 +67,20 @@ class Writer:
             self._wishes = WishList(config.server.recovery_dir, stored, not self._had_state, log)
         if loss := ", and ".join(filter(None, (saved.loss, self._wishes.loss))):
             self._for_engine[1]["state_lost"] = loss
+        if self._wishes.lost_closed:
+            self._for_engine[1]["lost_maintenance"] = self._wishes.lost_closed
         if self._wishes.lost_nodes:
             self._for_engine[1]["lost_exclusions"] = self._wishes.lost_nodes
         if saved.last_seen is not None:
             self._for_engine[1]["last_seen"] = saved.last_seen
 
     def take_state(self) -> tuple[list[HostRecord], dict[str, Any]]:
-        """What earlier runs saved, with three values of our own where they apply.
+        """What earlier runs saved, with four values of our own where they apply.
 
         `last_seen` is the system clock's time at the last commit. `state_lost` is a sentence, given
         at every start until a Save with any values has been stored. `lost_exclusions` names the
-        nodes that were disabled in the state that is lost.
+        nodes that were disabled in the state that is lost, and `lost_maintenance` those that a
+        maintenance command had left closed.
         """
         state, self._for_engine = self._for_engine, ([], {})
         return state
@@ -103,7 +106,7 @@ class Writer:
         if not self.error:
             self._go_on.put(True)
 
-    def add_unhurried(self, entries: Sequence[Union[Amend, NoteShed]], now: float) -> None:
+    def add_unhurried(self, entries: Sequence[StoreEntry], now: float) -> None:
         """They go with the next commit that is due anyway, and get no number to wait for."""
         if self._amendments_added - self._amendments_taken > _MOST_AMENDMENTS:
             entries = [each for each in entries if not isinstance(each, Amend)]

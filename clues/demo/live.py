@@ -57,7 +57,8 @@ class LiveCluster(PretendCluster):
                 return self.nodeinfo(MANAGER)
             if verb == "jobinfo":
                 return self.jobinfo(MANAGER)
-            self.set_drain(MANAGER, nodes, verb == "drain")
+            if verb in ("drain", "resume"):
+                self.set_drain(MANAGER, nodes, verb == "drain")
             return ""
 
     def on(self, node: str) -> None:

@@ -36,10 +36,13 @@ MAX_PARTS = 1000
 _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
-_FLAGS = ("drained", "off_when_idle", "wanted", "hidden", "unoffered", "unlaunched", "preempts")
+_FLAGS = (
+    *("drained", "off_when_idle", "responding"),
+    *("wanted", "hidden", "unoffered", "unlaunched", "preempts"),
+)
 
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
-_SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready")
+_SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready", "still_in_use")
 _SENTENCES = tuple(f"{key}=" for key in _SENTENCE_KEYS)  # they may quote a setting, with its "="
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
@@ -137,7 +140,7 @@ class Reader:
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
         started, renewed = attributes.pop("started", ""), attributes.pop("renewed", "")
-        held_by, needed_on, settling, not_ready = (
+        held_by, needed_on, settling, not_ready, still_in_use = (
             shared(text, len(text)) if (text := attributes.pop(key, "")) else ""
             for key in _SENTENCE_KEYS
         )
@@ -160,6 +163,7 @@ class Reader:
             needed_on=needed_on,
             settling=settling,
             not_ready=not_ready,
+            still_in_use=still_in_use,
             renewed=renewed,
             boot_order=boot_order,
             open_at_boot=open_at_boot,

@@ -42,6 +42,14 @@ class Resume:
 
 
 @dataclass(frozen=True)
+class Ping:
+    """Have the manager find out now whether these nodes' agents answer."""
+
+    manager: str
+    nodes: Sequence[str]
+
+
+@dataclass(frozen=True)
 class AskForPass:
     """Have the scheduler look at its queue now. Nothing answers this."""
 
@@ -175,7 +183,14 @@ class Waited:
     manager: str
     job: str  # empty for a request
     seconds: float
-    hosts: Sequence[str] = ()  # the suitable ones that came up last, to which the wait is put down
+    hosts: Sequence[str] = ()  # to which the wait is charged
+
+
+@dataclass(frozen=True)
+class JobsStarted:
+    """So many have started since the last read, with or without a wait. Nothing waits for it."""
+
+    jobs: int
 
 
 class Amendment(NamedTuple):
@@ -275,6 +290,7 @@ Action = Union[
     Read,
     Drain,
     Resume,
+    Ping,
     AskForPass,
     SetVisibility,
     Reserve,
@@ -287,6 +303,7 @@ Action = Union[
     CheckReady,
     Decision,
     Waited,
+    JobsStarted,
     Amend,
     NoteShed,
     NoteAlert,

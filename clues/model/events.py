@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple, Optional, Union
 
 from clues.model.jobs import Job, Shape
@@ -45,7 +46,7 @@ class ReadFailed:
 
 @dataclass(frozen=True)
 class ScriptDone:
-    """Answers `Drain`, `Resume` and `SetVisibility`."""
+    """Answers `Drain`, `Resume`, `Ping` and `SetVisibility`."""
 
     manager: str
     nodes: Sequence[str]
@@ -203,6 +204,28 @@ class Switch:
     user: str = ""
 
 
+class MaintenanceStep(str, Enum):
+    TAKE = "take"  # close the nodes, and wake those that sleep
+    WATCH = "watch"  # only keep in touch
+    START = "start"  # the command is about to run. Refused unless the node is closed and empty.
+    FINISH = "finish"  # it has ended well
+    FAIL = "fail"
+    RELEASE = "release"  # stop waiting for nodes on which it has not run
+
+
+@dataclass(frozen=True)
+class Maintain:
+    """From one run of `clues maintain`. Gets a `Reply`."""
+
+    ticket: int
+    run: str
+    step: MaintenanceStep
+    nodes: Sequence[str]
+    user: str = ""
+    failure: str = ""
+    settle: Optional[float] = None  # seconds in which a reboot may yet follow the command
+
+
 @dataclass(frozen=True)
 class SetMode:
     """`pause`, `resume` or `resume --all-on`. Gets a `Reply`."""
@@ -223,6 +246,14 @@ class Shed:
     user: str = ""
 
 
+@dataclass(frozen=True)
+class AlertSent:
+    """The alert hook has ended for the `SendAlert` of that code."""
+
+    code: str
+    error: str = ""
+
+
 Event = Union[
     Tick,
     ClockSet,
@@ -237,6 +268,7 @@ Event = Union[
     PowerRead,
     ReadyRead,
     DiskChanged,
+    AlertSent,
     Reconfigured,
     Poke,
     Announce,
@@ -245,6 +277,7 @@ Event = Union[
     Beat,
     Exclude,
     Switch,
+    Maintain,
     SetMode,
     Shed,
 ]

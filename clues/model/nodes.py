@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 # Amounts of things that are used up, sorted by name: (("gpus", 2.0), ("mem", 4096.0)).
 Amounts = tuple[tuple[str, float], ...]
@@ -51,6 +51,9 @@ class NodeReport(NamedTuple):
     settling: str = ""  # why a job may still reach it, although our drain stands
     not_ready: str = ""  # what it still lacks after a boot
     renewed: str = ""  # changes each time that its agent is heard from
+    # These two are given only with `offline`, which hides both.
+    responding: Optional[bool] = None  # whether its manager hears from its agent
+    still_in_use: str = ""  # why jobs may come to it or depend on it all the same
     # The rest are given only by a manager that sees sleeping nodes.
     hidden: bool = False  # by our `hide` script
     unoffered: bool = False  # asleep and not hidden, yet given no job until our `show` script runs

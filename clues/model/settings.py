@@ -117,6 +117,7 @@ class Settings:
     schedules: tuple[Schedule, ...] = ()
     hosts: Mapping[str, str] = field(default_factory=dict)  # [hosts]: lower-case node -> host
     excluded: tuple[str, ...] = ()  # from the excluded-nodes file; `enable` cannot lift these
+    has_alert_hook: bool = False
 
     def host_key(self, node: str) -> str:
         """Nodes with the same key are one machine."""

@@ -6,7 +6,16 @@ from collections import deque
 from sqlite3 import Connection
 from typing import Union
 
-from clues.model.actions import Amend, Decision, HostRecord, NoteShed, Save, ShedRecord, Waited
+from clues.model.actions import (
+    Amend,
+    Decision,
+    HostRecord,
+    JobsStarted,
+    NoteShed,
+    Save,
+    ShedRecord,
+    Waited,
+)
 from clues.model.dry_run import WouldBe
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.nodes import State
@@ -23,7 +32,7 @@ from clues.store.sheds import write_sheds
 from clues.store.state import SavedState, write_hosts, write_values
 from clues.store.usage import ENDINGS, SPAN_COLUMNS, draw_of, would_be
 
-StoreEntry = Union[Save, Decision, Waited, Amend, NoteShed, ClockSet, Reconfigured]
+StoreEntry = Union[Save, Decision, Waited, JobsStarted, Amend, NoteShed, ClockSet, Reconfigured]
 
 COMMIT_INTERVAL = 5  # seconds; a crash loses at most this much running time from the accounts
 _TIDY_INTERVAL = 60
@@ -82,6 +91,8 @@ class Recorder:
         elif isinstance(entry, Waited):
             if entry.seconds > 0:
                 self._add_wait(entry)
+        elif isinstance(entry, JobsStarted):
+            self._waits.append((self._ledger.time, "", "", 0, entry.jobs))
         elif isinstance(entry, Amend):
             for amendment in entry.amendments:
                 self._amendments.add(amendment, self._steady_time)

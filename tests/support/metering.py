@@ -116,6 +116,13 @@ class Metering(World):
     def _on_Amend(self, action):
         self._record(action)
 
+    def _on_JobsStarted(self, action):
+        self._record(action)
+
+    def _on_Waited(self, waited):
+        super()._on_Waited(waited)
+        self._record(waited)
+
     def _on_NoteShed(self, action):
         super()._on_NoteShed(action)
         self._record(action)

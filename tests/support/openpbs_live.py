@@ -1,4 +1,4 @@
-"""A real OpenPBS on a private network. docs/reference/openpbs.md says how to build it."""
+"""A real OpenPBS on a private network. tests/real/README.md says how to build it."""
 
 import os
 import re
@@ -25,7 +25,7 @@ SIZES = {"n1": (4, 8), "n2": (4, 8), "n3": (4, 8), "n4": (8, 64)}
 # No distribution has a package, so even CI may lack it.
 needs_openpbs = pytest.mark.skipif(
     not ((PREFIX / "sbin/pbs_server").exists() and can_isolate()),
-    reason=f"needs root and a build of OpenPBS in {PREFIX} or $PBS_EXEC; see the manual",
+    reason=f"needs root and a build of OpenPBS in {PREFIX} or $PBS_EXEC; see tests/real/README.md",
 )
 
 # OpenPBS refuses a PBS_HOME below a folder that all can write to, such as /tmp.

@@ -81,6 +81,7 @@ class World(PretendCluster):
     notice_time = 90
     gives_started = True
     read_back = True
+    pings = True  # whether the plugin has that script
     clock_error = 0  # of the system clock when the daemon started
     hook_time = 0  # of the site's hook before each power command
 
@@ -93,8 +94,9 @@ class World(PretendCluster):
         self.disk_error = ""
         self.records, self.values = {}, {}
         self.log, self.decisions, self.answers, self.waits = [], [], {}, []
-        self.sheds = {}
+        self.sheds, self.alerts = {}, []
         self.story = []  # the decisions, host by host and with their times
+        self.ordered_under_drain = set()  # the machines that an admin has since told us to switch
         self._life = 0
         for names, up in ((on, True), (off, False)):
             for name in expand(names) if names else ():
@@ -167,6 +169,12 @@ class World(PretendCluster):
 
     def ask(self, kind, *details):
         ticket = self.serial()
+        if kind is events.Switch:
+            listed = (self[name] for name in details[0] if name in self.machines)
+            drained = (
+                m for m in listed if any(e.admin_since < math.inf for e in m.listings.values())
+            )
+            self.ordered_under_drain.update(machine.name for machine in drained)
         self.send(kind(ticket, *details))
         return self.answers[ticket]
 
@@ -216,8 +224,14 @@ class World(PretendCluster):
     def _on_NoteShed(self, action):
         self.sheds[action.shed.name, action.shed.start] = action.shed
 
+    def _on_NoteAlert(self, action):
+        self.alerts.append((self.now, action.alert, action.ended))
+
     def _on_AskForPass(self, action):
         self.log.append((self.now, "pass", action.manager))
+
+    def _on_JobsStarted(self, action):
+        """Only a `Metering` world keeps accounts."""
 
     def _on_Waited(self, waited):
         self.waits.append(waited)
@@ -269,6 +283,15 @@ class World(PretendCluster):
                 raise Violation(f"{name} was resumed while we had it switched off")
         self._script(resume, "resume")
 
+    def _on_Ping(self, ping):
+        def effect():
+            for name in ping.nodes if self.pings else ():
+                self[name].listings[ping.manager].up &= self[name].alive
+            return lambda: events.ScriptDone(ping.manager, ping.nodes, error)
+
+        error = self.script_error()
+        self._work(effect)
+
     def _script(self, action, verb):
         self.log += [(self.now, verb, name) for name in action.nodes]
         error = self.script_error()
@@ -299,6 +322,8 @@ class World(PretendCluster):
         self._answer(self.hook_time, events.HooksDone(action.hosts, bool(self.hook_time)))
 
     def _check_ours(self, machine):
+        if machine.name in self.ordered_under_drain:
+            return
         for manager, listing in machine.listings.items():
             seen = listing.admin_since < self._read_began[manager] and listing.line is None
             if listing.drain == "admin" and seen:

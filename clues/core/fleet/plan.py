@@ -32,6 +32,7 @@ class Order(NamedTuple):
     cause: Cause
     reason: Reason
     user: str = ""
+    despite_drain: bool = False  # it was given for a host that someone else had drained
 
 
 class Boot(NamedTuple):

@@ -48,11 +48,13 @@ class HostSets(NamedTuple):
     boot_failed: NodeSet = 0  # the last time that it was tried
     off_failed: NodeSet = 0  # its last shutdown did
     no_way_back: NodeSet = 0  # a script or the like that its boot needs is missing
+    withheld: NodeSet = 0  # from jobs, for maintenance or by someone else's drain
 
     def free(self, claimed: NodeSet) -> NodeSet:
         """The hosts that a new job could be given, whatever their power."""
         usable = self.on & ~self.busy | self.off & self.bootable
         usable |= self.booting | self.draining | self.stopping
+        usable &= ~self.withheld
         return usable & ~claimed & (~self.ordered_on | self.called_spares & self.booting)
 
 

@@ -14,17 +14,28 @@ from clues.core.hosts import (
     drains,
     fitness,
     hiding,
+    maintenance,
     marks,
     orders,
     phases,
     probes,
     records,
     recovery,
+    repairs,
     roster,
     stopping,
 )
 from clues.core.hosts.host import NOTICE, HoldCause, Host, Node, Restart
-from clues.core.hosts.phases import BmcLost, Down, Draining, Failed, Offline, Phase, Unclear
+from clues.core.hosts.phases import (
+    BmcLost,
+    Booting,
+    Down,
+    Draining,
+    Failed,
+    Offline,
+    Phase,
+    Unclear,
+)
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Reason
 from clues.model.nodes import Power, Seen, State
@@ -41,6 +52,8 @@ def advance(table: HostTable) -> None:
             left_alone = _leave_while_unclear(table, host)
         if not left_alone:
             STEPS[type(host.phase)](table, host, host.phase)
+        if host.maintenance:
+            maintenance.follow(table, host, host.maintenance)
         if host.order:
             orders.drop_if_moot(table, host, host.order)
         hiding.follow(table, host)
@@ -85,7 +98,7 @@ def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bo
         probes.update_restart(table, node, old_start=node.report.started)
     if believed and host.read_off and not (host.powered and restart.old_renewal):
         probes.update_restart(table, node, old_renewal=node.report.renewed)
-    if node.down and not restart.seen_down:
+    if node.silent and not restart.seen_down:
         probes.update_restart(table, node, seen_down=True)
     if node.up and not node.surely_up:
         up_since = table.clock.now if restart.up_since is None else restart.up_since
@@ -103,13 +116,17 @@ def _follow_restart(table: HostTable, node: Node, restart: Restart, believed: bo
 def _leave_to_its_admin(table: HostTable, host: Host, foreign: Node) -> bool:
     if host.state is State.STOPPING:
         return False
+    if repairs.is_ordered(host) and isinstance(host.phase, Booting):
+        repairs.await_boot(table, host, host.phase)
+    if repairs.is_ordered(host) and host.state in (State.BOOTING, State.DRAINING):
+        return True
     if host.state is not State.OFFLINE:
-        _let_go(table, host, Offline, stopping.drained_by_another(foreign))
-    # Its admin may switch it on at any time, and it is a saving only for as long as it is off.
-    if host.bmc.power in (None, Power.OFF) or not host.powered:
-        probes.follow_power(table, host)
+        _let_go(table, host, Offline, repairs.drained_by_another(foreign))
+    # Its admin may switch it at any time, and it is a saving only for as long as it is off.
+    probes.follow_power(table, host)
     for node in host.nodes:  # the other managers get their node back
-        if node.drained_by_us and node.surely_up and not host.never_seen:
+        ours_to_lift = node.drained_by_us and not (host.never_seen or host.closed_for_maintenance)
+        if ours_to_lift and node.surely_up:
             drains.undrain(table, node)
     return True
 
@@ -131,7 +148,9 @@ def _leave_while_unclear(table: HostTable, host: Host) -> bool:
 def _let_go(table: HostTable, host: Host, kind: type[Unclear], reason: Reason) -> None:
     # A shutdown that was begun on our drain alone tells nothing of whether the host is up.
     guessed = isinstance(host.phase, Draining) and host.phase.cause is Cause.UNFINISHED
-    table.update(host, order=None, in_our_hands=host.in_our_hands and kind is not Offline)
+    # An order to boot may have been given while it was being switched off under that drain.
+    order = host.order if kind is Offline and repairs.is_ordered(host) else None
+    table.update(host, order=order, in_our_hands=host.in_our_hands and kind is not Offline)
     table.move(host, kind(host.sent_at, host.never_seen or guessed), reason, kind is Unclear)
 
 
@@ -160,7 +179,7 @@ def _on(table: HostTable, host: Host, phase: Phase) -> None:
             alive = True
             if node.awaiting_restart:
                 table.update(node, awaiting_restart=None)
-            to_close = host.over_cap and node.manager.closes_by_drain
+            to_close = host.to_be_closed and node.manager.closes_by_drain
             if to_close and not node.drained_by_us:
                 drains.keep_trying(table, node, drain=True)
             elif node.drained_by_us and not to_close:
@@ -174,14 +193,17 @@ def _on(table: HostTable, host: Host, phase: Phase) -> None:
         table.update(host, bmc=host.bmc._replace(power=None), order=None)
         foreign = all(node.foreign_since is not None for node in host.nodes)
         text = "it was switched off, but not by us" if foreign else "it went down by itself"
-        table.move(host, Down(expected=foreign), Reason("down", text), warning=True)
+        if host.being_worked_on:
+            table.move(host, Down(), Reason("maintenance", "it went down during its maintenance"))
+        else:
+            table.move(host, Down(expected=foreign), Reason("down", text), warning=True)
 
 
 def _finish_shutdown(table: HostTable, host: Host, cause: Cause, reason: Reason) -> bool:
     """Its manager has let go of it, so there is nothing to plan. Returns whether it was begun."""
     if table.controls.dry_run or any(node.manager.keeps_all_on for node in host.nodes):
         return False
-    if host.way_back.problem:
+    if host.way_back.problem or host.being_worked_on:
         return False
     stopping.begin(table, host, cause, reason)
     return True
@@ -241,6 +263,8 @@ def _down(table: HostTable, host: Host, phase: Down) -> None:
     grace_ends = host.since + (
         stopping.SETTLING if phase.expected else host.group.rules.boot_timeout
     )
+    if host.being_worked_on:
+        return  # an update of its firmware may take far longer than a boot
     if table.clock.now < grace_ends or power is None:
         table.look_again(host, grace_ends)
     elif power is Power.OFF:
@@ -286,7 +310,7 @@ def _find_again(table: HostTable, host: Host, phase: Unclear) -> None:
         stopping.enter_off(table, host, Reason("off", "it was down when first seen"))
     elif host.powered and phase.sent_at == host.powered_at:
         reason = Reason("boot", "its boot is still awaited")
-        table.move(host, phases.Booting(host.powered_at), reason)
+        table.move(host, Booting(host.powered_at), reason)
     else:
         _down_or_off(table, host, Reason("down", "it is not up"))
 
@@ -317,7 +341,7 @@ def _down_or_off(table: HostTable, host: Host, reason: Reason) -> None:
 STEPS: dict[type[Phase], Callable[[HostTable, Host, Any], object]] = {
     phases.Off: _off,
     phases.PreparingBoot: lambda table, host, phase: booting.take_back_if_up(table, host),
-    phases.Booting: booting.await_boot,
+    Booting: booting.await_boot,
     phases.On: _on,
     phases.Draining: lambda table, host, phase: None,
     phases.Stopping: stopping.await_off,

@@ -6,7 +6,7 @@ from typing import Optional
 
 from clues.base.durations import format_duration
 from clues.core.fleet.controls import Block, Controls, by
-from clues.core.hosts.host import Host
+from clues.core.hosts.host import Host, Stage
 from clues.core.managers.state import ManagerState
 from clues.model.actions import Reason
 
@@ -29,15 +29,28 @@ def unsafe_reason(
     return None
 
 
-def host_block(host: Host) -> Optional[Reason]:
-    """Why this host is never switched off automatically."""
+def admins_block(host: Host) -> Optional[Reason]:
+    """Why this host is left as it is until an admin says otherwise."""
     if host.in_excluded_file:
         return Reason("excluded", "disabled by the excluded-nodes file")
     if host.exclusion:
         user, note, _ = host.exclusion
         return Reason("excluded", f"disabled{by(user)}: {note}" if note else f"disabled{by(user)}")
-    if host.quarantine:
-        return Reason("quarantined", host.quarantine)
+    return Reason("quarantined", host.quarantine) if host.quarantine else None
+
+
+def maintenance_block(host: Host) -> Optional[Reason]:
+    held = host.maintenance
+    if held and held.stage is Stage.FAILED:
+        text = f"closed until `clues enable`, since its maintenance failed: {held.failure}"
+        return Reason("maintenance_failed", text)
+    return held and Reason("maintenance", f"held for maintenance{by(held.user)}")
+
+
+def host_block(host: Host) -> Optional[Reason]:
+    """Why this host is never switched off automatically."""
+    if reason := maintenance_block(host) or admins_block(host):
+        return reason
     for node in host.nodes:
         if node.report.needed_on:
             return Reason("needed_on", f"it stays on, since {node.report.needed_on}")

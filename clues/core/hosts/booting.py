@@ -5,7 +5,7 @@ from math import inf
 
 from clues.base.durations import format_duration
 from clues.core.fleet.plan import Cause
-from clues.core.hosts import breaking, commands, drains, marks, probes
+from clues.core.hosts import breaking, commands, drains, marks, probes, repairs
 from clues.core.hosts.host import NOTICE, QUARANTINE_AT, Hold, HoldCause, Host, Node, Restart
 from clues.core.hosts.phases import BmcLost, Booting, Down, Failed, Off, On, PreparingBoot
 from clues.core.hosts.table import HostTable
@@ -32,6 +32,7 @@ _RETURNS = {
 def begin(table: HostTable, host: Host, cause: Cause, reason: Reason) -> None:
     if isinstance(host.phase, Down):
         await_any_restart(table, host)
+    repairs.await_restart(table, host)
     table.update(host, ready=host.ready._replace(passed=False, error="", failing_since=inf))
     table.move(host, PreparingBoot(cause), reason)
     # Someone may have switched it on by hand, and then a hang would not be ours to end.
@@ -73,6 +74,10 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
     asked_at = max(host.since, *(node.manager.blind_until for node in host.nodes))
     if host.bmc.asking and table.clock.now < asked_at + POWER_PATIENCE:
         table.look_again(host, asked_at + POWER_PATIENCE)
+    elif repairs.is_ordered(host) and host.bmc.power is Power.ON and not host.bmc.asking:
+        # Its admin may be at its console, and some boot scripts reset a machine that is on.
+        table.update(host, phase=Booting(table.clock.now, was_powered=True), powered=True)
+        table.look_at(host)
     elif not host.bmc.command_running and commands.hooks_have_run(table, host, phase):
         now = table.clock.now
         sent = Booting(now, was_powered=host.powered)
@@ -100,7 +105,11 @@ def _tell_manager(table: HostTable, node: Node) -> None:
     """Mark the node as ours. A manager that has suspended it is then told of the boot."""
     if node.report.wanted or not (node.manager.can_drain and drains.nothing_pending(table, node)):
         return
-    if not (node.drained_by_us or node.tries):
+    if node.offline:
+        if not node.tries:  # the plugin may have to save what the boot would erase of that drain
+            table.update(node, tries=1)
+            drains.ping(table, node)
+    elif not (node.drained_by_us or node.tries):
         # A hidden node has our mark already. One that is up, and only fails its ready check, would
         # be lost to a scheduler that takes a drained node back only after a reboot.
         if not (node.report.hidden or (node.surely_up and node.manager.sleeping.drain_is_final)):
@@ -143,7 +152,10 @@ def command_ended(table: HostTable, host: Host, event: Switched) -> None:
     elif isinstance(host.phase, Booting):
         # A BMC that does not answer tells us nothing new, so the host still counts as it did.
         table.update(host, powered=event.unreachable and host.phase.was_powered)
-        if event.unreachable:
+        if repairs.is_ordered(host):
+            failure = Reason("repair_failed", f"the boot command failed: {event.error}")
+            repairs.leave_again(table, host, failure)
+        elif event.unreachable:
             table.update(host, fault=f"the boot command failed: {event.error}")
             lose_bmc(table, host, event.error)
         else:

@@ -7,7 +7,7 @@ manager read, and a call is obeyed once the manager itself shows it.
 from functools import partial
 
 from clues.core.fleet.plan import Cause, Order
-from clues.core.hosts import orders
+from clues.core.hosts.answers import Verdict, answer_each
 from clues.core.hosts.host import Host
 from clues.core.hosts.phases import BmcLost, Failed
 from clues.core.hosts.table import HostTable
@@ -37,7 +37,7 @@ def answer_wakes(table: HostTable, manager: ManagerState) -> None:
     while waiting and waiting[0][0] <= manager.reads_begun:
         first_read, event = waiting.popleft()
         if manager.last_good_read >= first_read:
-            orders.answer_each(table, event.ticket, event.nodes, partial(_verdict, manager))
+            answer_each(table, event.ticket, event.nodes, partial(_verdict, manager))
         else:
             _refuse(table, event, Reason("stale", f"{manager.name} cannot be read"))
 
@@ -49,10 +49,10 @@ def refuse_wakes(table: HostTable, manager: str) -> None:
 
 
 def _refuse(table: HostTable, event: Wake, reason: Reason) -> None:
-    orders.answer_each(table, event.ticket, event.nodes, lambda host: (False, reason))
+    answer_each(table, event.ticket, event.nodes, lambda host: (False, reason))
 
 
-def _verdict(manager: ManagerState, host: Host) -> orders.Verdict:
+def _verdict(manager: ManagerState, host: Host) -> Verdict:
     own = [node for node in host.nodes if node.manager is manager]
     if any(node.report.wanted for node in own):
         return True, CALL.reason

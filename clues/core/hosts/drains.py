@@ -5,8 +5,9 @@ from math import inf
 
 from clues.core.hosts import marks
 from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
+from clues.core.hosts.phases import On
 from clues.core.hosts.table import HostTable
-from clues.model.actions import Action, Drain, Reason, Resume
+from clues.model.actions import Action, Drain, Ping, Reason, Resume
 from clues.model.events import ScriptDone
 
 LONGEST_PAUSE = 60.0
@@ -36,6 +37,21 @@ def run_script(table: HostTable, node: Node, drain: bool) -> None:
     if drain:  # even a drain that fails may have taken effect
         unmarked = not node.drained_by_us and table.clock.now >= node.drain_due_until
         table.update(node, drained_by_us=True, expects_no_mark=unmarked)
+
+
+def _ping(nodes: Sequence[str], manager: str, _: object) -> Action:
+    return Ping(manager, nodes)
+
+
+def ping(table: HostTable, node: Node) -> None:
+    start_script(table, node, _ping, None)
+
+
+def begin_opposite_script(table: HostTable, host: Host) -> None:
+    """The host is now to be closed, or no longer. The tries of the other script do not count."""
+    for node in host.nodes:
+        if node.manager.closes_by_drain and isinstance(host.phase, On):
+            table.update(node, tries=0, retry_at=-inf)
 
 
 def script_done(table: HostTable, event: ScriptDone) -> None:
@@ -84,7 +100,7 @@ def keep_trying(table: HostTable, node: Node, drain: bool) -> bool:
 def next_to_drain(host: Host) -> list[Node]:
     """A drain that only a reboot undoes comes last, once no other manager can call it off."""
     # Draining a suspended node again would put it through a second suspend.
-    nodes = [node for node in host.nodes if node.manager.can_drain and not node.suspended]
+    nodes = [n for n in host.nodes if n.manager.can_drain and not (n.suspended or n.offline)]
     first = [node for node in nodes if not node.manager.sleeping.drain_is_final]
     holding = all(node.tries and node.report.drained and not node.report.settling for node in first)
     return [node for node in (nodes if holding else first) if not node.tries]

@@ -19,7 +19,7 @@ def fault(host: Host, node: Node) -> str:
 
 
 def is_to_be_hidden(host: Host, node: Node) -> bool:
-    if host.over_cap or fault(host, node):
+    if host.to_be_closed or fault(host, node):
         return True
     if host.state is State.BOOTING:
         # The scheduler accepts only a boot that it has asked for. If it has stopped waiting for
@@ -49,7 +49,8 @@ def _is_unexamined(host: Host) -> bool:
 
 def is_fit_to_sleep_in_sight(host: Host) -> bool:
     """Whether it is off or going off, and nothing but a cap could be a cause to hide it."""
-    going_off = host.state is State.STOPPING and not (host.excluded or host.quarantine)
+    left_alone = host.excluded or host.quarantine or host.maintenance
+    going_off = host.state is State.STOPPING and not left_alone
     return (host.bootable or going_off) and not host.fault
 
 

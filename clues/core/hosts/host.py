@@ -81,6 +81,15 @@ class Node:
         return self.report.state is Seen.DOWN
 
     @property
+    def offline(self) -> bool:
+        return self.report.state is Seen.OFFLINE
+
+    @property
+    def silent(self) -> bool:
+        """Its manager does not hear from it, whoever may have drained it."""
+        return self.down or (self.offline and self.report.responding is False)
+
+    @property
     def has_work(self) -> bool:
         report = self.report
         return report.state is Seen.BUSY or slots_in_use(report.total_slots, report.free_slots)
@@ -132,6 +141,27 @@ class Exclusion(NamedTuple):
     user: str
     note: str
     until: Optional[float]
+
+
+class Stage(str, Enum):
+    WAITING = "waiting"  # for the host to be up, closed and empty
+    RUNNING = "running"
+    RETURNING = "returning"  # the command has ended well, and the host must show that it is ready
+    OPENING = "opening"
+    FAILED = "failed"
+
+
+class Maintenance(NamedTuple):
+    """A host's place in a run of `clues maintain`: see `maintenance`."""
+
+    stage: Stage
+    run: str
+    user: str
+    since: float = 0  # when it entered the stage
+    failure: str = ""  # why it stays closed. This outlasts a new wait that comes to nothing.
+    unreported: bool = False  # the failure is only that we never heard how the command ended
+    settle: float = 0
+    pinged_at: Optional[float] = None
 
 
 class HoldCause(str, Enum):
@@ -229,6 +259,7 @@ class Host:
     quarantine: str = ""
     fault: str = ""  # why no job should wait for it: its boot or its ready check is going wrong
     over_cap: bool = False  # a cap has no room for it, so it is hidden from its scheduler
+    would_be: str = ""  # in a dry run, a `WouldBe`: see `rehearsal`
     in_our_hands: bool = False  # if it hangs now, that is the doing of our boot or shutdown
     cycled: bool = False  # power-cycled since it was last on
     hold: Optional[Hold] = None
@@ -236,6 +267,8 @@ class Host:
 
     order: Optional[Order] = None
     requested_by: str = ""  # the admin who asked for the boot or shutdown in progress
+    ordered_off_at: float = inf  # by an admin, the last time
+    maintenance: Optional[Maintenance] = None
     exclusion: Optional[Exclusion] = None
     in_excluded_file: bool = False
 
@@ -261,6 +294,21 @@ class Host:
         return self.exclusion is not None or self.in_excluded_file
 
     @property
+    def closed_for_maintenance(self) -> bool:
+        return self.maintenance is not None and self.maintenance.stage is not Stage.OPENING
+
+    @property
+    def being_worked_on(self) -> bool:
+        """A maintenance command may be rebooting it, or writing its firmware."""
+        held = self.maintenance
+        return held is not None and held.stage in (Stage.RUNNING, Stage.RETURNING)
+
+    @property
+    def to_be_closed(self) -> bool:
+        """To new jobs, while those that it has go on."""
+        return self.over_cap or self.closed_for_maintenance
+
+    @property
     def saves_power(self) -> bool:
         """Only a host that is known to be off counts as a saving."""
         return not self.powered and self.state is not State.UNKNOWN
@@ -273,7 +321,7 @@ class Host:
     def bootable(self) -> bool:
         """Whether we may boot it of our own accord, now or after a wait."""
         off = isinstance(self.phase, (Off, Failed, BmcLost))
-        return off and not (self.excluded or self.quarantine)
+        return off and not (self.excluded or self.quarantine or self.maintenance)
 
     @property
     def boots_from(self) -> float:

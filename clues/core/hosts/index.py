@@ -8,7 +8,7 @@ from clues.base.bitsets import Grouping
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.view import HostSets, NodeView
 from clues.core.hosts import blocks, fitness, phases
-from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node
+from clues.core.hosts.host import UNDRAIN_TRIES, Host, Node, Stage
 from clues.core.placement.classes import NodeClass, Resources, Tier
 from clues.core.placement.matching import Matcher
 from clues.model.actions import Reason
@@ -75,6 +75,8 @@ class HostIndex:
         block = blocks.idle_block(host, now) if idle else None
         bootable, pinned = host.bootable, blocks.host_block(host) is not None
         resting = bootable and now < host.boots_from
+        drained_by_another = host.node_seen_as(Seen.OFFLINE) is not None
+        withheld = drained_by_another or host.closed_for_maintenance
         memberships = HostSets(
             on=state is State.ON,
             booting=state is State.BOOTING,
@@ -105,6 +107,7 @@ class HostIndex:
             boot_failed=host.failures > 0,
             off_failed=host.off_failures > 0,
             no_way_back=bool(host.way_back.problem),
+            withheld=withheld,
         )
         due = isinstance(host.phase, phases.Failed) and host.failures and bootable and not resting
         self._memberships.put(number, memberships if host.nodes else None)
@@ -117,11 +120,14 @@ class HostIndex:
         changes = [host.boots_from if resting else inf, block.until if block else inf]
         changes.append(blocks.silent_from(host) if idle and not block else inf)
         for node in host.nodes:
-            tier, nodes = _tier(host, node, now), self.nodes[node.manager.name]
+            tier, nodes = (
+                None if withheld else _tier(host, node, now),
+                self.nodes[node.manager.name],
+            )
             nodes.put(node.position, *_classes(host, node, tier, pinned))
             if node.manager.hides:
-                withheld = node.report.hidden or node.report.unoffered
-                visible = bootable and node.suspended and not withheld
+                unseen = node.report.hidden or node.report.unoffered
+                visible = bootable and node.suspended and not unseen
                 nodes.visible_asleep.put(node.position, visible)
             if tier is Tier.BOOTING and state is State.ON:
                 changes.append(host.since + host.group.rules.boot_timeout)
@@ -142,6 +148,8 @@ def _order_to_begin(host: Host) -> Optional[Order]:
     phase, order = host.phase, host.order
     if isinstance(phase, phases.Down) and phase.to_cycle:
         return _CYCLE
+    if isinstance(phase, phases.Offline):
+        return order if order and order.despite_drain else None
     if order and order.on:
         return (
             order
@@ -190,14 +198,20 @@ def _classes(
     host: Host, node: Node, tier: Optional[Tier], pinned: bool
 ) -> tuple[Optional[NodeClass], Optional[NodeClass]]:
     """What the node offers to placement: now, and on an empty cluster."""
+    report, figures = node.report, host.power_figures
+    total = Resources(report.total_slots, report.total)
     if tier is None:
-        return None, None
-    report, up, figures = node.report, tier <= Tier.RETURNING, host.power_figures
+        # Maintenance ends, so a job that needs the host only waits, as it does for a busy one.
+        soon_back = host.maintenance and host.maintenance.stage is not Stage.FAILED
+        rating = "" if host.powered else figures.rating
+        return None, NodeClass(
+            Tier.OFF, total, True, rating, figures.for_boots
+        ) if soon_back else None
+    up = tier <= Tier.RETURNING
     # The caps count these hosts already, whether or not a job claims them.
     hangs = host.powered and host.bootable and host.state is not State.OFF
     rating = "" if hangs or (up and pinned) else figures.rating
     watts = figures.for_boots
-    total = Resources(report.total_slots, report.total)
     when_empty = NodeClass(Tier.OFF, total, True, rating, watts)
     if host.state is State.BOOTING or tier is Tier.BOOTING:
         # Beginning a boot must never make a node a worse choice, or claims would wander.

@@ -1,6 +1,6 @@
 """What admins ask of hosts. A refusal changes nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import inf
 from typing import Optional
 
@@ -8,16 +8,16 @@ from clues.base.durations import format_duration
 from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.sheds import Cut
-from clues.core.hosts import blocks, breaking, stopping
-from clues.core.hosts.host import Exclusion, Host
+from clues.core.hosts import blocks, breaking, maintenance, repairs, stopping
+from clues.core.hosts.answers import UNKNOWN, Verdict, answer_each
+from clues.core.hosts.host import Exclusion, Host, Stage
 from clues.core.hosts.phases import Down, Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Outcome, Reason, Reply
 from clues.model.events import Exclude, SetMode, Shed, Switch
-from clues.model.nodes import Power, State
+from clues.model.nodes import Power, Seen, State
 from clues.model.settings import Mode
 
-UNKNOWN = Reason("unknown_node", "no manager lists this node")
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
 MODES = {
     Mode.RUNNING: Reason("resumed", "resumed: nodes are switched on and off as needed"),
@@ -26,21 +26,6 @@ MODES = {
 }
 
 LONGEST_AGO = 7200.0  # an open-ended shed that begins earlier has a mistyped date
-
-Verdict = tuple[bool, Reason]
-
-
-def answer_each(
-    table: HostTable, ticket: int, names: Sequence[str], act: Callable[[Host], Verdict]
-) -> None:
-    outcomes = []
-    for name in names:
-        if host := table.find(name):
-            outcomes.append(Outcome(name, *act(host)))
-            table.look_at(host)
-        else:
-            outcomes.append(Outcome(name, False, UNKNOWN))
-    table.outbox.add(Reply(ticket, outcomes))
 
 
 def exclude(table: HostTable, event: Exclude) -> None:
@@ -55,7 +40,10 @@ def exclude(table: HostTable, event: Exclude) -> None:
         key = settings.host_key(name)
         host = table.hosts.get(key)
         lifts = not wish and (host.exclusion if host else key in table.exclusions)
-        if key in settings.excluded_keys:
+        reopened = bool(host and not wish and maintenance.forgive(table, host))
+        if key in settings.excluded_keys and reopened:
+            outcomes.append(Outcome(name, True, Reason("enabled", "open to jobs again")))
+        elif key in settings.excluded_keys:
             outcomes.append(Outcome(name, event.excluded, IN_FILE))
         elif event.listed_only and not (table.find(name) or lifts):
             outcomes.append(Outcome(name, False, UNKNOWN))
@@ -96,9 +84,10 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
     reason = Reason("admin", f"`clues power{word}`{by(event.user)}")
 
     def order(host: Host) -> Verdict:
-        if event.on:
-            is_awake = host.state in (State.ON, State.BOOTING) or isinstance(host.phase, Unclear)
-            refusal = _wrong_state(host) if is_awake else cap_on(host)
+        if host.maintenance and host.maintenance.stage is not Stage.FAILED:
+            refusal = blocks.maintenance_block(host)
+        elif event.on:
+            refusal = _wrong_state(host) if _is_awake(host) else cap_on(host)
         else:
             refusal = _refuse_off(table, host)
         if refusal:
@@ -107,18 +96,33 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
             would = Reason("dry_run", f"dry run: would power {word}: {reason.text}")
             table.outbox.log(would, host.name, event.user)
             return False, would
-        table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user))
+        drained = host.node_seen_as(Seen.OFFLINE) is not None
+        table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user, drained))
+        if not event.on:
+            table.update(host, ordered_off_at=table.clock.now)
         return True, Reason("accepted", f"powering {word}")
 
     answer_each(table, event.ticket, event.nodes, order)
 
 
+def _is_awake(host: Host) -> bool:
+    """Or may be, for all we know."""
+    if isinstance(host.phase, Offline):
+        return any(node.has_work and not node.silent for node in host.nodes)
+    return host.state in (State.ON, State.BOOTING) or isinstance(host.phase, Unclear)
+
+
 def _wrong_state(host: Host) -> Reason:
+    if isinstance(host.phase, Offline):
+        return Reason("wrong_state", f"it is offline, and {'on' if host.powered else 'off'}")
     return Reason("wrong_state", f"it is {host.state.value}")
 
 
 def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
-    if not isinstance(host.phase, On):
+    if isinstance(host.phase, Offline) and host.powered:
+        if refusal := repairs.why_not_off(host):
+            return refusal
+    elif not isinstance(host.phase, On):
         return _wrong_state(host)
     if host.busy:
         return Reason("has_work", "it has a job")
@@ -127,6 +131,8 @@ def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
 
 
 def drop_if_moot(table: HostTable, host: Host, order: Order) -> None:
+    if isinstance(host.phase, Offline) and order.despite_drain:
+        return
     if order.on:
         if isinstance(host.phase, (On, Offline)):
             table.update(host, order=None)
@@ -175,6 +181,8 @@ def shed(table: HostTable, event: Shed) -> None:
 
 
 def _stays_off(host: Host) -> Optional[Reason]:
+    if host.maintenance:
+        return blocks.maintenance_block(host)
     if host.state in (State.ON, State.BOOTING, State.DRAINING):
         return None
     if host.excluded or host.quarantine:

@@ -1,12 +1,10 @@
 """Carries a plan out on the real hosts, with a last look before each power command."""
 
-from math import inf
-
 from clues.core.fleet.plan import Cause, Plan
-from clues.core.hosts import booting, recovery, stopping
+from clues.core.hosts import booting, drains, recovery, stopping
 from clues.core.hosts.advance import advance
 from clues.core.hosts.host import Host
-from clues.core.hosts.phases import Draining, Failed, On, PreparingBoot
+from clues.core.hosts.phases import Draining, Failed, PreparingBoot
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Reason
 from clues.model.events import Switched
@@ -37,9 +35,7 @@ def carry_out(table: HostTable, plan: Plan) -> None:
                 stopping.begin(table, host, cause, reason)
     for host in table.select(plan.over_cap ^ table.index.sets().over_cap):
         table.update(host, over_cap=not host.over_cap)
-        for node in host.nodes:
-            if node.manager.closes_by_drain and isinstance(host.phase, On):
-                table.update(node, tries=0, retry_at=-inf)  # the opposite script is now due
+        drains.begin_opposite_script(table, host)
         table.unplanned_moves += 1  # what queued jobs claim depends on whether any is hidden
         table.look_at(host)
     for host in [*table.in_phase[PreparingBoot], *table.in_phase[Draining]]:

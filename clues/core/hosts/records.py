@@ -10,7 +10,17 @@ from typing import Any, NamedTuple, Optional
 
 from clues.core.fleet.plan import Cause, Order
 from clues.core.hosts import phases
-from clues.core.hosts.host import Exclusion, Heartbeat, Hold, HoldCause, Host, Node, Restart
+from clues.core.hosts.host import (
+    Exclusion,
+    Heartbeat,
+    Hold,
+    HoldCause,
+    Host,
+    Maintenance,
+    Node,
+    Restart,
+    Stage,
+)
 from clues.model.actions import HostRecord, Reason
 from clues.model.nodes import State
 from clues.model.settings import Group
@@ -18,10 +28,11 @@ from clues.model.watts import UNMEASURED
 
 _PLAIN = (
     *("cycles", "read_off", "failures", "off_failures", "quarantine", "cycled", "fault"),
-    *("in_our_hands", "spared", "over_cap", "stuck_at"),
+    *("in_our_hands", "spared", "over_cap", "stuck_at", "would_be"),
 )
 _TIMES = ("since", "off_at", "powered_at", "retry_at")
 _PHASE_FIELDS = ("cause", "cancellable", "forced", "failed", "command_error", "unconfirmed")
+_OF_MAINTENANCE = ("run", "user", "failure", "unreported", "settle")
 _CAUSES_BY_CODE = {"job": Cause.JOB, "request": Cause.JOB, "unfinished": Cause.UNFINISHED}
 
 LONGEST_RESTART = 300.0  # a longer gap may be a step of the clock
@@ -64,6 +75,11 @@ def other_exclusions(
         yield name, Exclusion("", "restored after the state was lost", None)
 
 
+def lost_maintenance(now: float) -> Maintenance:
+    text = "the daemon's state was lost while it was under way"
+    return Maintenance(Stage.FAILED, "", "", now, text, unreported=True)
+
+
 def node_key(manager: str, name: str) -> str:
     return f"{manager} {name}"
 
@@ -98,6 +114,11 @@ def record(host: Host, offset: float) -> HostRecord:
         memory["hold_until"] = host.hold.until + offset
     if host.order and not host.called:  # the scheduler goes on showing its call
         memory["order"] = [host.order.on, list(host.order.reason), host.order.user]
+        if host.order.despite_drain:
+            memory["despite_drain"] = True
+    if held := host.maintenance:
+        kept = {name: getattr(held, name) for name in _OF_MAINTENANCE}
+        memory["maintenance"] = {**kept, "stage": held.stage.value}
     if host.exclusion:
         memory["exclusion"] = stored_exclusion(host.exclusion, offset)
     memory["nodes"] = dict(host.unlisted)
@@ -131,9 +152,13 @@ def restore(saved: HostRecord, group: Group, downtime: Downtime) -> Host:
     memory, now = dict(saved.memory), downtime.now
     stored = memory.get("exclusion", ("", "", None))
     exclusion = restore_exclusion(stored, downtime) if saved.excluded else None
+    held = None
+    if kept := memory.get("maintenance"):
+        held = Maintenance(**{**kept, "stage": Stage(kept["stage"])}, since=now)
     if "reason" not in memory:
-        return Host(saved.name, group, now, exclusion=exclusion)
+        return Host(saved.name, group, now, exclusion=exclusion, maintenance=held)
     values = {name: memory[name] for name in _PLAIN if name in memory}
+    values["maintenance"] = held
     values.update(
         (name, downtime.past(memory.get(name, -inf))) for name in ("off_at", "powered_at")
     )
@@ -157,7 +182,7 @@ def restore(saved: HostRecord, group: Group, downtime: Downtime) -> Host:
         values["hold"] = Hold(HoldCause(cause), text, until)
     if "order" in memory:
         on, reason, user = memory["order"]
-        values["order"] = Order(on, Cause.ADMIN, Reason(*reason), user)
+        values["order"] = Order(on, Cause.ADMIN, Reason(*reason), user, "despite_drain" in memory)
     values.update(powered=memory["on"], requested_by=memory.get("by", ""), exclusion=exclusion)
     values.update(reason=Reason(*memory["reason"]), unlisted=dict(memory["nodes"]))
     return Host(saved.name, group, phase=_phase(saved.state, memory), **values)

@@ -18,7 +18,7 @@ BOOT_AGAIN = Order(True, Cause.HUNG, Reason("cycle", "the second half of a power
 HUNG_BOOT = Reason("hung", "its boot hangs, and it has no job: cycling it")
 
 
-def maintenance(table: HostTable, host: Host) -> Optional[Reason]:
+def why_left_alone(table: HostTable, host: Host) -> Optional[Reason]:
     """Why someone may be at work on the host, or may want it left as it is."""
     controls = table.controls
     if controls.mode is Mode.PAUSED:
@@ -35,7 +35,7 @@ def _is_down_and_empty(host: Host) -> bool:
 def _may_be_cut(table: HostTable, host: Host) -> bool:
     if host.cycled or not _is_down_and_empty(host):
         return False
-    return not (table.controls.dry_run or maintenance(table, host) or table.unsafe_reason(host))
+    return not (table.controls.dry_run or why_left_alone(table, host) or table.unsafe_reason(host))
 
 
 def _recovered_by_default(host: Host) -> bool:

@@ -49,5 +49,6 @@ def _joined(first: Host, second: Host) -> Host:
         kept,
         unlisted={**first.unlisted, **second.unlisted},
         exclusion=longer(first.exclusion, second.exclusion),
+        maintenance=first.maintenance or second.maintenance,
         quarantine=first.quarantine or second.quarantine,
     )

@@ -34,7 +34,7 @@ def read_ended(table: HostTable, manager: ManagerState) -> None:
 
 
 def take_reading(table: HostTable, manager: ManagerState, reading: Reading, first: bool) -> None:
-    nodes = table.nodes[manager.name]
+    nodes, manager.private = table.nodes[manager.name], reading.private
     if manager.note_set_up(reading.not_set_up, table.outbox):
         for node in nodes.values():
             table.look_at(node.host)

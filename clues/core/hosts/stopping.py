@@ -6,7 +6,7 @@ from typing import Optional
 
 from clues.base.durations import format_duration
 from clues.core.fleet.plan import Cause
-from clues.core.hosts import blocks, booting, breaking, commands, drains, probes, recovery
+from clues.core.hosts import blocks, booting, breaking, commands, drains, probes, recovery, repairs
 from clues.core.hosts.host import NOTICE, QUARANTINE_AT, Hold, HoldCause, Host, Node, Restart
 from clues.core.hosts.phases import Down, Draining, Off, Offline, On, Stopping
 from clues.core.hosts.table import HostTable
@@ -33,7 +33,8 @@ def last_look(table: HostTable, host: Host, phase: Draining, claimed: bool) -> N
     """Drain it and run the hooks. Send the command if a new read shows it drained and empty."""
     nodes = host.nodes
     fresh = all(node.report_is_fresh for node in nodes)
-    final = [n for n in nodes if n.manager.sleeping.drain_is_final and n.manager.can_drain]
+    ours = [node for node in nodes if node.manager.can_drain and not node.offline]
+    final = [node for node in ours if node.manager.sleeping.drain_is_final]
     if not fresh and any(node.tries or node.suspended for node in final):
         return  # we cannot tell yet whether it can be called off
     cancellable = phase.cancellable and not any(map(_is_drained, final))
@@ -46,7 +47,7 @@ def last_look(table: HostTable, host: Host, phase: Draining, claimed: bool) -> N
             drains.run_script(table, node, drain=True)
         for_good = any(node in final for node in to_drain)
         table.update(host, spared=host.spared or (for_good and phase.cancellable))
-    elif undrained := [n for n in nodes if (n.tries or n.suspended) and not _is_drained(n)]:
+    elif undrained := [n for n in ours if (n.tries or n.suspended) and not _is_drained(n)]:
         error = undrained[0].script_error or "a new read does not show our drain"
         text = f"{undrained[0].manager.name}: {error}"
         cancel(table, host, _hold(table, host, HoldCause.DRAIN_FAILED, text), warning=True)
@@ -99,6 +100,8 @@ def _cancel_reason(
     controls = table.controls
     if host.beat.work or any(node.has_work and not node.report.wanted for node in host.nodes):
         return Reason("job_arrived", "a job reached it first")
+    if repairs.is_ordered(host) and (refusal := repairs.why_not_off(host)):
+        return refusal
     for node in host.nodes:
         if node.manager.keeps_all_on:
             return node.manager.set_up_warning
@@ -106,7 +109,7 @@ def _cancel_reason(
         return host.way_back.reason
     if phase.cause is Cause.HUNG:
         up = any(node.surely_up for node in host.nodes)
-        return Reason("up", "it has recovered") if up else recovery.maintenance(table, host)
+        return Reason("up", "it has recovered") if up else recovery.why_left_alone(table, host)
     awake = (n.surely_up and n.taken_back and not (n.tries or n.report.wanted) for n in host.nodes)
     if not phase.cancellable and any(awake):
         return Reason("up", "its scheduler has had it booted again")
@@ -114,7 +117,7 @@ def _cancel_reason(
     # The site's hook may have stopped the node's services, and only a boot would start them.
     if not cancellable or (down and phase.hooks_begun):
         return wish_to_spare(table, host) if phase.cancellable or host.spared else None
-    if down:
+    if down and not repairs.is_ordered(host):
         return Reason("down", f"{down.manager.name} reports it down")
     if controls.disk_error or any(node.manager.error for node in host.nodes):
         return table.unsafe_reason(host)
@@ -145,6 +148,9 @@ def wish_to_spare(table: HostTable, host: Host) -> Optional[Reason]:
 def cancel(table: HostTable, host: Host, why: Reason, warning: bool = False) -> None:
     reason, phase = Reason(why.code, f"shutdown called off: {why.text}"), host.phase
     assert isinstance(phase, Draining)
+    if repairs.is_ordered(host):
+        repairs.leave_again(table, host, reason)
+        return
     asleep = (phase.cancellable or host.spared) and any(node.suspended for node in host.nodes)
     called_in_vain = host.spared and all(node.down for node in host.nodes)
     table.update(host, order=None, spared=asleep or called_in_vain)
@@ -184,7 +190,7 @@ def await_off(table: HostTable, host: Host, phase: Stopping) -> None:
     if host.bmc.command_running:
         return
     now, timeout, power = table.clock.now, host.group.rules.poweroff_timeout, host.bmc.power
-    down = all(node.down for node in host.nodes)
+    down = all(node.silent for node in host.nodes)
     if down != (phase.down_at is not None):
         phase = replace(phase, down_at=now if down else None)
         table.update(host, phase=phase)
@@ -259,7 +265,7 @@ def _overdue(table: HostTable, host: Host, phase: Stopping, when: str) -> None:
     if foreign := host.node_seen_as(Seen.OFFLINE):
         table.update(host, spared=phase.lost and foreign.manager.sleeping.drain_is_final)
         table.update(host, in_our_hands=False)
-        table.move(host, Offline(phase.sent_at), drained_by_another(foreign))
+        table.move(host, Offline(phase.sent_at), repairs.drained_by_another(foreign))
         return
     if phase.lost and power is not Power.UNKNOWN:
         _await_lost_command(table, host, phase)
@@ -381,9 +387,3 @@ def enter_off(table: HostTable, host: Host, reason: Reason) -> None:
     by_us = host.in_our_hands and host.bmc.power is Power.UNREADABLE
     table.update(host, in_our_hands=by_us, spared=False)
     table.move(host, Off(), reason)
-
-
-def drained_by_another(node: Node) -> Reason:
-    if node.report.held_by:
-        return Reason("offline", f"{node.manager.name} holds it: {node.report.held_by}")
-    return Reason("offline", f"someone else has drained it in {node.manager.name}")

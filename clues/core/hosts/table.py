@@ -49,6 +49,7 @@ class HostTable:
         self.overdue: Hosts = {}  # to be judged once their managers can be read
         self.last_booted: deque[Host] = deque(maxlen=256)  # the latest first
         self.strangers: set[str] = set()  # unknown senders of heartbeats
+        self.runs: dict[str, float] = {}  # of `clues maintain`, and when each was last heard from
         self.unplanned_moves = 0  # after one of these, the last plan is out of date
         self.roster_changed = True  # the settings or the hosts have, since `roster.review`
         self.retired: list[str] = values.get("retired", [])  # keys that would pass for slips
@@ -77,6 +78,11 @@ class HostTable:
         for key, host in regroup(hosts, settings).items():
             self._insert(key, host)
         self.forgotten += (each.name for each in saved if each.name not in self.named)
+        for name in values.get("lost_maintenance", ()):
+            key = settings.host_key(name)
+            if key not in self.hosts:
+                self._insert(key, Host(name, settings.group_of(name), self.clock.now))
+            self.update(self.hosts[key], maintenance=records.lost_maintenance(self.clock.now))
         for name, exclusion in records.other_exclusions(values, downtime):
             key = settings.host_key(name)
             if key in self.hosts:

@@ -25,7 +25,7 @@ def follow(table: HostTable, manager: str, queue: Queue, changes: dict[str, Opti
             changes[job_id] = job._replace(state=JobState.RUNNING)
     for job in (*earlier, *queue.just_lost_nodes):
         text = _setback(table, manager, job)
-        if text and queue.note_setback(job.id, text):
+        if text and queue.note_setback(job.id, text, job.facts.user):
             table.outbox.log(Reason("node_failed", f"job {job.id}: {text}"), warning=True)
 
 

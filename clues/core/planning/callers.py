@@ -19,8 +19,9 @@ READY = Reason("ready", "its room is ready")
 NO_HELP = Reason("no_help", "booting cannot help it")
 HUNG_UP = Reason("hung_up", "its caller has hung up")
 
-# It is told the manager, the id ("" for a request) and the shape of a job, and its wait for boots.
-WaitListener = Callable[[str, str, Shape, float], None]
+# It is told the manager, the id ("" for a request) and the shape of a job, its wait for boots,
+# and the nodes that were planned for it.
+WaitListener = Callable[[str, str, Shape, float, NodeSet], None]
 
 
 class Callers:
@@ -77,7 +78,7 @@ class Callers:
             self._outbox.add(Release(request.ticket, code, reason))
             if request.delayed:
                 waited = self._clock.now - request.made_at
-                self._on_wait(self._manager.name, "", request.shape, waited)
+                self._on_wait(self._manager.name, "", request.shape, waited, request.nodes)
             request.ticket = None
 
     def end(self, request: Request, code: Code, reason: Reason) -> None:

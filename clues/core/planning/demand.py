@@ -9,6 +9,7 @@ from clues.core.placement.capacity import Placed
 from clues.core.planning.emptying import EmptyTimes
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
+from clues.model.jobs import RESERVATION_PREFIX
 
 
 class Claim(NamedTuple):
@@ -27,13 +28,16 @@ class Claim(NamedTuple):
         if self.group is None:
             return Reason("request", "an announced job needs it")
         if self.widens:
-            job = self.group.first_stalled.id
+            job = self.group.first_stalled.name
             return Reason("job", f"job {job} did not start on other nodes, and may need it")
+        if self.group.reservation:
+            name = self.group.first.id.removeprefix(RESERVATION_PREFIX)
+            return Reason("job", f"reservation {name} needs it")
+        first = self.group.first.name
         others = min(self.placed.jobs, len(self.group.active) + len(self.group.stalled)) - 1
-        kind = "reservation" if self.group.reservation else "job"
         if others > 0:
-            return Reason("job", f"{kind} {self.group.first.id} and {others} like it need it")
-        return Reason("job", f"{kind} {self.group.first.id} needs it")
+            return Reason("job", f"job {first} and {others} like it need it")
+        return Reason("job", f"job {first} needs it")
 
 
 class Target(NamedTuple):

@@ -114,7 +114,7 @@ class JobDemand:
     def take_jobs(self, changes: JobChanges, first_read: bool) -> None:
         queue, requests, now = self.queue, self.requests, self._clock.now
         stall_time = self._controls.settings.policy.stall_time
-        waits: dict[str, tuple[Shape, float]] = {}
+        waits: dict[str, tuple[Shape, float, NodeSet]] = {}
         for job_id, job in changes.items():
             if job_id in requests.standing_in:  # from now on the queue speaks for that request
                 self.callers.end(requests.standing_in[job_id], Code.GO, READY)
@@ -123,17 +123,18 @@ class JobDemand:
                 self._stale = True
                 if requests.hand_over(job, partial(self._runs_on, job.shape)):
                     continue
+            group = queue.group_of(job_id)
             if old:
-                self.stalls.starts.note(queue.group_of(job_id), old, job, now)
+                self.stalls.starts.note(group, old, job, now)
             if job and job.state is JobState.RUNNING and not (old and old.state is job.state):
                 self.turns.note_start(job, (old or job).time, now)
             waited = queue.update(job_id, job, now, stall_time)
             if waited and (known := job or old):
-                waits[job_id] = known.shape, waited
+                waits[job_id] = known.shape, waited, group.claimed if group else 0
         for widened, waited in self.stalls.take_starts():
-            waits[widened.id] = widened.shape, waited + waits.get(widened.id, (None, 0))[1]
-        for job_id, (shape, waited) in waits.items():
-            self._on_wait(self.manager.name, job_id, shape, waited)
+            waits[widened.id] = widened.shape, waited + waits.get(widened.id, (None, 0))[1], 0
+        for job_id, (shape, waited, planned) in waits.items():
+            self._on_wait(self.manager.name, job_id, shape, waited, planned)
 
     def _runs_on(self, shape: Shape, nodes: NodeSet) -> bool:
         capacity = FreeCapacity(self._nodes.classes_when_empty, Budget())
