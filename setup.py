@@ -9,6 +9,8 @@ from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).resolve().parent
 OLD_COMMANDS = ("clues_host", "clues_user", "clues_daemon", "clues_report")
+# The recipes in conf/packages work only in a checkout.
+NOT_SHIPPED = shutil.ignore_patterns("__pycache__", "packages")
 
 
 class BuildWithShare(build_py):
@@ -17,7 +19,7 @@ class BuildWithShare(build_py):
         for folder in ("plugins", "conf", "bin"):
             target = Path(self.build_lib, "clues", "share", folder)
             shutil.rmtree(target, ignore_errors=True)
-            shutil.copytree(ROOT / folder, target, ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(ROOT / folder, target, ignore=NOT_SHIPPED)
 
 
 setup(
