@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple, Optional
 from zlib import crc32
 
+from clues.report.labels import LabelBox, Spot, place_labels
 from clues.report.page import Markup, join, note, tag
 
 # A point whose y is None leaves a gap in the line.
@@ -29,6 +30,10 @@ _HATCHES = ("", "M3 3h1.5", "M-1 7l8-8", "M0 0l6 6M0 6l6-6", "", "M3 0v6")
 _TIME_STEPS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _DAY = 86400
 _MOST_TICKS = 6
+# A scatter chart's plot in pixels. page.css gives it this height, and shows one set of labels.
+_SCATTER_HEIGHT = 320
+_SCATTER_WIDTHS = {"when-narrow": (210, 560), "when-medium": (560, 920), "when-wide": (920, 1300)}
+_MARKER_RADIUS, _RING_RADIUS = 6, 11
 
 
 class Series(NamedTuple):
@@ -37,7 +42,8 @@ class Series(NamedTuple):
     tone: str = ""  # a class of page.css, such as busy, idle, off or saved; else the next colour
     filled: bool = False  # line_chart: fill down to zero
     joined: bool = False  # scatter_chart: draw a line through the points
-    labels: Sequence[str] = ()  # scatter_chart: written beside each point
+    labels: Sequence[str] = ()  # scatter_chart: written beside each point that has room
+    ringed: bool = False  # scatter_chart: its points stand out, as rings round those of others
 
 
 def line_chart(series: Sequence[Series], y_label: str, x_label: str = "") -> Markup:
@@ -59,17 +65,36 @@ def line_chart(series: Sequence[Series], y_label: str, x_label: str = "") -> Mar
 def scatter_chart(series: Sequence[Series], y_label: str, x_label: str = "") -> Markup:
     frame = _Frame(series, y_label, x_label, roomy=True)
     lines = [frame.line(each, number) for number, each in enumerate(series) if each.joined]
-    marks, keys = [], []
+    marks, keys, spots = [], [], []
     for number, each in enumerate(series):
         marker = tag("path", d=_MARKERS[number % _TONES], class_=f"mark {_tone(each, number)}")
-        keys.append(tag("svg", marker, x=11, y=6))
+        key, radius = marker, _MARKER_RADIUS
+        if each.ringed:
+            key, marker = (tag("circle", r=r, class_="ring") for r in (5, _RING_RADIUS - 1))
+            radius = _RING_RADIUS
+        keys.append(tag("svg", key, x=11, y=6))
         for index, (x, y) in enumerate(each.points):
             if y is not None:
                 label = each.labels[index] if each.labels else ""
                 hint = tag("title", f"{each.name} {label}: {_number(x)}, {_number(y)}")
-                words = tag("text", label, x=8, y=-7) if label else ""
-                marks.append(tag("svg", hint, marker, words, x=frame.left(x), y=frame.top(y)))
-    return frame.draw(keys, _stretched(*lines), *marks)
+                marks.append(tag("svg", hint, marker, x=frame.left(x), y=frame.top(y)))
+                spots.append(Spot(*frame.shares(x, y), radius, label, bold=each.ringed))
+    labels = (
+        tag("g", *map(_label, place_labels(spots, widths, _SCATTER_HEIGHT)), class_=name)
+        for name, widths in _SCATTER_WIDTHS.items()
+    )
+    return frame.draw(keys, _stretched(*lines), *marks, *labels, class_="chart scatter")
+
+
+def _label(box: LabelBox) -> Markup:
+    """The text keeps to the side of its box that faces its point."""
+    spot = box.spot
+    x, y = min(max(0, box.left), box.right), min(max(0, box.top), box.bottom)
+    anchor = "start" if x > 0 else "end" if x < 0 else "middle"
+    place = {"x": round(x), "y": round(box.bottom - 3), "text_anchor": anchor}
+    words = tag("text", spot.label, **place, class_="bold" if spot.bold else None)
+    leader = tag("path", d=f"M0 0L{x:.0f} {y:.0f}", class_="leader") if box.is_far else ""
+    return tag("svg", leader, words, x=f"{spot.across:.2%}", y=f"{spot.down:.2%}")
 
 
 def stacked_area_chart(series: Sequence[Series], y_label: str, x_label: str = "") -> Markup:
@@ -143,6 +168,10 @@ class _Frame:
         self._x_range = low, high
         self._x_ticks = [tick for tick in ticks if low <= tick[0] <= high]
 
+    def shares(self, x: float, y: float) -> tuple[float, float]:
+        """Of the plot's width and height, from its top left."""
+        return _share(x, self._x_range), 1 - _share(y, self._y_range)
+
     def left(self, x: float) -> str:
         return f"{_share(x, self._x_range):.2%}"
 
@@ -162,7 +191,7 @@ class _Frame:
                 pieces.append("M" + "L".join(self._place(x, y) for x, y in corners))
         return "".join(pieces)
 
-    def draw(self, keys: Sequence[Markup], *plot: Markup) -> Markup:
+    def draw(self, keys: Sequence[Markup], *plot: Markup, class_: str = "chart") -> Markup:
         if self._empty:
             return note("Nothing has been recorded yet.")
         legend = (
@@ -176,7 +205,7 @@ class _Frame:
             tag("figcaption", tag("span", self._y_label), tag("ul", *legend)),
             tag("div", tag("svg", *self._axes(), *plot, role="img", aria_label=summary)),
             tag("p", self._x_label) if self._x_label else "",
-            class_="chart",
+            class_=class_,
         )
 
     def _place(self, x: float, y: float) -> str:

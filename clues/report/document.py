@@ -7,7 +7,7 @@ from typing import Callable
 
 from clues.report import figures
 from clues.report.accounts import JsonObject
-from clues.report.basis import basis
+from clues.report.basis import basis, built_in
 from clues.report.charts import Point, Series, line_chart, stacked_area_chart
 from clues.report.page import Markup, card, columns, join, note, page, table, tag, tiles
 
@@ -18,18 +18,17 @@ _LAYERS = (
     ("Out of service", "trouble", ("failed", "down", "offline", "unknown")),
     ("Off", "off", ("off",)),
 )
-_NODES_UNFOLDED = 40
 
 
 def as_html(report: JsonObject) -> str:
     cluster, currency = report["cluster"], report["currency"]
     nodes = table(*figures.accounts_table("Node", report["nodes"], currency), text_columns=2)
-    if len(report["nodes"]) > _NODES_UNFOLDED:
-        nodes = tag("details", tag("summary", f"Show all {len(report['nodes']):,}"), nodes)
+    groups = table(*figures.accounts_table("Group", report["groups"], currency))
     return page(
         "Energy report",
         figures.period(report),
-        tiles(_headlines(cluster, currency)),
+        tiles(_dry_run_headlines(report)) if report["dry_run_seconds"] else "",
+        tiles(_headlines(cluster, currency)) if figures.has_real_saving(report) else "",
         card("Power drawn by the nodes", power_chart(report["series"])),
         card("What the nodes were doing", activity_chart(report["series"])),
         *_sheds(report["sheds"]),
@@ -46,8 +45,9 @@ def as_html(report: JsonObject) -> str:
                 class_="columns three",
             ),
         ),
-        card("Groups", table(*figures.accounts_table("Group", report["groups"], currency))),
-        card("Nodes", nodes),
+        *_dry_run_tables(report),
+        card("Groups", groups, class_="long wide"),
+        card("Nodes", nodes, class_="long wide"),
     )
 
 
@@ -60,6 +60,9 @@ def power_chart(steps: Sequence[JsonObject]) -> Markup:
         Series("If always on", always_on, "saved", filled=True),
         Series("With clues", used, "busy", filled=True),
     ]
+    if dry_run := [step for step in steps if step["would_save_watts"] is not None]:
+        live = _points(dry_run, lambda step: (step["watts"] - step["would_save_watts"]) / size)
+        lines.append(Series("If clues had been live", list(live), "c2"))
     if target := list(_target_points(steps, size)):
         lines.append(Series("Shed target", target, "c4"))
     return line_chart(lines, unit)
@@ -99,7 +102,7 @@ def _target_points(steps: Sequence[JsonObject], size: float) -> Iterator[Point]:
 
 def _sheds(sheds: Sequence[JsonObject]) -> Iterator[Markup]:
     if sheds:
-        yield card("Sheds", table(*figures.sheds_table(sheds), text_columns=3))
+        yield card("Sheds", table(*figures.sheds_table(sheds), text_columns=3), class_="long wide")
 
 
 def _headlines(cluster: JsonObject, currency: str) -> Iterator[tuple[str, str, str]]:
@@ -112,10 +115,35 @@ def _headlines(cluster: JsonObject, currency: str) -> Iterator[tuple[str, str, s
     yield "Money saved", f"{saved} {currency}", remark(f"{spent} {currency} spent")
     emitted = remark(f"{figures.mass(cluster['used_co2_kg'])} emitted")
     yield "CO\N{SUBSCRIPT TWO} avoided", figures.mass(cluster["saved_co2_kg"]), emitted
-    jobs, seconds = cluster["waits"]["jobs"], cluster["waits"]["seconds"]
-    mean = (
-        f"{figures.duration(seconds / jobs)} on average, for a boot"
-        if jobs
-        else "no wait was recorded"
+    waits = cluster["waits"]
+    longest = figures.duration(waits["longest_seconds"])
+    how_long = f"for a boot: {figures.mean_wait(waits)} on average, {longest} at most"
+    remark_on_waits = how_long if waits["jobs"] else "no wait was recorded"
+    yield "Jobs that waited", figures.jobs_that_waited(cluster), remark_on_waits
+
+
+def _dry_run_headlines(report: JsonObject) -> Iterator[tuple[str, str, str]]:
+    cluster, span = (
+        report["cluster"],
+        f"in a dry run of {figures.duration(report['dry_run_seconds'])}",
     )
-    yield "Jobs that waited", f"{jobs:,}", mean
+
+    def remark(text: str) -> Markup:
+        return join(
+            [tag("em", ", ".join(filter(None, ("estimate", built_in(cluster))))), " ", text]
+        )
+
+    share = remark(f"{cluster['would_save_percent']:.1f}% of always-on")
+    yield "Energy it would have saved", figures.energy(cluster["would_save_kwh"]), share
+    money = f"{figures.money(cluster['would_save_money'])} {report['currency']}"
+    yield "Money it would have saved", money, remark(span)
+    co2 = figures.mass(cluster["would_save_co2_kg"])
+    yield "CO\N{SUBSCRIPT TWO} it would have avoided", co2, remark(span)
+    yield "Boots it would have made", f"{cluster['would_boots']:,}", "their energy is deducted"
+
+
+def _dry_run_tables(report: JsonObject) -> Iterator[Markup]:
+    if report["dry_run_seconds"]:
+        for kind, accounts in (("Group", report["groups"]), ("Node", report["nodes"])):
+            rows = table(*figures.dry_run_table(kind, accounts, report["currency"]))
+            yield card(f"The dry run, by {kind.lower()}", rows, class_="long")

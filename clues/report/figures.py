@@ -78,9 +78,37 @@ def boot_facts(cluster: JsonObject) -> list[list[str]]:
         ["Failed boots", f"{cluster['failed_boots']:,}"],
         ["Mean boot", duration(cluster["mean_boot_seconds"])],
         ["Longest boot", duration(cluster["longest_boot_seconds"])],
-        ["Jobs that waited for a boot", f"{waits['jobs']:,}"],
-        ["Their mean wait", _mean_wait(waits)],
+        ["Jobs that waited for a boot", jobs_that_waited(cluster)],
+        ["Their mean wait", mean_wait(waits)],
         ["Their longest wait", duration(waits["longest_seconds"] or None)],
+    ]
+
+
+def jobs_that_waited(cluster: JsonObject) -> str:
+    """`47 of 312`. A caller of `new_job` can wait and start no job, which leaves no true share."""
+    waited, started = cluster["waits"]["jobs"], cluster["jobs_started"]
+    return f"{waited:,} of {started:,}" if started and waited <= started else f"{waited:,}"
+
+
+def has_real_saving(report: JsonObject) -> bool:
+    """A period that was all dry run has none to speak of, unless some nodes were off anyway."""
+    dry_run, whole = report["dry_run_seconds"], report["recorded_seconds"]
+    return not dry_run or whole - dry_run >= 1 or amount(report["cluster"]["saved_kwh"]) != "0"
+
+
+def dry_run_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> TextTable:
+    """`kind` is Group or Node."""
+    heads = [kind, "Would save kWh", "Of always-on", currency, "kg CO2", "Would boot"]
+    return heads, [
+        [
+            each["name"],
+            amount(each["would_save_kwh"]),
+            f"{each['would_save_percent']:.1f}%",
+            money(each["would_save_money"]),
+            amount(each["would_save_co2_kg"]),
+            f"{each['would_boots']:,}",
+        ]
+        for each in accounts
     ]
 
 
@@ -112,7 +140,7 @@ def accounts_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> 
             *(f"{each[count]:,}" for count in ("power_cycles", "boots", "failed_boots")),
             duration(each["mean_boot_seconds"]),
             f"{each['waits']['jobs']:,}",
-            _mean_wait(each["waits"]),
+            mean_wait(each["waits"]),
         ]
         for each in accounts
     ]
@@ -160,7 +188,7 @@ def _met(shed: JsonObject) -> str:
     return f"after {duration(late)}" if late >= 1 else "on time"
 
 
-def _mean_wait(waits: JsonObject) -> str:
+def mean_wait(waits: JsonObject) -> str:
     return duration(waits["seconds"] / waits["jobs"] if waits["jobs"] else None)
 
 

@@ -10,30 +10,32 @@ from collections.abc import Iterator, Sequence
 from clues.base.text import plain, spreadsheet_cell
 from clues.report import figures
 from clues.report.accounts import JsonObject
-from clues.report.basis import basis
+from clues.report.basis import basis, built_in
 
 # Of the accounts' columns, those that fit a terminal.
 _NARROW = (0, 1, 2, 3, 4, 5, 6, 11, 12, 14, 15, 17)
 # These follow the cluster's own columns, so that the older ones keep their places.
-_LAST_COLUMNS = ("cooling_kwh", "metered_percent", "always_on_metered_percent", "built_in_percent")
+_LAST_COLUMNS = (
+    *("cooling_kwh", "metered_percent", "always_on_metered_percent", "built_in_percent"),
+    *("would_save_kwh", "would_save_percent", "would_save_money", "would_save_co2_kg"),
+    *("would_boots", "jobs_started"),
+)
 
 
 def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
     if not report["recorded_seconds"]:
         return figures.period(report) + ".\n"
     cluster, nodes = report["cluster"], report["nodes"]
-    saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
+    lists_nodes = most_nodes is None or len(nodes) <= most_nodes
     blocks = [
-        [
-            figures.period(report),
-            f"The cluster saved {saved} against always-on: {basis(cluster)}.",
-        ],
+        [figures.period(report), *_headlines(report)],
+        *_dry_run(report, lists_nodes),
         aligned(*figures.balance_table(report)),
         aligned(*figures.states_table(cluster)),
         aligned([], figures.boot_facts(cluster)),
         _accounts("Group", report["groups"], text_columns=1),
     ]
-    if most_nodes is None or len(nodes) <= most_nodes:
+    if lists_nodes:
         blocks.append(_accounts("Node", nodes, text_columns=2))
     else:
         blocks.append([f"For the {cluster['nodes']:,} nodes, name some or use --csv or --html."])
@@ -41,6 +43,29 @@ def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
         blocks.append(aligned(*figures.sheds_table(sheds), text_columns=3))
     blocks.append([line for note in report["notes"] for line in textwrap.wrap(plain(note), 79)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _headlines(report: JsonObject) -> Iterator[str]:
+    cluster = report["cluster"]
+    if seconds := report["dry_run_seconds"]:
+        yield from textwrap.wrap(
+            f"In a dry run of {figures.duration(seconds)}, clues would have saved "
+            f"{figures.energy(cluster['would_save_kwh'])} ({cluster['would_save_percent']:.1f}%), "
+            f"{figures.money(cluster['would_save_money'])} {plain(report['currency'])} and "
+            f"{figures.mass(cluster['would_save_co2_kg'])} of CO2"
+            + (f" ({built_in(cluster)})." if built_in(cluster) else "."),
+            79,
+        )
+    if figures.has_real_saving(report):
+        saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
+        yield f"The cluster saved {saved} against always-on: {basis(cluster)}."
+
+
+def _dry_run(report: JsonObject, lists_nodes: bool) -> Iterator[list[str]]:
+    if report["dry_run_seconds"]:
+        yield aligned(*figures.dry_run_table("Group", report["groups"], report["currency"]))
+        if lists_nodes:
+            yield aligned(*figures.dry_run_table("Node", report["nodes"], report["currency"]))
 
 
 def as_csv(report: JsonObject) -> str:

@@ -2,6 +2,7 @@ import csv
 import json
 import random
 import re
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -9,15 +10,16 @@ import pytest
 from pytest import approx
 
 from clues.base.errors import InputError
-from clues.model.actions import Save, Waited
+from clues.model.actions import JobsStarted, Save, Waited
 from clues.model.events import ClockSet, Reconfigured
 from clues.model.settings import Group
 from clues.model.watts import Watts
 from clues.report.settings import ReportSettings
 from clues.report.tabular import as_csv, as_text
 from clues.store import Database, load_state
+from clues.store.retention import Caps
 from clues.store.series import all_time
-from tests.support.history import DAY, HOUR, PRICES, SETTINGS, T0, Run, record, report_of
+from tests.support.history import DAY, HOUR, PRICES, SETTINGS, T0, Run, record, report_of, rows_in
 
 
 def test_figures_worked_out_on_paper_over_a_crash_and_two_clock_changes(tmp_path):
@@ -127,8 +129,8 @@ def test_any_period_agrees_with_a_meter_read_every_minute(tmp_path, seed):
     moments = [minute[0] for minute in meter]
     for start, end in [(1, 2 * T0), *(sorted(chance.sample(moments, 2)) for _ in range(3))]:
         expected = Counter()
-        for time, name, what, drawn, always_on in meter:
-            seconds = max(0, min(time + 60, end + 7) - max(time, start))
+        for minute, name, what, drawn, always_on in meter:
+            seconds = max(0, min(minute + 60, end + 7) - max(minute, start))
             expected[name, what] += seconds
             expected[name, "used_kwh"] += seconds * drawn / 3.6e6
             expected[name, "always_on_kwh"] += seconds * always_on / 3.6e6
@@ -224,3 +226,35 @@ def test_a_boot_that_the_engine_did_not_time_is_counted_but_not_timed(tmp_path, 
         run.add(Save([record("n1", said_while)._replace(untimed=True)])).set(n1="idle").wait(1)
     cluster = report_of(tmp_path)["cluster"]
     assert (cluster["boots"], cluster["longest_boot_seconds"]) == (2, 100)
+
+
+def test_a_period_that_is_not_over_ends_now(tmp_path):
+    began = time.time() - 3 * HOUR
+    with Run(tmp_path, began) as run:
+        run.set(n1="idle").wait(HOUR)
+        stopped = report_of(tmp_path, began, began + 30 * DAY)
+        run.wait(time.time() - 2 - run.now)
+        running = report_of(tmp_path, began, began + 30 * DAY)
+    assert stopped["end"] == approx(began + 3 * HOUR, abs=600)
+    assert "left out: 2h" in str(stopped["notes"])
+    assert running["end"] == run.now and "left out." in str(running["notes"])
+
+
+def test_a_period_that_has_not_begun_is_empty(tmp_path):
+    with Run(tmp_path) as run:
+        run.set(n1="idle").wait(HOUR)
+    start = time.time() + 3 * DAY
+    report = report_of(tmp_path, start, start + DAY)
+    assert (report["start"], report["end"]) == (start, start)
+    assert "left out." in str(report["notes"])
+
+
+@pytest.mark.parametrize("caps", [Caps(waits=0), Caps(waits=0, days=0)], ids=["days", "months"])
+def test_the_jobs_that_started_outlive_the_retention(tmp_path, caps):
+    with Run(tmp_path, caps=caps) as run:
+        for _ in range(3):
+            run.set(n1="busy").add(JobsStarted(7), Waited("batch", "1", 30, ["n1"])).wait(DAY)
+        assert not rows_in(run.database, "waits")
+    cluster = report_of(tmp_path)["cluster"]
+    assert cluster["jobs_started"] == 21
+    assert cluster["waits"] == {"jobs": 3, "seconds": 90, "longest_seconds": 30}

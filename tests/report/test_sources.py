@@ -64,7 +64,7 @@ def test_each_account_says_what_is_metered_and_what_is_built_in(tmp_path):
         assert "n2 default 0.327 0 0.0% 0% 100%" in shown
         assert "PUE of 1.25" in shown
     heads, *rows = csv.reader(as_csv(report).splitlines())
-    assert heads[-6:] == ["waits_longest_seconds", "base_kwh", "cooling_kwh", *SHARES]
+    assert heads[-12:-6] == ["waits_longest_seconds", "base_kwh", "cooling_kwh", *SHARES]
     assert rows[-1][-3:] == ["0.0", "0.0", "100.0"]
 
 

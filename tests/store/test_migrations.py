@@ -1,7 +1,7 @@
 """Databases that older versions wrote, beside what those versions reported of them.
 
-The files are never remade. The two `folded` ones hold the same ten days, with monthly totals, daily
-totals and spans, and both versions reported the same of them. The reports were made with a base
+The files are never remade. The `folded` ones hold the same ten days, with monthly totals, daily
+totals and spans, and all versions reported the same of them. The reports were made with a base
 load of 50 W, and keep every 25th step of the series. n1 and n2 had the built-in watts, f1 only the
 built-in 3 W when off, and g1 none of them.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from clues.model.actions import JobsStarted
 from clues.model.prices import Prices, Steps
 from clues.store import Database, StoreError
 from clues.store.retention import Caps
@@ -24,7 +25,7 @@ from clues.store.state import read_state, read_state_without_writing
 from tests.support.history import DAY, HOUR, PRICES, Run, report_of, rows_in
 
 HERE = Path(__file__).parent
-FOLDED = ["version-1-folded.db", "version-2-folded.db"]
+FOLDED = ["version-1-folded.db", "version-2-folded.db", "version-3-folded.db"]
 
 
 def migrated(folder, name):
@@ -81,8 +82,21 @@ def test_the_state_is_the_same_read_before_and_after_the_migration(tmp_path, nam
     assert len(before.records) == len(before.open_spans) == 4
 
 
-def test_the_checksums_of_version_2_still_guard_its_records(tmp_path):
-    migrated(tmp_path, "version-2-folded.db")
+@pytest.mark.parametrize("name", FOLDED)
+def test_old_history_has_no_dry_run_and_no_count_of_jobs_to_mislead(tmp_path, name):
+    migrated(tmp_path, name)
+    end = report_of(tmp_path)["end"]
+    with Run(tmp_path, end + DAY) as run:
+        run.add(JobsStarted(5)).wait(HOUR)
+    whole, new = report_of(tmp_path), report_of(tmp_path, end + 1)
+    assert whole["dry_run_seconds"] == whole["cluster"]["would_save_kwh"] == 0
+    assert (whole["cluster"]["jobs_started"], new["cluster"]["jobs_started"]) == (None, 5)
+    assert "were not recorded until" in str(whole["notes"])
+
+
+@pytest.mark.parametrize("name", FOLDED[1:])
+def test_the_checksums_of_older_versions_still_guard_their_records(tmp_path, name):
+    migrated(tmp_path, name)
     with closing(sqlite3.connect(tmp_path / "clues.db")) as sql, sql:
         sql.execute("UPDATE hosts SET excluded = 1 WHERE name = 'n1'")
     with Database(tmp_path) as database, pytest.raises(StoreError, match="'n1' is not as it was"):

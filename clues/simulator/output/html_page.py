@@ -1,4 +1,4 @@
-"""A what-if as one self-contained page: first what a manager asks, then what an admin checks."""
+"""A what-if as one self-contained page: the recommendation, its worth, and then the checks."""
 
 from __future__ import annotations
 
@@ -11,15 +11,22 @@ from clues.simulator.output import cautions, plots, wording
 from clues.simulator.output.answer import WhatIf
 from clues.simulator.output.wording import co2, number, percent, seconds
 from clues.simulator.output.yearly import DAYS_A_YEAR
+from clues.simulator.study import Study
 
 _STYLE = """
 section > p:not(.note) { margin: 0 0 8px; }
 pre { margin: 8px 0; padding: 10px 12px; border-radius: 6px; background: var(--ground); }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; }
 .warning { border-left: 4px solid var(--change); }
+.recommended { border-left: 4px solid var(--saved); }
+.recommended p:first-child { margin-top: 0; }
 .bar { width: clamp(40px, 11vw, 170px); height: 11px; }
 td.text:first-child { min-width: 9em; white-space: normal; overflow-wrap: anywhere; }
 """
+_READING_THE_CHART = (
+    "Lower and further left is better. Where points crowd, some have no label: rest the pointer on "
+    "one to see its name."
+)
 _TERMS = (
     "The jobs of the log were replayed on a model of the cluster and its scheduler, once with "
     "every node always on and once for each setting. The bill is the nodes' energy with all of "
@@ -38,16 +45,17 @@ def as_html(answer: WhatIf) -> str:
     study = answer.study
     label = study.featured.scenario.label
     cards = [
+        _settings(answer),
         *_warnings(answer),
         page.tiles(_headlines(answer)),
         _comparison(answer),
         *_advice(answer),
         page.columns(_waste(answer), *_cross_check(answer)),
         card(f"Nodes over time, with {label}", plots.nodes_over_time(study)),
-        page.columns(card("Waste against delay", plots.trade_off(study)), _settings(answer)),
+        card("Waste against delay", plots.trade_off(study), note(_READING_THE_CHART)),
     ]
     if study.compared:
-        cards.append(card("All settings", page.table(*wording.all_settings(study))))
+        cards.append(_all_settings(study))
     cards += [_what_was_read(answer), card("How this is counted", *map(note, _method(answer)))]
     title = "What switching idle nodes off would save"
     return page.page(title, wording.what_was_read(answer), *cards, style=page.style_sheet(_STYLE))
@@ -182,8 +190,15 @@ def _settings(answer: WhatIf) -> Markup:
     code = [note("In clues.conf:"), _code(lines)] if lines else []
     if not study.compared:
         return card("Settings", tag("p", f"Replayed: {study.featured.scenario.label}."), *code)
-    reasons = map(note, wording.reasons(study))
-    return card("Settings", tag("p", wording.recommendation(study)), *code, *reasons)
+    verdict = tag("p", tag("b", wording.recommendation(study)))
+    words = tag("div", verdict, *map(note, wording.reasons(study, marker="")))
+    return card("Recommendation", page.columns(words, tag("div", *code)), class_="recommended")
+
+
+def _all_settings(study: Study) -> Markup:
+    heads, rows = wording.all_settings(study, marker=" (recommended)")
+    rows.insert(0, rows.pop(study.results.index(study.featured)))
+    return card("All settings", page.table(heads, rows))
 
 
 def _what_was_read(answer: WhatIf) -> Markup:

@@ -8,7 +8,7 @@ from clues.report import charts
 from clues.report.page import Markup, tag
 from clues.simulator.study import Study
 
-_UNSAID = re.compile("fixed |adaptive weight | spare")  # the legend has these words
+_UNSAID = re.compile("fixed |adaptive | spare")  # the legend has these words
 _LAYERS = (("Busy", "busy"), ("Idle", "idle"), ("Switching", "change"), ("Off", "off"))
 
 
@@ -29,12 +29,17 @@ def trade_off(study: Study) -> Markup:
     slurms = study.baseline.figures
     delay = slurms.boot_delay if study.schedulable else slurms.added_wait
     drawn = [
-        series("Adaptive, by weight", "adaptive", joined=True),
+        series("Adaptive", "adaptive", joined=True),
         series("Fixed, by idle time + spares", "fixed"),
         charts.Series("Slurm's own", [(delay, slurms.waste_percent)]),
     ]
-    if not study.compared:  # among many it would squeeze the rest into the bottom of the chart
+    best = study.featured
+    # Among many others, this point would squeeze the rest into the bottom of the chart.
+    if not study.compared or best.scenario.policy == "always-on":
         drawn.append(charts.Series("Always on", [(0, 100)]))
+    if study.compared:
+        point, label = (best.delay, best.figures.waste_percent), "Recommended"
+        drawn.append(charts.Series(label, [point], labels=[label], ringed=True))
     across = "Mean boot delay, s" if study.schedulable else "Mean added wait, s"
     return charts.scatter_chart([each for each in drawn if each.points], "Waste, %", across)
 

@@ -169,7 +169,7 @@ def recommendation(study: Study) -> str:
     return f"Recommended, of {len(study.results)} settings tried: {study.featured.scenario.label}."
 
 
-def reasons(study: Study) -> Iterator[str]:
+def reasons(study: Study, marker: str = " (*)") -> Iterator[str]:
     best = study.featured
     fixed = [result for result in study.results if result.scenario.policy != "adaptive"]
     # Only spare nodes bring a fixed setting's delay far down. Without them the contest is unfair.
@@ -180,7 +180,7 @@ def reasons(study: Study) -> Iterator[str]:
         gain = 1 - best.figures.waste_percent / rival
         if gain >= 0.01:
             yield (
-                f"The recommended setting (*) wastes {gain:.0%} less than the fixed settings "
+                f"The recommended setting{marker} wastes {gain:.0%} less than the fixed settings "
                 "tried would at the same delay."
             )
     yield (
@@ -189,11 +189,11 @@ def reasons(study: Study) -> Iterator[str]:
     )
 
 
-def all_settings(study: Study) -> TextTable:
+def all_settings(study: Study, marker: str = " *") -> TextTable:
     heads = ["Policy", "Saved", "Waste", "Boot delay", "Added wait", "p95", "Boots/day"]
     return heads, [
         [
-            f"{result.scenario.label}{' *' if result is study.featured else ''}",
+            f"{result.scenario.label}{marker if result is study.featured else ''}",
             percent(result.figures.saved_percent),
             percent(result.figures.waste_percent),
             boot_delay(result),
