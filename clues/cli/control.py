@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import Any, Callable
 
-from clues.base.errors import InputError
+from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_json, add_nodes, call, node_names, print_json
 from clues.cli.outcomes import show_outcomes
 
@@ -37,7 +37,7 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     parser = verb("pause", set_mode, "stop switching nodes", "The pause outlasts a restart.")
     parser.set_defaults(mode="paused")
 
-    parser = verb("resume", set_mode, "start switching nodes again", "This ends --all-on too.")
+    parser = verb("resume", resume, "start switching nodes again", "This ends --all-on too.")
     parser.add_argument(
         "--all-on",
         dest="mode",
@@ -45,6 +45,20 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         const="all-on",
         default="running",
         help="boot every node, and keep it on until a plain resume",
+    )
+    parser.add_argument(
+        "--wait",
+        action="store_true",
+        help="with --all-on: return once every node is in service, and work without a daemon too",
+    )
+    parser.add_argument(
+        "--timeout", metavar="DURATION", help="with --wait: give up after, say, 20m in all"
+    )
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="with --wait: enable the disabled and quarantined nodes that are off, "
+        "and end the sheds that keep nodes off",
     )
 
     verb("reload", reload, "read the configuration again", "If it is bad, the old one stays.")
@@ -55,20 +69,43 @@ def enable(args: argparse.Namespace) -> int:
 
 
 def disable(args: argparse.Namespace) -> int:
-    from clues.base.durations import parse_duration
     from clues.base.text import plain
 
-    seconds = 0.0
-    if args.duration is not None:
-        try:
-            seconds = parse_duration(args.duration)
-        except InputError as error:
-            raise InputError(f"--for: {error}") from None
-        if not seconds:
-            raise InputError("--for must be more than 0; leave it out to disable until enabled")
+    seconds = _seconds("--for", args.duration, "disable until enabled") or 0.0
     return show_outcomes(
         args, call(args, "exclude", node_names(args), True, plain(args.reason), seconds)
     )
+
+
+def _seconds(option: str, text: str | None, otherwise: str) -> float | None:
+    from clues.base.durations import parse_duration
+
+    if text is None:
+        return None
+    try:
+        seconds = parse_duration(text)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    if not seconds:
+        raise InputError(f"{option} must be more than 0; leave it out to {otherwise}")
+    return seconds
+
+
+def resume(args: argparse.Namespace) -> int:
+    if args.wait and args.mode != "all-on":
+        raise InputError("--wait goes with --all-on")
+    if args.wait:
+        from clues.cli.hand_back import hand_back
+
+        return hand_back(args, _seconds("--timeout", args.timeout, "wait while nodes come back"))
+    if args.force or args.timeout is not None:
+        raise InputError("--force and --timeout go with --all-on --wait")
+    try:
+        return set_mode(args)
+    except CluesError as error:
+        if args.mode == "all-on" and str(error).startswith("no daemon answers"):
+            raise type(error)(f"{error}\nwith --wait, this works without a daemon") from None
+        raise
 
 
 def set_mode(args: argparse.Namespace) -> int:

@@ -21,6 +21,24 @@ from clues.store.disk import FILE_NAME, DiskError, refuse_network_folder
 LOCK_FILE = "lock"  # empty, so it needs no room on the disk
 
 
+class FolderLocked(DiskError):
+    """Another process holds the state folder's lock."""
+
+
+def lock_holder(state_dir: str) -> Optional[int]:
+    """The process that holds the lock, if one does and this user may see its files."""
+    with suppress(OSError):
+        lock = Path(state_dir, LOCK_FILE).stat()
+        listed = rf"FLOCK +\w+ +WRITE +(\d+) +\w+:\w+:{lock.st_ino} "
+        # Some file systems give another device there than to stat, so each process is checked.
+        for pid in re.findall(listed, Path("/proc/locks").read_text()):
+            for descriptor in Path("/proc", pid, "fd").iterdir():
+                with suppress(FileNotFoundError):
+                    if os.path.samestat(descriptor.stat(), lock):
+                        return int(pid)
+    return None
+
+
 def new_token(user: str) -> str:
     return f"token:{user}:{secrets.token_hex(20)}"
 
@@ -125,9 +143,10 @@ class StateFolder:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             os.close(descriptor)
-            taken = isinstance(error, BlockingIOError)
-            cause = "another daemon is already running on it" if taken else error.strerror
-            raise DiskError(f"cannot lock the state folder {self._path}: {cause}") from None
+            failure = f"cannot lock the state folder {self._path}"
+            if isinstance(error, BlockingIOError):
+                raise FolderLocked(f"{failure}: another daemon is already running on it") from None
+            raise DiskError(f"{failure}: {error.strerror}") from None
         return descriptor
 
     def _best_stand_in(self) -> str:

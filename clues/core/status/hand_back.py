@@ -12,9 +12,10 @@ from clues.core.planning import limits
 from clues.core.status.hosts import outlook
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
-from clues.model.nodes import State
+from clues.model.nodes import Power, State
 
 _SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)
+_NEEDS_A_REBOOT = "it is on, but its scheduler takes it back only after a reboot"
 
 
 class Obstacle(NamedTuple):
@@ -44,8 +45,13 @@ def hand_back(snapshot: Snapshot) -> dict[str, Any]:
         "waiting": [row for row in rows if not row["remedy"]],
         "left": [row for row in rows if row["remedy"]],
         "patience": _patience(snapshot),
-        "doubt": controls.doubt,
+        "doubt": _cause_of(controls.doubt),
     }
+
+
+def _cause_of(doubt: str) -> str:
+    """The advice around it is for a daemon that is to go on switching nodes."""
+    return doubt.removeprefix("nothing is powered off, since ").partition(". Disable again")[0]
 
 
 def _is_closed(node: Node) -> bool:
@@ -145,6 +151,8 @@ def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
             return Obstacle("excluded_in_file", block.text, remedy)
         remedy = "add --force, which enables and boots it"
         return Obstacle(*block, remedy if host.excluded else f"repair it, and {remedy}")
+    if unfinished := _kept_from_rebooting(snapshot, host):
+        return unfinished
     # Such a host gets as long as a boot may take, since someone may be rebooting it.
     overdue = now >= host.since + host.group.rules.boot_timeout
     if overdue and isinstance(phase, Unclear) and host.nodes[0].manager.read_at is not None:
@@ -154,13 +162,27 @@ def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
     return None
 
 
+def _kept_from_rebooting(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
+    """Its scheduler has it asleep, but it is still on, and an admin may want it left alone."""
+    controls = snapshot.view.controls
+    still_on = host.powered and host.bmc.power in (Power.ON, Power.UNREADABLE)
+    if not (still_on and isinstance(host.phase, (On, Down)) and controls.wishes_in_doubt):
+        return None
+    if not any(node.suspended and not node.report.wanted for node in host.nodes):
+        return None
+    if controls.doubt:
+        reason = f"{_NEEDS_A_REBOOT}, and a `clues disable` for it may have been lost"
+        return Obstacle("wishes_lost", reason, "add --force, which reboots it")
+    return Obstacle("slip", _NEEDS_A_REBOOT, controls.slips)
+
+
 def _awaited(snapshot: Snapshot, host: Host) -> Reason:
     if not isinstance(host.phase, On):
         return outlook(snapshot, host, None).reason
     if any(node.foreign_since is not None for node in host.nodes):
         return outlook(snapshot, host, None).reason
     if host.spared:
-        return Reason("suspended", "it is on, but its scheduler takes it back only after a reboot")
+        return Reason("suspended", _NEEDS_A_REBOOT)
     error = next(filter(None, (node.script_error for node in host.nodes)), "")
     text = "it is up, and is being opened to jobs"
     return Reason("opening", f"{text}: {error}" if error else text)
