@@ -36,9 +36,9 @@ class Doctor:
         yield from _check_config(config)
         yield from _check_prices(config)
         yield from check_state_folder(config)
-        yield from check_daemon(config)
         for manager in config.settings.managers:
             self.listed[manager.name] = yield from _check_manager(config, manager)
+        yield from check_daemon(config, self.listed)
         hosts: dict[str, NodeReport] = {}
         for node in (node for nodes in self.listed.values() for node in nodes):
             hosts.setdefault(config.settings.host_key(node.name), node)
@@ -53,7 +53,7 @@ def _check_config(config: Config) -> Iterator[Finding]:
     yield ok("config", f"{config.path} is valid{note}")
     if not settings.managers:
         yield error("config", "it names no manager", "add a section such as [manager slurm]")
-    programs = {hook.path: f"the hook {name}" for name, hook in config.hooks.items()}
+    programs = {hook.path: f"the hook {name.lower()}" for name, hook in config.hooks.items()}
     for group in (settings.default_group, *settings.groups):
         if group.rules.ready_check:
             programs[group.rules.ready_check] = "ready_check"

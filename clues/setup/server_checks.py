@@ -6,7 +6,7 @@ import errno
 import os
 import shutil
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Optional
 
@@ -14,12 +14,16 @@ from clues.base.errors import CluesError
 from clues.client import ADMIN_TOKEN, Refused, connect
 from clues.config import Config
 from clues.daemon.access import server_context
+from clues.daemon.state_folder import lock_holder
+from clues.model.nodes import NodeReport
+from clues.setup.asleep import asleep_among
 from clues.setup.findings import Finding, error, ok, warning
 from clues.store import Database
 from clues.store.database import FILE_NAME
 from clues.store.disk import StoreError, refuse_network_folder
 
 _LITTLE_ROOM = 100 * 2**20
+_WAY_OUT = "hand the cluster back with `clues resume --all-on --wait`"
 
 
 def check_state_folder(config: Config) -> Iterator[Finding]:
@@ -84,7 +88,8 @@ def daemon_status(config: Config) -> Optional[dict[str, Any]]:
         return None
 
 
-def check_daemon(config: Config) -> Iterator[Finding]:
+def check_daemon(config: Config, listed: Mapping[str, Sequence[NodeReport]]) -> Iterator[Finding]:
+    """`listed` has each manager's nodes."""
     url = connect(config).url
     try:
         server_context(config)
@@ -96,17 +101,58 @@ def check_daemon(config: Config) -> Iterator[Finding]:
         yield error("daemon", str(failure), "correct tls_cert and tls_key")
         return
     if status is None:
-        yield _check_port(config.server.host, config.server.port, url)
+        asleep = asleep_among(config, listed)
+        yield from _check_absence(config, url, asleep, _is_stranding(config, listed))
         return
     doing = "in a dry run" if status["dry_run"] else status["mode"]
     yield ok("daemon", f"the daemon at {url} is {doing}")
+    is_idle = status["dry_run"] or status["mode"] == "paused"
+    if is_idle and (asleep := asleep_among(config, listed)):
+        text = f"put to sleep by clues, and the daemon boots no node while it is {doing}"
+        cure = "set dry_run = off and reload" if status["dry_run"] else "run `clues resume`"
+        # An admin who pauses means to leave the nodes as they are.
+        level = error if status["dry_run"] and _is_stranding(config, listed) else warning
+        yield level("daemon", text, f"{cure}, or {_WAY_OUT}", asleep)
     if status["dry_run"] != config.settings.policy.dry_run:
         yield warning("daemon", "its dry_run differs from the file's", "run `clues reload`")
     for text in status["warnings"]:
         yield warning("daemon", text, "see `clues status` and the daemon's log")
 
 
-def _check_port(host: str, port: int, url: str) -> Finding:
+def _is_stranding(config: Config, listed: Mapping[str, Sequence[NodeReport]]) -> bool:
+    """A scheduler that sees sleeping nodes boots them by itself, unless they are hidden from it."""
+    return any(
+        manager.sleeping == "drained" or any(node.hidden for node in listed.get(manager.name, ()))
+        for manager in config.settings.managers
+    )
+
+
+def _check_absence(
+    config: Config, url: str, asleep: Sequence[str], stranding: bool
+) -> Iterator[Finding]:
+    server = config.server
+    if pid := lock_holder(server.state_dir):
+        text = f"process {pid} has locked {server.state_dir}, but does not answer at {url}"
+        fault: Optional[Finding] = error(
+            "daemon", text, "if it is a hung daemon, run `systemctl restart clues`"
+        )
+    else:
+        fault = _check_port(server.host, server.port)
+    if fault:
+        yield fault
+    if asleep:
+        # At a site that takes over from Slurm's own power saving, nodes sleep before we first run.
+        has_run = os.path.exists(Path(server.state_dir, FILE_NAME))
+        fate = "so no job can wake them" if stranding else "so only the scheduler boots them"
+        text = f"asleep, and no daemon answers at {url}, {fate}"
+        live = " with dry_run = off" if config.settings.policy.dry_run else ""
+        mend = f"start the daemon{live}, as with `systemctl start clues`, or {_WAY_OUT}"
+        yield (error if stranding or has_run else warning)("daemon", text, mend, asleep)
+    elif not fault:
+        yield ok("daemon", f"no daemon answers at {url}; `clues serve` starts one")
+
+
+def _check_port(host: str, port: int) -> Optional[Finding]:
     try:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -117,4 +163,4 @@ def _check_port(host: str, port: int, url: str) -> Finding:
             return error("daemon", text, "restart a hung daemon, or change port in [server]")
         text = f"cannot listen on {host}, port {port}: {failure}"
         return error("daemon", text, "change host or port in [server]")
-    return ok("daemon", f"no daemon answers at {url}; `clues serve` starts one")
+    return None

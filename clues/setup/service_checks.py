@@ -67,6 +67,12 @@ def enter_service_environment(config: Path) -> Iterator[Finding]:
     yield from _check_start(unit)
 
 
+def service_config() -> Path:
+    """The configuration that the systemd service reads, or else the usual one."""
+    unit = _ask_systemd()
+    return _config_of(unit, unit.variables) if unit else DEFAULT_PATH
+
+
 def _ask_systemd() -> Optional[_Unit]:
     """The unit as installed, or else as shipped. None on a machine that systemd does not run."""
     try:

@@ -3,10 +3,13 @@ import os
 import shutil
 import socket
 import sys
+from contextlib import closing
 
 import pytest
 
 from clues.cli.main import main
+from clues.daemon.log import Log
+from clues.daemon.state_folder import StateFolder
 from tests.support.bmcs import address_of, bound_socket, login
 from tests.support.cluster import ROOT, Cluster
 from tests.support.raw_http import has_namespaces
@@ -37,6 +40,36 @@ def test_a_sound_site_passes_and_nothing_is_touched(tmp_path, doctor):
     with cluster.world() as world:
         assert world.calls == []
     assert not cluster.state_dir.exists()
+
+
+@pytest.mark.parametrize("sign", ["our drain", "the saved state"])
+def test_a_dead_daemon_is_an_error_once_nodes_are_asleep(tmp_path, doctor, sign):
+    cluster = Cluster(tmp_path, up=["n1"], down=["n2"], policy={"idle_time": "0.1s"})
+    if sign == "our drain":
+        with cluster.world() as world:
+            world.drain("batch", "n1")
+    else:
+        (tmp_path / "plugins/batch/batch.drain").unlink()
+        with cluster:
+            cluster.wait_for(n1="off")
+    status, said = doctor(cluster)
+    assert status == 1 and "error daemon n1: asleep, and no daemon answers" in said
+
+
+def test_a_daemon_that_is_in_a_dry_run_or_frozen_wakes_no_node_either(tmp_path, doctor):
+    cluster = Cluster(tmp_path, up=["n1"], policy={"dry_run": "on"})
+    with cluster.world() as world:
+        world.drain("batch", "n1")
+    with cluster:
+        assert "error daemon n1: put to sleep by clues" in doctor(cluster)[1]
+    with closing(StateFolder(cluster.state_dir, Log())):
+        assert f"error daemon : process {os.getpid()} has locked" in doctor(cluster)[1]
+
+
+@pytest.mark.parametrize("hook", ["fail", "alert"])
+def test_a_hook_that_cannot_run_is_an_error(tmp_path, doctor, hook):
+    status, said = doctor(Cluster(tmp_path, extra=f"[hooks]\n{hook} = absent"))
+    assert status == 1 and f"error config : the hook {hook} is {tmp_path}/absent" in said
 
 
 def test_the_prices_file_is_read(tmp_path, doctor):
