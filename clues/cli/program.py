@@ -16,12 +16,14 @@ from clues.base.errors import CluesError, InputError
 class CommandParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         from clues.base.text import plain
-        from clues.config.ini import suggestion
+        from clues.cli.synonyms import advice
 
         if choice := re.search(r"invalid choice: '(.*)' \(choose from (.*)\)", message):
             known = choice[2].replace("'", "").split(", ")
-            if near := suggestion(choice[1], known):
-                message = f"{choice[1]!r} is unknown{near}"
+            if near := advice(choice[1], known):
+                message = f"{choice[1]!r} is unknown; {near}"
+            elif "status" in known:
+                message = f"{choice[1]!r} is unknown; `clues --help` lists the verbs"
         self.exit(2, f"{self.format_usage()}{self.prog}: {plain(message)}\n")
 
 

@@ -70,9 +70,13 @@ def initialise(path: Path, named: Sequence[str]) -> Iterator[str]:
         yield from _complete(path)
         return
     found, failures = _find_managers(path.parent / "plugins", named)
-    yield from (f"{name} does not answer: {cause}" for name, cause in failures.items())
     for name, nodes in found.items():
         yield f"Found {name} with {counted(len(nodes), 'node')}: {_listed(nodes)}"
+    for name, cause in failures.items():
+        if found and not named:  # many sites have the commands of a manager that they do not run
+            yield f"Left out {name}, which does not answer. If you use it, add [manager {name}]."
+        else:
+            yield f"{name} does not answer: {cause}"
     if not (found or named):
         commands = ", ".join(dict.fromkeys(MANAGER_COMMANDS.values()))
         raise CluesError(

@@ -68,6 +68,14 @@ def test_the_head_is_excluded_if_it_is_also_a_node(init, tmp_path):
     assert load(tmp_path / "clues.conf").settings.excluded == (socket.gethostname(),)
 
 
+def test_it_opens_with_what_it_found_although_another_manager_is_installed(init, tmp_path):
+    write_script(tmp_path / "path/qhost", f"echo {'no qmaster ' * 30} >&2; exit 1")
+    status, said = init(nodes=["n1;free"])
+    first, second, *_ = said.splitlines()
+    assert (status, first) == (0, "Found batch with 1 node: n1")
+    assert second.startswith("Left out gridengine") and "qmaster" not in said
+
+
 def test_with_no_manager_that_answers_it_says_why_and_can_be_told_one(init, tmp_path):
     write_script(tmp_path / "path/scontrol", "echo Unable to contact controller >&2; exit 1")
     status, said = init()
