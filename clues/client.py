@@ -19,7 +19,7 @@ from xml.parsers.expat import ExpatError
 from clues.base.errors import CluesError, InputError
 from clues.base.text import NOT_IN_XML, plain
 from clues.files import read_text, replace_text
-from clues.notify import find_daemon, tls_context
+from clues.notify import ADDRESS_FILE, find_daemon, tls_context, url_of
 
 if TYPE_CHECKING:
     from clues.config import Config
@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 ADMIN_TOKEN = "admin.token"  # in the state folder
 HEARTBEAT_TOKEN = "heartbeat.token"
 NOT_AUTHORIZED = 401  # the fault code of a bad credential
-JSON_REPLIES = frozenset({"status", "why", "history", "report", "shed", "all_on_progress"})
+FORBIDDEN = 403  # and of a good one that lacks the right
+OPEN_TO_LOCAL_USERS = frozenset({"status", "why"})  # with an empty credential
+JSON_REPLIES = frozenset(
+    {"status", "why", "history", "report", "shed", "all_on_progress", "power_progress", "maintain"}
+)
 
 File = Union[str, Path]
 
@@ -71,6 +75,18 @@ def connect(config: Config, token_file: Optional[File] = None, timeout: float = 
     )
 
 
+def connect_by_default() -> Client:
+    """With no configuration to go by: the address that a daemon left in the usual state folder."""
+    from clues.config.server import ServerSettings
+
+    usual = ServerSettings()
+    try:
+        url = read_text(Path(usual.state_dir, ADDRESS_FILE)).strip()
+    except InputError:
+        url = url_of(usual.host, usual.port, tls=False)
+    return Client(os.environ.get("CLUES_URL") or url)
+
+
 class Client:
     def __init__(
         self,
@@ -92,11 +108,12 @@ class Client:
         """Call a method that takes a credential."""
         # A year of a large cluster at hourly prices takes the better part of a minute.
         timeout = self._timeout * (10 if method == "report" else 1)
-        for credential in self._credentials():
+        is_open = method in OPEN_TO_LOCAL_USERS
+        for credential in self._credentials(skip_unusable=is_open):
             try:
                 reply = self.send(method, credential, *args, timeout=timeout)
             except Refused as refusal:
-                if refusal.code != NOT_AUTHORIZED:
+                if refusal.code != NOT_AUTHORIZED and not (is_open and refusal.code == FORBIDDEN):
                     raise
             else:
                 return json.loads(reply) if method in JSON_REPLIES else reply
@@ -151,7 +168,7 @@ class Client:
             raise CluesError(f"cannot load the certificate {name}: {error.strerror}") from None
         return http.client.HTTPSConnection(url.netloc, timeout=timeout, context=context)
 
-    def _credentials(self) -> Iterator[str]:
+    def _credentials(self, skip_unusable: bool) -> Iterator[str]:
         """Each credential worth trying. Files are read anew, as a restart changes the token."""
         if self._token_file:
             yield read_credential(self._token_file)
@@ -163,8 +180,15 @@ class Client:
             (os.environ.get("CLUES_AUTH") or home / "clues_auth", "plain"),
         ):
             if path and os.path.isfile(path) and os.access(path, os.R_OK):
-                yield read_credential(path, kind)
-        yield ""  # enough where auth is off
+                try:
+                    credential = read_credential(path, kind)
+                except InputError:
+                    if not skip_unusable:
+                        raise
+                else:
+                    if not (skip_unusable and NOT_IN_XML.search(credential)):
+                        yield credential
+        yield ""  # enough to look, on the daemon's machine, and for everything where auth is off
         if sys.stdin and sys.stdin.isatty():
             yield self._log_in(home / "clues_token")
 

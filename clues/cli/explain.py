@@ -33,11 +33,25 @@ def span(seconds: float) -> str:
     return format_duration(max(0, round(seconds)))
 
 
+def _clock(moment: float, now: float) -> str:
+    pattern = "%H:%M:%S" if moment - now < 12 * 3600 else "%Y-%m-%d %H:%M"
+    return time.strftime(pattern, time.localtime(moment))
+
+
+def start_text(job: View, now: float) -> str:
+    """When a job or a reservation should start, and what that rests on."""
+    at = job["start_at"]
+    if at is None:
+        return str(job["start"])
+    when = f"in about {span(at - now)} ({_clock(at, now)})" if at > now + 1 else "any moment now"
+    return f"{when}, {job['start']}"
+
+
 def why_lines(answers: Sequence[View], now: float) -> Iterator[str]:
     for number, answer in enumerate(answers):
         if number:
             yield ""
-        title, facts = _node(answer, now) if answer["kind"] == "node" else _job(answer)
+        title, facts = _node(answer, now) if answer["kind"] == "node" else _job(answer, now)
         yield plain(title)
         yield from (f"  {label + ':':9}{plain(text)}" for label, text in facts if text)
 
@@ -48,12 +62,11 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
         title += f", for {span(now - node['since'])}"
     coming = node["next"] or ""
     if coming and node["next_at"]:
-        pattern = "%H:%M:%S" if node["next_at"] - now < 12 * 3600 else "%Y-%m-%d %H:%M"
-        clock = time.strftime(pattern, time.localtime(node["next_at"]))
-        coming += f", in {span(node['next_at'] - now)} ({clock})"
+        coming += f", in {span(node['next_at'] - now)} ({_clock(node['next_at'], now)})"
     facts = [("why", node["reason"]), ("next", coming)]
     source = "by its meter" if node["watts_source"] == "meter" else node["watts_source"]
-    facts.append(("power", f"{node['watts']:g} W ({source}), in group {node['group']}"))
+    draw = f"{node['watts']:g} W ({source}), in group {node['group']}"
+    facts.append(("power", f"{node['power']}, {draw}"))
     usual = [(name, node["usual_watts"][name]) for name in ("busy", "idle", "off")]
     if any(each["source"] == "measured" for _, each in usual):
         words = (f"{name} {each['watts']:g} W ({each['source']})" for name, each in usual)
@@ -67,10 +80,12 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
     return title, facts
 
 
-def _job(job: View) -> tuple[str, list[tuple[str, str]]]:
+def _job(job: View, now: float) -> tuple[str, list[tuple[str, str]]]:
     state = _JOB_STATES.get(job["state"], job["state"])
-    return f"job {job['name']} of {job['manager']}: {state}", [
+    title = f"{job['kind']} {job['name']} of {job['manager']}"
+    return f"{title}: {state}" if job["kind"] == "job" else title, [
         ("why", job["reason"]),
+        ("start", "" if job["state"] == JobState.RUNNING.value else start_text(job, now)),
         ("nodes", fold(job["nodes"])),
         ("booting", fold(job["booting"])),
     ]

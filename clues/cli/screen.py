@@ -10,7 +10,7 @@ from typing import NamedTuple
 from clues.base.nodelist import fold
 from clues.base.text import counted, plain
 from clues.cli.common import paint
-from clues.cli.explain import View, span, state_label
+from clues.cli.explain import View, span, start_text, state_label
 from clues.model.nodes import State
 from clues.model.settings import Mode
 from clues.report.basis import basis
@@ -37,6 +37,12 @@ _COLOURS = {
 _MODES = {
     Mode.PAUSED: "PAUSED: nothing is switched by itself until `clues resume`",
     Mode.ALL_ON: "ALL ON: every node is booted and kept on until `clues resume`",
+}
+_HIDDEN = {
+    "jobs": "other people's jobs",
+    "own_jobs": "your own jobs",
+    "nodes": "nodes",
+    "reservations": "reservations",
 }
 
 
@@ -100,6 +106,9 @@ def _summary(view: View) -> Iterator[tuple[str, str]]:
 
 
 def _alerts(view: View, most: int | None) -> Iterator[tuple[str, str]]:
+    if view["hidden"]:
+        hidden = ", ".join(_HIDDEN[kind] for kind in view["hidden"] if kind in _HIDDEN)
+        yield f"Not shown without a login: {hidden}", ""
     if view["dry_run"]:
         yield "DRY RUN: decisions are logged, and no node is touched", "yellow"
     if view["mode"] in _MODES:
@@ -116,14 +125,25 @@ def _alerts(view: View, most: int | None) -> Iterator[tuple[str, str]]:
 def _demand(view: View, most: int | None) -> Iterator[tuple[str, str]]:
     lines = []
     for need in view["demand"]:
-        who = f"job {need['first_job']}" if need["first_job"] else "a request"
-        more = f" and {need['jobs'] - 1:,} like it" if need["jobs"] > 1 else ""
-        lines.append(f"{need['manager']}, {who}{more}: {need['reason']}")
+        start = f"; start: {start_text(need, view['time'])}" if need["start_at"] else ""
+        lines.append(f"{need['manager']}, {_who(need)}: {need['reason']}{start}")
     if lines:
         yield "", ""
         yield "WAITING", "bold"
     for line in _first(lines, most):
         yield line, ""
+
+
+def _who(need: View) -> str:
+    if need["kind"] == "request":
+        by = f" by {need['announced_by']}" if need["announced_by"] else ""
+        return f"{counted(need['jobs'], 'job')} announced{by}"
+    who = f"{need['kind']} {need['name']}"
+    if need["jobs"] == 1:
+        return who
+    if len(need["ids"]) == 1:
+        return f"{counted(need['jobs'], 'task')} of {who}"
+    return f"{who} and {need['jobs'] - 1:,} like it"
 
 
 def _first(lines: list[str], most: int | None) -> list[str]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from clues.base.errors import CluesError
+from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_json, add_nodes, call, connect, node_names, print_json
+
+if TYPE_CHECKING:
+    from clues.client import Client
 
 _REFRESH_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -28,13 +31,46 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
 
     parser = verbs.add_parser(
         "why",
-        help="explain a node or a job",
+        help="explain a node, a job or a reservation",
         description="Name the rule that holds a node where it is, and what happens next; or the "
-        "nodes that are booting for a job, or the need that no node meets.",
+        "nodes that are booting for a job, or the need that no node meets, and when it "
+        "should start. Any user of the daemon's machine may ask.",
     )
-    parser.add_argument("subject", metavar="NODE|JOB", help="a node, a node list or a job id")
+    parser.add_argument(
+        "subject",
+        metavar="NODE|JOB",
+        help="a node or a node list; a job or a reservation, as its scheduler prints it",
+    )
     add_json(parser)
     parser.set_defaults(run=why)
+
+
+def _without_configuration(args: argparse.Namespace) -> Client | None:
+    """A client for a user who may not read the configuration. None for everyone else."""
+    from clues import client, config
+
+    try:
+        config.find(args.config).open("rb").close()
+    except PermissionError:
+        return client.connect_by_default()
+    except OSError:
+        pass  # the usual way of connecting reports that
+    return None
+
+
+def _ask(args: argparse.Namespace, method: str, argument: object) -> Any:
+    from clues.client import Refused
+
+    client = _without_configuration(args)
+    if client is None:
+        return call(args, method, argument)
+    try:
+        return client.call(method, argument)
+    except (Refused, InputError):
+        raise
+    except CluesError as error:
+        advice = "you may not read its configuration, so if it listens elsewhere, set CLUES_URL"
+        raise CluesError(f"{error}; {advice}") from None
 
 
 def status(args: argparse.Namespace) -> int:
@@ -43,7 +79,7 @@ def status(args: argparse.Namespace) -> int:
     names = node_names(args) or None
     if args.watch:
         return _watch(args, names)
-    view = call(args, "status", names)
+    view = _ask(args, "status", names)
     if args.json:
         print_json(view)
     else:
@@ -67,7 +103,7 @@ def _screen(view: dict[str, Any], names: list[str] | None) -> str:
 def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
     from clues.base.text import plain
 
-    view = call(args, "status", names)
+    view = _ask(args, "status", names)
     problem = ""
     try:
         while True:
@@ -79,7 +115,7 @@ def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
             sys.stdout.flush()
             time.sleep(_REFRESH_SECONDS)
             try:
-                view, problem = call(args, "status", names), ""
+                view, problem = _ask(args, "status", names), ""
             except CluesError as error:
                 problem = str(error)
     except KeyboardInterrupt:
@@ -87,12 +123,11 @@ def _watch(args: argparse.Namespace, names: list[str] | None) -> int:
 
 
 def why(args: argparse.Namespace) -> int:
-    from clues.base.errors import InputError
     from clues.base.nodelist import expand, fold
     from clues.cli.explain import why_lines
 
     # Job ids such as 12_[1-9] look like node lists, so the text is first tried whole.
-    answers = call(args, "why", args.subject)
+    answers = _ask(args, "why", args.subject)
     unknown = []
     if not answers:
         try:
@@ -101,9 +136,9 @@ def why(args: argparse.Namespace) -> int:
             names = []
         unknown = names or [args.subject]
         if names not in ([], [args.subject]):
-            view = call(args, "status", names)
+            view = _ask(args, "status", names)
             unknown = view["unknown_names"]
-            client = connect(args)
+            client = _without_configuration(args) or connect(args)
             answers = [each for node in view["nodes"] for each in client.call("why", node["name"])]
     if args.json:
         print_json(answers)

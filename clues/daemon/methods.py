@@ -6,12 +6,15 @@ import json
 import math
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Optional
 
 from clues.base.errors import InputError
-from clues.client import NOT_AUTHORIZED, Refused
+from clues.client import FORBIDDEN, NOT_AUTHORIZED, Refused
 from clues.core.status import views
 from clues.core.status.hand_back import hand_back
+from clues.core.status.orders import maintenance_rows, power_progress
+from clues.core.status.privacy import TRUSTED, Viewer
 from clues.core.status.sheds import shed_rows
 from clues.daemon import access
 from clues.daemon.auth import parse_credential
@@ -19,7 +22,7 @@ from clues.daemon.caller import Caller
 from clues.daemon.calls import flag, node_names, number, text, texts
 from clues.daemon.interfaces import RunningDaemon
 from clues.daemon.loop import ANSWER_TIMEOUT, NoAnswer
-from clues.daemon.shares import Shares
+from clues.daemon.shares import QueuedShares, Shares
 from clues.model.actions import Code, Outcome, Reason
 from clues.model.events import (
     Announce,
@@ -27,6 +30,8 @@ from clues.model.events import (
     Event,
     Exclude,
     HungUp,
+    Maintain,
+    MaintenanceStep,
     Poke,
     SetMode,
     Shed,
@@ -39,12 +44,13 @@ from clues.model.specs import MAX_LENGTH, MAX_VNODES, parse_spec
 from clues.store import Database, Role
 from clues.store.decisions import history
 
-FORBIDDEN = 403
 BUSY = 503
 LONGEST_NOTE = 500
 MOST_WATTS, LATEST, LONGEST_SHED = 10**10, 2**32, 10 * 366 * 86400
 READERS = (Role.ADMIN, Role.READ_ONLY)
 ADMINS = (Role.ADMIN,)
+
+_TURN_TIME = 10  # seconds
 
 _json = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -55,11 +61,12 @@ class Methods:
         self.heavy = threading.Semaphore(2)  # bounds the memory of large answers being made
         # Callers that wait for boots must leave connections for everyone else.
         self._waiting = Shares(daemon.listener.limit * 3 // 4)
+        self._looking = QueuedShares(2, "questions from users with no login")
 
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
         control = [self.exclude, self.power, self.set_mode, self.shed, self.reload]
-        control.append(self.all_on_progress)
+        control += [self.all_on_progress, self.power_progress, self.maintain]
         hooks = [self.heartbeat, self.new_job, self.announce, self.wake, self.wake_each]
         return [self.init_session, *reading, *control, *hooks]  # type: ignore[list-item]
 
@@ -71,14 +78,16 @@ class Methods:
         return False, f"token:{parsed.user if parsed else None}:"
 
     def status(self, caller: Caller, credential: object, names: object = None) -> str:
-        self.allow(caller, credential, READERS)
+        viewer = self._viewer(caller, credential)
         asked = None if names is None else texts("names", names)
-        return _json(self.daemon.view(lambda snapshot: views.status(snapshot, asked)))
+        with self._turn(caller, viewer):
+            return _json(self.daemon.view(lambda snapshot: views.status(snapshot, asked, viewer)))
 
     def why(self, caller: Caller, credential: object, subject: object) -> str:
-        self.allow(caller, credential, READERS)
+        viewer = self._viewer(caller, credential)
         asked = text("subject", subject)
-        return _json(self.daemon.view(lambda snapshot: views.why(snapshot, asked)))
+        with self._turn(caller, viewer):
+            return _json(self.daemon.view(lambda snapshot: views.why(snapshot, asked, viewer)))
 
     def history(
         self, caller: Caller, credential: object, names: object, since: object, limit: object
@@ -119,6 +128,37 @@ class Methods:
         user = self.allow(caller, credential, ADMINS)
         nodes, wanted = node_names(names), flag("on", on)
         return self._command(lambda ticket: Switch(ticket, nodes, wanted, user))
+
+    def power_progress(self, caller: Caller, credential: object, names: object, on: object) -> str:
+        self.allow(caller, credential, ADMINS)
+        nodes, wanted = node_names(names), flag("on", on)
+        return _json(self.daemon.view(lambda snapshot: power_progress(snapshot, nodes, wanted)))
+
+    def maintain(
+        self,
+        caller: Caller,
+        credential: object,
+        run: object,
+        step: object,
+        names: object,
+        failure: object = "",
+        settle: object = None,
+    ) -> str:
+        user = self.allow(caller, credential, ADMINS)
+        if step not in list(MaintenanceStep):
+            raise InputError(f"step must be one of {', '.join(s.value for s in MaintenanceStep)}")
+        if not (name := text("run", run)):
+            raise InputError("run must not be empty")
+        nodes, said = node_names(names), text("failure", failure, LONGEST_NOTE)
+        seconds = None if settle is None else number("settle", settle)
+        changed = () if step == MaintenanceStep.WATCH else nodes
+        outcomes = self._command(
+            lambda ticket: Maintain(
+                ticket, name, MaintenanceStep(step), changed, user, said, seconds
+            )
+        )
+        rows = self.daemon.view(lambda snapshot: maintenance_rows(snapshot, name, nodes))
+        return _json([row | outcome for row, outcome in zip(rows, outcomes)] if changed else rows)
 
     def set_mode(self, caller: Caller, credential: object, mode: object) -> list[dict[str, Any]]:
         user = self.allow(caller, credential, ADMINS)
@@ -231,6 +271,20 @@ class Methods:
         if login.role not in roles:
             raise Refused(FORBIDDEN, f"not authorized: {login.user} is a {login.role.value} user")
         return login.user
+
+    def _viewer(self, caller: Caller, credential: object) -> Viewer:
+        """A user of this machine may look with an empty credential.
+
+        A wrong one is still refused, so that a client knows to try the next that it has.
+        """
+        if credential == "" and (viewer := access.viewer_of(caller, self.daemon.config.server)):
+            return viewer
+        self.allow(caller, credential, READERS)
+        return TRUSTED
+
+    def _turn(self, caller: Caller, viewer: Viewer) -> AbstractContextManager[None]:
+        """Views are made on the engine's thread, and users with no login must not hold it up."""
+        return nullcontext() if viewer.trusted else self._looking.turn(caller.key, _TURN_TIME)
 
     def _allow_announcing(self, caller: Caller) -> None:
         networks = self.daemon.config.server.allowed_networks

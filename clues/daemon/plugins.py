@@ -74,7 +74,13 @@ class ManagerSource:
             if self._loaded:
                 hooks.run("MONITORED", self.name)
         self._loaded = True
-        reading = Reading(self.name, nodes, missing, not_set_up=self._reader.not_set_up)
+        reading = Reading(
+            self.name,
+            nodes,
+            missing,
+            not_set_up=self._reader.not_set_up,
+            private=self._reader.private,
+        )
         try:
             jobs, ended, more = self._reader.jobs(self.plugin.run("jobinfo"))
             reading = replace(reading, jobs=jobs, ended_jobs=ended)

@@ -10,17 +10,16 @@ from sys import intern
 from typing import Optional
 
 from clues.base.errors import CluesError, InputError
-from clues.base.nodelist import MAX_NAME_LENGTH, expand
+from clues.base.nodelist import MAX_NAME_LENGTH
 from clues.managers.listing import ScriptOutput, lines_of
-from clues.managers.plugin_io import FOUND_MARK, NOT_SET_UP
+from clues.managers.plugin_io import FOUND_MARK, NOT_SET_UP, PRIVATE
 from clues.model.cache import MIB, Cache
-from clues.model.expressions import read_number
+from clues.model.expressions import list_items, read_number
 from clues.model.jobs import Job, JobFacts, JobState, Part, Shape, Spec
-from clues.model.nodes import SLACK, Amounts, NodeReport, Seen
+from clues.model.nodes import SLACK, Amounts, NodeReport, Private, Seen
 from clues.model.packed_shapes import PackedShape, Shapes
 from clues.model.specs import (
     MAX_AMOUNT,
-    MAX_LENGTH,
     MAX_VNODES,
     RESOURCE,
     parse_amount,
@@ -28,12 +27,14 @@ from clues.model.specs import (
     parse_flag,
     parse_spec,
     shared,
+    with_fact,
 )
 
 MAX_PARTS = 1000
 
 # Names become arguments of the site's scripts, so none may look like an option.
 _NAME = re.compile(rf"(?!-)[^\s\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
+_PRIVATE_LINE = re.compile(rf"^[\ufeff \t]*{PRIVATE}([^\r\n]*)\r?\n?", re.MULTILINE)
 _NODE_STATES = {state.value: state for state in Seen}
 _JOB_STATES = {state.value: state for state in JobState}
 _FLAGS = (
@@ -44,6 +45,7 @@ _FLAGS = (
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
 _SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready", "still_in_use")
 _SENTENCES = tuple(f"{key}=" for key in _SENTENCE_KEYS)  # they may quote a setting, with its "="
+_OWN_CLAUSES = ("job_nodes=", "job_known_as=", "job_held_by=", "job_expected_start=")
 _NO_SHAPE = Shape((Part(1, Spec()),))
 
 _JobRequest = tuple[Shape, JobFacts]
@@ -76,16 +78,13 @@ class Reader:
         self._shapes = Shapes()
         self._slots: dict[str, tuple[float, float]] = {}  # total and free, as last given
         self.not_set_up = ""  # as nodeinfo last said
+        self.private = frozenset(Private)  # likewise
 
     def nodes(self, text: str) -> tuple[list[NodeReport], list[str], list[str]]:
         if not any(map(_node_name, lines_of(text))):
             sample = f"; its output begins {text.strip()[:80]!r}" if text.strip() else ""
             raise CluesError(f"nodeinfo listed no node{sample}")
-        self.not_set_up = ""
-        if text.startswith(NOT_SET_UP):
-            line, _, text = text.partition("\n")
-            self.not_set_up = line.removeprefix(NOT_SET_UP).strip()[:1000] or "see its manual"
-        changed, missing = self._nodes.update(text)
+        changed, missing = self._nodes.update(self._take_heading(text))
         for name in missing:
             self._slots.pop(name, None)
         reports = []
@@ -99,6 +98,20 @@ class Reader:
                 reports.append(NodeReport(name, Seen.UNKNOWN, total, 0.0, problem=str(error)))
             self._nodes.note("node", name, faults)
         return reports, missing, self._nodes.complaints()
+
+    def _take_heading(self, text: str) -> str:
+        """Notes the lines that are about the manager, and returns the rest."""
+        self.not_set_up, self.private = "", frozenset()
+        # A line that says what is private must not be missed for standing in the wrong place.
+        if PRIVATE in text:
+            words = {word for listed in _PRIVATE_LINE.findall(text) for word in list_items(listed)}
+            known = frozenset(kind for kind in Private if kind.value in words)
+            self.private = known if len(known) == len(words) else frozenset(Private)
+            text = _PRIVATE_LINE.sub("", text)
+        if text.startswith(NOT_SET_UP):
+            line, _, text = text.partition("\n")
+            self.not_set_up = line.removeprefix(NOT_SET_UP).strip()[:1000] or "see its manual"
+        return text
 
     def jobs(self, text: str) -> tuple[list[Job], list[str], list[str]]:
         changed, ended = self._jobs.update(text)
@@ -123,9 +136,9 @@ class Reader:
             raise InputError(f"it has more than {MAX_PARTS} parts")
         parts = []
         for line in lines:
-            rest, listed = _without_nodes(line)
+            rest, own = _without_own_clauses(line)
             part = _job_part(job, rest, requests, self._shapes)
-            parts.append(_with_nodes(part, listed, self._slots, faults) if listed else part)
+            parts.append(_with_own_clauses(part, own, self._slots, faults) if own else part)
         return parts[0] if len(parts) == 1 else _joined(parts)
 
     def _node(self, name: str, lines: list[str], faults: list[str]) -> NodeReport:
@@ -254,31 +267,37 @@ def _resources(attributes: dict[str, str], faults: list[str]) -> tuple[Amounts, 
 _JOB_LINE = "MANAGER;ID;STATE;VNODES;WHOLE_CLUSTER;TIME[;SPEC]"
 
 
-def _without_nodes(line: str) -> tuple[str, str]:
-    """The line without a `job_nodes` that ends it, and that list.
+def _without_own_clauses(line: str) -> tuple[str, list[str]]:
+    """The line without the clauses at its end that differ from job to job, and those clauses.
 
-    Running jobs repeat a few requests, but each on nodes of its own. This way each request is
-    still parsed once, and the lists do not crowd the queued jobs' specs out of the caches.
+    Jobs repeat a few requests, but each has its own nodes, ids and reason. This way each request
+    is still parsed once, and such clauses do not crowd the queued jobs' specs out of the caches.
     """
-    rest, found, listed = line.rpartition(";job_nodes=")
-    # Inside a quoted text the same characters would be no clause.
-    if not found or ";" in listed or '"' in listed or rest.count(";") < 5:
-        return line, ""
-    return rest, listed
+    own: list[str] = []
+    while True:
+        rest, _, last = line.rpartition(";")
+        # Inside a quoted text the same characters would be no clause.
+        if not last.startswith(_OWN_CLAUSES) or '"' in last or rest.count(";") < 5:
+            return line, own[::-1]
+        line = rest
+        own.append(last)
 
 
-def _with_nodes(part: Job, listed: str, known: Container[str], faults: list[str]) -> Job:
-    try:
-        if len(listed) > MAX_LENGTH:
-            raise InputError(f"it is longer than {MAX_LENGTH} characters")
-        names = [listed] if listed in known else expand(listed)
-    except InputError as error:
-        faults.append(f"skipped job_nodes: {error}")
-        return part
+def _with_own_clauses(part: Job, own: list[str], known: Container[str], faults: list[str]) -> Job:
+    facts = part.facts
+    for clause in own:
+        name, _, value = clause.partition("=")
+        try:
+            if name == "job_nodes" and value in known:
+                facts = facts._replace(nodes=(value,))
+            else:
+                facts = with_fact(facts, clause)
+        except InputError as error:
+            faults.append(f"skipped {error}")
     # A listed node's name is interned already, so all its jobs can share that one string.
-    nodes = tuple(intern(name) if name in known else name for name in names)
-    facts = part.facts._replace(nodes=nodes)
-    return part._replace(facts=shared(facts, facts.footprint))
+    nodes = tuple(intern(name) if name in known else name for name in facts.nodes)
+    facts = facts._replace(nodes=nodes)
+    return part._replace(facts=facts if facts.names else shared(facts, facts.footprint))
 
 
 def _joined(parts: list[Job]) -> Job:
@@ -290,7 +309,8 @@ def _joined(parts: list[Job]) -> Job:
         raise InputError(f"it has more than {MAX_VNODES} vnodes")
     facts = JobFacts(*map(max, zip(*(part.facts for part in parts))))
     nodes = chain.from_iterable(part.facts.nodes for part in parts)
-    facts = facts._replace(nodes=tuple(dict.fromkeys(nodes)))
+    names = chain.from_iterable(part.facts.names for part in parts)
+    facts = facts._replace(nodes=tuple(dict.fromkeys(nodes)), names=tuple(dict.fromkeys(names)))
     # The parts of a job start together, so if one is not waiting for nodes, the job is not.
     state = max((part.state for part in parts), key=list(JobState).index)
     return Job(parts[0].id, state, shared(shape, shape.footprint), parts[0].time, facts)

@@ -15,9 +15,11 @@ from clues.base.errors import CluesError
 MARK = "clues: power saving"
 # No name begins with a dash, so a first line of nodeinfo that begins so is about the manager.
 NOT_SET_UP = "-not_set_up;"
+PRIVATE = "-private;"  # then what the manager hides from its users
 # What drain prints before the name of a node that has the mark already.
 FOUND_MARK = "-found_mark;"
 
+_LONGEST_SENTENCE = 300
 _UNSAFE = re.compile(r"[;\x00-\x1f\x7f]")
 
 
@@ -56,6 +58,22 @@ def _text(value: object) -> str:
 def joined(*fields: str) -> str:
     """Fields of a line. No text in one can begin another field, or another line."""
     return ";".join(_UNSAFE.sub("_", field) for field in fields)
+
+
+def sentence(text: str) -> str:
+    """A manager's or an admin's own words, made fit to be the value of a field."""
+    return " ".join(text.replace('"', "'").replace(";", ",").split())[:_LONGEST_SENTENCE]
+
+
+def private_lines(*hidden: str) -> list[str]:
+    """For nodeinfo, if the manager hides anything from its users."""
+    return [PRIVATE + ",".join(hidden)] if hidden else []
+
+
+def offline_fields(responding: Optional[bool], still_in_use: str = "") -> dict[str, object]:
+    """What the state `offline` hides, and an admin's order to switch the node has to know."""
+    answer = None if responding is None else "y" if responding else "n"
+    return {"responding": answer, "still_in_use": still_in_use}
 
 
 def node_line(name: str, state: str, fields: Mapping[str, object]) -> str:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Optional, Protocol, TypeVar, cast
 from clues.model.host_list import HostList
 from clues.model.nodes import Amounts
 
+RESERVATION_PREFIX = "reservation:"  # by custom, before its name in the id of a reservation
+
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -105,13 +107,14 @@ class JobFacts(NamedTuple):
     walltime: float = 0.0  # seconds; 0 is unknown
     copies: int = 1  # job_count: tasks of an array that could run at once
     nodes: tuple[str, ...] = ()  # job_nodes: those that it has been given, while it waits for them
-    held_by: str = ""  # job_held_by: why it does not wait for nodes
+    held_by: str = ""  # job_held_by: its manager's reason, if that is not a lack of nodes
+    names: tuple[str, ...] = ()  # job_known_as: other ids by which its manager shows it
+    expected_start: float = 0.0  # job_expected_start: the manager's estimate, in epoch seconds
 
     @property
     def footprint(self) -> int:
-        return (
-            250 + len(self.user + self.held_by) + 70 * len(self.nodes) + sum(map(len, self.nodes))
-        )
+        listed = sum(70 + len(name) for name in (*self.nodes, *self.names))
+        return 270 + len(self.user) + len(self.held_by) + listed
 
 
 class Part(NamedTuple):
@@ -155,6 +158,15 @@ class Job(NamedTuple):
     shape: Shape
     time: float = 0.0  # epoch seconds: submitted, or started once it runs
     facts: JobFacts = JobFacts()
+
+    @property
+    def name(self) -> str:
+        """What its owner calls it."""
+        return self.facts.names[0] if self.facts.names else self.id.removeprefix(RESERVATION_PREFIX)
+
+    @property
+    def is_reservation(self) -> bool:
+        return any(part.spec.reservation for part in self.shape.outline.parts)
 
 
 JobChanges = Mapping[str, Optional[Job]]  # by id; None for a job that has gone

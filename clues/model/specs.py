@@ -23,6 +23,7 @@ MAX_APART = 16
 MAX_VNODES = 10_000_000
 MIN_AMOUNT = 1e-6
 MAX_AMOUNT = 1e18
+LONGEST_REASON = 500
 
 RESOURCE = re.compile(r"[A-Za-z0-9_.]+")
 
@@ -90,6 +91,13 @@ def parse_flag(text: str) -> bool:
     return text[0] in "yYtT1"
 
 
+def _parse_time(text: str) -> float:
+    time = read_number(text)
+    if time is None or not 0 <= time < 1e11:
+        raise InputError(f"{text[:40]!r} is not a time in epoch seconds")
+    return time
+
+
 def _distinct_items(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(list_items(text)))
 
@@ -121,7 +129,9 @@ _KEYS = {
     "job_not_before": _Key("not_before", parse_amount),
     "job_reservation": _Key("reservation", parse_flag),
     "job_user": _Key("user", str),
-    "job_held_by": _Key("held_by", str),
+    "job_held_by": _Key("held_by", lambda text: text[:LONGEST_REASON]),
+    "job_known_as": _Key("names", lambda text: tuple(text.split())),
+    "job_expected_start": _Key("expected_start", _parse_time),
     "job_walltime": _Key("walltime", parse_duration),
     "job_nodes": _Key("nodes", lambda text: tuple(nodelist.expand(text))),
     "job_count": _Key("copies", lambda text: parse_count(text, 1)),
@@ -137,6 +147,18 @@ def parse_spec(text: str) -> tuple[Spec, JobFacts]:
         known = shared(spec, spec_size), shared(facts, facts_size)
         _specs.keep(text, known, len(text) + spec_size + facts_size)
     return known
+
+
+def with_fact(facts: JobFacts, clause: str) -> JobFacts:
+    """The facts, and one more. It is one job's own, so it is kept out of the caches."""
+    name, _, value = clause.partition("=")
+    try:
+        if len(value) > MAX_LENGTH:
+            raise InputError(f"it is longer than {MAX_LENGTH} characters")
+        changed: dict[str, Any] = {_KEYS[name].field: _KEYS[name].parse(value.strip())}
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return facts._replace(**changed)
 
 
 def _parse(text: str) -> tuple[Spec, JobFacts]:
@@ -177,7 +199,9 @@ def _clauses(text: str) -> dict[tuple[str, str], tuple[int, str]]:
     for number, clause in enumerate(_CLAUSE.findall(text) if '"' in text else text.split(";"), 1):
         clause = clause.strip()
         named = _NAMED.fullmatch(clause)
-        if named and _is_named(named[1], named[2]):
+        if clause.startswith("job_held_by="):  # a manager's own words may hold a "="
+            clauses["job_held_by", ""] = number, clause.partition("=")[2].strip()
+        elif named and _is_named(named[1], named[2]):
             clauses[named[1], ""] = number, named[2].strip()
         elif clause:
             clauses["", clause] = number, clause

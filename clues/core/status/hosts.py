@@ -4,14 +4,14 @@ from math import inf
 from typing import NamedTuple, Optional
 
 from clues.base.durations import format_duration
-from clues.core.fleet.controls import Block
-from clues.core.hosts import blocks
-from clues.core.hosts.host import UNDRAIN_TRIES, Host
+from clues.core.fleet.controls import Block, by
+from clues.core.hosts import blocks, maintenance, repairs
+from clues.core.hosts.host import UNDRAIN_TRIES, Host, Maintenance, Stage
 from clues.core.planning import limits
 from clues.core.planning.decide import ALL_ON
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
-from clues.model.nodes import State
+from clues.model.nodes import Seen, State
 from clues.model.settings import Mode
 
 
@@ -30,6 +30,8 @@ def outlook(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
     if bool(shown_on) != (state is State.ON):
         would = "on" if shown_on else "off"
         return Outlook(Reason("dry_run", f"dry run: it would be {would} by now"))
+    if host.maintenance and (held := _maintained(snapshot, host, host.maintenance)):
+        return held
     if state is State.ON:
         return _on(snapshot, host, claim)
     if host.not_ready and state in (State.BOOTING, State.DOWN, State.OFF):
@@ -51,15 +53,51 @@ def outlook(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
         return Outlook(host.reason, "its grace period ends", host.since + rules.boot_timeout)
     if state is State.OFF or state is State.FAILED:
         return _off(snapshot, host, claim)
+    if state is State.OFFLINE and host.order:
+        limit = boot_limit(snapshot, host) if host.order.on else None
+        delay = limit.reason if limit else snapshot.table.unsafe_reason(host)
+        return Outlook(
+            Reason("admin", host.order.reason.text + (f", but {delay.text}" if delay else ""))
+        )
+    if state is State.OFFLINE and (node := host.node_seen_as(Seen.OFFLINE)):
+        return Outlook(repairs.drained_by_another(node))  # its admin may have changed the reason
     return Outlook(host.reason)
 
 
-def boot_limit(snapshot: Snapshot, host: Host) -> Optional[limits.Limit]:
+def _maintained(snapshot: Snapshot, host: Host, held: Maintenance) -> Optional[Outlook]:
+    """Nothing while it is being woken or switched, as that has a story of its own."""
+    if held.stage is Stage.RUNNING:
+        reason = Reason("maintenance", f"a maintenance command{by(held.user)} is running")
+        return Outlook(reason, "is handed back once that has ended and it is ready")
+    if held.stage is Stage.RETURNING:
+        settled_at = held.since + held.settle
+        if snapshot.table.clock.now < settled_at:
+            text = f"it stays closed for {format_duration(held.settle)}, in case a reboot follows"
+            return Outlook(
+                Reason("maintenance", f"its command has ended; {text}"), "is checked", settled_at
+            )
+        reason = Reason("maintenance", f"its command has ended; {maintenance.what_it_lacks(host)}")
+        return Outlook(reason, "counts as failed", settled_at + host.group.rules.boot_timeout)
+    if host.state is State.ON and held.stage is Stage.WAITING:
+        awaited = maintenance.not_yet_free(snapshot.table, host) or "it is empty"
+        return Outlook(Reason("maintenance", f"closed for maintenance{by(held.user)}; {awaited}"))
+    if held.stage is Stage.OPENING:
+        return Outlook(Reason("maintenance", "its maintenance is over, and it is being opened"))
+    if held.stage is Stage.FAILED and host.state in (State.ON, State.DOWN, State.OFFLINE):
+        return (failed := blocks.maintenance_block(host)) and Outlook(failed)
+    return None
+
+
+def boot_limit(
+    snapshot: Snapshot, host: Host, but_for_resting: bool = False
+) -> Optional[limits.Limit]:
     """The first limit that keeps the host from booting now."""
     view, claimed = snapshot.view, snapshot.planner.demand.claimed
     found = limits.on_boots(
         view, claimed, view.layout.rating_of(host.number), view.controls.clock.now
     )
+    if but_for_resting:
+        found = (limit for limit in found if limit.reason is not limits.RESTING)
     return next(iter(limits.in_the_way(found, 1 << host.number)), None)
 
 

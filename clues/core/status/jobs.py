@@ -1,253 +1,254 @@
-"""Why a job waits."""
+"""Why one job waits, and when it should start, in words that its viewer may read."""
 
-from dataclasses import replace
-from typing import Optional
+from typing import Any, NamedTuple, Optional
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
 from clues.base.durations import format_duration
-from clues.base.nodelist import fold
-from clues.core.fleet.view import NodeView
+from clues.base.text import counted
 from clues.core.hosts import fitness
-from clues.core.managers.queue import JobGroup
+from clues.core.hosts.host import Host
+from clues.core.managers.queue import JobGroup, Setback
 from clues.core.placement.budget import Budget
 from clues.core.placement.capacity import FreeCapacity, Placed
-from clues.core.placement.classes import Resources, fits
-from clues.core.planning import limits
-from clues.core.planning.job_demand import MOST_CLAIMS, JobDemand
-from clues.core.planning.limits import CapUsage
-from clues.core.planning.widening import STEPS
-from clues.core.status.hosts import boot_limit
+from clues.core.planning.job_demand import JobDemand
+from clues.core.planning.requests import Request
+from clues.core.status import start_times
+from clues.core.status.job_reasons import progress, why_unplaced, widening_outlook
+from clues.core.status.privacy import Sight
 from clues.core.status.snapshot import Snapshot
+from clues.core.status.start_times import StartTime, not_known
 from clues.model.actions import Reason
-from clues.model.jobs import Job, JobState, Part, Shape, Spec
-from clues.model.nodes import State
-from clues.model.settings import Mode
+from clues.model.jobs import Job, JobState, Shape
 
-_JOB_STATES = {
-    JobState.RUNNING: Reason("running", "it is running"),
-    JobState.BOOTING: Reason("booting", "it has been given nodes, and waits for them to boot"),
-    JobState.LIMITED: Reason("blocked", "it waits on a limit of its manager, and not for nodes"),
-    JobState.OTHER: Reason(
-        "blocked",
-        "it does not wait for nodes: it is held, blocked or ending, or the log shows a bad line",
-    ),
-}
-_OUT_OF_USE = "offline, down, disabled or quarantined"
+_GIVEN_NODES = Reason("booting", "it has been given nodes, and waits for them to boot")
+_NO_ROOM = Reason("full", "every node that suits it is busy or claimed by earlier jobs")
+_NO_ESTIMATE = "it depends on other jobs, and the scheduler gives no estimate"
+_NOT_FOR_NODES = "it does not wait for nodes"
 
 
-def job_outlook(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, NodeSet]:
-    """Why a job waits, and the nodes that it has claimed."""
-    if stand_in := jobs.requests.standing_in.get(job.id):
-        return progress(snapshot, jobs, stand_in.nodes, True), stand_in.nodes
-    group = jobs.queue.group_of(job.id)
-    if job.state is JobState.BOOTING and job.facts.nodes:
-        return _awaited_nodes(snapshot, jobs, job)
-    if job.state is JobState.OTHER and job.facts.held_by:
-        return Reason("blocked", f"it does not wait for nodes: {job.facts.held_by}"), 0
-    reason, nodes = _queued(snapshot, jobs, group, job) if group else (_JOB_STATES[job.state], 0)
-    lesson = jobs.lessons.by_user(job.shape, snapshot.table.clock.wall).get(job.facts.user)
-    if lesson and lesson.job == job.id:
-        return _with(reason, f"our first guess was wrong: {lesson.text}"), nodes
-    if lesson and group and nodes & group.taught.get(job.facts.user, 0):
-        return _with(reason, f"its nodes were chosen since {lesson.text}"), nodes
-    return reason, nodes
+class JobOutlook(NamedTuple):
+    reason: Reason
+    start: StartTime
+    nodes: NodeSet = 0  # that it has claimed or been given
+
+    def adding(self, more: str) -> "JobOutlook":
+        return self._replace(reason=Reason(self.reason.code, f"{self.reason.text}; {more}"))
+
+    def as_json(self) -> dict[str, Any]:
+        (code, reason), (start_at, start) = self.reason, self.start
+        return {"code": code, "reason": reason, "start_at": start_at, "start": start}
 
 
-def _with(reason: Reason, more: str) -> Reason:
-    return reason._replace(text=f"{reason.text}; {more}")
+class Tasks(NamedTuple):
+    """Some consecutive copies in a group of like jobs."""
+
+    ahead: int
+    copies: int
 
 
-def _queued(
-    snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job
-) -> tuple[Reason, NodeSet]:
-    if job.id in group.stalled and (tried := widening_outlook(snapshot, jobs, group)):
-        if job.id == group.first_stalled.id:
-            return tried
-        other = group.first_stalled.id
-        text = f"it left ready nodes unused; more are tried for job {other} first, which is like it"
-        return Reason("widened", text), 0
+class JobOutlooks:
+    """For one manager's jobs. The caller sees to it that the viewer may see the job itself."""
+
+    def __init__(self, snapshot: Snapshot, jobs: JobDemand, sight: Sight) -> None:
+        self._snapshot, self._jobs, self._sight = snapshot, jobs, sight
+        self._manager = jobs.manager.name
+        self._view = snapshot.view.nodes[self._manager]
+        self._placed = {claim.group: claim.placed for claim in jobs.claims if not claim.widens}
+        self._asleep = self._view.nodes_on(snapshot.view.hosts.bootable)
+
+    def of_job(self, job: Job, task: Optional[int] = None) -> JobOutlook:
+        """With `task`, only for the one at that place in an array."""
+        jobs = self._jobs
+        group = jobs.queue.group_of(job.id)
+        if stand_in := jobs.requests.standing_in.get(job.id):
+            return self.of_request(stand_in)
+        if job.state is JobState.RUNNING:
+            outlook = JobOutlook(Reason("running", "it is running"), start_times.STARTED)
+        elif job.state is JobState.BOOTING:
+            outlook = self._worded(self._awaiting_nodes(job))
+        elif group is None:
+            outlook = self._blocked(job)
+        elif task is not None and task >= job.facts.copies:
+            text = f"only {counted(job.facts.copies, 'more task')} of its array may start for now"
+            outlook = JobOutlook(Reason("blocked", text), not_known(_NOT_FOR_NODES))
+        else:
+            ahead = _copies_ahead(group, job)
+            tasks = Tasks(ahead, job.facts.copies) if task is None else Tasks(ahead + task, 1)
+            outlook = self.of_tasks(group, job, tasks)
+        return self._with_its_past(outlook, job, group)
+
+    def of_tasks(self, group: JobGroup, job: Job, tasks: Tasks) -> JobOutlook:
+        if group.reservation:
+            return self._worded(self._reservation(group))
+        outlook = self._worded(self._queued(group, job, tasks))
+        return outlook.adding(job.facts.held_by) if job.facts.held_by else outlook
+
+    def of_request(self, request: Request) -> JobOutlook:
+        if not request.nodes:
+            return self._worded(JobOutlook(_NO_ROOM, not_known(_NO_ESTIMATE)))
+        in_full = request.shape.whole_cluster or self._fitting(request.shape, 1, request.nodes) > 0
+        return self._worded(self._on_nodes(request.nodes, in_full, request.job))
+
+    def of_lost_job(self, setback: Setback) -> JobOutlook:
+        text = f"it left the queue without starting, after {self._told(setback)}"
+        text += f"; {self._manager} then cancels a job that cannot be requeued"
+        return self._worded(JobOutlook(Reason("node_failed", text), not_known("it has gone")))
+
+    def turning_points(self, group: JobGroup) -> set[int]:
+        """The places in a group at which one reason may give way to another."""
+        points = {group.active_copies}
+        if group.stalled:
+            points.add(group.active_copies + group.first_stalled.facts.copies)
+        if (placed := self._placed.get(group)) and not group.reservation:
+            awake = self._fitting(group.shape, placed.jobs, placed.nodes & ~self._asleep)
+            points |= {placed.ready, awake, placed.jobs, placed.jobs + 1, group.claiming}
+        return {each for each in points if 0 < each < group.active_copies + group.stalled_copies}
+
+    def stage_of(self, nodes: NodeSet) -> tuple[bool, ...]:
+        """Requests that are alike in this have the same reason."""
+        return bool(nodes), bool(nodes & ~self._view.ready), bool(nodes & self._asleep)
+
+    def _worded(self, outlook: JobOutlook) -> JobOutlook:
+        return outlook._replace(reason=self._sight.word_job(outlook.reason))
+
+    def _told(self, setback: Setback) -> str:
+        return self._sight.detail(setback.text) or "a node failed it"
+
+    def _with_its_past(
+        self, outlook: JobOutlook, job: Job, group: Optional[JobGroup]
+    ) -> JobOutlook:
+        """A lesson is kept for each user, so the job that it names is that user's own."""
+        lessons = self._jobs.lessons.by_user(job.shape, self._snapshot.table.clock.wall)
+        if (lesson := lessons.get(job.facts.user)) and self._sight.sees_nodes:
+            if lesson.job == job.id:
+                outlook = outlook.adding(f"our first guess was wrong: {lesson.text}")
+            elif group and outlook.nodes & group.taught.get(job.facts.user, 0):
+                outlook = outlook.adding(f"its nodes were chosen since {lesson.text}")
+        setback = self._jobs.queue.setbacks.get(job.id)
+        return outlook.adding(f"earlier, {self._told(setback)}") if setback else outlook
+
+    def _blocked(self, job: Job) -> JobOutlook:
+        text, cause = _NOT_FOR_NODES, f"{self._manager} gives no reason that clues can read"
+        if job.is_reservation:
+            text = "no node is booted for it"
+        elif job.state is JobState.LIMITED:
+            text, cause = "it waits on a limit of its manager, and not for nodes", ""
+        cause = job.facts.held_by or cause
+        reason = Reason("blocked", f"{text}: {cause}" if cause else text)
+        return JobOutlook(reason, self._by_manager(job, _NOT_FOR_NODES))
+
+    def _awaiting_nodes(self, job: Job) -> JobOutlook:
+        nodes = list(
+            filter(None, map(self._snapshot.table.nodes[self._manager].get, job.facts.nodes))
+        )
+        if not nodes:
+            return JobOutlook(_GIVEN_NODES, not_known("the scheduler does not name its nodes"))
+        reason = _GIVEN_NODES
+        start = start_times.by_boots(self._snapshot, [node.host for node in nodes])
+        for node in nodes:
+            error = node.host.ready.error and f"its ready check fails: {node.host.ready.error}"
+            if cause := fitness.fault(node.host, node) or error:
+                cause = self._sight.detail(cause) or "that node is in trouble"
+                timeout = format_duration(node.host.group.rules.boot_timeout)
+                text = f"it waits for {node.report.name}, for {timeout} at most, but {cause}"
+                reason = Reason("node_failing", text)
+                start = not_known("one of its nodes has had trouble booting")
+        return JobOutlook(reason, start, bitsets.of(node.position for node in nodes))
+
+    def _queued(self, group: JobGroup, job: Job, tasks: Tasks) -> JobOutlook:
+        snapshot, jobs = self._snapshot, self._jobs
+        if job.id in group.stalled and (tried := widening_outlook(snapshot, jobs, group)):
+            start = self._by_manager(job, "it has not started on nodes that were ready")
+            first = group.first_stalled
+            if job.id == first.id:
+                return JobOutlook(tried[0], start, tried[1])
+            text = "it left ready nodes unused; more are tried for another job first"
+            if self._sight.sees_job(jobs.manager, first):
+                text = text.replace(
+                    "another job first", f"job {first.name} first, which is like it"
+                )
+            return JobOutlook(Reason("widened", text), start)
+        placed = self._placed.get(group)
+        if placed and (nodes := self._share(placed, group, tasks)):
+            with_nodes = placed.jobs - tasks.ahead
+            outlook = self._on_nodes(nodes, with_nodes > 0, job, group.not_before)
+            if 0 < with_nodes < tasks.copies:
+                rest = (
+                    f"the other {tasks.copies - with_nodes:,} must wait for nodes that are in use"
+                )
+                return outlook.adding(f"that is for {counted(with_nodes, 'task')}, and {rest}")
+            return outlook
+        return JobOutlook(
+            why_unplaced(snapshot, jobs, group, job), self._unplaced_start(group, job)
+        )
+
+    def _unplaced_start(self, group: JobGroup, job: Job) -> StartTime:
+        snapshot = self._snapshot
+        if not self._jobs.empty_cluster(snapshot.view).could_run(group.shape):
+            return not_known("it cannot run on the cluster as it is now")
+        if group.not_before > max(snapshot.table.clock.wall, job.facts.expected_start - 1):
+            return StartTime(group.not_before, "at its begin time, if nodes are free then")
+        if job.id in group.stalled:
+            return self._by_manager(job, "it has not started on nodes that were ready")
+        return self._by_manager(job, _NO_ESTIMATE)
+
+    def _on_nodes(
+        self, nodes: NodeSet, in_full: bool, job: Optional[Job], not_before: float = 0
+    ) -> JobOutlook:
+        reason = progress(self._snapshot, self._jobs, nodes, in_full)
+        if not in_full or nodes & self._view.visible_asleep:
+            return JobOutlook(reason, self._by_manager(job, _NO_ESTIMATE), nodes)
+        start = start_times.by_boots(self._snapshot, self._not_ready(nodes), not_before)
+        return JobOutlook(reason, start, nodes)
+
+    def _reservation(self, group: JobGroup) -> JobOutlook:
+        placed = self._placed.get(group, Placed())
+        is_ahead = group.not_before > self._snapshot.table.clock.wall
+        start = StartTime(group.not_before, "when it begins") if is_ahead else start_times.STARTED
+        if coming := self._not_ready(placed.nodes):
+            code, text = progress(self._snapshot, self._jobs, placed.nodes, in_full=True)
+            if any(host.bootable for host in coming):
+                return JobOutlook(Reason(code, text), start, placed.nodes)
+            text = f"clues is booting {counted(len(coming), 'node')} for it"
+        elif placed.nodes:
+            text = "its nodes are on, ready for the jobs that will use it"
+        elif is_ahead and not group.is_near:
+            text = "it has not begun; its nodes are booted shortly before it does"
+        elif self._jobs.manager.sleeping.picks_nodes and not is_ahead:
+            text = f"it has begun, and {self._manager} asks for its nodes when a job needs them"
+        else:
+            text = "its nodes are in use or out of service, so none is booted for it"
+        return JobOutlook(Reason("reservation", text), start, placed.nodes)
+
+    def _by_manager(self, job: Optional[Job], why_not: str) -> StartTime:
+        return start_times.by_manager(self._snapshot, self._manager, job, why_not)
+
+    def _not_ready(self, nodes: NodeSet) -> list[Host]:
+        return self._snapshot.table.select(nodes & ~self._view.ready)
+
+    def _fitting(self, shape: Shape, copies: int, nodes: NodeSet) -> int:
+        capacity = FreeCapacity(self._view.classes, Budget())
+        return capacity.place(shape, copies, self._view.matcher.choices(shape), nodes).jobs
+
+    def _share(self, placed: Placed, group: JobGroup, tasks: Tasks) -> NodeSet:
+        """Jobs of one shape are placed together, so one job's nodes are found by doing it again."""
+        if tasks.ahead > placed.jobs or tasks.ahead >= group.claiming:
+            return 0
+        if group.claiming <= tasks.copies or group.shape.whole_cluster:
+            return placed.nodes
+        capacity = FreeCapacity(self._view.classes, Budget())
+        choices = self._view.matcher.choices(group.shape)
+        capacity.place(group.shape, tasks.ahead, choices, placed.nodes)
+        if tasks.ahead == placed.jobs:
+            return capacity.hold(group.shape, choices, placed.nodes)
+        return capacity.place(group.shape, tasks.copies, choices, placed.nodes).nodes
+
+
+def _copies_ahead(group: JobGroup, job: Job) -> int:
     ahead = 0
     for each in group.jobs():
         if each.id == job.id:
             break
         ahead += each.facts.copies
-    placed = next((c.placed for c in jobs.claims if c.group is group and not c.widens), None)
-    if placed and ahead <= placed.jobs and ahead < group.claiming:
-        view = snapshot.view.nodes[jobs.manager.name]
-        if nodes := _share(view, placed, group, ahead, job.facts.copies):
-            return progress(snapshot, jobs, nodes, ahead < placed.jobs), nodes
-    return why_unplaced(snapshot, jobs, group, job), 0
-
-
-def widening_outlook(
-    snapshot: Snapshot, jobs: JobDemand, group: JobGroup
-) -> Optional[tuple[Reason, NodeSet]]:
-    """If more nodes are being tried for the group: the story so far, and those nodes."""
-    widening = jobs.stalls.widening_of(group)
-    if widening is None:
-        return None
-    view = snapshot.view.nodes[jobs.manager.name]
-    refused = fold(view.matcher.names(widening.refused)) or "ready nodes"
-    story = f"it did not start on {refused}"
-    if not widening.held:
-        held = bitsets.union(c.placed.nodes for c in jobs.claims if c.group is group)
-        capped = ", or for room under a cap" if snapshot.view.layout.caps else ""
-        return Reason("full", f"{story}, and waits for nodes with no other job{capped}"), held
-    new = fold(view.matcher.names(widening.held & ~widening.refused))
-    if not widening.step:
-        story += f" earlier, and is tried again on {new}"
-    elif new:
-        story += f", so it is offered {new} as well (widening {widening.step} of {STEPS})"
-    now = progress(snapshot, jobs, widening.held, in_full=True)
-    return Reason("widened", f"{story}; {now.text}"), widening.held
-
-
-def _awaited_nodes(snapshot: Snapshot, jobs: JobDemand, job: Job) -> tuple[Reason, NodeSet]:
-    nodes = list(filter(None, map(snapshot.table.nodes[jobs.manager.name].get, job.facts.nodes)))
-    reason = _JOB_STATES[job.state]
-    for node in nodes:
-        check_error = node.host.ready.error and f"its ready check fails: {node.host.ready.error}"
-        if cause := fitness.fault(node.host, node) or check_error:
-            timeout = format_duration(node.host.group.rules.boot_timeout)
-            text = f"it waits for {node.report.name}, for {timeout} at most, but {cause}"
-            reason = Reason("node_failing", text)
-    return reason, bitsets.of(node.position for node in nodes)
-
-
-def why_gone(manager: str, setback: str) -> Reason:
-    text = f"it left the queue without starting, after {setback}"
-    return Reason("node_failed", f"{text}; {manager} then cancels a job that cannot be requeued")
-
-
-def _share(view: NodeView, placed: Placed, group: JobGroup, ahead: int, copies: int) -> NodeSet:
-    """Jobs of one shape are placed together, so one job's nodes are found by doing it again."""
-    if group.claiming <= copies or group.shape.whole_cluster:
-        return placed.nodes
-    capacity, choices = FreeCapacity(view.classes, Budget()), view.matcher.choices(group.shape)
-    capacity.place(group.shape, ahead, choices, placed.nodes)
-    if ahead == placed.jobs:
-        return capacity.hold(group.shape, choices, placed.nodes)
-    return capacity.place(group.shape, copies, choices, placed.nodes).nodes
-
-
-def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job) -> Reason:
-    stalled = job.id in group.stalled
-    view, clock = snapshot.view, snapshot.table.clock
-    nodes = view.nodes[jobs.manager.name]
-    if not jobs.empty_cluster(view).could_run(group.shape):
-        unmet = _unmet(nodes, group.shape) or _over_cap(snapshot)
-        return Reason("impossible", f"nothing is booted for it: {unmet}")
-    if group.not_before > clock.wall:
-        return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
-    if jobs.sees_all or (jobs.manager.sleeping.picks_nodes and group.reservation):
-        text = f"{jobs.manager.name} asks for sleeping nodes itself"
-        return Reason("scheduler", text + _out_of_reach(snapshot, nodes, group.shape))
-    if stalled and not group.allowance and jobs.manager.sleeping.picks_nodes:
-        text = "a cap hides some nodes, and those shown did not start it; others are shown in turn"
-        return Reason("claim_lapsed", text)
-    if stalled and not group.allowance:
-        wait = format_duration(max(1, round(group.retry_at - clock.now)))
-        search = jobs.stalls.searches.get(group)
-        tried = (search and search.last_tried) or "ready nodes"
-        text = f"it did not start on {tried}, so something else blocks it"
-        if job.id not in jobs.queue.stall_count:
-            text = f"it left ready nodes unused, and {tried} were tried in vain for a job like it"
-        return Reason("claim_lapsed", f"{text}; next try in {wait}")
-    if len(jobs.claims) >= MOST_CLAIMS:
-        return Reason("full", f"it waits behind jobs of {len(jobs.claims)} other shapes")
-    capped = ", or over a cap" if view.layout.caps else ""
-    return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
-
-
-def _out_of_reach(snapshot: Snapshot, view: NodeView, shape: Shape) -> str:
-    """The nodes that suit a job, and that its scheduler cannot give it for now."""
-    suitable = bitsets.union(view.matcher.choices(shape).parts) & view.matcher.listed()
-    in_reach = view.ready | view.visible_asleep | view.nodes_on(snapshot.view.hosts.busy)
-    reports = [view.matcher.reports[each] for each in bitsets.members(suitable & ~in_reach)]
-    text = ""
-    if hidden := fold(report.name for report in reports if report.hidden):
-        paused = ", and clues is paused" if snapshot.view.controls.mode is Mode.PAUSED else ""
-        text += f"; hidden from it, as `clues why` explains: {hidden}{paused}"
-    if leaving := fold(report.name for report in reports if report.unoffered):
-        text += f"; still shutting down: {leaving}"
-    return text
-
-
-def progress(snapshot: Snapshot, jobs: JobDemand, nodes: NodeSet, in_full: bool) -> Reason:
-    hosts = snapshot.table.select(nodes & ~snapshot.view.nodes[jobs.manager.name].ready)
-    if hosts and all(host.bootable for host in hosts):
-        visible = snapshot.view.nodes[jobs.manager.name].visible_asleep
-        if in_full and all(visible >> host.number & 1 for host in hosts):
-            text = f"the caps have room for its nodes, and {jobs.manager.name} can call for them"
-            return Reason("scheduler", text)
-        if snapshot.view.controls.dry_run:
-            return Reason("dry_run", "its nodes are not booting: this is a dry run")
-        if limit := boot_limit(snapshot, hosts[0]):
-            return Reason(limit.reason.code, f"its nodes are not booting: {limit.reason.text}")
-    if not in_full:
-        return Reason("holding", "it waits for busy nodes, and holds the others that it needs")
-    if leaving := fold(host.name for host in hosts if host.state is State.STOPPING):
-        return Reason("booting", f"it waits for the shutdown of {leaving} to end, and then a boot")
-    if hosts:
-        nodes_to_come = "1 node" if len(hosts) == 1 else f"{len(hosts)} nodes"
-        return Reason("booting", f"it waits for {nodes_to_come} to come up")
-    return Reason("ready", f"its nodes are ready, and {jobs.manager.name} has yet to start it")
-
-
-def _unmet(view: NodeView, shape: Shape) -> str:
-    """The first need that leaves no node, or too few. Empty if only a cap is in the way."""
-    usable, every = sum(view.classes_when_empty.values()), view.matcher.listed()
-    uncapped = view.when_empty(Budget())
-    sizes = [(kind.resources, nodes) for kind, nodes in view.classes_when_empty.items()]
-    others: dict[Resources, list[int]] = {}
-    for position in bitsets.members(every & ~usable):
-        report = view.matcher.reports[position]
-        others.setdefault(Resources(report.total_slots, report.total), []).append(position)
-    sizes += [(resources, bitsets.of(positions)) for resources, positions in others.items()]
-    for vnodes, spec in shape.parts:
-        nodes = every
-        for index, (text, passing) in enumerate(_needs(view, spec, sizes)):
-            if not nodes & passing:
-                also = " as well as its other needs" if index and passing else ""
-                return f"no node meets {text}{also}"
-            nodes &= passing
-        if not nodes & usable:
-            return f"every node that suits it is {_OUT_OF_USE}"
-        if not uncapped.could_run(Shape((Part(vnodes, spec),))):
-            count, lost = bitsets.size(nodes & usable), bitsets.size(nodes & ~usable)
-            more = f" ({lost} more are {_OUT_OF_USE})" if lost else ""
-            return f"it needs {vnodes} x {spec.slots:g} slots, and only {count} nodes suit it{more}"
-    return "" if uncapped.could_run(shape) else "its parts do not fit on the cluster together"
-
-
-def _over_cap(snapshot: Snapshot) -> str:
-    shed = next((cap for cap in snapshot.view.layout.caps if cap.is_shed), None)
-    text = "it needs more than max_watts or max_nodes allows"
-    if shed:
-        text = f"it needs more than is allowed while {shed.reason.text}"
-    pinned = limits.using_caps(snapshot.view, 0, CapUsage.PINNED)
-    names = fold(host.name for host in snapshot.table.select(pinned))
-    return f"{text} beside {names}, which cannot be switched off" if names else text
-
-
-def _needs(
-    view: NodeView, spec: Spec, sizes: list[tuple[Resources, NodeSet]]
-) -> list[tuple[str, NodeSet]]:
-    """Each clause of the spec, with the nodes that meet it."""
-    matcher = view.matcher
-    needs = [(test.text, matcher.passing(test)) for test in spec.tests]
-    if spec.hostnames:
-        names = ",".join(sorted(spec.hostnames))
-        needs.append((f"hostname={names}", matcher.having("hostname", spec.hostnames)))
-    if spec.avoided:
-        needs.append(("job_avoid", ~matcher.having("hostname", spec.avoided)))
-    tiny = Spec(slots=1e-3)
-    amounts = [(f"slots={spec.slots:g}", Spec(slots=spec.slots))]
-    amounts += [(f"need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.needs]
-    amounts += [
-        (f"node_need_{n}={v:g}", replace(tiny, needs=((n, v),))) for n, v in spec.node_needs
-    ]
-    for text, amount in amounts:
-        needs.append((text, sum(nodes for resources, nodes in sizes if fits(resources, amount))))
-    return needs
+    return ahead

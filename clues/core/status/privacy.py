@@ -7,10 +7,12 @@ other people's jobs, its reservations or its nodes from its users, those are hid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from clues.base.nodelist import fold
 from clues.core.managers.state import ManagerState
 from clues.core.status import stock_reasons
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
+from clues.model.alerts import Alert
 from clues.model.jobs import Job
 from clues.model.nodes import Private
 
@@ -36,6 +38,10 @@ class Sight:
         return frozenset() if self.trusted else manager.private
 
     @property
+    def hidden(self) -> list[str]:
+        return sorted(kind.value for kind in self._private)
+
+    @property
     def sees_nodes(self) -> bool:
         return Private.NODES not in self._private
 
@@ -49,7 +55,9 @@ class Sight:
         return Private.JOBS not in hidden or (bool(user) and user == self._user)
 
     def sees_job(self, manager: ManagerState, job: Job) -> bool:
-        if any(part.spec.reservation for part in job.shape.outline.parts):
+        if self.sees_all_jobs(manager):
+            return True
+        if job.is_reservation:
             return Private.RESERVATIONS not in self._hidden_by(manager)
         return self.sees_jobs_of(manager, job.facts.user)
 
@@ -62,6 +70,31 @@ class Sight:
         if self.trusted or (not self._private and stock_reasons.quotes_nobody(reason.code)):
             return reason
         return Reason(reason.code, stock_reasons.sentence(reason.code))
+
+    def word_job(self, reason: Reason) -> Reason:
+        """The reason of a job that this viewer may see. Its text may name nodes."""
+        if self.sees_nodes:
+            return reason
+        return Reason(reason.code, stock_reasons.job_sentence(reason.code))
+
+    def word_alert(self, alert: Alert) -> dict[str, Any]:
+        """An alert is meant for admins. Others learn only what kind it is, and of which nodes."""
+        stock = stock_reasons.sentence(alert.code)
+        nodes = list(alert.nodes) if self.sees_nodes else []
+        return {
+            "id": alert.id if self.trusted else alert.code,
+            "code": alert.code,
+            "reason": self.detail(alert.reason_with_jobs)
+            or (f"{fold(nodes)}: {stock}" if nodes else stock),
+            "nodes": nodes,
+            "jobs": list(alert.jobs) if self.trusted else [],
+            "since": alert.since,
+        }
+
+    def word_shed(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        if self.trusted:
+            return dict(row)
+        return {**row, "user": "", "reason": stock_reasons.shed_sentence(row["code"])}
 
     def detail(self, text: str) -> str:
         """Text that an admin or an outside program wrote."""

@@ -8,6 +8,8 @@ _WITHOUT_NOTES = frozenset(
         *("lingering", "min_nodes", "spare", "min_on_time", "schedule", "block", "cap"),
         *("max_booting", "max_powering_off", "dry_run", "widened", "claim_lapsed", "learned"),
         *("breaker_open", "shutdowns_fail", "no_drain", "cap_missed"),
+        *("booted", "up", "came_up", "late", "off", "empty", "suspended", "retry", "probe"),
+        *("first_shutdowns", "resting", "paused", "all_on", "shed_met", "shed_begun"),
     }
 )
 
@@ -54,26 +56,59 @@ _SENTENCES = {
     "enabled cleared": "clues may switch it again",
     "offline": "it is drained or offline in its scheduler",
     "maintenance maintain": "it is closed for maintenance",
+    "maintenance_failed": "it is closed, and waits for an admin",
     "paused": "clues is paused",
     "resumed": "nodes are switched on and off as needed",
     "all_on": "an admin wants every node on",
     "dry_run": "this is a dry run, so no node is switched",
     "reloaded": "the configuration was read again",
     # Trouble
-    "down hung partly_down": "it is down",
-    "boot_failed": "its boot failed",
+    "down hung node_hung partly_down": "it is down",
+    "boot_failed repair_failed": "its boot failed",
     "quarantined": "it has failed too often, and waits for an admin",
     "breaker_open": "boots are failing, so nodes that are on stay on",
     "shutdowns_fail": "shutdowns are failing, so nodes that are on stay on",
-    "poweroff_failed poweroff_error poweroff_unconfirmed forced": "its shutdown went wrong",
-    "no_way_back": "nodes that could not be booted again are kept on",
-    "stale read_failed": "the scheduler cannot be read, so no node is switched off",
+    "poweroff_failed poweroff_error forced shutdown_failed": "its shutdown went wrong",
+    "poweroff_unconfirmed": "it is not known whether its shutdown has ended",
+    "drain_failed resume_failed": "the scheduler could not be told to drain or resume it",
+    "maintenance_failed": "its maintenance failed, so it stays closed",
+    "job_waiting": "some jobs wait although no node is booting for them",
+    "job_stalled": "some jobs have not started on nodes that were ready",
+    "shed_missed": "a limit on power is being exceeded",
+    "hook_failing": "one of the site's hooks is failing",
+    "no_way_back cannot_boot": "nodes that could not be booted again are kept on",
+    "stale stale_data read_failed": "the scheduler cannot be read, so no node is switched off",
     "read_again": "the scheduler can be read again",
-    "unread unclear power_unknown": "its state is not known",
+    "unread unclear power_unknown node_unknown bmc_lost": "its state is not known",
     "disk wishes_lost slip not_set_up": "no node is switched off until an admin mends a fault",
+    "disk_failing state_lost mistyped_name": "no node is switched off until an admin mends a fault",
     "no_drain": "a job can start just before its node is switched off",
 }
 _BY_CODE = {code: text for codes, text in _SENTENCES.items() for code in codes.split()}
+
+_JOB_SENTENCES = {
+    "running": "it is running",
+    "booting": "it waits for nodes to come up",
+    "ready": "its nodes are ready, and the scheduler has yet to start it",
+    "holding": "it waits for busy nodes",
+    "full": "the nodes that suit it are in use",
+    "impossible": "no node that is in service suits it",
+    "not_yet": "its begin time is still ahead",
+    "scheduler": "the scheduler asks for sleeping nodes itself",
+    "widened": "it did not start on the nodes that were ready, so others are tried",
+    "claim_lapsed": "it did not start on the nodes that were ready, and is tried again later",
+    "node_failing": "a node that it waits for is in trouble",
+    "node_failed": "it left the queue without starting, after a node failed it",
+    "reservation": "its nodes are booted shortly before it begins",
+}
+_SHED_SENTENCES = {
+    "met": "the target is met",
+    "on_time": "it should be met on time",
+    "under_way": "nodes are being switched off",
+    "late": "it may be met late",
+    "out_of_reach": "it may be missed",
+    "dry_run": "a dry run switches no node off",
+}
 
 
 def quotes_nobody(code: str) -> bool:
@@ -82,3 +117,11 @@ def quotes_nobody(code: str) -> bool:
 
 def sentence(code: str) -> str:
     return _BY_CODE.get(code, _UNLISTED)
+
+
+def job_sentence(code: str) -> str:
+    return _JOB_SENTENCES.get(code, "its nodes may not be booted yet")
+
+
+def shed_sentence(code: str) -> str:
+    return _SHED_SENTENCES.get(code, "it is not known when it will be met")

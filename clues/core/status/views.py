@@ -1,27 +1,30 @@
 """The engine's state as plain JSON, for `status`, `why` and the dashboard."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import inf
 from typing import Any, NamedTuple, Optional
 
 from clues.base import bitsets
-from clues.base.nodelist import fold
 from clues.core.hosts.host import Host, Node
-from clues.core.planning import limits
 from clues.core.planning.job_demand import JobDemand
 from clues.core.status.hosts import outlook
-from clues.core.status.jobs import job_outlook, progress, why_gone, why_unplaced, widening_outlook
+from clues.core.status.job_names import find_jobs
+from clues.core.status.jobs import JobOutlook, JobOutlooks
 from clues.core.status.privacy import TRUSTED, Sight, Viewer
 from clues.core.status.sheds import percent_of, shed_rows, shed_warnings
 from clues.core.status.snapshot import Snapshot
+from clues.core.status.waiting import Waiting, kind_of
+from clues.core.status.warnings import breakers, warnings
 from clues.model.actions import Reason
-from clues.model.jobs import JobState
+from clues.model.alerts import ALREADY_WARNED_OF
+from clues.model.jobs import Job, JobState
 from clues.model.nodes import NodeReport, Power, State
 from clues.model.watts import profile
 
 Json = dict[str, Any]
 
-DEMAND_ROWS = 50  # shapes listed for each manager, oldest first
+MOST_ANSWERS = 20  # of `why`, for each manager
 
 
 class NodeRow(NamedTuple):
@@ -50,22 +53,29 @@ def status(
 ) -> Json:
     sight = Sight(snapshot, viewer)
     table, controls = snapshot.table, snapshot.view.controls
-    found = {name: table.find(name) for name in names or ()}
+    found = {name: table.find(name) if sight.sees_nodes else None for name in names or ()}
     shown = list(dict.fromkeys(filter(None, found.values())))
-    if names is None:
+    if names is None and sight.sees_nodes:
         shown = [host for host in table.hosts.values() if host.nodes]
     claims = _claims(snapshot) if shown else {}
     counts = dict.fromkeys(State, 0)
     for usage, hosts in table.index.usage.sets.items():
         counts[usage.state] += bitsets.size(hosts)
-    draw, sheds = snapshot.meters.draw(), shed_rows(snapshot)
-    demands = snapshot.planner.jobs.values()
+    draw, sheds = snapshot.meters.draw(), list(map(sight.word_shed, shed_rows(snapshot)))
+    waiting = {jobs: Waiting(snapshot, jobs, sight) for jobs in snapshot.planner.jobs.values()}
+    alerts = [sight.word_alert(alert) for alert in snapshot.alerts]
+    warned = [sight.word(reason).text for reason in warnings(snapshot)]
+    warned += shed_warnings(sheds)
+    warned += [alert["reason"] for alert in alerts if alert["code"] not in ALREADY_WARNED_OF]
     return {
         "time": table.clock.wall,
+        "trusted": viewer.trusted,
+        "hidden": sight.hidden,
         "mode": controls.mode.value,
         "dry_run": controls.dry_run,
-        "breaker_open": any(_breakers(snapshot)),
-        "warnings": [*_warnings(snapshot), *shed_warnings(sheds)],
+        "breaker_open": any(breakers(snapshot)),
+        "warnings": list(dict.fromkeys(warned)),
+        "alerts": alerts,
         "watts": round(draw.watts, 2),
         "always_on_watts": round(draw.always_on_watts, 2),
         "metered_percent": percent_of(draw.metered_watts, draw.watts),
@@ -73,43 +83,55 @@ def status(
         "sheds": sheds,
         "counts": {state.value: count for state, count in counts.items()},
         "unknown_names": [name for name, host in found.items() if host is None],
-        "managers": [_manager(jobs, table.clock.now) for jobs in demands],
+        "managers": [_manager(jobs, table.clock.now, waiting[jobs], sight) for jobs in waiting],
         "nodes": [_host(snapshot, host, claims.get(host.number), sight) for host in shown],
-        "demand": [row for jobs in demands for row in _job_groups(snapshot, jobs)],
+        "demand": [row for each in waiting.values() for row in each.rows()],
     }
 
 
 def why(snapshot: Snapshot, subject: str, viewer: Viewer = TRUSTED) -> list[Json]:
-    """Everything of that name: a node, and a job in each manager."""
+    """Everything of that name: a node, and jobs and reservations in each manager.
+
+    What the viewer may not see is left out, just as if it did not exist.
+    """
     sight, found = Sight(snapshot, viewer), []
-    if host := snapshot.table.find(subject):
+    if sight.sees_nodes and (host := snapshot.table.find(subject)):
         row = _host(snapshot, host, _claims(snapshot).get(host.number), sight)
-        row.update(_usual_watts(snapshot, host), managers=[_node(node) for node in host.nodes])
+        row.update(_usual_watts(snapshot, host, sight), managers=list(map(_node, host.nodes)))
         found.append({"kind": "node", **row})
-    for manager, jobs in snapshot.planner.jobs.items():
-        job, setback = jobs.job(subject), jobs.queue.setbacks.get(subject)
-        if job:
-            reason, nodes = job_outlook(snapshot, jobs, job)
-            if setback:
-                reason = reason._replace(text=f"{reason.text}; earlier, {setback.text}")
-        elif setback:
-            reason, nodes = why_gone(manager, setback.text), 0
-        else:
-            continue
-        view = snapshot.view.nodes[manager]
-        found.append(
-            {
-                "kind": "job",
-                "name": subject,
-                "manager": manager,
-                "state": (job.state if job else JobState.OTHER).value,
-                "code": reason.code,
-                "reason": reason.text,
-                "nodes": view.matcher.names(nodes),
-                "booting": view.matcher.names(nodes & view.nodes_on(snapshot.view.hosts.booting)),
-            }
-        )
+    for jobs in snapshot.planner.jobs.values():
+        found += _jobs(snapshot, jobs, subject, sight)
     return found
+
+
+def _jobs(snapshot: Snapshot, jobs: JobDemand, subject: str, sight: Sight) -> Iterator[Json]:
+    manager, outlooks = jobs.manager, JobOutlooks(snapshot, jobs, sight)
+    view = snapshot.view.nodes[manager.name]
+    booting = view.nodes_on(snapshot.view.hosts.booting)
+
+    def row(job: Optional[Job], name: str, outlook: JobOutlook) -> Json:
+        nodes = outlook.nodes if sight.sees_nodes else 0
+        return {
+            "kind": kind_of(job),
+            "name": name,
+            "id": job.id if job else name,
+            "manager": manager.name,
+            "state": (job.state if job else JobState.OTHER).value,
+            **outlook.as_json(),
+            "nodes": view.matcher.names(nodes),
+            "booting": view.matcher.names(nodes & booting),
+        }
+
+    standing_in = (each.job for each in jobs.requests.standing_in.values() if each.job)
+    found = find_jobs(chain(jobs.queue.jobs.values(), standing_in), subject)
+    found = [each for each in found if sight.sees_job(manager, each.job)]
+    # Of a large array, the tasks that wait are the ones that are asked about.
+    found.sort(key=lambda each: each.job.state is JobState.RUNNING)
+    for job, task in found[:MOST_ANSWERS]:
+        yield row(job, job.name if task is None else subject, outlooks.of_job(job, task))
+    setback = jobs.queue.setbacks.get(subject)
+    if setback and not jobs.job(subject) and sight.sees_jobs_of(manager, setback.user):
+        yield row(None, subject, outlooks.of_lost_job(setback))
 
 
 def _claims(snapshot: Snapshot) -> dict[int, Reason]:
@@ -136,6 +158,7 @@ def _host(snapshot: Snapshot, host: Host, claim: Optional[Reason], sight: Sight)
         "group": host.group.name,
         "excluded": host.excluded,
         "quarantined": bool(host.quarantine),
+        "maintenance": host.maintenance.stage.value if host.maintenance else "",
         "code": reason.code,
         "reason": reason.text,
         "next": coming if at > clock.now or state is State.OFF else "",
@@ -167,12 +190,12 @@ def _watts(snapshot: Snapshot, host: Host) -> Json:
     return {"watts": watts, "watts_source": source}
 
 
-def _usual_watts(snapshot: Snapshot, host: Host) -> Json:
+def _usual_watts(snapshot: Snapshot, host: Host, sight: Sight) -> Json:
     figures = profile(host.group.watts, host.measured)
     return {
         "usual_watts": {name: each._asdict() for name, each in figures._asdict().items()},
         "cap_watts": snapshot.view.layout.rating_of(host.number).watts,
-        "meter_problem": snapshot.meters.problem_of(host),
+        "meter_problem": sight.detail(snapshot.meters.problem_of(host)),
     }
 
 
@@ -189,88 +212,12 @@ def _node(node: Node) -> Json:
     }
 
 
-def _manager(jobs: JobDemand, now: float) -> Json:
+def _manager(jobs: JobDemand, now: float, waiting: Waiting, sight: Sight) -> Json:
     manager = jobs.manager
     return {
         "name": manager.name,
         "ok": not manager.why_stale(now),
-        "error": manager.error or manager.why_stale(now),
+        "error": sight.detail(manager.error) or manager.why_stale(now),
         "read_age": None if manager.read_at is None else now - manager.read_at,
-        "queued_jobs": jobs.queue.queued + len(jobs.requests.standing_in),
-        "waiting_requests": len(jobs.requests.waiting),
+        **waiting.counts()._asdict(),
     }
-
-
-def _job_groups(snapshot: Snapshot, jobs: JobDemand) -> Iterator[Json]:
-    placements = {claim.group: claim.placed for claim in jobs.claims if not claim.widens}
-    for group in sorted(jobs.queue.groups.values(), key=lambda each: each.first.time)[:DEMAND_ROWS]:
-        if not group.active and (tried := widening_outlook(snapshot, jobs, group)):
-            reason = tried[0]
-        elif placed := placements.get(group):
-            reason = progress(snapshot, jobs, placed.nodes, placed.jobs > 0)
-        else:
-            reason = why_unplaced(snapshot, jobs, group, group.first)
-        yield {
-            "manager": jobs.manager.name,
-            "first_job": group.first.id,
-            "jobs": group.active_copies + group.stalled_copies,
-            "code": reason.code,
-            "reason": reason.text,
-        }
-
-
-def _warnings(snapshot: Snapshot) -> Iterator[str]:
-    controls = snapshot.view.controls
-    if controls.disk_error:
-        yield f"saving fails, so nothing is powered off: {controls.disk_error}"
-    yield from filter(None, (controls.doubt, controls.slips))
-    yield from dict.fromkeys(reason.text for reason in _breakers(snapshot))
-    yield from _no_way_back(snapshot)
-    for manager in snapshot.table.managers.values():
-        if not manager.can_drain:
-            yield manager.no_drain_warning
-        if manager.not_set_up:
-            yield manager.set_up_warning.text
-    yield from _needed_on(snapshot)
-    if snapshot.view.layout.caps:
-        yield from dict.fromkeys(_caps_that_cannot_bind(snapshot))
-
-
-def _breakers(snapshot: Snapshot) -> Iterator[Reason]:
-    controls = snapshot.view.controls
-    return filter(None, map(controls.breaker_reason, controls.settings.all_groups))
-
-
-def _no_way_back(snapshot: Snapshot) -> Iterator[str]:
-    if hosts := snapshot.table.select(snapshot.table.index.sets().no_way_back):
-        names, problem = fold(host.name for host in hosts), hosts[0].way_back.problem
-        yield f"{names} could not be booted, and will not be powered off: {problem}"
-
-
-def _needed_on(snapshot: Snapshot) -> Iterator[str]:
-    names: dict[str, list[str]] = {}
-    for host in snapshot.table.select(snapshot.view.hosts.needed_on):
-        for cause in {node.report.needed_on for node in host.nodes} - {""}:
-            names.setdefault(cause, []).append(host.name)
-    for cause, hosts in sorted(names.items()):
-        yield f"{fold(hosts)} must stay on, since {cause}"
-
-
-def _caps_that_cannot_bind(snapshot: Snapshot) -> Iterator[str]:
-    view = snapshot.view
-    for rating in view.layout.ratings:
-        if rating.hosts & view.hosts.needed_on:
-            for cap in limits.caps_beside(view, rating, view.hosts.powered | view.hosts.booting):
-                if cap.room < 0:
-                    yield f"{cap.reason.text}, but that target is missed: some nodes must stay on"
-        free_to_call = rating.hosts & view.hosts.preempting
-        caps = limits.caps_beside(view, rating, view.hosts.powered | view.hosts.booting)
-        at_worst = limits.caps_beside(view, rating, view.hosts.powered | view.hosts.preempting)
-        for cap, worst in zip(caps, at_worst):
-            if free_to_call and worst.room < 0:
-                names = fold(host.name for host in snapshot.table.select(view.hosts.preempting))
-                missed = "is missed" if cap.room < 0 else "may be missed"
-                yield (
-                    f"{cap.reason.text}, but that target {missed}: {names} are not hidden from "
-                    "the scheduler, which would then preempt jobs"
-                )

@@ -31,6 +31,7 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
         facts = {"job_not_before": booked.start, "job_walltime": booked.end - booked.start}
         for host, slots in sorted(booked.slots.items()):
             spec = {"slots": slots, "hostname": host, "job_reservation": True, **facts}
+            spec["job_known_as"] = f"{booked.number} {booked.name}".strip()
             yield _line(f"ar.{booked.number}", "Q", 1, booked.submitted, booked.user, spec)
     entries = list(queue.entries())
     running = [job for job in entries if job.running]
@@ -62,7 +63,21 @@ def _line(
 
 def _plain_line(name: str, state: str, job: QstatEntry, hosts: Collection[str] = ()) -> str:
     facts = {"job_walltime": _walltime(job), "job_nodes": node_list(hosts)}
+    facts["job_held_by"] = plugin_io.sentence(_why_held(job)) if state == "H" else None
     return _line(name, state, job.slots, job.time, job.user, facts)
+
+
+def _why_held(job: QstatEntry) -> str:
+    shown = f"Grid Engine shows the state {job.state}"
+    if "d" in job.state:
+        return f"{shown}, so it is being deleted"
+    if "E" in job.state:
+        return f"{shown}, an error that `qstat -j {job.number}` explains"
+    if job.predecessors:
+        return f"{shown}, and it depends on {','.join(job.predecessors)}"
+    if job.held:
+        return f"{shown}, so it is held"
+    return "it waits for a quota, a limit, a licence or its advance reservation"
 
 
 def _walltime(job: QstatEntry) -> Optional[int]:

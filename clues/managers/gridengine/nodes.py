@@ -49,10 +49,13 @@ def _line(
         "drained": host.drained_by_us,
         "started": started,
         "queues": sorted(usable),
+        "held_by": _why_offline(host) if state == "offline" else None,
         "needed_on": needed,
         "boot_order": min((site.sequence(host.name, q) or 0 for q in usable), default=0) or None,
         f"total_{SHARE}": WHOLE_SHARE,
     }
+    if state == "offline":
+        fields.update(plugin_io.offline_fields(not host.down))
     for name, queue in usable.items():
         fields[f"total_slots.{resource(name)}"] = queue.slots
         fields[f"free_slots.{resource(name)}"] = queue.slots - queue.used if queue.used else None
@@ -60,6 +63,14 @@ def _line(
         if kind.counted and host.offers(name):
             fields.update(_amounts(host, kind, limits.get(name)))
     return plugin_io.node_line(host.name, state, fields)
+
+
+def _why_offline(host: GridEngineHost) -> str:
+    """Grid Engine keeps no reason for a disabled queue, so its states are all that can be told."""
+    if host.open_queues or not host.queues:
+        return "it has no slots in any queue"
+    states = (f"{name} ({''.join(sorted(one.states))})" for name, one in host.queues.items())
+    return plugin_io.sentence(f"its queues are disabled or suspended: {', '.join(states)}")
 
 
 def _amounts(host: GridEngineHost, kind: Complex, limit: Optional[str]) -> dict[str, float]:

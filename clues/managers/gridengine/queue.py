@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,6 +20,7 @@ _ENTRY = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
 _QUEUE = re.compile(r"<Queue-List>\s*<name>([^<]*)<(.*?)</Queue-List>", re.DOTALL)
 _RANGE = re.compile(r"(\d+)(?:-(\d+))?")
 _LATEST = 10**11  # seconds: the year 5138
+_PREDECESSORS = ("predecessor_jobs", "ad_predecessor_jobs")
 _TIMES = ("JAT_start_time", "JB_submission_time", "JAT_submission_time")
 # A reservation's slots, up to Open Cluster Scheduler 9.0 and after it.
 _GRANTED = re.compile(r'queue_instance(?:="|>)[^"@<]*@([^"<]+)(?:" slots="|<[^<]*<slots>)(\d+)')
@@ -45,6 +46,7 @@ class QstatEntry:
     # Open Cluster Scheduler's `-scope` adds these to `requests`.
     master_requests: dict[str, str]
     slave_requests: dict[str, str]
+    predecessors: Sequence[str] = ()  # the jobs of its -hold_jid that have not ended
 
     @property
     def running(self) -> bool:
@@ -83,6 +85,7 @@ class AdvanceReservation(NamedTuple):
     end: int
     submitted: int
     slots: Counter[str]  # by host
+    name: str = ""
 
 
 def _sizes(text: str) -> list[range]:
@@ -144,6 +147,7 @@ def _entry(job: Element) -> QstatEntry:
         project=job.findtext("JB_project", ""),
         master_requests=requests("master_hard_request"),
         slave_requests=requests("slave_hard_request"),
+        predecessors=[written(each) for tag in _PREDECESSORS for each in job.iter(tag)],
     )
 
 
@@ -204,5 +208,11 @@ def reservations() -> Iterator[AdvanceReservation]:
                 start, end, submitted = times
                 if fields["state"] not in ("x", "d"):  # ended or deleted
                     yield AdvanceReservation(
-                        fields["id"], fields["owner"], start, end, submitted, slots
+                        fields["id"],
+                        fields["owner"],
+                        start,
+                        end,
+                        submitted,
+                        slots,
+                        fields.get("name", ""),
                     )

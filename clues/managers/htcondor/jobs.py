@@ -19,7 +19,7 @@ from clues.managers.htcondor.policy import note_waiting_groups
 from clues.managers.job_nodes import node_list
 from clues.managers.memory import answers, remembered
 
-_IDLE, _ON_A_MACHINE = 1, (2, 6, 7)
+_IDLE, _HELD, _ON_A_MACHINE = 1, 5, (2, 6, 7)
 _PARALLEL, _NEEDS_NO_MACHINE = 11, (7, 9, 12)  # universes: scheduler, grid and local
 _CLAIMING_TIME = 20  # seconds from a match to the job's start, when its slot already looks taken
 _LEAST_PREPARATION = 300  # seconds; a deferred job that is not matched by its time never runs
@@ -31,7 +31,7 @@ _NUMBERS = """ClusterId ProcId JobStatus JobUniverse QDate JobCurrentStartDate L
     JobMaterializeNextProcId JobMaterializeLimit JobMaterializePaused""".split()  # noqa: SIM905
 _TEXTS = (
     *("Owner", "AccountingGroup", "ConcurrencyLimits", "Requirements"),
-    *("RemoteHost", "AllRemoteHosts"),
+    *("RemoteHost", "AllRemoteHosts", "HoldReason"),
 )
 
 
@@ -45,6 +45,7 @@ class CondorJob:
     limits: dict[str, float]
     requirements: str
     slots: str  # those on which it runs, as in `slot1@n1,slot1_2@n2`
+    hold_reason: str = ""
 
     def __getitem__(self, name: str) -> int:
         return int(self.numbers.get(name, 0))
@@ -123,14 +124,14 @@ def read_jobs(resources: Sequence[str]) -> Iterator[CondorJob]:
 
 
 def _job(schedd: str, prefix: str, names: Sequence[str], row: Sequence[str]) -> CondorJob:
-    *cells, owner, account, limits, requirements, slot, all_slots = row
+    *cells, owner, account, limits, requirements, slot, all_slots, held = row
     numbers = {name: value for name, cell in zip(names, cells) if (value := _positive(cell))}
     costs = re.findall(r"([\w.]+)(?::([\d.]+))?", limits.lower()) if limits[:1] == '"' else []
     units = {name: _positive(cost) or 1 for name, cost in costs}
     slots = ",".join(text.strip('"') for text in (slot, all_slots) if text[:1] == '"')
-    return CondorJob(
-        schedd, prefix, numbers, owner.strip('"'), account.strip('"'), units, requirements, slots
-    )
+    user, account = owner.strip('"'), account.strip('"')
+    reason = held[1:-1].replace('\\"', '"') if held[:1] == '"' else ""
+    return CondorJob(schedd, prefix, numbers, user, account, units, requirements, slots, reason)
 
 
 def _positive(text: str) -> Optional[float]:
@@ -167,14 +168,16 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
             yield _line(job, "R", {}, node_list(job.machines(inventory)))
             continue
         if job.prefix + job.id not in waiting:
-            yield _line(job, "H", {})
+            yield _line(job, "H", {}, held_by=_why_not_waiting(job, now))
             continue
         likely, possible = matches.get(waiting[job.prefix + job.id], ("", None))
         copies = 1 + (_unmade(job, present[job.cluster]) if last[job.cluster] is job else 0)
         if possible != "" and job.wanted_from <= now:
             copies = (left if likely else left_for_doubts).grant(job.limits, copies)
         if not copies:
-            yield _line(job, "H", {})
+            yield _line(
+                job, "H", {}, held_by=f"a concurrency limit is used up: {', '.join(job.limits)}"
+            )
             continue
         late = job.has_waited_long(now)
         if late and likely:
@@ -190,6 +193,16 @@ def jobinfo(_: Sequence[str]) -> Iterator[str]:
         }
         yield _line(job, "Q", spec)
     note_waiting_groups(overdue)
+
+
+def _why_not_waiting(job: CondorJob, now: float) -> str:
+    if job["JobStatus"] == _HELD:
+        return f"HTCondor holds it: {job.hold_reason}" if job.hold_reason else "it is held"
+    if job["JobStatus"] != _IDLE:
+        return "it has ended, or has been removed"
+    if job["DeferralTime"] and now >= job["DeferralTime"] + job["DeferralWindow"]:
+        return "it has missed its deferral time"
+    return "it has just been matched with a machine"
 
 
 def _unmade(job: CondorJob, present: int) -> int:
@@ -216,7 +229,11 @@ def _concurrency_limits(jobs: Sequence[CondorJob]) -> Allowance:
 
 
 def _line(
-    job: CondorJob, state: str, spec: Mapping[str, object], nodes: Optional[str] = None
+    job: CondorJob,
+    state: str,
+    spec: Mapping[str, object],
+    nodes: Optional[str] = None,
+    held_by: str = "",
 ) -> str:
     walltime = job["AllowedExecuteDuration"] or job["AllowedJobDuration"]
     fields = {
@@ -225,6 +242,8 @@ def _line(
         "job_user": job.user,
         "job_walltime": walltime if 0 < walltime < 1e8 else None,
         "job_nodes": nodes,
+        "job_known_as": f"{job.name} {job.name.removeprefix(job.prefix)}" if job.prefix else None,
+        "job_held_by": plugin_io.sentence(held_by),
     }
     vnodes = job["MinHosts"] if job["JobUniverse"] == _PARALLEL else 1
     stamp = job["QDate"]

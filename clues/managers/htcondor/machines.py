@@ -54,10 +54,13 @@ class CondorMachine:
     @property
     def holder(self) -> str:
         """Who has drained the machine: "us", "other", or "" if it is not drained."""
-        reasons = [ad.get("drainreason", "") for ad in self.ads if ad.get("draining") is True]
-        if set(reasons) - {plugin_io.MARK}:
+        if self.drain_reasons - {plugin_io.MARK}:
             return "other"
-        return "us" if reasons else ""
+        return "us" if self.drain_reasons else ""
+
+    @property
+    def drain_reasons(self) -> set[str]:
+        return {str(ad.get("drainreason", "")) for ad in self.ads if ad.get("draining") is True}
 
     @property
     def closed(self) -> bool:

@@ -22,6 +22,7 @@ MachineRecord = dict[str, Any]
 # The startd checks this and drains in one step, so no job can be evicted.
 _NO_CLAIM = 'State == "Unclaimed"'
 _COLLECTOR_TIMEOUT = 15  # seconds
+_NO_STARTD = "its startd has been stopped, as by condor_off"
 _REFUSALS = ("check expression is false", "already in progress")
 
 
@@ -50,6 +51,9 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
                 "drained": record["holder"] == "us",
                 "needed_on": policy.why_needed_on(record) if state == "down" else None,
             }
+            if state == "offline":
+                fields["held_by"] = _NO_STARTD if stopped else "it was drained when it went away"
+                fields.update(plugin_io.offline_fields(name in masters))
             yield plugin_io.node_line(name, state, {**record["size"], **fields})
 
 
@@ -123,6 +127,11 @@ def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy
     fields["started"] = machine.latest("daemonstarttime") or None
     fields["drained"] = machine.holder == "us" and all(ad.get("draining") for ad in machine.parents)
     if machine.holder == "other" or (machine.closed and not machine.holder):
+        reasons = ", ".join(sorted(machine.drain_reasons - {plugin_io.MARK, ""}))
+        fields["held_by"] = plugin_io.sentence(reasons) or "its startd refuses every job"
+        undrained = any(ad.get("draining") is not True for ad in machine.parents)
+        in_part = "some of its slots are not drained" if undrained and not machine.closed else ""
+        fields.update(plugin_io.offline_fields(True, in_part))
         return plugin_io.node_line(machine.name, "offline", fields)
     fields["needed_on"] = policy.why_needed_on(record)
     if not policy.negotiators:

@@ -18,6 +18,7 @@ from clues.managers.kubernetes.jobs import JobLines
 from clues.managers.kubernetes.nodes import node_lines
 from clues.managers.kubernetes.settling import LateBinds
 from clues.managers.memory import remembered
+from clues.managers.plugin_io import private_lines
 
 TIMERS = "timers"
 _HANDOVER_LIFE = 5.0  # seconds
@@ -52,9 +53,9 @@ def poll(
     lines = JobLines(cluster)
     jobs = [*lines.of_bound_pods(), *lines.of_waiting_pods(waiting), *lines.of_upkeep(wishes)]
     needed_on = preemption.why_needed_on(cluster, timers["jobs"])
-    return PollLines(
-        list(node_lines(cluster, waiting, findings, needed_on, lines.labels_used)), jobs
-    )
+    nodes = node_lines(cluster, waiting, findings, needed_on, lines.labels_used)
+    # A user of this machine has no rights in the cluster, and upkeep is named after pods.
+    return PollLines([*private_lines("jobs", "own_jobs", "reservations"), *nodes], jobs)
 
 
 def _by_node(timers: Json, key: str, cluster: KubeCluster) -> Json:

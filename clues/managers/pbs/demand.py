@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from clues.managers.allowance import Allowance
 from clues.managers.job_nodes import node_list
 from clues.managers.pbs.formats import PbsRecord, amount, section, true, walltime, word
-from clues.managers.plugin_io import clauses, job_line
+from clues.managers.plugin_io import clauses, job_line, sentence
 
 # Each part is a number of vnodes and the clauses of its spec.
 PbsParts = tuple[tuple[int, tuple[str, ...]], ...]
@@ -28,6 +28,13 @@ _LIMITED = re.compile(
     r"|would exceed .*limit|Insufficient amount of (server|queue) resource|Max token usage"
     r"|Job would cross dedicated time|Job will cross into)"
 )
+_STATES = {
+    "W": "it waits for its start time",
+    "E": "it is ending",
+    "T": "it is being moved",
+    "S": "it is suspended",
+    "U": "it is suspended",
+}
 
 
 class PbsJob(NamedTuple):
@@ -38,6 +45,7 @@ class PbsJob(NamedTuple):
     waiting: int = 0  # copies that wait in state Q
     running: int = 0
     nodes: Collection[str] = ()  # on which it runs, by their names in nodeinfo
+    expected_start: Optional[int] = None
 
 
 def job_lines(
@@ -71,6 +79,8 @@ def job_lines(
             "job_walltime": walltime(job),
             "job_count": copies if copies > 1 else None,
             "job_nodes": node_list(entry.nodes) if state == "R" else None,
+            "job_held_by": sentence(_why_held(job, scopes)) if state in "HL" else None,
+            "job_expected_start": entry.expected_start if state != "R" else None,
         }
         for vnodes, spec in entry.parts:
             yield job_line(manager, name, state, vnodes, entry.time, [*spec, *clauses(facts)])
@@ -79,6 +89,29 @@ def job_lines(
 
 def _user(job: PbsRecord) -> str:
     return word(job.get("euser") or job.get("Job_Owner", "").partition("@")[0])
+
+
+def _why_held(job: PbsRecord, scopes: Mapping[str, PbsRecord]) -> str:
+    state, comment = job.get("job_state", ""), job.get("comment", "")
+    if state in _STATES:
+        return _STATES[state]
+    if state == "H" and "after" in job.get("depend", ""):
+        return f"it is held, and depends on {job['depend']}"
+    if state == "H":
+        held = f"it is held (Hold_Types {job.get('Hold_Types', 'unknown')})"
+        return f"{held}, and its comment is: {comment}" if "held" in comment else held
+    if _BLOCKED.match(comment) or _LIMITED.match(comment):
+        return f"its comment is: {comment}"
+    if state not in ("Q", "B"):
+        return f"its state is {state}"
+    if not _may_start(job, scopes):
+        return f"its queue, {job.get('queue', '')}, is not starting jobs"
+    return "a run limit or a shared resource of its queue, its array or the server is used up"
+
+
+def private(server: PbsRecord) -> list[str]:
+    """What the server hides from its users. Unless query_other_jobs is set, it is false."""
+    return [] if true(server.get("query_other_jobs")) else ["jobs"]
 
 
 def _may_start(job: PbsRecord, scopes: Mapping[str, PbsRecord]) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Optional
 
+from clues.managers.pbs.demand import private
 from clues.managers.pbs.formats import amount, exec_hosts, section, short, true, word
+from clues.managers.pbs.marks import without_mark
 from clues.managers.pbs.openpbs_drains import read_and_mend_hosts
 from clues.managers.pbs.openpbs_preemption import needed_hosts
 from clues.managers.pbs.openpbs_server import (
@@ -24,7 +26,7 @@ from clues.managers.pbs.openpbs_server import (
     resource_name,
     states_of,
 )
-from clues.managers.plugin_io import node_line
+from clues.managers.plugin_io import node_line, offline_fields, private_lines, sentence
 
 KEEP_ALIVE = "keep_alive"
 
@@ -44,11 +46,12 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         for host in members:
             queues_of[host.name].append(queue)
     # A suspended job has given its resources back, so only the queue is sure to show it.
-    looks_empty = any(not (host.down or host.in_use or host.closed_by_others) for host in hosts)
+    looks_empty = any(not (host.down or host.in_use) for host in hosts)
     jobs = read_jobs().values() if looks_empty else ()
     held = {
         name for job in jobs if job.get("job_state") in _ON_NODES for name, _ in exec_hosts(job)
     }
+    yield from private_lines(*private(server))
     for host in hosts:
         has_jobs = bool(host.values("jobs")) or short(host.name) in held
         yield _host_line(host, queues_of[host.name], has_jobs, needed.get(host.name, ""))
@@ -93,11 +96,21 @@ def _host_line(host: OpenPbsHost, queues: list[str], has_jobs: bool, needed_on: 
         **{f"total_{name}": size for name, size in total.items()},
         **{f"free_{name}": size for name, size in free.items()},
         "off_when_idle": "n" if held_on else None,
+        "held_by": _why_offline(host) if host.closed_by_others else None,
         "needed_on": needed_on,
         "drained": host.drained_by_us,
         "started": _started(host),
     }
+    if host.closed_by_others:
+        open_vnode = any(not states_of(each) & {"offline", *NOT_OURS} for each in host.live)
+        in_part = "not all of its vnodes are offline" if open_vnode else ""
+        fields.update(offline_fields(not host.states & _SILENT, in_part))
     return node_line(host.name, _state(host, free_slots), fields)
+
+
+def _why_offline(host: OpenPbsHost) -> str:
+    states = ",".join(sorted(host.states))
+    return sentence(without_mark(host.comment)) or f"its state is {states}, with no comment"
 
 
 def _started(host: OpenPbsHost) -> Optional[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Optional
 
 from clues.managers.pbs.demand import SERVER, PbsJob, PbsParts, job_lines
 from clues.managers.pbs.formats import PbsRecord, amount, query, section, short, true, word
@@ -66,7 +67,9 @@ def _reservation_lines(hosts: Sequence[OpenPbsHost], jobs: Iterable[PbsRecord]) 
             except (KeyError, ValueError):
                 made = start = 0  # too early is better than never
             timing = {"job_reservation": True, "job_not_before": start or None}
-            spec = clauses({"slots": _NO_CPU, "hostname": node, **timing})
+            spec = clauses(
+                {"slots": _NO_CPU, "hostname": node, **timing, "job_known_as": f"{queue} {name}"}
+            )
             yield job_line("openpbs", f"{queue}.{node}", "Q", 1, made, spec)
 
 
@@ -103,7 +106,9 @@ class _OpenPbsJobReader:
         time = job.get("stime" if running and not waiting else "qtime", "0")
         vnodes = _VNODE.findall(job.get("exec_vnode", "")) if running else []
         hosts = {self._host_of[vnode] for vnode in vnodes if vnode in self._host_of}
-        return PbsJob(self._known[request], epoch(time), waiting, running, hosts)
+        return PbsJob(
+            self._known[request], epoch(time), waiting, running, hosts, _expected_start(job)
+        )
 
     def _parts(self, job: PbsRecord, queue: str, select: str, place: str) -> PbsParts:
         chunks = []
@@ -151,6 +156,14 @@ class _OpenPbsJobReader:
                 tests.append(f"{name}{'=' if value in self._offered[resource] else '>='}{size:f}")
         yield from clauses({**fields, "keywords": keywords})
         yield from tests
+
+
+def _expected_start(job: PbsRecord) -> Optional[int]:
+    """The scheduler gives one only for the top jobs, for which it holds nodes free."""
+    try:
+        return epoch(job["estimated.start_time"])
+    except (KeyError, ValueError):
+        return None
 
 
 def _split(text: str, separator: str) -> list[str]:

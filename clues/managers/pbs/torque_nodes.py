@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clues.managers.memory import remembered
+from clues.managers.pbs.demand import private
 from clues.managers.pbs.formats import (
     PbsRecord,
     exec_hosts,
@@ -25,7 +26,16 @@ from clues.managers.pbs.formats import (
 )
 from clues.managers.pbs.marks import has_mark, with_mark, without_mark, write_notes
 from clues.managers.pbs.server_log import taken_over
-from clues.managers.plugin_io import MARK, CommandError, found_marks, node_line, run
+from clues.managers.plugin_io import (
+    MARK,
+    CommandError,
+    found_marks,
+    node_line,
+    offline_fields,
+    private_lines,
+    run,
+    sentence,
+)
 from clues.managers.ranges import count_indices
 
 # MiB offered by a node that has never been seen up, so that any job may boot it and find out.
@@ -124,6 +134,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             write_notes("-N", {node.name: without_mark(node.note) for node in stale})
     memory, used = _memory(nodes), _used(read_jobs().values())
     preemption = _preemption()
+    yield from private_lines(*private(_read_server()))
     for node in nodes:
         needed_on = _TIME_SHARED if node.record.get("ntype") == "time-shared" else preemption
         try:
@@ -131,6 +142,14 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             yield _node_line(node, memory[node.name], in_use, needed_on)
         except ValueError:
             yield node_line(node.name, "unknown", {})
+
+
+def _read_server() -> PbsRecord:
+    """Empty if it cannot be read. The nodes can still be managed, and jobs count as private."""
+    try:
+        return next(iter(query("Server:", "qstat", "-B", "-f").values()), {})
+    except CommandError:
+        return {}
 
 
 def _preemption() -> str:
@@ -215,10 +234,19 @@ def _node_line(node: TorqueNode, memory: float, used: Counter[str], needed_on: s
         "free_mem": max(0, memory - used["mem"]),
         "total_gpus": gpus or None,
         "free_gpus": max(0, gpus - used["gpus"]) if gpus else None,
+        "held_by": _why_offline(node) if node.closed_by_others else None,
         "needed_on": needed_on,
         "drained": node.drained_by_us,
     }
+    if node.closed_by_others:
+        fields.update(offline_fields(not node.states & {"down", "state-unknown"}))
     return node_line(node.name, state, fields)
+
+
+def _why_offline(node: TorqueNode) -> str:
+    if (power := node.record.get("power_state", "Running")) != "Running":
+        return sentence(f"its power_state is {power}")
+    return sentence(without_mark(node.note)) or "it is offline, with no note"
 
 
 def drain(names: Sequence[str]) -> list[str]:

@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, NamedTuple, Optional
 from clues.base.nodelist import expand, fold
 from clues.managers.job_nodes import is_plain_list
 from clues.managers.memory import remembered
-from clues.managers.plugin_io import clauses, job_line
+from clues.managers.plugin_io import clauses, job_line, joined, sentence
 from clues.managers.ranges import count_indices
-from clues.managers.slurm import unlaunched
+from clues.managers.slurm import reasons, unlaunched
 from clues.managers.slurm.commands import CELL, duration, given, integer, slurm, squeue
 from clues.managers.slurm.details import JobDetails, details_of
 from clues.managers.slurm.devices import note_shares
@@ -29,7 +29,8 @@ from clues.managers.slurm.power_saving import power_saving
 from clues.managers.slurm.readings import RequestReading, admission
 from clues.managers.slurm.request import SlurmRequest
 from clues.managers.slurm.shapes import SlurmPart
-from clues.managers.slurm.site import SlurmSite
+from clues.managers.slurm.site import SlurmReservation, SlurmSite
+from clues.model.jobs import RESERVATION_PREFIX
 
 if TYPE_CHECKING:
     from clues.managers.slurm.hardware import Hardware
@@ -41,6 +42,8 @@ _OWN_COLUMNS = (
 COLUMNS = (*_OWN_COLUMNS, *(name.replace("_", "-") for name in SlurmRequest._fields))
 
 _STARTED = {"R": "R", "RS": "R", "SI": "R", "S": "R", "ST": "R", "CF": "B"}
+_ENDING = {"CG": "it is ending, and Slurm shows it as COMPLETING"}
+_TASKS = re.compile(r"[\d,:%-]{1,2000}")
 _EXCLUDED = re.compile(r"^(\d+)\|(.+)$", re.MULTILINE)
 _FIRST_PASS = 60  # seconds: Slurm's default sched_interval
 _A_YEAR = 365 * 86400  # the limit that backfill gives a job which has none
@@ -61,6 +64,7 @@ class _Translated(NamedTuple):
     # Of a running job, in seconds: its time limit, and how far past its end Slurm lets it run.
     limit: int = 0
     overtime: float = 0
+    held_by: str = ""
 
 
 _UNREADABLE = _Translated("H", [("1;False", "")])
@@ -137,17 +141,20 @@ class _SlurmQueue:
             kind = kinds.get(key)
             if kind is None:
                 kind = kinds[key] = self._kind(*key)
-            state, more = kind.state, ""
+            state, more, held_by = kind.state, "", kind.held_by
             # Until the scheduler's first pass, a job's reason may say only that it lacks nodes.
             if state in "QL" and (given(after) or (kind.barred and self._is_new(submitted))):
-                state = "H"
+                state, held_by = "H", "its partitions do not seem to admit it"
+            if given(after) and asked.startswith("PD"):
+                held_by = _with_dependency(kind.held_by, after)
             if state in "QL" and (tasks != "N/A" or kind.licences):
                 copies = self._copies(array, tasks)
+                lacking = "a free licence" if copies else "other tasks of its array to end"
                 if copies and kind.licences and state == "Q":
                     request = str(zlib.crc32(repr(kind.lines).encode()))
                     copies = self._licences.take(request, kind.licences, copies)
                 if not copies:
-                    state = "H"
+                    state, held_by = "H", held_by or f"it waits for {lacking}"
                 elif copies > 1:
                     more = f";job_count={copies}"
             if state == "Q":
@@ -156,6 +163,14 @@ class _SlurmQueue:
                 more = _running_time(kind, started, ends)
             if state in "RB" and given(nodes) and is_plain_list(nodes):
                 more += f";job_nodes={nodes}"
+            if mixed:
+                more += f";job_known_as={leader} {leader}+{integer(job) - int(leader)} {job}"
+            elif tasks != "N/A":
+                more += _array_name(array, tasks)
+            if held_by:
+                more += f";job_held_by={held_by}"
+            if state not in "RB" and self._is_an_estimate(started, eligible):
+                more += f";job_expected_start={started}"
             name = leader if mixed else job
             stamp = started if state in "RB" and started.isdecimal() else submitted
             for size, spec in kind.lines:
@@ -165,12 +180,17 @@ class _SlurmQueue:
     def reservation_lines(self) -> Iterator[str]:
         """Lines for reservations. Each node is asked for alone, so a broken one blocks no other."""
         for each in self._site.reservations:
-            for_no_job = each.is_ours or each.flags & {"MAINT", "TIME_FLOAT"}
-            if each.nodes and each.end > self._site.now and not for_no_job:
+            name = RESERVATION_PREFIX + each.name
+            if each.end <= self._site.now:
+                continue
+            if unbooted := _why_it_boots_nothing(each):
+                spec = clauses({"job_reservation": True, "job_held_by": unbooted})
+                yield job_line("slurm", name, "H", 1, 0, spec)
+            else:
                 fields = {"hostname": fold(each.nodes), "job_count": len(each.nodes)}
                 flags = {"job_exclusive": True, "job_reservation": True}
                 spec = clauses({**fields, **flags, "job_not_before": each.start})
-                yield job_line("slurm", f"reservation:{each.name}", "Q", 1, each.start, spec)
+                yield job_line("slurm", name, "Q", 1, each.start, spec)
 
     def _begin(self, eligible: str, started: str, asked: str) -> int:
         """When a deferred job may start, or 0 if it is not deferred.
@@ -179,6 +199,11 @@ class _SlurmQueue:
         """
         ahead = eligible == started and integer(eligible) > self._site.now
         return integer(eligible) if ahead or asked.startswith(f"PD{CELL}BeginTime{CELL}") else 0
+
+    def _is_an_estimate(self, started: str, eligible: str) -> bool:
+        """Backfill expects a job with no time limit to run for a year, which tells nothing."""
+        now = self._site.now
+        return started != eligible and now < integer(started) < now + _A_YEAR / 2
 
     def _is_new(self, submitted: str) -> bool:
         return self._site.now < integer(submitted) + _FIRST_PASS
@@ -239,7 +264,8 @@ class _SlurmQueue:
             )
             state = _STARTED.get(request.StateCompact, "H")
             if state != "R":
-                return _Translated(state, _lines(request, parts, {}))
+                held_by = _ENDING.get(request.StateCompact, _told(request)) if state == "H" else ""
+                return _Translated(state, _lines(request, parts, {}), held_by=held_by)
             # A suspended job's clock stands still, so nobody can tell when it will end.
             limit = 0 if request.StateCompact == "S" else duration(request.TimeLimit)
             lines = _lines(request, parts, {"job_walltime": None})
@@ -267,7 +293,8 @@ class _SlurmQueue:
                 fields["job_avoid"] = fold(avoided.union(unwanted))
             fields["job_not_before"] = begin or None
         licences = given(request.Licenses) if begin <= site.now else ""
-        return _Translated(state, _lines(request, parts, fields), licences, barred)
+        held_by = _told(request) if state != "Q" or reasons.is_worth_telling(request.Reason) else ""
+        return _Translated(state, _lines(request, parts, fields), licences, barred, held_by=held_by)
 
     def _awaits_its_reservation(self, request: SlurmRequest) -> bool:
         names = given(request.Reservation).split(",")
@@ -292,6 +319,35 @@ class _SlurmQueue:
     def _users_nodes(self) -> set[tuple[str, str]]:
         user = SlurmRequest._fields.index("UserName")
         return {(row[-1].split(CELL)[user], row[-2]) for row in self._rows if given(row[-2])}
+
+
+def _told(request: SlurmRequest) -> str:
+    if given(request.Reason):
+        return joined(sentence(f"Slurm gives the reason {request.Reason}"))
+    return "" if request.StateCompact == "PD" else joined(f"its state is {request.StateCompact}")
+
+
+def _with_dependency(told: str, after: str) -> str:
+    """Slurm names the dependency as the reason only after its first look at the job."""
+    told = told if "Dependency" in told or "Held" in told else "Slurm gives the reason Dependency"
+    return joined(sentence(f"{told}, and it depends on {after}"))
+
+
+def _array_name(array: str, tasks: str) -> str:
+    """The clause with the id that squeue prints for one task, or for those that still wait."""
+    if not _TASKS.fullmatch(tasks):
+        return f";job_known_as={array}"
+    return f";job_known_as={array}_{tasks if tasks.isdecimal() else f'[{tasks}]'}"
+
+
+def _why_it_boots_nothing(reservation: SlurmReservation) -> str:
+    if reservation.is_ours:
+        return "clues made it, to empty these nodes for a shed"
+    if "MAINT" in reservation.flags:
+        return "it is for maintenance"
+    if "TIME_FLOAT" in reservation.flags:
+        return "it has the flag TIME_FLOAT, so it never begins"
+    return "" if reservation.nodes else "it has no nodes"
 
 
 def _running_time(kind: _Translated, started: str, ends: str) -> str:

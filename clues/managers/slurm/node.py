@@ -7,7 +7,7 @@ import time
 from collections.abc import Container, Mapping
 from typing import NamedTuple, Optional
 
-from clues.managers.plugin_io import MARK
+from clues.managers.plugin_io import MARK, sentence
 from clues.managers.slurm import reboots
 from clues.managers.slurm.commands import given, integer, pairs
 from clues.managers.slurm.power_saving import Asleep
@@ -73,7 +73,7 @@ class SlurmNode:
         # It erases the reason of a sleeping node that boots, ours or an admin's, and leaves the
         # drain. So as a rule such a drain is not taken for ours.
         our_boot = recent.woken_hidden if "POWERING_UP" in self.flags else recent.given_up
-        erased = "DRAIN" in self.flags and self.reason in ("", _REBOOT) and name in our_boot
+        erased = "DRAIN" in self.flags and self.reason_is_erased and name in our_boot
         # It also holds a sleeping node that is started by hand, although that can have lost no job.
         self.started_asleep = (
             self.reason == _REBOOT and "DRAIN" not in self.flags and name in recent.asleep
@@ -159,7 +159,15 @@ class SlurmNode:
 
     @property
     def held_by(self) -> str:
-        """Where it is Slurm, and no admin's own reason, that keeps it from us."""
+        """What keeps it from us, with the reason that Slurm shows for it."""
+        own = self.reason.partition(" : ")[0] in (MARK, HIDDEN)
+        reason, cause = "" if own else sentence(self.reason), self._held_by_slurm
+        if cause and reason:
+            return f"{cause} (Slurm's reason: {reason})"
+        return cause or reason or f"its state is {self.field('State')}"
+
+    @property
+    def _held_by_slurm(self) -> str:
         remedy = "a resume with `scontrol update` returns it to service"
         if self._mode is Asleep.NOT_OURS and self.flags & {*_ASLEEP, "POWERING_UP"}:
             return "its own power saving is in charge"
@@ -176,6 +184,24 @@ class SlurmNode:
         if "DRAIN" in self.flags and not self.reason:
             return f"a boot has erased the reason of its drain, and {remedy}"
         return ""
+
+    @property
+    def reason_is_erased(self) -> bool:
+        return self.reason in ("", _REBOOT)
+
+    @property
+    def responding(self) -> Optional[bool]:
+        """Slurm pings no node that is powering down."""
+        if "POWERING_DOWN" in self.flags:
+            return None
+        return bool(self.started) and not (self.awaits_boot or "NOT_RESPONDING" in self.flags)
+
+    @property
+    def still_in_use(self) -> str:
+        """For a node that is closed by others."""
+        if self.flags & {"POWERING_UP", *reboots.PENDING}:
+            return "Slurm is booting or rebooting it"
+        return "" if self.flags & {"DRAIN", "DOWN", "FAIL"} else "it is not drained in Slurm"
 
     @property
     def asleep(self) -> bool:

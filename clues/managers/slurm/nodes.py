@@ -9,8 +9,8 @@ from typing import Any, Optional
 
 from clues.base.nodelist import expand
 from clues.managers.memory import remembered
-from clues.managers.plugin_io import NOT_SET_UP
-from clues.managers.slurm import health_check, needed_on, node_order, reboots
+from clues.managers.plugin_io import NOT_SET_UP, offline_fields, private_lines
+from clues.managers.slurm import admins_reasons, health_check, needed_on, node_order, reboots
 from clues.managers.slurm.commands import CELL, given, slurm, squeue
 from clues.managers.slurm.exclusions import kept_on
 from clues.managers.slurm.node import Recent, Sleepers, SlurmNode
@@ -99,6 +99,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     site = SlurmSite()
     saving = power_saving(site)
     nodes = [node for node in read_nodes(saving.asleep) if "State" in node.fields]
+    admins_reasons.put_back(nodes)
     _note_sleepers(nodes, site.now)
     with remembered(NOTES) as notes:
         notes["any_hidden"] = any(node.hidden for node in nodes)
@@ -113,7 +114,9 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
         just_drained = notes.pop("drained", False)
     # Loading the queue is what costs slurmctld most, so jobinfo's last look at it is used where a
     # mistake can only begin a shutdown: `drain` looks again, and so does the read after it.
-    if saving.schedulable and "suspended" in notes and not just_drained:
+    # A hidden node that looks empty may be about to get a maintenance command.
+    seems_free = any(node.hidden and node.state == "free" and not node.occupied for node in nodes)
+    if saving.schedulable and "suspended" in notes and not (just_drained or seems_free):
         in_use = set(notes["suspended"])
     else:
         in_use = set() if all(node.occupied for node in nodes) else nodes_with_jobs()
@@ -129,6 +132,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
     reorder = node_order.is_faulty(site) and any(n.name in preempting for n in nodes if n.occupied)
     if saving.not_set_up:
         yield NOT_SET_UP + saving.not_set_up
+    yield from private_lines(*site.private)
     for node in nodes:
         more = _staying_on(node, excluded.get(node.name, ""), node.name in maintained)
         more["open_at_boot"] = open_at_boot or None
@@ -136,6 +140,7 @@ def nodeinfo(_: Sequence[str] = ()) -> Iterator[str]:
             more["needed_on"] = needed.get(node.name)
         if node.closed_by_others:
             more["held_by"] = node.held_by
+            more.update(offline_fields(node.responding, node.still_in_use))
         elif saving.schedulable:
             more.update(_sleeping(node, notes, reorder), unlaunched=node.name in unlaunched)
             if node.name in preempting:

@@ -22,6 +22,9 @@ _LIMIT = re.compile(
     r"QOS(Grp|Max|Min|Resource|Job|Time)|Assoc|Max\w+Per(Account|Acct|User)|AccountingPolicy"
     "|Job is at or exceeds"
 )
+_FOR_NODES = re.compile(
+    "$|None|Priority|Resources|BeginTime|ReqNodeNotAvail|Nodes required|NodeDown"
+)
 _ALWAYS_SHOWN = re.compile("Jobs|(?<!Per)JobLimit|[Ww]all|TimeLimit")
 
 
@@ -42,3 +45,8 @@ def is_refusal(reason: str) -> bool:
 def is_limit(reason: str) -> bool:
     """Whether it is a limit of a QOS or an association."""
     return bool(_LIMIT.match(reason))
+
+
+def is_worth_telling(reason: str) -> bool:
+    """Whether it says more than that the job waits for nodes, which we can explain better."""
+    return not _FOR_NODES.match(reason)

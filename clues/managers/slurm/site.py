@@ -57,6 +57,12 @@ class SlurmSite:
         return self.settings.get("SlurmUser", "").partition("(")[0]
 
     @property
+    def private(self) -> list[str]:
+        """Those of the things that we show which PrivateData hides from ordinary users."""
+        hidden = self.settings.get("PrivateData", "").lower().split(",")
+        return [kind for kind in ("jobs", "reservations", "nodes") if kind in hidden]
+
+    @property
     def has_accounting(self) -> bool:
         """Without it no job has a QOS or an association."""
         return "slurmdbd" in self.settings.get("AccountingStorageType", "")
