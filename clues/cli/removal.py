@@ -12,15 +12,10 @@ from clues.base.nodelist import fold
 from clues.cli.program import guarded
 from clues.config import DEFAULT_PATH, load, load_for_client
 from clues.setup.asleep import find_asleep
-from clues.setup.service_checks import _ask_systemd, _config_of
-from clues.setup.way_out.stand_in import _become_the_daemon as become_the_daemon
+from clues.setup.service_checks import service_config
+from clues.setup.way_out.stand_in import become_the_daemon
 from clues.store.disk import FILE_NAME
 from clues.store.state import read_state_without_writing
-
-
-def service_config() -> Path:
-    unit = _ask_systemd()
-    return _config_of(unit, unit.variables) if unit else DEFAULT_PATH
 
 
 def nodes_in_our_care(path: Path) -> list[str]:

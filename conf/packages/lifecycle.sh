@@ -15,10 +15,10 @@ starts_another_copy() {
         ! grep -Eq '^ExecStart=.*/usr/(bin|share)/clues' "/etc/systemd/system/$1"
 }
 
+# A running daemon's plugins may write more meanwhile, which must not fail an upgrade.
 delete_bytecode() {
-    [ -d $program ] || return 0
-    find $program -name __pycache__ -prune -exec rm -rf {} +
-    find $program -type d -empty -delete
+    find $program -name __pycache__ -prune -exec rm -rf {} + 2>/dev/null || true
+    find $program -type d -empty -delete 2>/dev/null || true
 }
 
 # Slurm's programs and the submit hooks run as users who cannot write bytecode here. Without it

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from clues import __version__
 from tests.support import packages
 from tests.support.container import Container, can_contain
 from tests.support.packages import AS_NOBODY, CONFIG, DEB, RPM, nodes_that_are
@@ -52,7 +53,7 @@ def test_the_demo_runs_from_the_deb_for_an_ordinary_user(releases, machine):
     # An environment module may have set these for another Python.
     write_script(machine.path("/tmp/module/python3"), "exit 9")
     module = {"PYTHONHOME": "/tmp/module", "PATH": "/tmp/module:/usr/bin:/bin"}
-    assert machine.run(f"{AS_NOBODY} clues --version", **module).endswith("+new")
+    assert machine.run(f"{AS_NOBODY} clues --version", **module) == f"clues {__version__}"
 
     listed = machine.run("clues files").splitlines()
     assert {f"{PROGRAM}/conf/alerts.yml", f"{PROGRAM}/bin/prologue"} <= {*listed}
@@ -134,7 +135,7 @@ def test_an_upgrade_and_a_removal_leave_what_the_site_has_made(releases, machine
     said = machine.run(f"umask 077; {kind.install} {new}")
     assert "clues init" not in said
     assert "unable to delete" not in said
-    assert machine.run("clues --version").endswith("+new")
+    assert machine.run("clues --version") == f"clues {__version__}"
     assert machine.run(everything) == before
     assert not machine.path(f"{PROGRAM}/clues/dropped").exists()
     assert_bytecode_is_current(machine)
@@ -159,6 +160,19 @@ def test_a_new_python_gets_its_own_bytecode(releases, machine):
     assert_bytecode_is_current(machine)
 
 
+@pytest.mark.full
+def test_rpm_renews_the_bytecode_when_python_changes(releases, machine):
+    machine.run(f"{RPM.install} {machine.put(releases[RPM][1])}")
+    machine.run(f"rm -r {PROGRAM}/clues/base/__pycache__")
+    machine.path("/tmp/python.spec").write_text(
+        "Name: python3\nVersion: 3.99\nRelease: 1\nSummary: -\nLicense: -\n%description\n"
+        "%install\ninstall -D /dev/null %{buildroot}/usr/bin/python3.99\n"
+        "%files\n/usr/bin/python3.99\n"
+    )
+    machine.run("rpmbuild -bb -D '_rpmdir /tmp' /tmp/python.spec; rpm -i --nodeps /tmp/*/python3-*")
+    assert_bytecode_is_current(machine)
+
+
 def put_nodes_to_sleep_and_kill_the_daemon(machine):
     packages.set_up_site(machine)
     packages.edit(machine, "idle_time = 15m", "idle_time = 0.1s")
@@ -175,12 +189,11 @@ def test_removal_waits_until_sleeping_nodes_are_handed_back(releases, machine, k
     machine.run(f"{kind.install} {machine.put(releases[kind][1])}")
     put_nodes_to_sleep_and_kill_the_daemon(machine)
 
-    refusal = machine.attempt(kind.remove)
-    assert refusal.returncode != 0
-    assert "n[1-2]" in refusal.stdout
+    refusal = packages.refusal(machine, kind.remove)
+    assert "n[1-2]" in refusal
     assert_bytecode_is_current(machine)
 
-    machine.run(re.search(r"clues (-c \S+ )?resume --all-on --wait", refusal.stdout)[0])
+    machine.run(re.search(r"clues (-c \S+ )?resume --all-on --wait", refusal)[0])
     assert nodes_that_are("off", machine) == nodes_that_are("drained", machine) == []
     machine.run(kind.remove)
     assert not machine.path(PROGRAM).exists()
@@ -192,11 +205,17 @@ def test_removal_can_be_forced_when_nothing_is_known_of_the_nodes(releases, mach
     machine.run(f"{kind.install} {machine.put(releases[kind][1])}")
     packages.set_up_site(machine)
     machine.run("mkdir /var/lib/clues; yes | head -c 8192 >/var/lib/clues/clues.db")
-    refusal = machine.attempt(kind.remove)
-    assert refusal.returncode != 0
-    assert "Traceback" not in refusal.stdout
-    machine.run(kind.remove, **dict([re.search(r"(CLUES_\w+)=(1)", refusal.stdout).groups()]))
+    refusal = packages.refusal(machine, kind.remove)
+    assert "cannot tell whether nodes are asleep" in refusal
+    machine.run(kind.remove, **dict([re.search(r"(CLUES_\w+)=(1)", refusal).groups()]))
     assert not machine.path(PROGRAM).exists()
+
+
+@pytest.mark.full
+def test_a_login_node_that_sees_sleeping_nodes_may_remove_it(releases, machine):
+    machine.run(f"{DEB.install} {machine.put(releases[DEB][1])}")
+    packages.set_up_site(machine)
+    machine.run(f"touch /srv/n1.off /srv/n1.drained; {DEB.remove}")
 
 
 def test_a_pip_install_keeps_its_configuration_and_its_unit(releases, machine):

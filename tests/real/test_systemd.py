@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from clues import __version__
 from tests.support import packages
 from tests.support.container import Container, can_contain, control_groups
 from tests.support.packages import AS_NOBODY, DEB, RPM, nodes_that_are
@@ -126,19 +127,50 @@ def test_an_upgrade_while_it_runs_and_then_a_removal(releases, machine, kind):
 
     machine.run(f"{kind.install} {machine.put(new)}")
     assert show(machine, "MainPID") not in (pid, "0")
-    assert "+new is listening" in journal(machine)
+    assert f"clues {__version__} is listening" in journal(machine)
     assert show(machine, "ActiveState", "clues-heartbeat") == "inactive"
     assert (show(machine, "UnitFileState"), show(machine, "NeedDaemonReload")) == ("enabled", "no")
     packages.wait_until_asleep(machine)
     assert "n[1-2]" in machine.run(f"{AS_NOBODY} clues status", HOME="/tmp")
 
     pid = show(machine, "MainPID")
-    assert machine.attempt(kind.remove).returncode != 0
+    assert "n[1-2]" in packages.refusal(machine, kind.remove)
     assert (show(machine, "MainPID"), show(machine, "UnitFileState")) == (pid, "enabled")
     machine.run(f"clues resume --all-on --wait; {kind.remove}")
     assert nodes_that_are("off", machine) == nodes_that_are("drained", machine) == []
     assert not machine.path(f"/proc/{pid}").exists()
     assert machine.run("find /etc/systemd /usr/share -maxdepth 3 -name 'clues*'") == ""
+
+
+def edit_unit(machine, *lines):
+    folder = machine.path("/etc/systemd/system/clues.service.d")
+    folder.mkdir()
+    (folder / "override.conf").write_text("\n".join(["[Service]", *lines, ""]))
+    machine.run("systemctl daemon-reload")
+
+
+def test_a_drain_that_begins_as_the_daemon_is_stopped_calls_off_the_removal(releases, machine):
+    go_live(machine, DEB, releases[DEB][0])
+    edit_unit(machine, "ExecStopPost=/usr/bin/touch /srv/n2.drained /srv/n2.off")
+    assert "drained: n2" in packages.refusal(machine, DEB.remove)
+    assert (show(machine, "SubState"), show(machine, "UnitFileState")) == ("running", "enabled")
+
+
+def test_removal_follows_a_daemon_with_its_own_user_and_configuration(releases, machine):
+    machine.run(f"{DEB.install} {machine.put(releases[DEB][0])}")
+    packages.set_up_site(machine)
+    packages.edit(machine, "idle_time = 15m", "idle_time = 1s")
+    packages.edit(machine, "/var/lib/clues", "/srv/state")
+    write_script(machine.path("/etc/clues/plugins/batch/batch.jobinfo"), "id -un >>/srv/users")
+    machine.run("mv /etc/clues /srv/site; chown -R nobody /srv")
+    edit_unit(machine, "User=nobody", "Environment=CLUES_CONFIG=/srv/site/clues.conf")
+    machine.run("systemctl start clues")
+    eventually(lambda: nodes_that_are("off", machine) == ["n1", "n2"])
+
+    hand_back = "clues -c /srv/site/clues.conf resume --all-on --wait"
+    assert hand_back in packages.refusal(machine, DEB.remove)
+    machine.run(f"{hand_back}; {DEB.remove}")
+    assert machine.run("sort -u /srv/users") == "nobody"
 
 
 def test_the_heartbeat_of_a_node_that_has_no_configuration(releases, machine):

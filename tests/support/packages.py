@@ -1,6 +1,5 @@
 """Builds the packages as a site would, and sets up a two-node cluster for them in a container."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -48,19 +47,30 @@ def build(sources, *arguments):
 
 
 def old_and_new(sources, kind):
-    """Two releases. The new one drops a folder of modules, and has another example and version."""
-    dropped, example = sources / "clues/dropped", sources / "conf/clues.conf"
+    """Two releases. The old one has a folder of modules more, and another example and version."""
+    files = [sources / "conf/clues.conf", sources / "clues/__init__.py"]
+    texts = [file.read_text() for file in files]
+    for file, text, line in zip(files, texts, ["# An old key.\n", '__version__ += "+old"\n']):
+        file.write_text(text + line)
+    dropped = sources / "clues/dropped"
     dropped.mkdir()
-    (dropped / "__init__.py").write_text("")
-    os.chown(dropped, 65534, -1)
-    os.chown(dropped / "__init__.py", 65534, -1)
+    (dropped / "__init__.py").touch()
+    subprocess.run(["chown", "-R", "65534", dropped], check=True)
     old = build(sources, kind.name, "--release", "1")
+
     shutil.rmtree(dropped)
-    with example.open("a") as file:
-        file.write("# A new key.\n")
-    with (sources / "clues/__init__.py").open("a") as file:
-        file.write('__version__ += "+new"\n')
+    for file, text in zip(files, texts):
+        file.write_text(text)
     return old, build(sources, kind.name, "--release", "2")
+
+
+def refusal(container, removal):
+    """What a removal says, which must be refused."""
+    done = container.attempt(removal)
+    assert done.returncode != 0
+    assert "clues was not removed" in done.stdout
+    assert "Traceback" not in done.stdout, done.stdout
+    return done.stdout
 
 
 # A node is on unless /srv/NODE.off exists.
