@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -44,6 +45,7 @@ W = TypeVar("W", bound=Weekly)
 class Hook(NamedTuple):
     path: str
     wait: bool = True
+    arguments: tuple[str, ...] = ()  # only the alert hook has any of its own
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ def _config(written: list[Section], path: Path) -> Config:
     for manager in all_of("manager"):
         manager.name = _plugin_name(manager.name, server)
         sections["manager", manager.name] = manager
+    hooks = _hooks(sections["hooks", ""])
     settings = Settings(
         managers=tuple(_manager(each, server) for each in all_of("manager")),
         policy=build(policy, Policy),
@@ -125,6 +128,7 @@ def _config(written: list[Section], path: Path) -> Config:
         schedules=tuple(_schedule(each, sections) for each in all_of("schedule")),
         hosts=_hosts(sections["hosts", ""]),
         excluded=_excluded(policy),
+        has_alert_hook="ALERT" in hooks,
     )
     contradictions.check(settings, sections)
     power = {
@@ -132,7 +136,7 @@ def _config(written: list[Section], path: Path) -> Config:
         for each in (policy, *all_of("group"))
     }
     report = _report(all_of("tariff"), sections)
-    return Config(path, server, settings, power, _hooks(sections["hooks", ""]), report)
+    return Config(path, server, settings, power, hooks, report)
 
 
 def _server(section: Section, path: Path) -> ServerSettings:
@@ -258,11 +262,17 @@ def _hosts(section: Section) -> dict[str, str]:
 def _hooks(section: Section) -> dict[str, Hook]:
     """As in a shell, a program followed by `&` is not waited for."""
     folder = section.path.absolute().parent
-    return {
-        key.upper(): Hook(path_from(folder, program), wait=not text.endswith("&"))
-        for key, (text, _) in section.entries.items()
-        if (program := text.removesuffix("&").strip())
-    }
+    hooks = {}
+    for key, (text, _) in section.entries.items():
+        command = text.removesuffix("&").strip()
+        try:
+            words = shlex.split(command) if key == "alert" else [command]
+        except ValueError as error:
+            raise section.error(key, f"cannot split it into words: {str(error).lower()}") from None
+        if words and words[0]:
+            program = path_from(folder, words[0])
+            hooks[key.upper()] = Hook(program, not text.endswith("&"), tuple(words[1:]))
+    return hooks
 
 
 def _excluded(policy: Section) -> tuple[str, ...]:

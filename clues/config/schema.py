@@ -63,7 +63,7 @@ _NOT_KEYS = ("name", "can_drain", "can_hide", "can_reserve", "off_is_written", "
 def keys_of(kind: str) -> dict[str, type]:
     """Each key of such a section, with the dataclass that holds its value."""
     if kind == "hooks":
-        return {name.lower(): str for name in HOOK_NAMES}
+        return {name.lower(): str for name in (*HOOK_NAMES, "ALERT")}
     return {
         field.name.removesuffix("_"): owner  # `from` cannot name a field
         for owner in _OWNERS[kind]

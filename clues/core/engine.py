@@ -5,7 +5,7 @@
 3. Take the view of the fleet, and work out the demand on it.  planning.planner
 4. Decide which hosts to boot and which to stop.               planning.decide
 5. Carry that out, or in a dry run hand it to an ideal fleet.  hosts.plans, hosts.rehearsal
-6. Answer waiting callers, ask for reads, and save.
+6. Answer waiting callers, ask for reads, raise alerts, and save.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +13,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any, Optional
 
+from clues.core.alerts.watch import AlertWatch
 from clues.core.clock import Clock
 from clues.core.fleet.controls import Controls
 from clues.core.fleet.shed_watch import ShedWatch
@@ -92,6 +93,7 @@ class Engine:
         self._shed_watch = ShedWatch(self._controls, self._outbox, values)
         self._dry_run: Optional[Rehearsal] = None
         self._prolog = PrologBriefing()
+        self._alerts = AlertWatch(self._hosts, self._planner, self._meters, values)
         self._configure(settings)
         # What restoring has put right is saved in the first step, like any other change.
         restored = self._values()
@@ -127,8 +129,9 @@ class Engine:
         self._meters.end_step()
         if hosts.all_listed:
             self._shed_watch.look(self._meters.usage)
+        next_alert = self._alerts.look()
         save = self._save(clock_was_set=isinstance(event, events.ClockSet))
-        wakes = [next_read, plan.again_at, hosts.next_timer(), planner.next_wake()]
+        wakes = [next_read, next_alert, plan.again_at, hosts.next_timer(), planner.next_wake()]
         if hosts.all_listed:
             wakes.append(self._shed_watch.note_at)
         if self._jobs_have_changed:
@@ -150,7 +153,8 @@ class Engine:
         """For `status`. It holds until the next event."""
         view = self._hosts.view()
         shown = self._dry_run.view(view) if self._dry_run else view
-        return Snapshot(shown, self._hosts, self._planner, self._meters)
+        alerts = self._alerts.open_alerts()
+        return Snapshot(shown, self._hosts, self._planner, self._meters, alerts)
 
     def checkpoint(self) -> Save:
         """What the policy has learned."""
@@ -183,7 +187,7 @@ class Engine:
 
     def _values(self) -> dict[str, Any]:
         sheds = self._shed_watch.save() | self._planner.lead_up.reservations.save()
-        return self._controls.save() | self._hosts.save() | sheds
+        return self._controls.save() | self._hosts.save() | sheds | self._alerts.save()
 
     def _save(self, clock_was_set: bool) -> Save:
         before, self._saved_values = self._saved_values, self._values()
@@ -222,6 +226,8 @@ class Engine:
         elif isinstance(event, events.ClockSet):
             self._clock.offset = event.offset
             self._planner.place_afresh()
+        elif isinstance(event, events.AlertSent):
+            self._alerts.delivery.hook_ended(event)
         elif isinstance(event, events.DiskChanged):
             self._controls.note_disk(event.error, self._outbox)
 
@@ -269,4 +275,5 @@ class Engine:
         self._meters.configure()
         self._pool_peaks.configure()
         self._planner.configure(self._managers)
+        self._alerts.configure()
         self._dry_run = rehearsal_for(self._hosts, self._dry_run)

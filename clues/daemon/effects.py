@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Union
 
 from clues.config import Config
+from clues.daemon import alert_hook
 from clues.daemon.hooks import Hooks
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
@@ -27,6 +28,7 @@ from clues.model.actions import (
     CheckWayBack,
     Decision,
     Drain,
+    NoteAlert,
     Ping,
     PowerOff,
     PowerOn,
@@ -34,10 +36,13 @@ from clues.model.actions import (
     Reserve,
     Resume,
     RunHooks,
+    SendAlert,
     SetVisibility,
     TellProlog,
 )
+from clues.model.alerts import AlertCode
 from clues.model.events import (
+    AlertSent,
     Event,
     HooksDone,
     PowerRead,
@@ -74,7 +79,7 @@ class Effects:
         self._drivers = drivers
         self._meters = meters
         self._log = log
-        self._hooks = Hooks(config, log)
+        self.hooks = Hooks(config, log)
         # A pool for each kind of work, so that no kind queues behind another.
         self._boots = WorkerPool(256, log.explain)
         self._shutdowns = WorkerPool(128, log.explain)
@@ -82,14 +87,16 @@ class Effects:
         self._reads = WorkerPool(64, log.explain)
         self._power_checks = WorkerPool(128, log.explain)
         self._ready_checks = WorkerPool(256, log.explain)
-        self._commands = (self._boots, self._shutdowns, self._scripts, self._hooks.pool)
+        self._alerts = WorkerPool(len(AlertCode), log.explain)
+        hooks = self.hooks.pool, self._alerts
+        self._commands = (self._boots, self._shutdowns, self._scripts, *hooks)
         self._pools = (*self._commands, self._reads, self._power_checks, self._ready_checks)
         self._lock = threading.Lock()
         self._gathered: dict[_PowerResult, list[str]] = {}
 
     @property
     def commands_running(self) -> bool:
-        """Whether anything that changes a node is under way."""
+        """Whether a hook, or anything that changes a node, is under way."""
         return any(pool.unfinished for pool in self._commands)
 
     @property
@@ -102,7 +109,11 @@ class Effects:
 
     def perform(self, action: Action) -> None:
         if isinstance(action, Decision):
-            self._hooks.follow(action)
+            self.hooks.follow(action)
+        elif isinstance(action, NoteAlert):
+            (self._log.info if action.ended else self._log.warning)(alert_hook.log_line(action))
+        elif isinstance(action, SendAlert):
+            self._alerts.submit(partial(self._send_alert, action))
         elif isinstance(action, Read):
             self._reads.submit(partial(self._read, self.sources[action.manager]))
         elif isinstance(action, (Drain, Resume)):
@@ -155,7 +166,7 @@ class Effects:
 
     def _read(self, source: ManagerSource) -> None:
         try:
-            self._post_result(source, source.read(self._hooks, self._log))
+            self._post_result(source, source.read(self.hooks, self._log))
         except Exception as error:
             self._post_result(source, ReadFailed(source.name, self._log.explain(error)))
         self._meters.follow()
@@ -182,6 +193,13 @@ class Effects:
             text = f"cannot ask {source.name} for a scheduling pass: {self._log.explain(error)}"
             self._log.warning(text, f"schedule {source.name}")
 
+    def _send_alert(self, notice: SendAlert) -> None:
+        try:
+            alert_hook.send(self._config(), notice)
+            self.loop.post(AlertSent(notice.alert.code))
+        except Exception as error:
+            self.loop.post(AlertSent(notice.alert.code, self._log.explain(error)))
+
     def _post_result(self, source: ManagerSource, event: Event) -> None:
         def unless_removed() -> None:
             if self.sources.get(source.name) is source:
@@ -203,7 +221,7 @@ class Effects:
     def _run_hooks(self, on: bool, host: str) -> None:
         waited = True
         try:
-            waited = self._hooks.run("POWERON" if on else "POWEROFF", host)
+            waited = self.hooks.run("POWERON" if on else "POWEROFF", host)
             waited |= self._config().driver_for(host).prepare(host, on)
         except Exception as error:
             self._log.warning(f"hooks for {host}: {self._log.explain(error)}")

@@ -33,6 +33,7 @@ from clues.model.actions import (
     Reserve,
     Resume,
     Save,
+    SendAlert,
     SetVisibility,
     Waited,
 )
@@ -43,8 +44,8 @@ DISK_TIMEOUT = 10.0  # a write that takes longer counts as failed
 _LONGEST_SLEEP = 1.0  # so that a step of the system clock is noticed
 
 # These actions start only once the state is on disk. Reply is among them, so that a change that was
-# confirmed to an admin survives a crash.
-_AFTER_SAVE = (Drain, Resume, SetVisibility, Reserve, PowerOn, PowerOff, Reply)
+# confirmed to an admin survives a crash, and SendAlert, so that a crash cannot lose an alert's end.
+_AFTER_SAVE = (Drain, Resume, SetVisibility, Reserve, PowerOn, PowerOff, Reply, SendAlert)
 _FIGURES = (Amend, NoteShed, JobsStarted)  # for the accounts, and in no hurry
 
 T = TypeVar("T")

@@ -22,6 +22,7 @@ from clues.daemon.calls import Dispatcher
 from clues.daemon.clock import SteadyClock
 from clues.daemon.effects import Effects
 from clues.daemon.handler import HttpServer
+from clues.daemon.hook_choice import HookChoice
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log, to_standard_error
 from clues.daemon.loop import Loop
@@ -181,6 +182,7 @@ class Daemon:
         with self._writer.blaming_saved_state():
             self.managers.begin(self._first_config, values.pop(SAVED_AS, ()))
             engine = Engine(self.config.settings, self._clock.now(), records, values)
+            self._effects.hooks.choice = HookChoice(records)
         self.loop = self._effects.loop = Loop(
             engine, self._clock, self._writer, self.log, self._notifier, self._perform
         )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from clues import __version__
 from clues.base.text import plain
 from clues.core.status import views
 from clues.daemon.interfaces import PageSource
+from clues.model.alerts import AlertCode
 from clues.model.settings import Mode
 from clues.report.accounts import JsonObject
 from clues.store import Database, StoreError
@@ -46,6 +48,9 @@ def _present(status: JsonObject) -> Iterator[str]:
     yield _single("dry_run", "1 in a dry run.", status["dry_run"])
     yield _single("breaker_open", "1 while failures keep nodes on.", status["breaker_open"])
     yield _single("warnings", "Warnings that clues status shows.", len(status["warnings"]))
+    open_alerts = Counter(alert["code"] for alert in status["alerts"])
+    by_code = {code.value: open_alerts[code.value] for code in AlertCode}
+    yield _labelled("alerts", "Open alerts: conditions that need a person.", "code", by_code)
 
 
 def _sheds(sheds: list[JsonObject]) -> Iterator[str]:
