@@ -56,11 +56,12 @@ def power_chart(steps: Sequence[JsonObject]) -> Markup:
     unit, size = ("kW", 1000) if large else ("W", 1)
     always_on = list(_points(steps, lambda step: step["always_on_watts"] / size))
     used = list(_points(steps, lambda step: step["watts"] / size))
+    dry_run = [step for step in steps if step["would_save_watts"] is not None]
     lines = [
         Series("If always on", always_on, "saved", filled=True),
-        Series("With clues", used, "busy", filled=True),
+        Series("As drawn" if dry_run else "With clues", used, "busy", filled=True),
     ]
-    if dry_run := [step for step in steps if step["would_save_watts"] is not None]:
+    if dry_run:
         live = _points(dry_run, lambda step: (step["watts"] - step["would_save_watts"]) / size)
         lines.append(Series("If clues had been live", list(live), "c2"))
     if target := list(_target_points(steps, size)):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from dataclasses import replace
 
 import pytest
@@ -15,9 +16,11 @@ from clues.report.tabular import as_csv, as_text
 from clues.store import Database, Recorder
 from clues.store.retention import Caps
 from clues.store.state import read_state
+from tests.support.cluster import Cluster
 from tests.support.history import rows_in
 from tests.support.metering import HOUR, KWH, Metering
 from tests.support.rehearsals import SITES, WATTS, DrainedSite, compare
+from tests.support.scripts import eventually
 from tests.support.world import START
 
 DRY = "dry_run=on"
@@ -109,6 +112,18 @@ def test_a_reload_or_a_restart_spoils_nothing_and_downtime_counts_for_nothing(si
     assert world.codes().count("dry_run") == 1
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_nothing_is_claimed_for_hours_in_which_jobs_could_not_be_seen(site, restarts):
+    world = site(on="n1").run(HOUR)
+    world.read_errors["pbs"] = "it broke"
+    if restarts:
+        world.restart()
+    blind = seconds_saved(world.run(3 * HOUR))
+    assert HOUR - IDLE_TIME < blind < HOUR - IDLE_TIME + 400
+    world.read_errors.clear()
+    assert seconds_saved(world.run(HOUR)) > blind + HOUR - IDLE_TIME - 100
+
+
 def test_a_second_dry_run_begins_with_the_nodes_as_they_are(site):
     world = site(on="n1").run(HOUR)
     world.reload("idle_time=2h")
@@ -173,6 +188,16 @@ def test_the_base_load_lowers_the_share_and_not_the_saving(site):
     bare, loaded = (world.report(ReportSettings(base_watts=w))["cluster"] for w in (0, 200))
     assert loaded["would_save_kwh"] == bare["would_save_kwh"]
     assert loaded["would_save_percent"] == approx(bare["would_save_percent"] / 2, rel=1e-3)
+
+
+def test_a_real_daemon_records_it_and_the_jobs_that_start(tmp_path):
+    with Cluster(tmp_path, policy={"dry_run": "on", "idle_time": "0.2s"}) as cluster:
+        eventually(lambda: "would power off" in cluster.log)
+        cluster.submit(nodes=1)
+        eventually(lambda: "would boot" in cluster.log)
+    report = json.loads(cluster.cli("report", "--json").stdout)
+    assert max(node["would_save_kwh"] for node in report["nodes"]) > 0
+    assert (report["cluster"]["saved_kwh"], report["cluster"]["jobs_started"]) == (0, 1)
 
 
 def test_every_form_gives_it_and_only_where_there_was_a_dry_run(site):

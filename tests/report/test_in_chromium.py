@@ -10,7 +10,7 @@ from itertools import combinations
 import pytest
 
 from clues.cli.main import main
-from clues.model.actions import Save, Waited
+from clues.model.actions import JobsStarted, Save, Waited
 from clues.model.events import Reconfigured
 from clues.model.settings import Group, Policy, Settings
 from clues.model.watts import Watts
@@ -34,8 +34,8 @@ def year(tmp_path_factory):
         run.wait(7 * DAY).add(Reconfigured(SITE))
         for activity, seconds in (("stopping", 60), ("off", 200 * DAY), ("booting", 754)):
             run.set(**dict.fromkeys(NODES, activity)).wait(seconds)
-        for name in NODES:
-            run.set(**{name: "busy"}).add(Waited("batch", name, 754, [name])).wait(70 * HOUR)
+        run.set(**dict.fromkeys(NODES, "busy")).add(Waited("batch", "1", 754, NODES))
+        run.add(JobsStarted(12_345)).wait(140 * DAY)
     report = report_of(folder)
     (folder / "report.html").write_text(as_html(report), encoding="utf-8")
     return report, folder / "report.html"

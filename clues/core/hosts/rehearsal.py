@@ -7,6 +7,7 @@ later, and the shutdown after that takes its time too.
 """
 
 import heapq
+from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple, Optional
 
@@ -19,6 +20,9 @@ from clues.core.hosts.host import Host
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Reason
 from clues.model.dry_run import WouldBe
+
+# Jobs may land unseen while a manager cannot be read. After this long, its hosts save no more.
+LONGEST_UNREAD = 300.0
 
 
 class _PowerCycle(NamedTuple):
@@ -44,6 +48,8 @@ class Rehearsal:
         self._table = table
         self._fleet = IdealFleet()
         self._seen: NodeSet = 0  # since the daemon started
+        self._began_at = table.clock.now
+        self._awaits_first_reads = True
         self._cycles: dict[int, _PowerCycle] = {}  # by host number
         self._timers: list[tuple[float, int]] = []
         # These have had no work but what waited for their boot, so their idle time began late.
@@ -61,6 +67,7 @@ class Rehearsal:
         fleet.advance(now)
         in_use = fleet.in_use
         self._start_afresh(fleet.follow(real.hosts, now))
+        self._give_up_unread(real)
         for number in members(fleet.in_use & ~in_use & self._delayed):
             if now >= self._cycles[number].up_at:
                 self._delayed &= ~(1 << number)
@@ -88,6 +95,20 @@ class Rehearsal:
         self._fleet.resume(of(on), of(off), table.clock.now)
         self._seen |= changed
         self._delayed &= ~changed
+
+    def _give_up_unread(self, real: FleetView) -> None:
+        table, now = self._table, self._table.clock.now
+        for name, manager in table.managers.items():
+            read_at = self._began_at if manager.read_at is None else manager.read_at
+            if not manager.nodes_unreadable(now) or now < read_at + LONGEST_UNREAD:
+                continue
+            nodes = real.nodes[name]
+            if unseen := nodes.hosts_of(nodes.matcher.listed()) & self._fleet.off & real.hosts.on:
+                self._fleet.resume(unseen, 0, now)
+                self._start_afresh(unseen)
+            if manager.read_at is None and self._awaits_first_reads:
+                self._awaits_first_reads = False
+                _forget(table, (host for host in table.hosts.values() if not host.nodes))
 
     def carry_out(self, plan: Plan, view: FleetView) -> None:
         table = self._table
@@ -143,7 +164,11 @@ def rehearsal_for(table: HostTable, present: Optional[Rehearsal]) -> Optional[Re
     """After new settings. A dry run that has ended leaves nothing behind for the next."""
     if table.controls.dry_run:
         return present or Rehearsal(table)
-    for host in table.hosts.values():
+    _forget(table, table.hosts.values())
+    return None
+
+
+def _forget(table: HostTable, hosts: Iterable[Host]) -> None:
+    for host in hosts:
         if host.would_be:
             table.update(host, would_be="")
-    return None
