@@ -71,7 +71,6 @@ _SENTENCES = {
     "poweroff_failed poweroff_error forced shutdown_failed": "its shutdown went wrong",
     "poweroff_unconfirmed": "it is not known whether its shutdown has ended",
     "drain_failed resume_failed": "the scheduler could not be told to drain or resume it",
-    "maintenance_failed": "its maintenance failed, so it stays closed",
     "job_waiting": "some jobs wait although no node is booting for them",
     "job_stalled": "some jobs have not started on nodes that were ready",
     "shed_missed": "a limit on power is being exceeded",
