@@ -57,8 +57,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="with --wait: enable the disabled and quarantined nodes that are off, "
-        "and end the sheds that keep nodes off",
+        help="with --wait: enable the nodes that are left because they are disabled, quarantined "
+        "or failed their maintenance, and end the sheds that keep nodes off",
     )
 
     verb("reload", reload, "read the configuration again", "If it is bad, the old one stays.")

@@ -8,6 +8,7 @@ import pytest
 from clues.base.nodelist import expand
 from clues.core.status.hand_back import hand_back
 from clues.model import events
+from clues.model.events import MaintenanceStep
 from clues.model.settings import Mode
 from tests.support.shedding import Drained, Schedulable
 
@@ -28,6 +29,12 @@ def all_on(world):
         assert world.now < risen_at + now["patience"], now
         world.run(1 if world.now < risen_at + 120 else 30)
     return {name: row for row in now["left"] for name in expand(row["nodes"])}
+
+
+def maintain(world, step, *nodes):
+    ticket = world.serial()
+    world.send(events.Maintain(ticket=ticket, run="a run", step=step, nodes=nodes))
+    return world.answers[ticket]
 
 
 def codes(left):
@@ -84,6 +91,17 @@ def test_a_node_that_needs_a_person_is_named_and_the_rest_come_back(kind):
     }
     assert "bad DIMM" in left["n1"]["reason"] and "no route" in left["n3"]["reason"]
     assert [name for name in world.machines if world[name].alive] == ["n5", "n6"]
+
+
+@both_modes
+def test_an_abandoned_maintenance_leaves_only_the_node_whose_command_had_begun(kind):
+    world = kind(on="n[1-2]").run(10)
+    maintain(world, MaintenanceStep.TAKE, "n1", "n2")
+    assert maintain(world.run(20), MaintenanceStep.START, "n1")[0].done
+    assert codes(all_on(world)) == {"n1": "maintenance_failed"}
+    world.ask(events.Exclude, ["n1"], False)
+    assert all_on(world) == {}
+    assert_is_back(world)
 
 
 @both_modes

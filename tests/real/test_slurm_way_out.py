@@ -108,6 +108,20 @@ def an_admins_drain_stays(sleeping):
         assert_handed_back(rig)
 
 
+def by_the_steps_to_uninstall():
+    with Rig(sleeping="schedulable") as rig:
+        put_to_sleep(rig)
+        assert way_out(rig).returncode == 0
+        rig.stop_daemon()
+        rig.paste(*(line.partition("=")[0] for line in rig.slurm_lines()))  # takes them out
+        shutil.rmtree(rig.dir / "slurm")
+        rig.sbatch("-N6", script="srun true")
+        rig.sbatch("-p", "big", "-N4", script="srun true")
+        (rig.dir / "work/go").touch()
+        rig.wait_done()
+        assert not rig.hidden() and not rig.reservations()
+
+
 LONGER = (
     *(with_a_live_daemon_and_a_cap, with_the_state_lost, with_a_damaged_database),
     *(beside_a_dry_run, an_admins_drain_stays),
@@ -124,6 +138,7 @@ def _slurm(require):
     [
         *(case(with_a_dead_daemon, mode) for mode in MODES),
         *(case(scenario, mode, full=True) for scenario in LONGER for mode in MODES),
+        case(by_the_steps_to_uninstall, full=True),
     ],
 )
 def test_on_a_real_slurm(outcome, scenario):

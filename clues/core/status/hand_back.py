@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Optional
 from clues.base.nodelist import fold
 from clues.core.fleet.caps import Cap, caps_of
 from clues.core.hosts import blocks
-from clues.core.hosts.host import Host, Node
+from clues.core.hosts.host import Host, Node, Stage
 from clues.core.hosts.phases import BmcLost, Down, Offline, On, Unclear
 from clues.core.planning import limits
 from clues.core.status.hosts import outlook
@@ -59,7 +59,7 @@ def _is_closed(node: Node) -> bool:
 
 
 def _is_in_service(host: Host) -> bool:
-    if not isinstance(host.phase, On) or host.order or host.over_cap:
+    if not isinstance(host.phase, On) or host.order or host.over_cap or host.maintenance:
         return False
     return all(
         node.surely_up and node.report_is_fresh and not (_is_closed(node) or node.suspended)
@@ -118,6 +118,10 @@ def _obstacle(snapshot: Snapshot, host: Host, caps: dict[str, Obstacle]) -> Obst
         return Obstacle(host.state.value, _under_way(snapshot, host))
     if host.order:
         return Obstacle(*host.order.reason)
+    if held := blocks.maintenance_block(host):
+        # The engine lets go of the host, or fails it, a minute after `clues maintain` has gone.
+        failed = host.maintenance and host.maintenance.stage is Stage.FAILED
+        return Obstacle(*held, "repair it, and add --force, which opens it" if failed else "")
     if final := _needs_a_person(snapshot, host):
         return final
     rating = snapshot.view.layout.rating_of(host.number).name
@@ -137,7 +141,7 @@ def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
     phase, now = host.phase, snapshot.table.clock.now
     if isinstance(phase, Offline):
         off = "" if host.powered else ", and it is off"
-        remedy = "clues never lifts a drain that is not its own. Resume it once it is fit for jobs"
+        remedy = "resume it in its manager once it is fit for jobs; clues lifts only its own drains"
         return Obstacle("offline", host.reason.text + off, remedy)
     if isinstance(phase, On) and not host.spared:
         if now < host.since + host.group.rules.boot_timeout:
@@ -145,7 +149,7 @@ def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
         down = next((node.manager.name for node in host.nodes if node.down), "")
         remedy = f"start its {down} service"
         return Obstacle("down", f"it is on, but down in {down}", remedy) if down else None
-    if (host.excluded or host.quarantine) and (block := blocks.host_block(host)):
+    if block := blocks.admins_block(host):
         if host.in_excluded_file:
             remedy = "take it out of that file, and run `clues reload` if the daemon is up"
             return Obstacle("excluded_in_file", block.text, remedy)

@@ -77,13 +77,17 @@ class StandIn:
         """
         server = self._config.server
         folder = self._undo.enter_context(TemporaryDirectory(prefix="clues-"))
-        copy = Path(folder, "copy")
+        # Nothing would ever end an alert that began in a state which is then thrown away.
+        settings = replace(self._config.settings, has_alert_hook=False)
+
+        def start_in(state_dir: Path) -> OwnEngine:
+            moved = replace(server, state_dir=str(state_dir), recovery_dir=recovery_dir)
+            return self._start(replace(self._config, server=moved, settings=settings))
+
         with suppress(StoreError, sqlite3.Error):
-            _copy_database(server.state_dir, copy)
-            moved = replace(server, state_dir=str(copy), recovery_dir=recovery_dir)
-            return self._start(replace(self._config, server=moved))
-        moved = replace(server, state_dir=folder, recovery_dir=recovery_dir)
-        return self._start(replace(self._config, server=moved))
+            _copy_database(server.state_dir, Path(folder, "copy"))
+            return start_in(Path(folder, "copy"))
+        return start_in(Path(folder, "empty"))
 
     def _start(self, config: Config) -> OwnEngine:
         """At the usual address if it can be had, so that other commands and hooks find us."""

@@ -23,6 +23,7 @@ from clues.setup.way_out.stand_in import StandIn
 _ANSWER_TIME = 10.0  # seconds, after which a daemon is taken to be hung
 _WATCHDOG_TIME = 90.0  # in which systemd kills a hung daemon and starts another
 _PAUSE = 0.25
+_ENDED_BY_ENABLE = ("excluded", "quarantined", "maintenance_failed")
 _NOT_SAVED = Obstacle(
     "not_saved",
     "the mode could not be saved, so a daemon that starts later would switch nodes off again",
@@ -163,7 +164,7 @@ class WayOut:
 
     def _overrule(self, engine: EngineLink, left: list[Json]) -> bool:
         """Returns whether there was anything to overrule."""
-        disabled = [row for row in left if row["code"] in ("excluded", "quarantined")]
+        disabled = [row for row in left if row["code"] in _ENDED_BY_ENABLE]
         # A node that is quarantined again has had its chance.
         names = [name for row in disabled for name in expand(row["nodes"])]
         names = [name for name in names if name not in self._enabled]
