@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import itemgetter
 
 from clues.base.text import plain
 from clues.daemon.web.dashboard.panels import activity, symbol
@@ -15,34 +15,18 @@ from clues.store.usage import ACTIVITIES
 
 # The keys of a node's status that set it aside whatever its state, and the word for each.
 _MARKS = {"excluded": "disabled", "quarantined": "quarantined", "maintenance": "maintenance"}
-_MAINTENANCE = {
-    "waiting": "being prepared for maintenance",
-    "ready": "under maintenance",
-    "returning": "returning from maintenance",
-    "failed": "maintenance failed",
-}
 _SOURCES = {
     "meter": "by its meter",
     "measured": "as measured before",
     "configured": "as configured",
     "built-in": "built-in",
 }
+# Many nodes agree in all of these, which are therefore sent once for each kind of node.
+_SHARED = itemgetter("state", "busy", "power", "group", "reason", "next", "watts_source", *_MARKS)
 
 DETAIL = tag(
     "div", tag("p", role="status"), tag("button", "Close", id="unpin", type="button"), id="detail"
 )
-
-
-class _Likeness(NamedTuple):
-    """What many nodes have in common, and is therefore sent once."""
-
-    state: str
-    activity: str
-    group: str
-    marks: tuple[str, ...]
-    facts: tuple[str, ...]
-    reason: str
-    next: str
 
 
 def section(nodes: Sequence[JsonObject], now: float, if_empty: str, hidden_jobs: str) -> Markup:
@@ -72,7 +56,7 @@ def _legend(nodes: Sequence[JsonObject]) -> Markup:
     counts = Counter(map(activity, nodes))
     keys = [(word, word, counts[word]) for word in ACTIVITIES]
     for key, word in _MARKS.items():
-        keys.append(("marked", word, sum(bool(node.get(key)) for node in nodes)))
+        keys.append(("marked", word, sum(bool(node[key]) for node in nodes)))
     buttons = (
         tag("button", symbol(shape), f"{count:,} {word}", type="button", value=word)
         for shape, word, count in keys
@@ -82,23 +66,24 @@ def _legend(nodes: Sequence[JsonObject]) -> Markup:
 
 
 def _data(nodes: Sequence[JsonObject], now: float, if_empty: str, hidden_jobs: str) -> Markup:
-    kinds: dict[_Likeness, int] = {}
-    rows = []
+    numbers: dict[tuple[object, ...], int] = {}
+    kinds, rows = [], []
     for node in nodes:
-        kind = kinds.setdefault(_likeness(node), len(kinds))
+        number = numbers.setdefault((_SHARED(node), round(node["watts"])), len(kinds))
+        if number == len(kinds):
+            kinds.append(_kind(node))
         due = round(node["next_at"] - now) if node["next_at"] else None
-        rows.append((plain(node["name"]), kind, round(now - node["since"]), due))
-    shown = [kind._asdict() for kind in kinds]
+        rows.append((plain(node["name"]), number, round(now - node["since"]), due))
     remarks = {"ifEmpty": if_empty, "hiddenJobs": hidden_jobs}
-    data = json.dumps({"kinds": shown, "nodes": rows, "remarks": remarks}, separators=(",", ":"))
+    data = json.dumps({"kinds": kinds, "nodes": rows, "remarks": remarks}, separators=(",", ":"))
     return Markup(data.replace("<", "\\u003c"))
 
 
-def _likeness(node: JsonObject) -> _Likeness:
-    marks = tuple(word for key, word in _MARKS.items() if node.get(key))
-    facts = [_MAINTENANCE[node[word]] if word == "maintenance" else word for word in marks]
+def _kind(node: JsonObject) -> JsonObject:
+    marks = [word for key, word in _MARKS.items() if node[key]]
+    facts = [f"{word}: {node[word]}" if word == "maintenance" else word for word in marks]
     if node["state"] not in ("on", "off"):
         facts.append(f"power {node['power']}")
     facts.append(f"{node['watts']:.0f} W {_SOURCES[node['watts_source']]}")
-    group, reason, coming = plain(node["group"]), plain(node["reason"]), plain(node["next"])
-    return _Likeness(node["state"], activity(node), group, marks, tuple(facts), reason, coming)
+    texts = {key: plain(node[key]) for key in ("state", "group", "reason", "next")}
+    return {**texts, "activity": activity(node), "marks": marks, "facts": facts}

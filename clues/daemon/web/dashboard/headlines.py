@@ -17,12 +17,15 @@ Tile = tuple[str, str, str]
 
 def headlines(status: JsonObject, past: Past, prices: ReportSettings) -> list[Tile]:
     total = account(past.total, prices)
-    worth = f"{figures.money(total['saved_money'])} {prices.currency}"
-    avoided = f"{figures.mass(total['saved_co2_kg'])} CO\N{SUBSCRIPT TWO}"
+    label, key = (
+        ("Would have saved", "would_save") if status["dry_run"] else ("Saved so far", "saved")
+    )
+    worth = f"{figures.money(total[f'{key}_money'])} {prices.currency}"
+    avoided = f"{figures.mass(total[f'{key}_co2_kg'])} CO\N{SUBSCRIPT TWO}"
     worth = "no prices" if past.prices_error else f"{worth}, {avoided}"
     always_on = f"{figures.power(status['always_on_watts'])} if always on"
     return [
-        ("Saved so far", figures.energy(total["saved_kwh"]), _lines(worth, basis(total))),
+        (label, figures.energy(total[f"{key}_kwh"]), _lines(worth, basis(total))),
         ("Power now", figures.power(status["watts"]), _lines(always_on, basis(status))),
         _on(status),
         _off(status["counts"]),
@@ -39,7 +42,8 @@ def _on(status: JsonObject) -> Tile:
     counts = status["counts"]
     busy = sum(node["busy"] and node["state"] == "on" for node in status["nodes"])
     remark = f"{busy:,} busy, {counts['on'] - busy:,} idle" if status["nodes"] else ""
-    return "Nodes on", f"{counts['on']:,} of {sum(counts.values()):,}", remark
+    whole = tag("small", f"of {sum(counts.values()):,}")
+    return "Nodes on", join([f"{counts['on']:,} ", whole]), remark
 
 
 def _off(counts: Mapping[str, int]) -> Tile:
@@ -51,6 +55,7 @@ def _failed(status: JsonObject) -> Tile:
     counts = status["counts"]
     others = {state: counts[state] for state in ("down", "unknown", "offline")}
     others["quarantined"] = sum(node["quarantined"] for node in status["nodes"])
+    others["failed maintenance"] = sum(node["maintenance"] == "failed" for node in status["nodes"])
     remark = ", ".join(f"{count:,} {word}" for word, count in others.items() if count)
     figure = tag("em", f"{counts['failed']:,}") if counts["failed"] else "0"
     return "Nodes failed", figure, tag("em", remark) if remark else "none down"

@@ -11,25 +11,26 @@ from clues.report.accounts import JsonObject
 from clues.report.page import Markup, join, note, tag
 
 _IDS = 6  # named in a row
+_HIDDEN = "Jobs that the scheduler hides are shown only after a login."
 
 
 def count_waiting(status: JsonObject) -> int:
-    return sum(each["queued_jobs"] + each["waiting_requests"] for each in status["managers"])
+    return sum(each["waiting_jobs"] for each in status["managers"])
 
 
 def hides_jobs(status: JsonObject) -> bool:
-    return bool({"jobs", "own_jobs"} & set(status.get("hidden", ())))
+    return bool({"jobs", "own_jobs"} & set(status["hidden"]))
 
 
 def hidden_note(status: JsonObject) -> str:
-    return "Jobs that the scheduler hides are shown only after a login." * hides_jobs(status)
+    return _HIDDEN if hides_jobs(status) else ""
 
 
 def waiting(status: JsonObject) -> Markup:
     """The rows of jobs and the line under them add up to the tile."""
     shown = status["demand"][:ROWS]
     parts = [listing([_row(need) for need in shown])] if shown else []
-    listed = sum(need["jobs"] for need in shown if need.get("kind") != "reservation")
+    listed = sum(need["jobs"] for need in shown if need["kind"] != "reservation")
     if (rest := count_waiting(status) - listed) > 0:
         parts.append(note(f"Not listed here: {counted(rest, 'job')}."))
     if parts:
@@ -53,24 +54,28 @@ def found(answers: Sequence[JsonObject]) -> Markup:
 def _answer(job: JsonObject) -> Markup:
     name = tag("b", f"{job['kind'].capitalize()} {job['name']}")
     nodes = f" Its nodes: {short_list(job['nodes'])}." if job["nodes"] else ""
-    return tag("p", name, f" ({job['manager']}): {_story(job)}.{nodes}", class_="alert")
+    said = f" ({job['manager']}): {job['reason']}.{nodes} {_start(job)}"
+    return tag("p", name, said, class_="alert")
 
 
 def _row(need: JsonObject) -> tuple[str, str, str]:
     label = counted(need["jobs"], "job")
-    if need.get("kind") == "request":
-        names = "announced"
-    elif need.get("kind") == "reservation":
+    if need["kind"] == "request":
+        names = f"announced by {need['announced_by']}"
+    elif need["kind"] == "reservation":
         label, names = "reservation", need["name"]
     else:
-        ids = need.get("ids", [need["first_job"]])
+        ids = need["ids"]
         more = " and others" if len(ids) > _IDS else ""
         names = ", ".join(ids[:_IDS]) + more
-    return label, f"{need['manager']} {names}", _story(need)
+    start = "" if need["start_at"] is None else f". {_start(need)}"
+    return label, f"{need['manager']} {names}", need["reason"] + start
 
 
-def _story(job: JsonObject) -> str:
-    return "; ".join(filter(None, (job["reason"], job.get("start"))))
+def _start(job: JsonObject) -> str:
+    if job["start_at"] is None:
+        return f"Start: {job['start']}."
+    return f"Start: about {figures.moment(job['start_at'])}, {job['start']}."
 
 
 def _manager(manager: JsonObject) -> Markup:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from clues.daemon.web.dashboard.panels import ROWS
 from clues.daemon.web.dashboard.past import Past
+from clues.model.alerts import ALREADY_WARNED_OF, AlertCode
 from clues.model.settings import Mode
 from clues.report.accounts import JsonObject
 from clues.report.page import Markup, tag
@@ -33,6 +34,10 @@ def about_the_cluster(status: JsonObject, past: Past) -> Markup:
 
 
 def _banners(status: JsonObject, past: Past) -> Iterator[Markup]:
+    alerts = [each for each in status["alerts"] if each["code"] not in ALREADY_WARNED_OF]
+    # Stale data has a banner of its own, which stays in view.
+    reasons = (each["reason"] for each in alerts if each["code"] != AlertCode.STALE_DATA)
+    yield from _first_few("trouble", "Alert", list(reasons))
     if past.error:
         yield _banner("trouble", f"No history: {past.error}")
     if past.prices_error:
@@ -43,8 +48,15 @@ def _banners(status: JsonObject, past: Past) -> Iterator[Markup]:
         yield _banner("change", _MODES[status["mode"]])
     for shed in status["sheds"][:ROWS]:
         yield _banner("change", f"{shed_sentence(shed, status['time']).replace('`', '')}.")
-    for text in status["warnings"][:ROWS]:
-        yield _banner("change", f"Warning: {text}")
+    told = {each["reason"] for each in alerts}
+    yield from _first_few("change", "Warning", [w for w in status["warnings"] if w not in told])
+
+
+def _first_few(tone: str, kind: str, texts: Sequence[str]) -> Iterator[Markup]:
+    for text in texts[:ROWS]:
+        yield _banner(tone, f"{kind}: {text}")
+    if texts[ROWS:]:
+        yield _banner(tone, f"And {len(texts) - ROWS:,} more: see clues status.")
 
 
 def _banner(tone: str, text: str) -> Markup:
