@@ -9,7 +9,8 @@ def hooked(folder, **options):
     calls.touch()
     lines = ["[hooks]"]
     for name in map(str.upper, HOOK_NAMES):
-        script = write_script(folder / "hooks" / name, f'echo {name} "$@" >> {calls}')
+        why = f'echo "$CLUES_CODE: $CLUES_REASON" > {folder}/why-{name}'
+        script = write_script(folder / "hooks" / name, f'{why}; echo {name} "$@" >> {calls}')
         lines.append(f"{name} = {script}{' &' if name == 'FAIL' else ''}")
     cluster = Cluster(folder, extra="\n".join(lines), **options)
     for verb in ("bootnode", "poweroff", "nodeinfo"):
@@ -48,6 +49,7 @@ def test_each_hook_gets_its_argument_at_its_moment(tmp_path):
             cluster.wait_for(n3="failed")
         eventually(lambda: "FAIL" in calls("n3"))
     assert sorted(calls("n3")) == ["FAIL", "POWERON", "POWERON"]
+    assert (tmp_path / "why-FAIL").read_text().startswith("boot_failed: the boot command failed")
     assert calls("n2") == []
     polls = [name for name in calls() if name in ("nodeinfo", "MONITORING", "MONITORED")]
     assert polls[:7] == ["nodeinfo", *["MONITORING", "nodeinfo", "MONITORED"] * 2]

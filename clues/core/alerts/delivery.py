@@ -18,8 +18,6 @@ from clues.model.events import AlertSent
 
 FIRST_RETRY = 10.0  # it doubles with each failure
 LONGEST_RETRY = 600.0
-# After that a notice is given up, since the hook may never accept it and it holds up later ones.
-LONGEST_DELAY = 86400.0
 MOST_WAITING = 200  # notices of one code
 
 
@@ -28,7 +26,6 @@ class _Lane:
     notices: list[SendAlert] = field(default_factory=list)
     send_at: float = -inf  # for the first of them; inf while the hook runs
     pause: float = 0  # before the last retry
-    failing_since: float = inf
     error: str = ""
 
 
@@ -74,13 +71,13 @@ class Delivery:
 
     def _take(self, news: NoteAlert) -> None:
         alert, announced = news.alert, news.alert.id in self._announced
+        is_for_hook = self._has_hook and alert.code != AlertCode.HOOK_FAILING
         if news.ended and announced:
             self._announced.remove(alert.id)
             self._queue(SendAlert(alert, True, self._clock.wall))
-        elif self._has_hook and not (news.ended or announced):
-            if alert.code != AlertCode.HOOK_FAILING:
-                self._announced.add(alert.id)
-                self._queue(SendAlert(alert, False, alert.since))
+        elif is_for_hook and not (news.ended or announced):
+            self._announced.add(alert.id)
+            self._queue(SendAlert(alert, False, alert.since))
 
     def _queue(self, notice: SendAlert) -> None:
         notices = self._lanes.setdefault(notice.alert.code, _Lane()).notices
@@ -101,16 +98,14 @@ class Delivery:
     def hook_ended(self, event: AlertSent) -> None:
         lane, now = self._lanes[event.code], self._clock.now
         notice = lane.notices[0]
-        if event.error and self._has_hook and now < lane.failing_since + LONGEST_DELAY:
+        if event.error and self._has_hook:
             if event.error != lane.error:
                 text = f"the alert hook failed, and will be run again for {_about(notice)}"
                 self._warn(f"{text}: {event.error}")
-            lane.error, lane.failing_since = event.error, min(now, lane.failing_since)
+            lane.error = event.error
             lane.pause = min(LONGEST_RETRY, max(FIRST_RETRY, 2 * lane.pause))
             lane.send_at = now + lane.pause
             return
-        if event.error:
-            self._warn(f"the alert hook never took {_about(notice)}: {event.error}")
         if lane.notices[1:]:
             self._lanes[event.code] = _Lane(lane.notices[1:])
         else:

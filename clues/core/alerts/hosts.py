@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from clues.core.alerts.trouble import Subject, Trouble, Troubles, named
-from clues.core.hosts.host import UNDRAIN_TRIES, HoldCause, Host
+from clues.core.hosts.host import UNDRAIN_TRIES, Hold, HoldCause, Host
 from clues.core.hosts.phases import BmcLost, Down, Stopping
 from clues.model.alerts import AlertCode
 from clues.model.nodes import State
@@ -53,10 +53,9 @@ def _of_switching(host: Host, now: float, dry_run: bool) -> Iterator[tuple[Alert
         yield AlertCode.SHUTDOWN_FAILED, Trouble(host.reason.text, now)
     elif hold and hold.cause is HoldCause.POWEROFF_FAILED:
         yield AlertCode.SHUTDOWN_FAILED, Trouble(hold.text, now)
-    elif hold and hold.cause is HoldCause.DRAIN_FAILED and host.idle_since < hold.until:
-        if not host.busy:
-            due = now + DRAIN_PATIENCE * host.group.rules.poweroff_timeout
-            yield AlertCode.DRAIN_FAILED, Trouble(hold.text, due)
+    elif hold and _cannot_be_drained(host, hold):
+        due = now + DRAIN_PATIENCE * host.group.rules.poweroff_timeout
+        yield AlertCode.DRAIN_FAILED, Trouble(hold.text, due)
     # A dry run is where a site starts, before its power scripts are in place.
     if host.way_back.problem and not dry_run:
         yield AlertCode.CANNOT_BOOT, Trouble(host.way_back.problem, now)
@@ -64,6 +63,12 @@ def _of_switching(host: Host, now: float, dry_run: bool) -> Iterator[tuple[Alert
         if node.tries > UNDRAIN_TRIES and node.drained_by_us and _should_take_jobs(host):
             cause = node.script_error or "it still shows our drain"
             yield AlertCode.RESUME_FAILED, Trouble(f"{node.manager.name}: {cause}", now)
+
+
+def _cannot_be_drained(host: Host, hold: Hold) -> bool:
+    """A failure that came before its last job says nothing of the next try."""
+    idle_ever_since = not host.busy and host.idle_since < hold.until
+    return hold.cause is HoldCause.DRAIN_FAILED and idle_ever_since
 
 
 def _of_silence(host: Host, now: float) -> Iterator[tuple[AlertCode, Trouble]]:

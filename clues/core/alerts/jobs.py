@@ -29,7 +29,8 @@ from clues.core.planning.planner import Planner
 from clues.model.alerts import AlertCode
 from clues.model.settings import Mode
 
-REVIEW_INTERVAL = 10.0  # or a tenth of stall_time, if that is shorter
+REVIEWS = 6  # in each stall_time
+QUICK_REVIEW = 5.0  # seconds between them at most while jobs are stuck, so that the end is prompt
 LONGEST_STALL = 86400.0
 # A long queue is taken in portions. Each review looks again at the shapes that mattered in the
 # last, and goes on through the others from where that one stopped.
@@ -123,8 +124,8 @@ class QueueCheck:
             return dict.fromkeys([self._stalled, self._waiting(True), self._waiting(False)])
         if now >= self._review_at:
             stall_time = self._table.controls.settings.policy.stall_time
-            self._review_at = now + min(REVIEW_INTERVAL, stall_time / 10)
             self._found = dict(self._review(manager, stall_time))
+            self._review_at = now + min(stall_time / REVIEWS, QUICK_REVIEW if self._found else inf)
         return self._found
 
     @property

@@ -83,9 +83,8 @@ class AlertWatch:
                 found = hosts.troubles_of(host, table.clock.now, table.controls.dry_run)
             else:
                 found = {} if all_listed else dict.fromkeys(known)
-            if known or found:
-                if subjects := self._tell_book(known, found):
-                    self._of_host[name] = subjects
+            if subjects := self._tell_book(known, found):
+                self._of_host[name] = subjects
 
     def _of_the_hook(self) -> Troubles:
         subject = Subject(AlertCode.HOOK_FAILING)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import urllib.request
@@ -82,14 +83,13 @@ def test_promtool_accepts_the_metrics_and_alerts_and_they_fit(hostile, promtool,
     troubles = {
         'clues_nodes{state="failed"}': ("2+0x1500", "CluesNodesLost"),
         'clues_boots_total{outcome="failed"}': ("0+1x1500", "CluesBootsFailing"),
-        'clues_manager_up{manager="late"}': ("0+0x1500", "CluesManagerUnreadable"),
-        'clues_mode{mode="running"}': ("0+0x1500", "CluesNotRunning"),
-        "clues_breaker_open": ("1+0x1500", "CluesBreakerOpen"),
+        "clues_warnings": ("1+0x1500", "CluesWarning"),
         "clues_queue_lag_seconds": ("5+0x1500", "CluesLagging"),
     }
     healthy = {name: f"{value}+0x1500" for name, value in samples(hostile).items()}
     assert set(troubles) <= set(healthy)
-    healthy['clues_manager_up{manager="late"}'] = "1+0x1500"
+    healthy['up{job="clues"}'], healthy["clues_warnings"] = "1+0x1500", "0+0x1500"
+    troubles['up{job="clues"}'] = ("0+0x1500", "CluesDown")
 
     def case(series, alerts):
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts]
@@ -97,13 +97,41 @@ def test_promtool_accepts_the_metrics_and_alerts_and_they_fit(hostile, promtool,
         return {
             "interval": "1m",
             "input_series": [{"series": k, "values": v} for k, v in series.items()],
-            "promql_expr_test": [{"expr": query, "eval_time": "25h", "exp_samples": firing}],
+            "promql_expr_test": [{"expr": query, "eval_time": "30m", "exp_samples": firing}],
         }
 
     troubled = {name: values for name, (values, _) in troubles.items()}
     cases = [case(healthy, []), case(troubled, [alert for _, alert in troubles.values()])]
+    rules = re.findall(r"alert: (\w+)\n +expr: (clues_alerts\S+)", ALERTS.read_text())
+    assert {series for _, series in rules} == {s for s in healthy if s.startswith("clues_alerts")}
+    for alert, series in rules:  # its own warning must not raise a second alert
+        cases.append(case({series: "1+0x30", "clues_warnings": "1+0x30"}, [alert]))
     tests = {"rule_files": [str(ALERTS)], "evaluation_interval": "5m", "tests": cases}
     (tmp_path / "test.yml").write_text(json.dumps(tests))
+    promtool("test", "rules", tmp_path / "test.yml")
+
+
+@pytest.mark.real
+def test_every_query_of_the_grafana_dashboard_finds_metrics(hostile, promtool, tmp_path):
+    board = json.loads(ALERTS.with_name("grafana-dashboard.json").read_text())
+    targets = [target for panel in board["panels"] for target in panel["targets"]]
+    # This family has a series only during a shed.
+    assert b"# TYPE clues_shed_target_watts " in respond("/metrics", hostile)[2]
+    series = []
+    for name in [*samples(hostile), 'clues_shed_target_watts{group=""}']:
+        family, _, labels = name.partition("{")
+        series.append({"series": f'{family}{{instance="head",{labels or "}"}', "values": "1+1x70"})
+    checks = []
+    for target in targets:
+        query = target["expr"].replace("$instance", "head")
+        labels = re.findall(r"{{(\w+)}}", target["legendFormat"])
+        for label in set(labels) - {"group"}:
+            query = f'label_replace({query}, "found", "yes", "{label}", ".+")'
+            query = f'{query} and on (found) label_replace(vector(1), "found", "yes", "", "")'
+        found = [{"labels": "{}", "value": 1}]
+        checks.append({"expr": f"group({query})", "eval_time": "65m", "exp_samples": found})
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
+    (tmp_path / "test.yml").write_text(json.dumps({"tests": [case]}))
     promtool("test", "rules", tmp_path / "test.yml")
 
 
