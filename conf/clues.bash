@@ -21,7 +21,9 @@ _clues() {
                 "clues reload" | \
                 "clues poweron" | \
                 "clues poweroff" | \
+                "clues maintain" | \
                 "clues shed" | \
+                "clues test-alert" | \
                 "clues new-job" | \
                 "clues heartbeat" | \
                 "clues report" | \
@@ -44,6 +46,10 @@ _clues() {
             "clues history --limit" | \
             "clues disable --reason" | \
             "clues disable --for" | \
+            "clues resume --timeout" | \
+            "clues maintain --batch" | \
+            "clues maintain --settle" | \
+            "clues maintain --max-failures" | \
             "clues shed --at" | \
             "clues shed --for" | \
             "clues heartbeat --url" | \
@@ -80,7 +86,7 @@ _clues() {
         esac
     done
     case "$command${option:+ $option}" in
-        "clues") words="demo init doctor serve status why history enable disable pause resume reload poweron poweroff shed new-job heartbeat report simulate user import files --help --version --config" takes= ;;
+        "clues") words="demo init doctor serve status why history enable disable pause resume reload poweron poweroff maintain shed test-alert new-job heartbeat report simulate user import files --help --version --config" takes= ;;
         "clues demo") words="--help --stay --config" takes= ;;
         "clues init --manager") words="" takes= ;;
         "clues init") words="--help --manager --config" takes= ;;
@@ -97,13 +103,19 @@ _clues() {
         "clues disable --for") words="" takes= ;;
         "clues disable") words="--help --json --reason --for --config" takes=node ;;
         "clues pause") words="--help --json --config" takes= ;;
-        "clues resume") words="--help --json --all-on --config" takes= ;;
+        "clues resume --timeout") words="" takes= ;;
+        "clues resume") words="--help --json --all-on --wait --timeout --force --config" takes= ;;
         "clues reload") words="--help --json --config" takes= ;;
-        "clues poweron") words="--help --json --config" takes=node ;;
-        "clues poweroff") words="--help --json --config" takes=node ;;
+        "clues poweron") words="--help --json --wait --config" takes=node ;;
+        "clues poweroff") words="--help --json --wait --config" takes=node ;;
+        "clues maintain --batch") words="" takes= ;;
+        "clues maintain --settle") words="" takes= ;;
+        "clues maintain --max-failures") words="" takes= ;;
+        "clues maintain") words="--help --batch --settle --max-failures --start-over --json --config" takes=node ;;
         "clues shed --at") words="" takes= ;;
         "clues shed --for") words="" takes= ;;
         "clues shed") words="--help --at --for --end --json --config" takes= ;;
+        "clues test-alert") words="--help --config" takes= ;;
         "clues new-job") words="--help --whole-cluster --no-wait --json --config" takes= ;;
         "clues heartbeat --url") words="" takes= ;;
         "clues heartbeat --token-file") words="" takes=path ;;

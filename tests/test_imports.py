@@ -22,7 +22,7 @@ LAYERS = (
     "client",
     "managers",
     "daemon",
-    "compat demo setup simulator",
+    "compat demo maintain setup simulator",
     "cli",
     "__main__",
 )

@@ -20,7 +20,9 @@ VERB_MODULES = (
     "history",
     "control",
     "power",
+    "maintain",
     "shed",
+    "try_alert",
     "new_job",
     "heartbeat",
     "report",
@@ -65,10 +67,18 @@ def _add_config_option(parser: argparse.ArgumentParser) -> None:
         _add_config_option(verb)
 
 
+def _part_at_command(words: list[str]) -> tuple[list[str], list[str]]:
+    """argparse cannot tell the nodes of `maintain` from the command that follows `--`."""
+    if "--" in words and "maintain" in words[: words.index("--")]:
+        return words[: words.index("--")], words[words.index("--") + 1 :]
+    return words, []
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     def run() -> int:
         parser = build_parser()
-        args = parser.parse_args(argv, argparse.Namespace(config=None, run=None))
+        own, command = _part_at_command(list(sys.argv[1:] if argv is None else argv))
+        args = parser.parse_args(own, argparse.Namespace(config=None, run=None, command=command))
         if args.run is None:
             parser.print_help(sys.stderr)
             return 2

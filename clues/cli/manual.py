@@ -171,6 +171,8 @@ def man_page() -> str:
             for action in own
             if not action.option_strings
         ]
+        if parser.usage:
+            operands = [parser.usage.removeprefix("%(prog)s ")]
         lines += [f".SS {_roff(' '.join([name, *operands]))}", _roff(summary)]
         lines += [line for action in own if action.help for line in _described(action)]
     lines += [".SH EXIT STATUS", _roff((root.epilog or "").partition(": ")[2])]

@@ -9,6 +9,8 @@ from typing import Any
 
 from clues.cli.common import print_json
 
+_FAILURES = {"failed": "failed", "timed_out": "gave up waiting"}  # by code
+
 
 def show_outcomes(
     args: argparse.Namespace, outcomes: Sequence[Mapping[str, Any]], otherwise: str = ""
@@ -17,18 +19,19 @@ def show_outcomes(
     from clues.base.nodelist import fold
     from clues.base.text import plain
 
-    alike: dict[tuple[bool, str], list[str]] = {}
+    alike: dict[tuple[str, str], list[str]] = {}
     for outcome in outcomes:
-        alike.setdefault((outcome["done"], outcome["reason"]), []).append(outcome["node"])
+        verdict = "" if outcome["done"] else _FAILURES.get(outcome["code"], "refused")
+        alike.setdefault((verdict, outcome["reason"]), []).append(outcome["node"])
     if args.json:
         print_json(outcomes)
     elif not outcomes:
         print(otherwise)
     else:
-        for (done, reason), names in alike.items():
+        for (verdict, reason), names in alike.items():
             line = plain(f"{fold(names)}: {reason}" if any(names) else reason)
-            if done:
-                print(line)
+            if verdict:
+                print(f"clues: {verdict}: {line}", file=sys.stderr)
             else:
-                print(f"clues: refused: {line}", file=sys.stderr)
-    return 0 if all(done for done, _ in alike) else 1
+                print(line)
+    return 1 if any(verdict for verdict, _ in alike) else 0

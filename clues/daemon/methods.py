@@ -13,10 +13,10 @@ from clues.base.errors import InputError
 from clues.client import FORBIDDEN, NOT_AUTHORIZED, Refused
 from clues.core.status import views
 from clues.core.status.hand_back import hand_back
-from clues.core.status.orders import maintenance_rows, power_progress
+from clues.core.status.orders import maintenance_rows, may_yet_be_listed, power_progress
 from clues.core.status.privacy import TRUSTED, Viewer
 from clues.core.status.sheds import shed_rows
-from clues.daemon import access
+from clues.daemon import access, alert_hook
 from clues.daemon.auth import parse_credential
 from clues.daemon.caller import Caller
 from clues.daemon.calls import flag, node_names, number, text, texts
@@ -66,7 +66,7 @@ class Methods:
     def public(self) -> list[Callable[..., object]]:
         reading = [self.status, self.why, self.history, self.report]
         control = [self.exclude, self.power, self.set_mode, self.shed, self.reload]
-        control += [self.all_on_progress, self.power_progress, self.maintain]
+        control += [self.all_on_progress, self.power_progress, self.maintain, self.test_alert]
         hooks = [self.heartbeat, self.new_job, self.announce, self.wake, self.wake_each]
         return [self.init_session, *reading, *control, *hooks]  # type: ignore[list-item]
 
@@ -132,6 +132,7 @@ class Methods:
     def power_progress(self, caller: Caller, credential: object, names: object, on: object) -> str:
         self.allow(caller, credential, ADMINS)
         nodes, wanted = node_names(names), flag("on", on)
+        self._refuse_until_listed(nodes)
         return _json(self.daemon.view(lambda snapshot: power_progress(snapshot, nodes, wanted)))
 
     def maintain(
@@ -151,6 +152,7 @@ class Methods:
             raise InputError("run must not be empty")
         nodes, said = node_names(names), text("failure", failure, LONGEST_NOTE)
         seconds = None if settle is None else number("settle", settle)
+        self._refuse_until_listed(nodes)
         changed = () if step == MaintenanceStep.WATCH else nodes
         outcomes = self._command(
             lambda ticket: Maintain(
@@ -159,6 +161,10 @@ class Methods:
         )
         rows = self.daemon.view(lambda snapshot: maintenance_rows(snapshot, name, nodes))
         return _json([row | outcome for row, outcome in zip(rows, outcomes)] if changed else rows)
+
+    def _refuse_until_listed(self, nodes: Sequence[str]) -> None:
+        if self.daemon.view(lambda snapshot: may_yet_be_listed(snapshot, nodes)):
+            raise Refused(BUSY, "the daemon has not read every manager yet")
 
     def set_mode(self, caller: Caller, credential: object, mode: object) -> list[dict[str, Any]]:
         user = self.allow(caller, credential, ADMINS)
@@ -187,6 +193,10 @@ class Methods:
 
     def reload(self, caller: Caller, credential: object) -> list[str]:
         return self.daemon.reload(self.allow(caller, credential, ADMINS))
+
+    def test_alert(self, caller: Caller, credential: object) -> bool:
+        alert_hook.send_test(self.daemon.config, self.allow(caller, credential, ADMINS))
+        return True
 
     def heartbeat(
         self,

@@ -10,7 +10,7 @@ from clues.model.settings import Mode
 from tests.support.daemons import Daemons
 from tests.support.metering import Metering
 from tests.support.shedding import ROUND_WATTS, Drained, Schedulable
-from tests.support.world import START
+from tests.support.world import START, World
 
 HOUR = 3600
 both_modes = pytest.mark.parametrize("kind", [Drained, Schedulable])
@@ -377,3 +377,11 @@ def test_no_run_of_orders_and_restarts_loses_a_job_or_strands_a_node(kind, seed)
     last = world.job(60, vnodes=5)
     assert not world.run(2 * HOUR).tasks and last.started_at
     assert not (world.closed() or world.reservations or getattr(world, "requeued", ()))
+
+
+def test_a_shed_overrules_an_earlier_poweron():
+    world = World(off="n[1-4]", policy="idle_time=1h", more="idle_watts = 100\noff_watts = 0\n")
+    world.run(10).ask(events.Switch, list(world.machines), True)
+    assert len(world.run(120).powered()) == 4
+    world.ask(events.Shed, 0.0)
+    assert world.run(300).powered() == []

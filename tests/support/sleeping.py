@@ -146,7 +146,7 @@ class Sleeping(World):
         """slurmd has started."""
         listing = machine.listings[SLURM]
         listing.up, listing.started, listing.withdrawn = True, f"t{self.now}", False
-        if listing.phase is Phase.POWERING_UP:
+        if listing.phase is Phase.POWERING_UP or listing.drain:
             self._enter(machine, Phase.AWAKE)
         self.schedule()
 

@@ -439,7 +439,9 @@ class World(PretendCluster):
         if machine.listings[manager].line is not None:
             return machine.listings[manager].line
         line = super().node_line(machine, manager)
-        return line if self.gives_started else line.partition(";started=")[0]
+        line = line if self.gives_started else line.partition(";started=")[0]
+        listing = machine.listings[manager]
+        return line + f";responding={'y' if listing.up else 'n'}" * (listing.drain == "admin")
 
     # What tests look at
 

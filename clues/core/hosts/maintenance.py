@@ -20,7 +20,7 @@ from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
 from clues.core.hosts import blocks, booting, drains, probes
 from clues.core.hosts.answers import Verdict, answer_each
-from clues.core.hosts.host import UNDRAIN_TRIES, Host, Maintenance, Node, Stage
+from clues.core.hosts.host import UNDRAIN_TRIES, HoldCause, Host, Maintenance, Node, Stage
 from clues.core.hosts.phases import Failed, Off, On
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Reason
@@ -151,7 +151,8 @@ def follow(table: HostTable, host: Host, held: Maintenance) -> None:
     """Take the step that the host's stage has."""
     if held.stage in (Stage.WAITING, Stage.RUNNING):
         # After a restart, each run gets a whole lease in which to find the daemon again.
-        lapses_at = table.runs.get(held.run, table.downtime.now) + LEASE
+        in_sight_since = max(node.manager.blind_until for node in host.nodes)
+        lapses_at = max(table.runs.get(held.run, -inf), in_sight_since) + LEASE
         table.look_again(host, lapses_at)
         asleep = isinstance(host.phase, Off) and not host.order
         if table.clock.now >= lapses_at:
@@ -265,6 +266,8 @@ def _log(table: HostTable, host: Host, text: str) -> None:
 def _enter(table: HostTable, host: Host, held: Optional[Maintenance]) -> None:
     now, was_closed = table.clock.now, host.to_be_closed
     table.update(host, maintenance=held and held._replace(since=now))
+    if not held and host.hold and host.hold.cause is HoldCause.STARTED_BY_HAND:
+        table.update(host, hold=None)  # it was woken for this alone
     if not held and not host.busy:
         table.update(host, idle_since=now)  # the jobs that it has kept waiting get their chance
     if host.to_be_closed != was_closed:

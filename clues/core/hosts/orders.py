@@ -10,7 +10,7 @@ from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.sheds import Cut
 from clues.core.hosts import blocks, breaking, maintenance, repairs, stopping
 from clues.core.hosts.answers import UNKNOWN, Verdict, answer_each
-from clues.core.hosts.host import Exclusion, Host, Stage
+from clues.core.hosts.host import Exclusion, HoldCause, Host, Stage
 from clues.core.hosts.phases import Down, Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Outcome, Reason, Reply
@@ -169,6 +169,13 @@ def shed(table: HostTable, event: Shed) -> None:
             over = Reason("past", "that shed would be over already, or have begun long ago")
             table.outbox.add(Reply(event.ticket, [Outcome("", False, over)]))
             return
+        for host in table.in_phase[On]:  # this order is the later one
+            if (
+                host.hold
+                and host.hold.cause is HoldCause.STARTED_BY_HAND
+                and host.hold.until > start - table.clock.offset
+            ):
+                table.update(host, hold=host.hold._replace(until=start - table.clock.offset))
         cut = Cut(start, end, event.watts, user=event.user)
         replaced = "".join(
             f", in the place of that to {old.target}" for old in sheds.order(cut, time)

@@ -13,7 +13,7 @@ from clues.managers.kubernetes.jobs import label_attribute
 from clues.managers.kubernetes.keep_on import why_kept_on
 from clues.managers.kubernetes.node import NO_DISRUPTION, KubeNode
 from clues.managers.kubernetes.pods import ODD, Pod, short_hash
-from clues.managers.plugin_io import node_line
+from clues.managers.plugin_io import node_line, offline_fields
 
 _REPRIEVE = 20  # seconds between the drains that keep a booting node's pods from being evicted
 
@@ -42,10 +42,11 @@ def node_lines(
             "drain_every": _REPRIEVE if node.has_pods_to_start else None,
             **findings.get(name, {}),
         }
+        kept_on = why_kept_on(node, cluster.absent_agents[name])
         if node.closed_by:
+            fields.update(offline_fields(node.ready, kept_on if node.ready else ""))
             yield node_line(name, "offline", {**fields, "held_by": node.closed_by})
             continue
-        kept_on = why_kept_on(node, cluster.absent_agents[name])
         if cause := kept_on or fields.get("held_by"):
             fields.update(off_when_idle="n", held_by=cause)
         if node.marked or not kept_on:

@@ -1,0 +1,94 @@
+"""How far an admin's orders have come, for the commands that wait for them."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any, Optional
+
+from clues.base import bitsets
+from clues.core.hosts import maintenance, repairs
+from clues.core.hosts.answers import UNKNOWN
+from clues.core.hosts.host import Host, Stage
+from clues.core.hosts.phases import Offline, On, Stopping
+from clues.core.status.hosts import outlook
+from clues.core.status.snapshot import Snapshot
+from clues.model.nodes import State
+
+Json = dict[str, Any]
+
+
+def may_yet_be_listed(snapshot: Snapshot, names: Sequence[str]) -> bool:
+    """Just after a start, a name that is unknown is not therefore wrong."""
+    return not (snapshot.table.all_listed or all(map(snapshot.table.find, names)))
+
+
+def power_progress(snapshot: Snapshot, names: Sequence[str], on: bool) -> list[Json]:
+    """`result` is waiting, done or failed. `patience` is the longest that one step should take."""
+    rows = []
+    for name in names:
+        row = {"node": name, "result": "failed", "state": "", "reason": UNKNOWN.text, "patience": 0}
+        if host := snapshot.table.find(name):
+            rules, (result, reason) = host.group.rules, _power_result(snapshot, host, on)
+            patience = 2 * max(rules.boot_timeout, rules.poweroff_timeout)
+            row.update(result=result, state=host.state.value, reason=reason, patience=patience)
+        rows.append(row)
+    return rows
+
+
+def _power_result(snapshot: Snapshot, host: Host, on: bool) -> tuple[str, str]:
+    phase, reason = host.phase, outlook(snapshot, host, None).reason.text
+    drained = isinstance(phase, Offline)
+    if not on and ((host.off_at >= host.ordered_off_at and not host.order) or host.saves_power):
+        return "done", "off, and its drain stays" if drained else "off"
+    given_up = isinstance(phase, Stopping) and phase.unconfirmed
+    switching = (State.BOOTING,) if on else (State.DRAINING, State.STOPPING)
+    if not given_up and (host.state in switching or (host.order and host.order.on == on)):
+        return "waiting", reason
+    if on and drained and repairs.is_up(host):
+        return "done", "on, and its drain stays"
+    if on and isinstance(phase, On):
+        opening = any(node.drained_by_us or node.report.hidden for node in host.nodes)
+        return (
+            ("waiting", "it is being opened")
+            if opening and not host.to_be_closed
+            else ("done", "on")
+        )
+    if drained and not on and host.sent_at is not None:
+        return "failed", "the power-off went out, but nothing shows that it is off"
+    return "failed", host.reason.text
+
+
+def maintenance_rows(snapshot: Snapshot, run: str, names: Sequence[str]) -> list[Json]:
+    """`host` is empty for a name that no manager lists."""
+    hosts = [snapshot.table.find(name) for name in names]
+    empty_at: dict[int, Optional[float]] = {}
+    if any(host and host.busy for host in hosts):
+        for time, busy in snapshot.planner.empty_times(snapshot.view):
+            empty_at.update(dict.fromkeys(bitsets.members(busy), time if time < inf else None))
+    return [
+        {"node": name, "host": ""}
+        | (_maintenance_row(snapshot, run, host, empty_at) if host else {})
+        for name, host in zip(names, hosts)
+    ]
+
+
+def _maintenance_row(
+    snapshot: Snapshot, run: str, host: Host, empty_at: dict[int, Optional[float]]
+) -> Json:
+    held, table = host.maintenance, snapshot.table
+    claimed = snapshot.planner.demand.claimed >> host.number & 1
+    row = {
+        "host": host.name,
+        "state": host.state.value,
+        "in_use": bool(host.busy or claimed or host.called),
+        "empty_at": empty_at.get(host.number),
+        "stage": held.stage.value if held else "",
+        "ours": bool(held and held.run == run),
+    }
+    if held:
+        row.update(
+            free=held.stage is Stage.WAITING and not maintenance.not_yet_free(table, host),
+            progress=outlook(snapshot, host, None).reason.text,
+            obstacle=maintenance.obstacle(table, host),
+            failure=held.failure,
+        )
+    return row
