@@ -55,6 +55,8 @@ def _hook_for(decision: Decision) -> Optional[str]:
     if after is None:
         # Only the order itself counts. A move that follows from it gives the same code.
         return _BY_CODE.get(code)
+    if code == "maintenance" and State.DOWN in (before, after):  # the admin's command reboots it
+        return None
     if before is State.BOOTING and code == "power_unknown":  # its BMC did not take the command
         return "FAIL"
     return _BY_MOVE.get((before, after)) if before else None

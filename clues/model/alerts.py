@@ -47,6 +47,10 @@ class Alert(NamedTuple):
     manager: str = ""  # of those jobs
 
     @property
+    def kind(self) -> AlertCode:
+        return AlertCode(self.code)
+
+    @property
     def reason_with_jobs(self) -> str:
         if not self.jobs:
             return self.reason

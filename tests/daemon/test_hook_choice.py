@@ -3,6 +3,7 @@
 from clues.daemon.hook_choice import HookChoice
 from clues.model import events
 from clues.model.nodes import Power
+from tests.support.maintenance import Patching
 from tests.support.world import World
 
 
@@ -45,6 +46,19 @@ def test_a_hung_node_whose_power_cycle_is_called_off():
     world.until("n1", "draining").ask(events.Exclude, ["n1"], True)
     assert world.run(60).state("n1") == "down"
     assert world.hooks_run == ["POWEREDOFF_UNEXPECTED n1", "DISABLED n1"]
+
+
+def test_a_reboot_for_maintenance_is_not_unexpected():
+    world = Hooked(on="n1").run(1)
+
+    def reboot_slowly(machine):
+        world.halt(machine)
+        world.later(200, lambda: world.come_up(machine))
+        return 300, ""
+
+    assert Patching(world, ["n1"], reboot_slowly).finish().done == ["n1"]
+    assert "down" in [decision.after for decision in world.decisions]
+    assert world.hooks_run == []
 
 
 def test_retries_of_a_boot_are_one_failure_over_a_restart_and_until_enable():

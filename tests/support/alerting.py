@@ -2,6 +2,7 @@
 
 from clues.core.status import views
 from clues.model import events
+from tests.support.chaos import Chaos
 from tests.support.daemons import Daemons
 from tests.support.sleeping import Sleeping
 from tests.support.world import Violation
@@ -69,6 +70,10 @@ class _WithHook:
 
 class Alerting(_WithHook, Daemons):
     pass
+
+
+class AlertingChaos(_WithHook, Chaos):
+    hook_takes = 0
 
 
 class AlertingSlurm(_WithHook, Sleeping):

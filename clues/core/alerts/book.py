@@ -30,7 +30,7 @@ class OpenAlert:
         alert, latest = self.alert, self.latest
         if latest:
             return alert._replace(reason=latest.text, nodes=latest.nodes, jobs=latest.jobs)
-        if alert.code in hosts.HEADLINES and len(self.names) < len(alert.nodes):
+        if alert.kind in hosts.HEADLINES and len(self.names) < len(alert.nodes):
             reason = f"{alert.reason}; this still holds for {named(self.names)}"
             return alert._replace(reason=reason, nodes=list(self.names))
         return alert
@@ -55,7 +55,7 @@ class AlertBook:
             self._pending.pop(subject, None)
         elif entry := self.open.get(subject):
             self._recovering.pop(subject, None)
-            if subject.code not in hosts.HEADLINES:
+            if subject.kind not in hosts.HEADLINES:
                 entry.latest = trouble
         else:
             due = max(trouble.due, self._clock.now)  # one that is overdue still waits for company
@@ -103,7 +103,7 @@ class AlertBook:
         due: dict[AlertCode, dict[str, Trouble]] = {}
         for subject, trouble in self._pending.items():
             if trouble.due <= now:
-                due.setdefault(subject.code, {})[subject.name] = trouble
+                due.setdefault(subject.kind, {})[subject.name] = trouble
         for code, troubles in due.items():
             ripe = [name for name, each in troubles.items() if each.due + GATHER_TIME <= now]
             if code not in hosts.HEADLINES:
@@ -126,7 +126,7 @@ class AlertBook:
 
     def _enter(self, entry: OpenAlert) -> None:
         self.alerts.append(entry)
-        code = AlertCode(entry.alert.code)
+        code = entry.alert.kind
         for name in entry.names:
             self._pending.pop(Subject(code, name), None)
             self.open[Subject(code, name)] = entry

@@ -71,7 +71,7 @@ class Delivery:
 
     def _take(self, news: NoteAlert) -> None:
         alert, announced = news.alert, news.alert.id in self._announced
-        is_for_hook = self._has_hook and alert.code != AlertCode.HOOK_FAILING
+        is_for_hook = self._has_hook and alert.kind is not AlertCode.HOOK_FAILING
         if news.ended and announced:
             self._announced.remove(alert.id)
             self._queue(SendAlert(alert, True, self._clock.wall))

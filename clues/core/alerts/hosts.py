@@ -99,7 +99,7 @@ def _not_proved_well(host: Host) -> Iterator[AlertCode]:
         yield AlertCode.DRAIN_FAILED
     if host.way_back.asking:
         yield AlertCode.CANNOT_BOOT
-    if _should_take_jobs(host) and any(node.drained_by_us for node in host.nodes):
+    if state is not State.ON or any(node.drained_by_us for node in host.nodes):
         yield AlertCode.RESUME_FAILED
 
 

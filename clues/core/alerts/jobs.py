@@ -15,7 +15,7 @@ from math import inf
 
 from clues.base import bitsets
 from clues.base.bitsets import NodeSet
-from clues.core.alerts.sleepers import Sleepers, sleepers_of
+from clues.core.alerts.sleepers import SleepingNodes, sleepers_of
 from clues.core.alerts.trouble import Subject, Trouble, Troubles, named
 from clues.core.fleet.view import FleetView
 from clues.core.hosts.table import HostTable
@@ -50,7 +50,7 @@ class Wait(Enum):
 class _Judge:
     """Tries jobs on the nodes as they are at one moment."""
 
-    def __init__(self, view: FleetView, manager: str, sleepers: Sleepers) -> None:
+    def __init__(self, view: FleetView, manager: str, sleepers: SleepingNodes) -> None:
         self.nodes, self.sleepers = view.nodes[manager], sleepers
         self._budget = limits.budget(view, limits.CapUsage.BUSY)
         self._asleep = sleepers.only(sleepers.blocked | sleepers.unexplained)

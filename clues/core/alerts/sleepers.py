@@ -14,17 +14,17 @@ from clues.core.planning.planner import Planner
 from clues.model.settings import Mode
 
 
-class Obstacle(NamedTuple):
+class BootObstacle(NamedTuple):
     nodes: NodeSet
     cause: str
 
 
-class Sleepers(NamedTuple):
+class SleepingNodes(NamedTuple):
     """Nodes that wait for a cap, a rate of boots or `min_off_time` are in neither set: an admin
     has asked for that wait."""
 
     classes: NodeClasses  # what the manager's nodes offer now, with those that are never booted
-    obstacles: list[Obstacle]  # the nodes that we do not boot, or that fail to
+    obstacles: list[BootObstacle]  # the nodes that we do not boot, or that fail to
     blocked: NodeSet  # all of those
     unexplained: NodeSet  # nothing that we know of keeps these from booting
     coming: NodeSet  # booting, and expected to arrive
@@ -33,9 +33,11 @@ class Sleepers(NamedTuple):
         return {kind: members & nodes for kind, members in self.classes.items() if members & nodes}
 
 
-def sleepers_of(table: HostTable, planner: Planner, view: FleetView, manager: str) -> Sleepers:
+def sleepers_of(table: HostTable, planner: Planner, view: FleetView, manager: str) -> SleepingNodes:
     hosts, nodes, controls = view.hosts, view.nodes[manager], view.controls
-    classes, given_up, disabled = dict(nodes.classes), [], []
+    classes = dict(nodes.classes)
+    given_up: list[int] = []
+    disabled: list[int] = []
     awake = hosts.on | hosts.booting | hosts.draining | hosts.stopping
     for host in table.select(hosts.pinned & ~awake & ~hosts.bootable):
         if isinstance(host.phase, (Off, Failed, BmcLost)) and (host.excluded or host.quarantine):
@@ -67,9 +69,9 @@ def sleepers_of(table: HostTable, planner: Planner, view: FleetView, manager: st
     for_sheds = bitsets.union(each.hosts for each in planner.lead_up.preparations.values())
     healthy = (healthy | in_sight) & ~(hosts.over_cap | for_sheds)
     listed = nodes.matcher.listed()
-    obstacles = [Obstacle(nodes.nodes_on(each) & listed, cause) for each, cause in by_cause]
+    obstacles = [BootObstacle(nodes.nodes_on(each) & listed, cause) for each, cause in by_cause]
     blocked = bitsets.union(each.nodes for each in obstacles)
-    return Sleepers(
+    return SleepingNodes(
         classes, obstacles, blocked, nodes.nodes_on(healthy) & listed, nodes.nodes_on(coming)
     )
 

@@ -13,7 +13,7 @@ LONGEST_LIST = 200  # characters of node names in a sentence
 class Subject(NamedTuple):
     """One thing that can be wrong with one host, manager or group."""
 
-    code: AlertCode
+    kind: AlertCode
     name: str = ""
 
 

@@ -31,7 +31,7 @@ class AlertWatch:
         self._of_host: dict[str, list[Subject]] = {}
         self._others: list[Subject] = []
         for subject in self._book.open:
-            if subject.code in hosts.HEADLINES:
+            if subject.kind in hosts.HEADLINES:
                 self._of_host.setdefault(subject.name, []).append(subject)
             else:
                 self._others.append(subject)

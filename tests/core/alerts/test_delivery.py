@@ -3,7 +3,7 @@
 import pytest
 
 from clues.model import events
-from tests.support.alerting import HOOK, Alerting
+from tests.support.alerting import HOOK, Alerting, AlertingChaos
 
 HOUR = 3600
 
@@ -25,6 +25,15 @@ def test_a_crash_at_any_moment_neither_repeats_an_alert_nor_loses_its_end(second
     assert any(world.run(1).state("n1") == "on" for _ in range(200))
     world.run(seconds).restart()
     assert world.run(60).told() == ["+boot_failed n1", "-boot_failed n1"]
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 40))]
+)
+def test_after_a_storm_of_faults_the_hook_has_had_no_repeat_and_nothing_stays_open(seed):
+    world = AlertingChaos(seed).play()
+    world.enable(*world.machines)  # a spare whose shutdown failed may never be tried again
+    assert world.run(120).open_codes() == []
 
 
 def test_what_ended_while_the_daemon_was_down_is_told():

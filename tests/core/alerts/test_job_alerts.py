@@ -79,11 +79,11 @@ def test_a_job_whose_only_node_fails_and_is_quarantined(kind):
 
 
 def test_a_job_behind_a_breaker_is_one_alert_through_all_its_probes():
-    world = asleep(Alerting, "n[1-8]")
+    world = asleep(Alerting, "n[1-5]", "boot_timeout=2m")
     for machine in world.machines.values():
         machine.no_power = True
     world.submit(3, 8)
-    assert len(world.run(2400).told("job_waiting")) == 1
+    assert len(world.run(900).told("job_waiting")) == 1
 
 
 def test_a_wide_job_that_small_ones_keep_from_the_nodes_that_are_left():

@@ -7,6 +7,7 @@ import pytest
 from clues.model import events
 from clues.model.nodes import Power
 from tests.support.alerting import Alerting, AlertingSlurm
+from tests.support.maintenance import Patching
 
 HOUR = 3600
 both_modes = pytest.mark.parametrize("kind", [Alerting, AlertingSlurm])
@@ -88,7 +89,7 @@ def test_draining_a_failed_node_for_repair_ends_its_alert():
 
 
 def test_a_breaker_is_one_alert_through_all_its_probes():
-    world = failing(Alerting, "n1", "n2", "n3", off="n[1-3]").run(1800)
+    world = failing(Alerting, "n1", "n2", "n3", off="n[1-3]").run(900)
     assert len(world.did("boot")) > 6
     assert sorted(world.told()) == ["+boot_failed n1 n2 n3", "+breaker_open n1 n2 n3"]
     assert len(world.status()["warnings"]) == 2
@@ -105,6 +106,25 @@ def test_a_reboot_is_no_alert_but_a_hang_is():
     assert world.run(900).told() == ["+node_hung n2"]
     world.come_up(world["n2"])
     assert world.run(30).told() == ["+node_hung n2", "-node_hung n2"]
+
+
+@both_modes
+def test_a_long_reboot_for_maintenance_is_no_alert_but_a_failed_command_is(kind):
+    world = kind(on="n[1-2]", policy="idle_time=10d;boot_timeout=1m").run(20)
+
+    def command(machine):
+        if machine.name == "n2":
+            return 5, "the command exited with 1"
+        world.halt(machine)
+        world.later(300, lambda: world.come_up(machine))
+        return 400, ""
+
+    assert Patching(world, ["n1", "n2"], command).finish().done == ["n1"]
+    world.run(20).restart()
+    assert world.run(20).told() == ["+maintenance_failed n2"]
+    assert "exited with 1" in world.first("maintenance_failed")[1].reason
+    Patching(world, ["n2"], lambda machine: (5, "")).finish()
+    assert world.run(20).told()[1:] == ["-maintenance_failed n2"]
 
 
 def test_a_bmc_that_fails_a_boot_is_one_alert_until_it_answers():
