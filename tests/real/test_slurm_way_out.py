@@ -113,6 +113,8 @@ def by_the_steps_to_uninstall():
         put_to_sleep(rig)
         assert way_out(rig).returncode == 0
         rig.stop_daemon()
+        # Our nodes boot in no time, so a reconfigure would otherwise see them reboot again.
+        rig.wait_done(rig.sbatch("-p", "all", "-N8", script="sleep 2; srun true"))
         rig.paste(*(line.partition("=")[0] for line in rig.slurm_lines()))  # takes them out
         shutil.rmtree(rig.dir / "slurm")
         rig.sbatch("-N6", script="srun true")

@@ -2,18 +2,21 @@
 
 import json
 import os
+import pwd
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.support.cluster import ROOT, Cluster
 from tests.support.local_users import ANA, PYTHON, needs_other_users
 from tests.support.raw_http import has_namespaces
-from tests.support.scripts import eventually
+from tests.support.scripts import eventually, write_script
 
 WAY_OUT = ("resume", "--all-on", "--wait")
 full = pytest.mark.full
@@ -67,6 +70,7 @@ def test_with_a_dead_daemon_it_names_what_it_leaves_and_the_mode_is_saved(cluste
     assert "No daemon" not in hands_back(cluster, "--force")
 
 
+@full
 def test_with_a_damaged_database_it_leaves_that_alone_and_keeps_disabled_nodes_off(cluster):
     cluster.call("exclude", ["n2"], True)
     cluster.stop()
@@ -81,9 +85,11 @@ def test_with_a_damaged_database_it_leaves_that_alone_and_keeps_disabled_nodes_o
     assert "nothing is powered off" in cluster.start().call("status", [])["warnings"][0]
 
 
-def test_a_frozen_daemon_is_named_and_nothing_is_done_beside_it(cluster):
+def test_a_frozen_daemon_is_named_and_nothing_is_done_beside_it(tmp_path):
+    cluster = Cluster(tmp_path, up=[], down=["n1"]).start(wait=False)
     cluster.process.send_signal(signal.SIGSTOP)
     done = cluster.cli(*WAY_OUT, "--timeout", "1s")
+    cluster.kill()
     assert (done.returncode, cluster.calls("bootnode")) == (1, [])
     assert f"kill -9 {cluster.process.pid}" in done.stderr
 
@@ -146,7 +152,8 @@ def test_with_the_port_taken_by_a_program_that_never_answers(cluster):
         hands_back(cluster)
 
 
-@pytest.mark.parametrize("daemon", ["live", pytest.param("dead", marks=full)])
+@full
+@pytest.mark.parametrize("daemon", ["live", "dead"])
 def test_after_going_back_to_a_dry_run(cluster, daemon):
     cluster.configure(policy={"dry_run": "on"})
     cluster.call("reload")
@@ -242,3 +249,21 @@ sys.exit(main(["resume", "--all-on", "--wait", "-c", "/dev/fd/" + sys.argv[1]]))
         text=True,
     )
     assert done.returncode == 1 and "run this as root or as the daemon's user" in done.stderr
+
+
+@full
+@needs_other_users
+def test_root_works_as_the_daemons_user_and_leaves_it_no_file_of_roots():
+    nobody = pwd.getpwnam("nobody").pw_uid
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        os.chown(folder, nobody, -1)
+        shutil.copytree(ROOT / "clues", folder / "clues")
+        write_script(folder / "plugins/batch/batch.nodeinfo", f"id -u >{name}/id; echo 'n1;free'")
+        config = "[server]\nport = 0\nstate_dir = state\nplugin_dir = plugins\n[manager batch]\n"
+        (folder / "clues.conf").write_text(config)
+        command = [PYTHON, "-Bm", "clues", *WAY_OUT, "-c", "clues.conf"]
+        for user in (nobody, 0):
+            subprocess.run(command, cwd=folder, user=user, check=True)
+        assert int((folder / "id").read_text()) == nobody
+        assert {path.stat().st_uid for path in (folder / "state").rglob("*")} == {nobody}

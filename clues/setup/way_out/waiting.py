@@ -22,6 +22,7 @@ from clues.setup.way_out.stand_in import StandIn
 
 _ANSWER_TIME = 10.0  # seconds, after which a daemon is taken to be hung
 _WATCHDOG_TIME = 90.0  # in which systemd kills a hung daemon and starts another
+_START_TIME = 5.0  # for which a daemon that is only starting may hold the lock and not answer
 _PAUSE = 0.25
 _ENDED_BY_ENABLE = ("excluded", "quarantined", "maintenance_failed")
 _NOT_SAVED = Obstacle(
@@ -92,6 +93,9 @@ class WayOut:
             except _Unanswered as silence:
                 if self._is_overdue(lost_at, _WATCHDOG_TIME):
                     raise CluesError(f"{silence}, and run this again") from None
+                if time.monotonic() > lost_at + _START_TIME:
+                    wait = format_duration(self._timeout or _WATCHDOG_TIME)
+                    self._say(f"Waiting up to {wait}, since {silence}.")
                 self._engine = None
                 time.sleep(_PAUSE)
         if progress["mode"] != Mode.ALL_ON.value:
@@ -112,7 +116,7 @@ class WayOut:
         except CluesError as error:
             if self._stand_in or not self._engine or not _is_silence(error):
                 raise
-            raise _Unanswered(f"the daemon has stopped answering ({error}). Stop it") from None
+            raise _Unanswered(f"the daemon has failed a call ({error}). Stop it") from None
         return progress
 
     def _find_engine(self) -> EngineLink:
@@ -143,19 +147,15 @@ class WayOut:
     def _hung(self) -> _Unanswered:
         state_dir = self._for_client.server.state_dir
         pid = lock_holder(state_dir)
-        text = (
-            f"{f'process {pid}' if pid else 'a daemon'} has locked {state_dir}, but does not answer"
-        )
-        text += f". End it with `systemctl stop clues`{f' or `kill -9 {pid}`' if pid else ''}"
-        wait = format_duration(self._timeout or _WATCHDOG_TIME)
-        self._say(f"{text[0].upper()}{text[1:]}. This command waits up to {wait} for that.")
-        return _Unanswered(text)
+        holder, kill = (f"process {pid}", f" or `kill -9 {pid}`") if pid else ("a daemon", "")
+        text = f"{holder} has locked {state_dir}, but does not answer"
+        return _Unanswered(f"{text}. End it with `systemctl stop clues`{kill}")
 
     def _leave_dry_run(self, asleep: str) -> EngineLink:
         self._say(
             f"dry_run is on, but clues has put {asleep} to sleep, so this command does switch."
         )
-        self._past_dry_run = True
+        self._past_dry_run, self._engine = True, None
         if self._stand_in:
             self.close()
             return self._find_engine()
