@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Optional
 
-from clues.client import NOT_AUTHORIZED, Refused
+from clues.client import FORBIDDEN, NOT_AUTHORIZED, Refused
 from clues.core.status import views
 from clues.daemon.caller import Caller
 from clues.daemon.calls import flag, node_names
 from clues.daemon.codec import encode_reply
 from clues.daemon.loop import PowerProgress
-from clues.daemon.methods import ADMINS, FORBIDDEN, READERS, Methods
+from clues.daemon.methods import ADMINS, READERS, Methods
 from clues.model.actions import Outcome
 from clues.model.events import Exclude, Switch, Switched
 from clues.model.nodes import Seen, State

@@ -11,7 +11,7 @@ NASTY = "a\x1b[2Jb\nc\u202e"
 
 
 def node(name, state="off", **more):
-    flags = {"busy": False, "excluded": False, "quarantined": False}
+    flags = {"busy": False, "excluded": False, "quarantined": False, "power": "off"}
     why = {"code": "idle", "reason": "idle for 15m", "next": None, "next_at": None}
     usual = {each: {"watts": 3, "source": "measured"} for each in ("busy", "idle", "off")}
     watts = {"watts": 3, "watts_source": "meter", "usual_watts": usual, "cap_watts": 3}
@@ -27,6 +27,8 @@ def view(nodes, **more):
         "dry_run": False,
         "breaker_open": False,
         "warnings": [],
+        "hidden": [],
+        "time": 0,
         "watts": 411,
         "always_on_watts": 123456,
         "metered_percent": 90,
@@ -40,7 +42,8 @@ def view(nodes, **more):
 
 
 def need(job, reason="no node has 9 gpus"):
-    return {"manager": "slurm", "first_job": job, "jobs": 3, "code": "unmet", "reason": reason}
+    jobs = {"kind": "job", "name": job, "ids": [job] * 3, "jobs": 3, "announced_by": ""}
+    return jobs | {"manager": "slurm", "code": "unmet", "reason": reason, "start_at": None}
 
 
 def test_nodes_are_folded_by_state_and_reason():
@@ -101,11 +104,24 @@ def test_all_that_is_unusual_is_said():
         assert part in text
 
 
+def test_each_kind_of_waiting_row_says_what_it_is():
+    soon = {"start_at": 90, "start": "going by earlier boots"}
+    demand = [
+        need("60_[1-7]", "x") | {"ids": ["60_[1-7]"]} | soon,
+        need("course", "y") | {"kind": "reservation", "jobs": 1},
+        need("", "z") | {"kind": "request", "announced_by": "ana"},
+    ]
+    lines = status_lines(view([], demand=demand, hidden=["jobs"]), None, None)
+    assert "Not shown without a login: other people's jobs" in lines
+    assert lines[-3].startswith("slurm, 3 tasks of job 60_[1-7]: x; start: in about 1m 30s (")
+    assert lines[-2:] == ["slurm, reservation course: y", "slurm, 3 jobs announced by ana: z"]
+
+
 def test_text_from_nodes_and_jobs_cannot_drive_the_terminal():
     nasty = node(NASTY, reason=NASTY, group=NASTY, next=NASTY, kind="node", managers=[])
     shown = view([nasty], warnings=[NASTY], demand=[need(NASTY, NASTY)])
-    job = {"kind": "job", "state": "Q", "nodes": [NASTY], "booting": []}
-    job |= dict.fromkeys(["name", "manager", "reason"], NASTY)
+    job = {"kind": "job", "state": "Q", "nodes": [NASTY], "booting": [], "start_at": None}
+    job |= dict.fromkeys(["name", "manager", "reason", "start"], NASTY)
     lines = [*status_lines(shown, 80, 24), *why_lines([nasty, job], 0)]
     assert all(line.isprintable() for line in lines)
     assert r"a\x1b[2Jb\nc" in "".join(lines)

@@ -43,7 +43,7 @@ def expired(cluster):
 
 # Each with the methods that it may call.
 CREDENTIALS = {
-    "missing": (lambda cluster: "", ()),
+    "missing": (lambda cluster: "", {"status", "why"}),  # for a user of this machine
     "nil": (lambda cluster: None, ()),
     "a number": (lambda cluster: 1, ()),
     "an empty token": (lambda cluster: add_user(cluster, "new") and "token:new:", ()),

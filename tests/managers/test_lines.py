@@ -181,3 +181,25 @@ def test_any_output_gives_changes_or_our_error(reader, full):
     for jobs, nodes in survive(read, texts(7, 100_000 if full else 3000, words, [NODES, JOBS])):
         assert all(0 <= node.free_slots <= node.total_slots < 1e19 for node in nodes)
         assert all(0 <= job.shape.slots < float("inf") for job in jobs)
+
+
+@pytest.mark.parametrize(
+    ("text", "private"),
+    [
+        ("n1;free", set()),
+        ("-private;jobs, nodes\r\nn1;free", {"jobs", "nodes"}),
+        ("-private;jobs\n-not_set_up;why\nn1;free", {"jobs"}),
+        ("n1;free\n-private;jobs", {"jobs"}),
+        ("-private;job\nn1;free", {"jobs", "own_jobs", "reservations", "nodes"}),
+    ],
+)
+def test_what_is_private_is_never_missed(text, private):
+    reader = Reader("m")
+    nodes, _, complaints = reader.nodes(text)
+    assert ({kind.value for kind in reader.private}, len(nodes), complaints) == (private, 1, [])
+
+
+@pytest.mark.parametrize("spec", ["job_held_by=a=b;slots=2", "slots=2;job_held_by=a=b"])
+def test_a_managers_reason_may_hold_an_equals_sign(spec):
+    (job,), _, complaints = Reader("m").jobs(f"m;1;H;1;False;0;{spec}")
+    assert (job.facts.held_by, job.shape.slots, complaints) == ("a=b", 2, [])

@@ -258,3 +258,11 @@ def test_a_second_poll_asks_qselect_nothing(cluster):
 def test_units():
     texts = ("1500m", "1.5G", "2k", "0x10", "6.000000", "1:30:", "TRUE")
     assert list(map(config.number, texts)) == [1.5e9, 1.5 * 2**30, 2000, 16, 6, 5400, 1]
+
+
+def test_held_jobs_and_disabled_hosts_have_reasons(cluster):
+    told = {name: job.facts.held_by for name, job in jobs_of(jobinfo([])).items()}
+    assert told["9"] == "Grid Engine shows the state hqw, so it is held"
+    assert told["10"] == "Grid Engine shows the state hqw, and it depends on 1"
+    assert "Eqw" in told["15"]
+    assert nodes_of(nodeinfo([]))["node04"].held_by.endswith("all.q (d)")

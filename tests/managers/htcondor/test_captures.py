@@ -270,3 +270,12 @@ def test_schedule_asks_every_schedd_even_if_one_fails(pool):
     with pytest.raises(CluesError, match=r"^a: "):
         schedule([])
     assert pool.commands[-1] == "condor_reschedule -name b"
+
+
+def test_held_jobs_and_drained_machines_have_htcondors_reasons(pool):
+    pool.see("02-mixed", "fan; see ticket=42")
+    assert pool.nodes["node04"].held_by == "fan, see ticket=42"
+    pool.jobs["8.0"]["HoldReason"] = 'by "ana";slots=9'
+    jobs = jobs_of(jobinfo([]))
+    assert jobs["8.0"].facts.held_by == "HTCondor holds it: by 'ana',slots=9"
+    assert jobs["15.0"].facts.held_by == "HTCondor holds it: submitted on hold at user's request"

@@ -175,3 +175,19 @@ def test_with_no_record_of_a_scheduler_the_servers_setting_counts(tmp_path, sche
     pbs.answer("qmgr -c list sched", "Sched head\n    sched_host = head\n")
     pbs.answer("qstat -Bf", server(scheduling=scheduling))
     assert pbs.jobs()["0"].state.value == state
+
+
+def test_a_job_that_does_not_wait_for_nodes_has_the_servers_reason(mixed):
+    told = {name: job.facts.held_by for name, job in mixed.items() if job.state.value in "HL"}
+    assert all(told.values())
+    assert told["12"] == "it is held (Hold_Types u)"
+    assert told["13"] == "it is held, and depends on afterok:0.head@head"
+    assert told["17"].endswith("User has reached queue limitq running job limit.")
+
+
+def test_the_server_says_what_is_private_and_why_a_host_is_offline(tmp_path):
+    pbs = replay(tmp_path)
+    assert "-private" not in pbs.output("nodeinfo")
+    pbs.answer("qstat -Bf", server(query_other_jobs="False"))
+    lines = pbs.output("nodeinfo")
+    assert lines.startswith("-private;jobs\n") and ";held_by=admin: replace 'DIMM A1'" in lines

@@ -206,3 +206,10 @@ def test_nodes_stay_on_where_jobs_would_be_crowded_or_preempted(tmp_path):
     assert [name for name, node in pbs.nodes().items() if node.needed_on] == ["n2"]
     (tmp_path / "maui.cfg").write_text(config.replace("#", ""))
     assert "maui.cfg" in pbs.nodes()["n1"].needed_on
+
+
+def test_jobs_are_private_unless_the_server_says_otherwise(tmp_path):
+    pbs = replay(tmp_path)
+    assert pbs.output("nodeinfo").startswith("-private;jobs\n")
+    pbs.answer("qstat -B -f", as_text({"head": {"query_other_jobs": "True"}}, "Server: ", "    "))
+    assert "-private" not in pbs.output("nodeinfo")

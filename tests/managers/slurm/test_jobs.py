@@ -212,7 +212,7 @@ def test_reserved_nodes_are_wanted_on_time_and_offered_only_to_their_own_jobs(re
     soon = spec_of(jobs["reservation:soon"])
     assert (soon.reservation, soon.not_before, soon.hostnames) == (True, now + 1800, {"n3"})
     assert jobs["reservation:now"].facts.copies == 2
-    assert "reservation:repair" not in jobs
+    assert jobs["reservation:repair"].state is JobState.OTHER  # so it boots nothing
 
 
 def test_a_job_exclusive_to_its_user_avoids_the_nodes_of_others(replay):

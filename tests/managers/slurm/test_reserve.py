@@ -101,7 +101,8 @@ def test_ours_boots_nothing_and_keeps_only_long_jobs_off(replay, now):
     shown += booked("clues-course", now + 9000, now + 9900, "n3", "SPEC_NODES")  # an admin's
     replay(slurm_queue.queue({"TimeLimit": "5:00"}, {"TimeLimit": "15:00"}, reservation=shown))
     jobs = slurm_queue.read()
-    assert jobs.keys() == {"1", "2", "reservation:clues-course"}
+    wanting = {name for name, job in jobs.items() if job.state.value == "Q"}
+    assert wanting == {"1", "2", "reservation:clues-course"}
     assert [set(slurm_queue.spec_of(jobs[n]).avoided or ()) for n in "12"] == [set(), {"n1", "n2"}]
 
 
