@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Optional
@@ -118,6 +119,7 @@ class Methods:
         user = self.allow(caller, credential, ADMINS)
         nodes, out = node_names(names), flag("excluded", excluded)
         said, lasting = text("note", note, LONGEST_NOTE), number("seconds", seconds)
+        self._await_first_reads(nodes)
         return self._command(
             lambda ticket: Exclude(ticket, nodes, out, user, said, lasting, listed_only=True)
         )
@@ -127,6 +129,7 @@ class Methods:
     ) -> list[dict[str, Any]]:
         user = self.allow(caller, credential, ADMINS)
         nodes, wanted = node_names(names), flag("on", on)
+        self._await_first_reads(nodes)
         return self._command(lambda ticket: Switch(ticket, nodes, wanted, user))
 
     def power_progress(self, caller: Caller, credential: object, names: object, on: object) -> str:
@@ -162,7 +165,15 @@ class Methods:
         rows = self.daemon.view(lambda snapshot: maintenance_rows(snapshot, name, nodes))
         return _json([row | outcome for row, outcome in zip(rows, outcomes)] if changed else rows)
 
+    def _await_first_reads(self, nodes: Sequence[str]) -> None:
+        """A script may give an order the moment that the daemon has started."""
+        while self.daemon.view(
+            lambda seen: may_yet_be_listed(seen, nodes) and not seen.view.complete
+        ):
+            time.sleep(0.1)
+
     def _refuse_until_listed(self, nodes: Sequence[str]) -> None:
+        self._await_first_reads(nodes)
         if self.daemon.view(lambda snapshot: may_yet_be_listed(snapshot, nodes)):
             raise Refused(BUSY, "the daemon has not read every manager yet")
 

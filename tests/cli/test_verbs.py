@@ -161,3 +161,13 @@ def test_bash_completes_node_names(cluster):
     script = f"""source {ROOT}/conf/clues.bash; COMP_WORDS=({ROOT}/bin/clues poweron n)
     COMP_CWORD=2; timeout() {{ "${{@:2}}"; }}; _clues; echo "${{COMPREPLY[@]}}" """
     assert cluster.run("bash", "-c", script).stdout.split() == ["n1", "n2", "n3", "n4", "n5"]
+
+
+def test_an_order_given_right_after_the_start_is_not_lost(tmp_path):
+    cluster = Cluster(tmp_path)
+    cluster.script("nodeinfo", "sleep 1")
+    cluster.start(wait=False)
+    try:
+        assert cluster.call("exclude", ["n1"], True)[0]["done"]
+    finally:
+        cluster.stop()

@@ -271,7 +271,10 @@ def take_back_if_up(table: HostTable, host: Host) -> bool:
         # Someone wants it on, whatever the policy expects of the next jobs.
         until = now + table.controls.calendar.idle_time(host.group)
         table.update(host, hold=Hold(HoldCause.STARTED_BY_HAND, "it was started by hand", until))
-    enter_service(table, host, _RETURNS.get(host.state, Reason("up", "it is up")))
+    reason = _RETURNS.get(host.state, Reason("up", "it is up"))
+    if host.being_worked_on:
+        reason = Reason("maintenance", "it has come back during its maintenance")
+    enter_service(table, host, reason)
     return True
 
 

@@ -9,7 +9,7 @@ from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.sheds import Cut
 from clues.core.hosts import blocks, breaking, maintenance, repairs, stopping
-from clues.core.hosts.answers import UNKNOWN, Verdict, answer_each
+from clues.core.hosts.answers import Verdict, answer_each, why_unknown
 from clues.core.hosts.host import Exclusion, HoldCause, Host, Stage
 from clues.core.hosts.phases import Down, Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
@@ -46,7 +46,7 @@ def exclude(table: HostTable, event: Exclude) -> None:
         elif key in settings.excluded_keys:
             outcomes.append(Outcome(name, event.excluded, IN_FILE))
         elif event.listed_only and not (table.find(name) or lifts):
-            outcomes.append(Outcome(name, False, UNKNOWN))
+            outcomes.append(Outcome(name, False, why_unknown(table)))
         else:
             _set_exclusion(table, key, wish)
             table.outbox.log(reason, host.name if host else name, event.user)

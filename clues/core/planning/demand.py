@@ -9,7 +9,6 @@ from clues.core.placement.capacity import Placed
 from clues.core.planning.emptying import EmptyTimes
 from clues.core.policy.interface import SpareTarget
 from clues.model.actions import Reason
-from clues.model.jobs import RESERVATION_PREFIX
 
 
 class Claim(NamedTuple):
@@ -31,8 +30,7 @@ class Claim(NamedTuple):
             job = self.group.first_stalled.name
             return Reason("job", f"job {job} did not start on other nodes, and may need it")
         if self.group.reservation:
-            name = self.group.first.id.removeprefix(RESERVATION_PREFIX)
-            return Reason("job", f"reservation {name} needs it")
+            return Reason("job", f"reservation {self.group.first.name} needs it")
         first = self.group.first.name
         others = min(self.placed.jobs, len(self.group.active) + len(self.group.stalled)) - 1
         if others > 0:

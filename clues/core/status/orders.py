@@ -6,7 +6,7 @@ from typing import Any, Optional
 
 from clues.base import bitsets
 from clues.core.hosts import maintenance, repairs
-from clues.core.hosts.answers import UNKNOWN
+from clues.core.hosts.answers import why_unknown
 from clues.core.hosts.host import Host, Stage
 from clues.core.hosts.phases import Offline, On, Stopping
 from clues.core.status.hosts import outlook
@@ -25,11 +25,13 @@ def power_progress(snapshot: Snapshot, names: Sequence[str], on: bool) -> list[J
     """`result` is waiting, done or failed. `patience` is the longest that one step should take."""
     rows = []
     for name in names:
-        row = {"node": name, "result": "failed", "state": "", "reason": UNKNOWN.text, "patience": 0}
+        row: Json = {"node": name, "result": "failed", "state": "", "patience": 0}
         if host := snapshot.table.find(name):
             rules, (result, reason) = host.group.rules, _power_result(snapshot, host, on)
             patience = 2 * max(rules.boot_timeout, rules.poweroff_timeout)
             row.update(result=result, state=host.state.value, reason=reason, patience=patience)
+        else:
+            row.update(reason=why_unknown(snapshot.table).text)
         rows.append(row)
     return rows
 
