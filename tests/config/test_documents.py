@@ -6,6 +6,7 @@ import pytest
 
 from clues.config import parse
 from clues.config.schema import KINDS, keys_of
+from clues.model.alerts import AlertCode
 from clues.model.watts import Watts
 from clues.report.prices_file import parse_prices
 from tests.support.cluster import ROOT
@@ -62,3 +63,9 @@ def test_the_examples_optional_sections_load():
     assert config.settings.schedules[1].max_watts == 20_000
     assert config.report.tariffs[0].price == 0.06
     assert not config.hooks["FAIL"].wait
+
+
+def test_the_manual_lists_exactly_the_codes_of_alerts():
+    page = (ROOT / "docs/reference/monitoring.md").read_text()
+    chapter = page[page.index("\n## Alerts\n") : page.index("\n## The alert hook\n")]
+    assert set(re.findall(r"^\| `(\w+)` \|", chapter, re.M)) == {code.value for code in AlertCode}
