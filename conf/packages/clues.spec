@@ -39,9 +39,9 @@ cp -a "%{_staged}/." "%{buildroot}"
 renew_bytecode
 restart_running_units systemctl
 
-%transfiletriggerin -- @PYTHON@
+# A new release of Python needs its own bytecode.
+%triggerin -- @PYTHON_PACKAGE@
 @LIFECYCLE@
-cat >/dev/null
 renew_bytecode
 
 %preun

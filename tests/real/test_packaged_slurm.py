@@ -112,7 +112,7 @@ def test_from_pip_to_the_package_and_on_to_its_next_release(tmp_path, require):
             wait_until_asleep(machine)
 
             machine.run(f"apt-get install -y {new}")
-            assert "powered off" in machine.run("clues history n1")
+            assert machine.run("clues history n1").count("-> off") == 2
             # With no daemon, Slurm's user boots the node through the packaged ResumeProgram.
             machine.run("systemctl stop clues")
             assert "drained: n1" in packages.refusal(machine, "apt-get remove -y clues")

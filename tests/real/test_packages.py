@@ -165,9 +165,7 @@ def test_rpm_renews_the_bytecode_when_python_changes(releases, machine):
     machine.run(f"{RPM.install} {machine.put(releases[RPM][1])}")
     machine.run(f"rm -r {PROGRAM}/clues/base/__pycache__")
     machine.path("/tmp/python.spec").write_text(
-        "Name: python3\nVersion: 3.99\nRelease: 1\nSummary: -\nLicense: -\n%description\n"
-        "%install\ninstall -D /dev/null %{buildroot}/usr/bin/python3.99\n"
-        "%files\n/usr/bin/python3.99\n"
+        "Name: python3\nVersion: 3.99\nRelease: 1\nSummary: -\nLicense: -\n%description\n%files\n"
     )
     machine.run("rpmbuild -bb -D '_rpmdir /tmp' /tmp/python.spec; rpm -i --nodeps /tmp/*/python3-*")
     assert_bytecode_is_current(machine)

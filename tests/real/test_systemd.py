@@ -193,5 +193,5 @@ def test_the_heartbeat_of_a_node_that_has_no_configuration(releases, machine):
     machine.run(f"{DEB.install} {machine.put(new)}")
     assert show(machine, "MainPID", "clues-heartbeat") not in (pid, "0")
     assert show(machine, "ActiveState") == "inactive"
-    machine.run(DEB.remove)
+    machine.run(f"systemctl stop head; rm -r /var/lib/clues; {DEB.remove}")
     assert show(machine, "MainPID", "clues-heartbeat") == "0"
