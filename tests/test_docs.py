@@ -9,6 +9,11 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
 def test_the_moves_in_the_docs_are_those_that_the_engine_allows():
     page = (ROOT / "docs/architecture.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \|.*\| ([a-z, ]+) \|$", page, re.M)
@@ -19,13 +24,18 @@ def test_the_moves_in_the_docs_are_those_that_the_engine_allows():
     "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
 )
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for target, _, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s]*)(#([^)\s]+))?", page.read_text()
+    ):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in readme] == []
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    pages = (str(page.relative_to(ROOT / "docs")) for page in PAGES[1:])
+    assert [page for page in pages if f"({page}" not in index] == ["README.md"]
 
 
 @pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])

@@ -1,5 +1,5 @@
 """Measures the adaptive policy and the simulator on five real job logs, and prints the tables of
-docs/reference/adaptive.md.
+docs/measurements/savings.md.
 
     python3 tests/bench/energy.py [--traces FOLDER] [--logs KTH,OSC] [--replays 12] [--cache FOLDER]
 

@@ -9,11 +9,16 @@ from clues.core.hosts import maintenance, repairs
 from clues.core.hosts.answers import why_unknown
 from clues.core.hosts.host import Host, Stage
 from clues.core.hosts.phases import Offline, On, Stopping
-from clues.core.status.hosts import outlook
+from clues.core.status.hosts import boot_limit, outlook
 from clues.core.status.snapshot import Snapshot
 from clues.model.nodes import State
 
 Json = dict[str, Any]
+
+_WAKING = {
+    **dict.fromkeys((State.OFF, State.FAILED, State.BOOTING), "it is being booted"),
+    **dict.fromkeys((State.DRAINING, State.STOPPING), "it is shutting down, and is booted next"),
+}
 
 
 def may_yet_be_listed(snapshot: Snapshot, names: Sequence[str]) -> bool:
@@ -87,9 +92,17 @@ def _maintenance_row(
         "ours": bool(held and held.run == run),
     }
     if held:
+        progress = outlook(snapshot, host, None).reason.text
+        if held.stage is Stage.WAITING and host.state is not State.ON:
+            limit = boot_limit(snapshot, host) if host.state is State.OFF else None
+            progress = (
+                f"its boot waits: {limit.reason.text}"
+                if limit
+                else _WAKING.get(host.state, progress)
+            )
         row.update(
             free=held.stage is Stage.WAITING and not maintenance.not_yet_free(table, host),
-            progress=outlook(snapshot, host, None).reason.text,
+            progress=progress,
             obstacle=maintenance.obstacle(table, host),
             failure=held.failure,
         )
