@@ -1,6 +1,7 @@
 """The rows of what waits: queued jobs, jobs that wait for their own nodes, and announced jobs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from math import inf
 from typing import Any, NamedTuple, Optional
 
@@ -31,12 +32,10 @@ class Waiting:
         self._manager, queue = jobs.manager, jobs.queue
         self._outlooks = JobOutlooks(snapshot, jobs, sight)
         self._sees_all = sight.sees_all_jobs(self._manager)
-        self._sees: Callable[[Job], bool] = lambda job: sight.sees_job(self._manager, job)
-        self._groups = [
-            group
-            for group in queue.groups.values()
-            if self._sees_all or any(map(self._sees, group.jobs()))
-        ]
+        # A long queue has few users, so each is judged once.
+        sees_jobs_of = cache(partial(sight.sees_jobs_of, self._manager))
+        self._sees: Callable[[Job], bool] = lambda job: sees_jobs_of(job.facts.user)
+        self._groups = [group for group in queue.groups.values() if self._shows(group, sight)]
         standing_in = (each.job for each in jobs.requests.standing_in.values() if each.job)
         self._standing_in = list(filter(self._sees, standing_in))
         self._given_nodes = list(filter(self._sees, queue.waiting_for_own_nodes()))
@@ -46,6 +45,11 @@ class Waiting:
             if not request.job and sight.sees_jobs_of(self._manager, request.caller)
         ]
         self._all_queued = queue.queued
+
+    def _shows(self, group: JobGroup, sight: Sight) -> bool:
+        if group.reservation:
+            return sight.sees_job(self._manager, group.first)
+        return self._sees_all or any(map(self._sees, group.jobs()))
 
     def counts(self) -> WaitingCounts:
         if self._sees_all:
@@ -83,7 +87,7 @@ class Waiting:
             jobs: list[Job] = []
             first, count = Tasks(start, 1), 0
             while job and ahead < end:
-                if self._sees_all or self._sees(job):
+                if self._sees_all or group.reservation or self._sees(job):
                     if not jobs:
                         first = Tasks(max(start, ahead), 1)
                     if len(jobs) < MOST_IDS:
