@@ -208,8 +208,11 @@ class Recorder:
             began = self._boot_starts.pop(name, None)
             if ending == "boots" and began is not None:
                 boot_seconds = now - began
-        if old and self._ledger.dry_run and would_be(old) == WouldBe.BOOTING != would_be(record):
-            ending = ending or "would_boots"
+        would_boot = would_be(record) == WouldBe.BOOTING != (old and would_be(old))
+        if would_boot and self._ledger.dry_run:
+            if name not in self._ledger.open:  # the count needs a span to end, however short
+                self._charge(record)
+            ending = ending or "would_boots"  # counted as it begins, since it cannot fail
         self._charge(record, ending, boot_seconds)
 
     def _charge(

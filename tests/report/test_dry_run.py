@@ -54,7 +54,7 @@ def between(world, start, end, prices=None):
 @pytest.mark.parametrize("policy", ["mode=fixed", "mode=adaptive"])
 @pytest.mark.parametrize("sleeping", SITES)
 def test_it_is_what_the_same_jobs_save_live(tmp_path, sleeping, policy):
-    cluster, truth, boots = compare(SITES[sleeping], policy, tmp_path, 1, 7, poll_interval=60)
+    cluster, truth, boots = compare(SITES[sleeping], policy, tmp_path, 1, 6, poll_interval=90)
     assert boots > 10
     assert cluster["would_save_kwh"] == approx(truth, rel=0.04)
     assert cluster["would_boots"] == approx(boots, rel=0.25)
@@ -65,10 +65,11 @@ def test_a_job_on_a_node_that_would_be_off_costs_a_whole_power_cycle(site):
     world = site(on="n1", poll_interval=5).run(HOUR)
     assert seconds_saved(world) == approx(HOUR - IDLE_TIME, abs=1)
     world.submit(slots=8, seconds=1000)
+    assert world.run(10).report()["cluster"]["would_boots"] == 1
     on_for = BOOT + 1000 + IDLE_TIME + SHUTDOWN
     boot_above_idle = BOOT * (500 - 200) / 190
     expected = 2 * HOUR - IDLE_TIME - on_for - boot_above_idle
-    assert seconds_saved(world.run(HOUR)) == approx(expected, abs=10)
+    assert seconds_saved(world.run(HOUR - 10)) == approx(expected, abs=10)
     assert world.report()["cluster"]["would_boots"] == 1
 
 

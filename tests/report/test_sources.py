@@ -65,7 +65,7 @@ def test_each_account_says_what_is_metered_and_what_is_built_in(tmp_path):
         assert "PUE of 1.25" in shown
     heads, *rows = csv.reader(as_csv(report).splitlines())
     assert heads[-12:-6] == ["waits_longest_seconds", "base_kwh", "cooling_kwh", *SHARES]
-    assert rows[-1][-3:] == ["0.0", "0.0", "100.0"]
+    assert rows[-1][-9:-6] == ["0.0", "0.0", "100.0"]
 
 
 def test_a_measured_idle_draw_counts_for_always_on_and_shares_stay_within_bounds(tmp_path):

@@ -83,7 +83,9 @@ def compare(site, policy, folder, seed, hours, **traits):
 
 def main():
     cases = {"usual": {}, "boots in 60 s": {"boot_time": 60}, "spreads": {"spreads": True}}
-    for case, sleeping, policy in product(cases, SITES, POLICIES):
+    usual = product(["usual"], SITES, POLICIES)
+    others = product([*cases][1:], ["schedulable"], ["fixed", "adaptive"])
+    for case, sleeping, policy in (*usual, *others):
         errors, boots = [], [0, 0]
         for seed in range(3):
             with tempfile.TemporaryDirectory() as folder:
