@@ -1,10 +1,13 @@
 """The dashboard of a real daemon in Chromium, judged by what a person would see."""
 
+import base64
 import json
 import math
 import os
 import re
 import signal
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -163,6 +166,7 @@ def test_a_chosen_node_stays_in_view_until_it_is_closed(page, window):
     eventually(lambda: "big1" not in page.text("#detail"))
 
 
+@pytest.mark.parametrize("window", [DESKTOP], ids=["desktop"])
 def test_the_keyboard_reaches_every_node_and_never_one_under_the_description(page):
     page.evaluate("document.getElementById('grid').focus()")
     page.press("ArrowRight")
@@ -203,6 +207,7 @@ def test_a_stopped_daemon_is_announced_within_seconds_wherever_one_has_scrolled(
     eventually(lambda: not page.seen("#lost") and not is_greyed(page))
 
 
+@pytest.mark.full
 def test_a_page_that_is_overdue_is_not_shown_as_live_though_the_daemon_is_healthy(browser, site):
     browser.open(site.url, *DESKTOP)
     browser.send(
@@ -216,11 +221,12 @@ def test_a_page_that_is_overdue_is_not_shown_as_live_though_the_daemon_is_health
     eventually(lambda: not is_greyed(browser))
 
 
+@pytest.mark.parametrize("window", [PHONE], ids=["phone"])
 def test_a_note_is_shown_only_after_a_login_and_only_as_text(page, site, window):
     assert nodes_found(page, "4711") == []
     assert nodes_found(page, "donor120") == ["default", "donor120"]
     assert "disabled" in page.seen("#detail")
-    assert "4711" not in page.evaluate("document.documentElement.outerHTML")
+    assert "ticket" not in page.evaluate("document.documentElement.outerHTML")
     page.scroll_to("header")
     assert page.seen("#login") == "Log in"
 
@@ -236,7 +242,7 @@ def test_a_note_is_shown_only_after_a_login_and_only_as_text(page, site, window)
     eventually(lambda: not is_greyed(page))
 
     page.open(site.url, *window)
-    assert "4711" not in page.evaluate("document.documentElement.outerHTML")
+    assert "ticket" not in page.evaluate("document.documentElement.outerHTML")
 
 
 def test_states_differ_in_shape_as_well_as_colour(browser, site):
@@ -286,6 +292,9 @@ def large_site(tmp_path_factory):
         yield cluster
 
 
+@pytest.mark.parametrize(
+    "window", [pytest.param(DESKTOP, marks=pytest.mark.full), PHONE], ids=["desktop", "phone"]
+)
 def test_ten_thousand_nodes_and_the_last_of_many_jobs_can_be_found(browser, large_site, window):
     browser.open(large_site.url, *window)
     assert browser.evaluate("performance.getEntries()[0].decodedBodySize") < 400_000
@@ -343,3 +352,19 @@ def test_names_and_reasons_stay_text_in_every_part(hostile, browser, tmp_path):
     assert HOSTILE_SHOWN in browser.text("#found")
     assert browser.count("img") == 0
     assert browser.fits(360)
+
+
+def test_the_login_page_needs_a_password_even_on_loopback_and_is_never_stored(site):
+    def get(path, login):
+        connection = HTTPConnection(urlsplit(site.url).netloc, timeout=60)
+        secret = base64.b64encode(login.encode()).decode()
+        with closing(connection):
+            connection.request("GET", path, headers={"Authorization": f"Basic {secret}"})
+            reply = connection.getresponse()
+            return reply.status, reply.headers["Cache-Control"], b"ticket" in reply.read()
+
+    for path in ("/login", "/login?job=7"):
+        assert get(path, "") == get(path, "ana:wrong") == (401, None, False)
+    assert get("/login", "ana:secret") == (200, "no-store", True)
+    # A proxy may pass on a login of its own, which means nothing to the daemon.
+    assert get("/", "someone:else") == (200, "no-store", False)

@@ -67,7 +67,8 @@ def _legend(nodes: Sequence[JsonObject]) -> Markup:
 
 def _data(nodes: Sequence[JsonObject], now: float, if_empty: str, hidden_jobs: str) -> Markup:
     numbers: dict[tuple[object, ...], int] = {}
-    kinds, rows = [], []
+    kinds: list[JsonObject] = []
+    rows = []
     for node in nodes:
         number = numbers.setdefault((_SHARED(node), round(node["watts"])), len(kinds))
         if number == len(kinds):
