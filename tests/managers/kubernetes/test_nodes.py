@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from clues.managers.kubernetes.cluster import KubeCluster
 from clues.managers.kubernetes.node import MARK_KEY, MarkNote
+from clues.managers.kubernetes.poll import poll
+from clues.managers.lines import Reader
 from tests.support import kubernetes_objects as objects
 from tests.support.kubelet import GPU
 from tests.support.kubernetes_objects import CONTROL_PLANE, priority_class
@@ -272,3 +275,10 @@ def test_evictions_are_put_off_only_for_pods_that_have_yet_to_start(site):
         site.pod(f"new-{name}", node=name, phase="Pending")
     site.pod("old", node="died")
     assert [bool(node.drain_every) for node in site.poll().nodes.values()] == [True, False]
+
+
+def test_no_pod_is_taken_for_that_of_a_local_user(site):
+    site.add_nodes("n1")
+    reader = Reader("kubernetes")
+    reader.nodes("\n".join(poll(lambda: KubeCluster(site._list, lambda: site.now)).nodes))
+    assert {kind.value for kind in reader.private} == {"jobs", "own_jobs", "reservations"}
