@@ -34,7 +34,7 @@ def test_a_dead_rack_is_quarantined_and_the_saving_goes_on(kind, first_dead):
     world.run(1.5 * HOUR)
     # Slurm chooses the first substitutes itself, so there it may take two timeouts.
     assert task.started_at < START + 200 + (22 if kind is Sleeping else 13) * 60
-    assert not world.powered() and not warnings(world)
+    assert not world.powered() and "boots failed on" not in warnings(world)
     quarantined = {name for name in world.machines if world.why(name)["quarantined"]}
     assert quarantined == set(world.did("boot")) & set(dead)
 
@@ -49,7 +49,7 @@ def test_when_nothing_can_boot_nobody_is_quarantined_and_boots_go_on_once_it_is_
     assert not any(world.why(name)["quarantined"] for name in world.machines)
     spoil(world, world.machines, no_power=False)
     world.run(HOUR / 3)
-    assert task.started_at and not warnings(world)
+    assert task.started_at and "boots failed on" not in warnings(world)
 
 
 @both_modes

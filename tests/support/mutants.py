@@ -88,7 +88,7 @@ MUTANTS = {
     "no-recovery-under-maintenance": without(
         "was cut",
         31,
-        *("hosts/recovery.py", "or maintenance(table, host) or", "or"),
+        *("hosts/recovery.py", "or why_left_alone(table, host) or", "or"),
         *("hosts/stopping.py", "else recovery.maintenance(table, host)", "else None"),
         on_a_day_with="no_shutdown_works",
     ),
