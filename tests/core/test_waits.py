@@ -28,6 +28,16 @@ class SleepingAndNamesNodes(NamesNodes, Sleeping):
     pass
 
 
+class HasOneArray(NamesNodes):
+    """As in Slurm, the queued tasks are one entry, with the id that the last of them will have."""
+
+    def jobinfo(self, manager):
+        lines = super().jobinfo(manager).splitlines()
+        queued = [line for line in lines if ";Q;" in line]
+        entry = [f"{line};job_count={len(queued)}" for line in queued[-1:]]
+        return "\n".join([*(line for line in lines if line not in queued), *entry])
+
+
 def cpu_and_gpu_node(kind, folder):
     """Any job fits the GPU node, which comes up last before the next read."""
     world = kind(off="c1,g1", more=GROUP, folder=folder, interval=1e9)
@@ -82,6 +92,21 @@ def test_each_start_counts_once_and_the_report_says_how_many_waited_and_how_long
     assert (report["cluster"]["waits"]["jobs"], report["cluster"]["jobs_started"]) == (1, 4)
     assert "1 of 4" in as_text(report) and "1 of 4" in as_html(report)
     assert "on average" in as_html(report) and "at most" in as_html(report)
+
+
+@pytest.mark.parametrize("tasks, waited", [(2, 1), (4, 3), (12, 3)])
+def test_the_tasks_of_an_array_count_as_the_same_jobs_would_singly(tmp_path, tasks, waited):
+    found = []
+    for kind in (NamesNodes, HasOneArray):
+        folder = tmp_path / kind.__name__
+        world = kind(on="n1", off="n[2-4]", folder=folder, interval=1e9).run(130)
+        for _ in range(tasks):
+            world.submit(slots=8, seconds=200)
+        cluster = world.run(800).report()["cluster"]
+        world.close()
+        assert (cluster["waits"]["jobs"], cluster["jobs_started"]) == (waited, tasks)
+        found.append(cluster["waits"]["seconds"])
+    assert found[1] == pytest.approx(found[0], rel=0.1)
 
 
 def test_where_running_jobs_are_not_listed_a_job_starts_when_it_leaves_the_queue(tmp_path):
