@@ -67,12 +67,12 @@ class ClusterChecks:
         if controls.dry_run:
             return
         if (boots := controls.boots).is_open:
-            trouble = Trouble(boots_fail(boots).text, now, tuple(boots.failed))
+            trouble = Trouble(boots_fail(boots).text, now, sorted(boots.failed))
             yield Subject(AlertCode.BREAKER_OPEN), trouble
         for group in controls.settings.all_groups:
             if (shutdowns := controls.shutdowns(group)).is_open:
                 text = shutdowns_fail(shutdowns, group).text
-                trouble = Trouble(text, now, tuple(shutdowns.failed))
+                trouble = Trouble(text, now, sorted(shutdowns.failed))
                 yield Subject(AlertCode.BREAKER_OPEN, group.name), trouble
 
     def _sheds(self) -> _Found:

@@ -1,6 +1,8 @@
 """What can be wrong with one host. A trouble lasts through our retries, until the host is well."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
+from typing import Optional
 
 from clues.core.alerts.trouble import Subject, Trouble, Troubles, named
 from clues.core.hosts.host import UNDRAIN_TRIES, Hold, HoldCause, Host
@@ -10,6 +12,7 @@ from clues.model.nodes import State
 
 BMC_PATIENCE = 300.0  # or boot_timeout, if that is shorter; a BMC may be restarting
 DRAIN_PATIENCE = 3  # times poweroff_timeout, which allows for a few more tries
+UNTRIED_TIME = 3600.0  # after a failed shutdown could have been tried again, and was not
 MOST_CAUSES = 3  # that one alert spells out
 
 HEADLINES = {
@@ -36,13 +39,28 @@ def troubles_of(host: Host, now: float, dry_run: bool) -> Troubles:
         found.update(_of_switching(host, now, dry_run))
         if not host.maintenance:  # the admin's command may reboot it, and its BMC too
             found.update(_of_silence(host, now))
-        unsettled += _not_proved_well(host)
+        unsettled += _not_proved_well(host, now)
     troubles: Troubles = {Subject(code, host.name): None for code in unsettled}
     return troubles | {Subject(code, host.name): each for code, each in found.items()}
 
 
+def lapses_at(host: Host) -> float:
+    """When a failed drain or shutdown stops needing a person, unless it is tried again.
+
+    A spare or a busy host may never be switched off again, so no success would end its alert.
+    """
+    hold = host.hold
+    if not hold or hold.cause not in (HoldCause.DRAIN_FAILED, HoldCause.POWEROFF_FAILED):
+        return inf
+    return inf if host.quarantine else hold.until + host.group.rules.idle_time + UNTRIED_TIME
+
+
+def _recent_hold(host: Host, now: float) -> Optional[Hold]:
+    return host.hold if now < lapses_at(host) else None
+
+
 def _of_switching(host: Host, now: float, dry_run: bool) -> Iterator[tuple[AlertCode, Trouble]]:
-    hold, phase = host.hold, host.phase
+    hold, phase = _recent_hold(host, now), host.phase
     if host.state is State.FAILED:
         yield AlertCode.BOOT_FAILED, Trouble(host.fault or host.reason.text, now)
     elif host.failures and host.fault:  # it is being tried again already
@@ -83,9 +101,9 @@ def _of_silence(host: Host, now: float) -> Iterator[tuple[AlertCode, Trouble]]:
         yield AlertCode.NODE_HUNG, Trouble(host.reason.text, host.since + boot_timeout)
 
 
-def _not_proved_well(host: Host) -> Iterator[AlertCode]:
+def _not_proved_well(host: Host, now: float) -> Iterator[AlertCode]:
     """The alerts that stay open in this state, although it would not begin them."""
-    state = host.state
+    state, hold = host.state, _recent_hold(host, now)
     is_to_boot = host.order is not None and host.order.on  # as in a power cycle
     if host.failures or state is State.BOOTING:
         yield AlertCode.BOOT_FAILED
@@ -95,7 +113,7 @@ def _not_proved_well(host: Host) -> Iterator[AlertCode]:
         yield AlertCode.NODE_HUNG
     if state is State.STOPPING:
         yield AlertCode.SHUTDOWN_FAILED
-    if host.hold and host.hold.cause is HoldCause.DRAIN_FAILED:
+    if hold and hold.cause is HoldCause.DRAIN_FAILED:
         yield AlertCode.DRAIN_FAILED
     if host.way_back.asking:
         yield AlertCode.CANNOT_BOOT

@@ -1,6 +1,7 @@
 """The alerts' part of a step: run the checks, bring the book up to date, and tell the hook."""
 
 from collections.abc import Iterable, Mapping
+from math import inf
 from typing import Any
 
 from clues.core.alerts import hosts
@@ -36,6 +37,8 @@ class AlertWatch:
             else:
                 self._others.append(subject)
         self._unlisted = list(self._of_host)  # these may have left while the daemon was down
+        self._lapses: dict[str, float] = {}  # when a host's trouble ends by time alone
+        self._next_lapse = inf
 
     def configure(self) -> None:
         table, earlier, self._queues = self._table, self._queues, {}
@@ -56,7 +59,7 @@ class AlertWatch:
             for each in news:
                 self._table.outbox.add(each)
             self.delivery.take(news)
-        return min(self._book.next_wake, self.delivery.send_those_due())
+        return min(self._book.next_wake, self._next_lapse, self.delivery.send_those_due())
 
     def open_alerts(self) -> list[Alert]:
         return [each.as_it_stands for each in self._book.alerts]
@@ -72,7 +75,7 @@ class AlertWatch:
     def _follow_hosts(self) -> None:
         """Only those that have changed. The book keeps the time for the others."""
         table = self._table
-        names = [*(host.name for host in table.unsaved), *table.forgotten]
+        names = [*(host.name for host in table.unsaved), *table.forgotten, *self._take_lapsed()]
         all_listed = table.all_listed
         if all_listed:
             names += self._unlisted
@@ -81,10 +84,21 @@ class AlertWatch:
             host, known = table.named.get(name), self._of_host.pop(name, [])
             if host and host.nodes:
                 found = hosts.troubles_of(host, table.clock.now, table.controls.dry_run)
+                if table.clock.now < (lapse := hosts.lapses_at(host)) < inf:
+                    self._lapses[name], self._next_lapse = lapse, min(lapse, self._next_lapse)
             else:
                 found = {} if all_listed else dict.fromkeys(known)
             if subjects := self._tell_book(known, found):
                 self._of_host[name] = subjects
+
+    def _take_lapsed(self) -> list[str]:
+        now = self._table.clock.now
+        if now < self._next_lapse:
+            return []
+        lapsed = [name for name, time in self._lapses.items() if time <= now]
+        self._lapses = {name: time for name, time in self._lapses.items() if time > now}
+        self._next_lapse = min(self._lapses.values(), default=inf)
+        return lapsed
 
     def _of_the_hook(self) -> Troubles:
         subject = Subject(AlertCode.HOOK_FAILING)

@@ -144,6 +144,20 @@ def test_a_node_that_will_not_shut_down():
     assert world.run(1.5 * HOUR).told() == ["+shutdown_failed n1", "+quarantined n1"]
 
 
+@pytest.mark.parametrize("code", ["shutdown_failed", "drain_failed"])
+def test_a_failed_shutdown_lapses_if_the_node_is_then_kept_busy(code):
+    world = Alerting(on="n1")
+    if code == "drain_failed":
+        world.script_error = lambda: "permission denied"
+    else:
+        world["n1"].stop_time = math.inf
+    while not world.told():
+        world.run(30)
+    world.submit(seconds=10 * HOUR)
+    assert world.run(HOUR).told() == [f"+{code} n1"]
+    assert world.run(HOUR).told() == [f"+{code} n1", f"-{code} n1"]
+
+
 def test_a_drain_script_that_keeps_failing():
     world = Alerting(on="n1")
     world.script_error = lambda: "permission denied"
