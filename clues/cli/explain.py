@@ -21,11 +21,12 @@ _JOB_STATES = {state.value: state.name.lower() for state in JobState} | {
 
 
 def state_label(node: View) -> str:
-    """The node's state, with whether it is busy, disabled or quarantined."""
+    """The node's state, with whether it is busy, disabled, quarantined or under maintenance."""
     state = node["state"]
     if state == "on":
         state = "on, busy" if node["busy"] else "on, idle"
     marks = [("disabled", node["excluded"]), ("quarantined", node["quarantined"])]
+    marks.append(("maintenance", node["maintenance"]))
     return ", ".join([state, *(word for word, applies in marks if applies)])
 
 
@@ -76,6 +77,8 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
         text = f"{seen['manager']} has {seen['node']} {seen['state']}"
         if seen["drained"]:
             text += ", drained by clues"
+        elif seen["hidden"]:
+            text += ", closed to new jobs by clues"
         facts.append(("seen", f"{text}, {seen['free_slots']:g}/{seen['total_slots']:g} slots free"))
     return title, facts
 

@@ -97,6 +97,8 @@ def _summary(view: View) -> Iterator[tuple[str, str]]:
         read = "never read" if age is None else f"read {span(age)} ago"
         if manager["ok"]:
             waiting = counted(manager["queued_jobs"], "job") + " queued"
+            if manager["booting_jobs"]:
+                waiting += f", {manager['booting_jobs']:,} waiting for boots"
             if manager["waiting_requests"]:
                 waiting += f", {counted(manager['waiting_requests'], 'request')} waiting"
             yield f"{manager['name']}: {read}, {waiting}", ""

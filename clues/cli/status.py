@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from clues.client import Client
 
 _REFRESH_SECONDS = 2
+_TOO_NEW = "; if it has just been submitted, ask again in a few seconds"
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
@@ -145,5 +146,6 @@ def why(args: argparse.Namespace) -> int:
     elif answers:
         print("\n".join(why_lines(answers, time.time())))
     if unknown:
-        raise CluesError(f"the daemon knows no node or job {fold(unknown)}")
+        hint = _TOO_NEW if args.subject[:1].isdecimal() else ""
+        raise CluesError(f"the daemon knows no node or job {fold(unknown)}{hint}")
     return 0

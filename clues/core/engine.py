@@ -149,8 +149,12 @@ class Engine:
         """When to send a `Tick` if nothing else has happened."""
         return self._next_wake
 
-    def snapshot(self) -> Snapshot:
-        """For `status`. It holds until the next event."""
+    def snapshot(self, now: float = -inf) -> Snapshot:
+        """For `status`. It holds until the next event.
+
+        Nothing falls due before the next wake, so the clock can move up to then without a step.
+        """
+        self._clock.now = max(self._clock.now, min(now, self._next_wake))
         view = self._hosts.view()
         shown = self._dry_run.view(view) if self._dry_run else view
         alerts = self._alerts.open_alerts()

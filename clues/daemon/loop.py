@@ -121,7 +121,7 @@ class Loop:
         def answer(ticket: int) -> None:
             if ticket in self._callers:
                 try:
-                    self._answer(ticket, look(self._engine.snapshot()))
+                    self._answer(ticket, look(self._engine.snapshot(self._clock.now())))
                 except Exception as error:
                     self._answer(ticket, error)
 

@@ -31,6 +31,7 @@ from clues.daemon.meter_switch import MeterSwitch
 from clues.daemon.methods import Methods
 from clues.daemon.plugins import Plugin
 from clues.daemon.prolog_file import PrologFile
+from clues.daemon.ration import Ration
 from clues.daemon.state_folder import StateFolder
 from clues.daemon.systemd import SystemdNotifier
 from clues.daemon.writer import Writer
@@ -75,6 +76,7 @@ class Daemon:
         extra_methods: ExtraMethods = lambda methods: (),
     ) -> None:
         self.log = Log(log)
+        self.ration = Ration()
         self._first_config = config
         self._watch = watch
         self._reread = reread

@@ -11,7 +11,13 @@ NASTY = "a\x1b[2Jb\nc\u202e"
 
 
 def node(name, state="off", **more):
-    flags = {"busy": False, "excluded": False, "quarantined": False, "power": "off"}
+    flags = {
+        "busy": False,
+        "excluded": False,
+        "quarantined": False,
+        "maintenance": "",
+        "power": "off",
+    }
     why = {"code": "idle", "reason": "idle for 15m", "next": None, "next_at": None}
     usual = {each: {"watts": 3, "source": "measured"} for each in ("busy", "idle", "off")}
     watts = {"watts": 3, "watts_source": "meter", "usual_watts": usual, "cap_watts": 3}
@@ -35,7 +41,7 @@ def view(nodes, **more):
         "built_in_percent": 0,
         "sheds": [],
         "counts": {state: states.count(state) for state in states},
-        "managers": [manager | {"queued_jobs": 1, "waiting_requests": 2}],
+        "managers": [manager | {"queued_jobs": 1, "booting_jobs": 0, "waiting_requests": 2}],
         "nodes": nodes,
         "demand": [],
     } | more

@@ -53,7 +53,7 @@ class Rig(SteadyClock):
         self.events.append(event)
         return event if isinstance(event, list) else []
 
-    def snapshot(self):
+    def snapshot(self, now):
         return None
 
     def next_wake(self):

@@ -75,7 +75,7 @@ def test_a_user_learns_why_and_when_and_nothing_of_other_people(require):
         for hidden in (held, "course", "999"):
             done = attempt_as_user(rig, "why", hidden)
             assert (done.returncode, done.stdout) == (1, "")
-            assert done.stderr.endswith(f"knows no node or job {hidden}\n")
+            assert re.search(f"knows no node or job {hidden}(; if it has just .*)?$", done.stderr)
         drained = why(rig, "n3")[0]
         assert (drained["reason"], drained["power"]) == (
             "slurm holds it: SECRET fan, 'volts=0' again",

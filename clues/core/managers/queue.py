@@ -5,6 +5,7 @@ from math import inf
 from typing import Any, NamedTuple, NoReturn, Optional, Union
 
 from clues.base.bitsets import NodeSet
+from clues.core.managers.job_index import JobIndex
 from clues.model.jobs import Job, JobState, Shape
 
 QUEUED = JobState.QUEUED
@@ -155,6 +156,7 @@ class Queue:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self.groups: dict[Shape, JobGroup] = {}
+        self._index = JobIndex()
         self.queued = 0
         self.stall_count: dict[str, int] = {}  # how often nodes were held for a job in vain
         self.boot_wait: dict[str, float] = {}  # seconds that a job has waited for boots so far
@@ -163,6 +165,10 @@ class Queue:
         self.setbacks: dict[str, Setback] = {}
         self.just_lost_nodes: list[Job] = []  # in the last read
         self.changed = False
+
+    def named_like(self, name: str) -> Iterator[Job]:
+        """Every job that this name may stand for, and perhaps others of the same array."""
+        return filter(None, map(self.jobs.get, self._index.candidates(name)))
 
     def waiting_for_own_nodes(self) -> list[Job]:
         return [self.jobs[job_id] for job_id in self._booting_since]
@@ -184,6 +190,7 @@ class Queue:
         """Record a change. If the job has stopped waiting, return what boots cost it."""
         group = self.group_of(job_id)
         state = job.state if job else None
+        self._index.update(self.jobs.get(job_id), job)
         if group and not (job and state is QUEUED and job.shape == group.shape):
             self._leave(group, job_id, now)
             group = None

@@ -79,7 +79,7 @@ def _out_of_reach(snapshot: Snapshot, view: NodeView, shape: Shape) -> str:
     text = ""
     if hidden := fold(report.name for report in reports if report.hidden):
         paused = ", and clues is paused" if snapshot.view.controls.mode is Mode.PAUSED else ""
-        text += f"; hidden from it, as `clues why` explains: {hidden}{paused}"
+        text += f"; clues keeps jobs off {hidden} for now (see `clues why NODE`){paused}"
     if leaving := fold(report.name for report in reports if report.unoffered):
         text += f"; still shutting down: {leaving}"
     return text

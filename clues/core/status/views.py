@@ -123,7 +123,7 @@ def _jobs(snapshot: Snapshot, jobs: JobDemand, subject: str, sight: Sight) -> It
         }
 
     standing_in = (each.job for each in jobs.requests.standing_in.values() if each.job)
-    found = find_jobs(chain(jobs.queue.jobs.values(), standing_in), subject)
+    found = find_jobs(chain(jobs.queue.named_like(subject), standing_in), subject)
     found = [each for each in found if sight.sees_job(manager, each.job)]
     # Of a large array, the tasks that wait are the ones that are asked about.
     found.sort(key=lambda each: each.job.state is JobState.RUNNING)

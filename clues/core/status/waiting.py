@@ -21,6 +21,7 @@ MOST_IDS = 8  # in one row
 
 class WaitingCounts(NamedTuple):
     queued_jobs: int  # an array counts once
+    booting_jobs: int  # that have been given nodes, and wait for them
     waiting_requests: int
     waiting_jobs: int  # all that the rows add up to, if none is left out
 
@@ -61,8 +62,8 @@ class Waiting:
             groups = (group for group in self._groups if not group.reservation)
             own = [job for group in groups for job in group.jobs() if self._sees(job)]
             queued, tasks = len(own), sum(job.facts.copies for job in own)
-        others = len(self._standing_in) + len(self._given_nodes) + len(self._requests)
-        return WaitingCounts(queued + len(self._standing_in), len(self._requests), tasks + others)
+        new, booting, announced = map(len, (self._standing_in, self._given_nodes, self._requests))
+        return WaitingCounts(queued + new, booting, announced, tasks + new + booting + announced)
 
     def rows(self) -> Iterator[Json]:
         yield from _merged(self._rows_of_single_jobs([*self._given_nodes, *self._standing_in]))

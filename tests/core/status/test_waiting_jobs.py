@@ -4,9 +4,12 @@ import math
 
 import pytest
 
+from clues.cli.screen import status_lines
+from clues.core.managers.queue import Queue
 from clues.core.status import views
 from clues.core.status.job_names import find_jobs
 from clues.managers.lines import Reader
+from clues.model.jobs import Job, JobFacts, JobState, Shape
 from tests.support.sleeping import asleep
 from tests.support.world import World
 
@@ -207,4 +210,49 @@ m;default/web-1;Q;1;False;0
 def test_jobs_are_found_by_the_ids_that_their_managers_print(subject, ids):
     jobs, _, complaints = Reader("m").jobs(QUEUE)
     assert not complaints
-    assert [found.job.id for found in find_jobs(jobs, subject)] == ids.split()
+    queue = Queue()
+    for job in jobs:
+        queue.update(job.id, job, 0, 180)
+    found = find_jobs(queue.named_like(subject), subject)
+    assert sorted(each.job.id for each in found) == sorted(ids.split())
+
+
+def test_only_the_jobs_that_now_have_a_name_are_looked_at():
+    def put(number, *names):
+        job = Job(number, JobState.OTHER, Shape(()), facts=JobFacts(names=names))
+        queue.update(number, job, 0, 180)
+
+    def named_like(name):
+        return [job.id for job in queue.named_like(name)]
+
+    queue = Queue()
+    for number in range(1, 700):
+        put(str(number))
+    for task in range(3):
+        put(str(700 + task), f"6_{task}")
+    assert named_like("6_1") == ["6", "700", "701", "702"]
+    put("700", "course")
+    for gone in ("6", "701"):
+        queue.update(gone, None, 0, 180)
+    assert (named_like("6"), named_like("course")) == (["702"], ["700"])
+    put("702")
+    put("701")
+    assert named_like("6") == []
+
+
+def test_the_time_of_an_answer_runs_on_between_steps():
+    world = World(on="n1").run(25)
+    wake = world.engine.next_wake()
+    early, late = (views.status(world.engine.snapshot(wake - ago)) for ago in (0.5, 0.25))
+    assert late["time"] - early["time"] == pytest.approx(0.25)
+    ages = [each["managers"][0]["read_age"] for each in (early, late)]
+    assert ages[1] - ages[0] == pytest.approx(0.25)
+
+
+def test_a_job_that_has_been_given_sleeping_nodes_is_counted_for_its_manager():
+    world = timed(asleep("n1"))
+    world.submit()
+    status = views.status(world.run(30).engine.snapshot())
+    assert any(
+        line.endswith("0 jobs queued, 1 waiting for boots") for line in status_lines(status, 80, 24)
+    )

@@ -82,4 +82,6 @@ def _manager(manager: JsonObject) -> Markup:
     age = manager["read_age"]
     read = "never read" if age is None else f"read {figures.duration(age)} ago"
     counts = f"{manager['queued_jobs']:,} queued, {manager['waiting_requests']:,} announced"
+    if manager["booting_jobs"]:
+        counts += f", {manager['booting_jobs']:,} waiting for boots"
     return note(f"{manager['name']}: {counts}; {read}.")
