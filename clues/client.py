@@ -28,6 +28,7 @@ ADMIN_TOKEN = "admin.token"  # in the state folder
 HEARTBEAT_TOKEN = "heartbeat.token"
 NOT_AUTHORIZED = 401  # the fault code of a bad credential
 FORBIDDEN = 403  # and of a good one that lacks the right
+BUSY = 503  # and of a call that is worth trying again
 OPEN_TO_LOCAL_USERS = frozenset({"status", "why"})  # with an empty credential
 JSON_REPLIES = frozenset(
     {"status", "why", "history", "report", "shed", "all_on_progress", "power_progress", "maintain"}

@@ -16,7 +16,8 @@ from clues.daemon.caller import Caller
 from clues.daemon.calls import flag, node_names
 from clues.daemon.codec import encode_reply
 from clues.daemon.loop import PowerProgress
-from clues.daemon.methods import ADMINS, READERS, Methods
+from clues.daemon.methods import Methods
+from clues.daemon.methods.roles import ADMINS, READERS, allow
 from clues.model.actions import Outcome
 from clues.model.events import Exclude, Switch, Switched
 from clues.model.nodes import Seen, State
@@ -57,13 +58,13 @@ def methods_089(methods: Methods) -> list[Callable[..., object]]:
 
 class _OldMethods:
     def __init__(self, methods: Methods) -> None:
-        self._methods = methods
+        self._heavy = methods.heavy
         self._daemon = methods.daemon
 
     def node_info(self, caller: Caller, credential: object) -> object:
         if self._user(caller, credential, READERS) is None:
             return False, []
-        with self._methods.heavy:
+        with self._heavy:
             tables = sorted(self._daemon.view(views.node_rows).items())
             return encode_reply((True, [(name, list(map(_node, rows))) for name, rows in tables]))
 
@@ -100,7 +101,7 @@ class _OldMethods:
 
     def _user(self, caller: Caller, credential: object, roles: Sequence[Role]) -> Optional[str]:
         try:
-            return self._methods.allow(caller, credential, roles)
+            return allow(self._daemon, caller, credential, roles)
         except Refused as refusal:
             if refusal.code in (NOT_AUTHORIZED, FORBIDDEN):
                 return None

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, Optional
 
-from clues.client import Refused
+from clues.client import BUSY, Refused
 from clues.config.server import ServerSettings
 from clues.daemon import passwords
 from clues.daemon.log import Log
@@ -153,7 +153,7 @@ class Auth:
 @contextmanager
 def _acquired(lock: threading.Lock) -> Iterator[None]:
     if not lock.acquire(timeout=_LOGIN_TIMEOUT):
-        raise Refused(503, "too many logins are waiting; try again")
+        raise Refused(BUSY, "too many logins are waiting; try again")
     try:
         yield
     finally:
@@ -176,7 +176,7 @@ class _LoginQueues:
         key = caller, user
         with self._lock:
             if self._waiting[key] >= _LOGINS_WAITING:
-                raise Refused(503, f"{_LOGINS_WAITING} logins are already waiting; try again")
+                raise Refused(BUSY, f"{_LOGINS_WAITING} logins are already waiting; try again")
             self._waiting[key] += 1
             turn = self._turns.setdefault(key, threading.Lock())
         try:

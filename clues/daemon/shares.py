@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clues.client import Refused
+from clues.client import BUSY, Refused
 
 SHARE = 3 / 4  # one caller may hold this much of what the others leave
 
@@ -71,7 +71,7 @@ class QueuedShares:
     @contextmanager
     def _acquired(self, places: threading.Semaphore, deadline: float) -> Iterator[None]:
         if not places.acquire(timeout=max(0, deadline - time.monotonic())):
-            raise Refused(503, f"too many {self._what} at once; try again")
+            raise Refused(BUSY, f"too many {self._what} at once; try again")
         try:
             yield
         finally:
