@@ -41,8 +41,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "--settle",
         metavar="DURATION",
-        help="how long after the command a reboot may still begin (default: 75s, or an eighth of "
-        "boot_timeout if that is less); 0 if the command never reboots, or waits for its reboot",
+        help="how long after the command a reboot may still begin (default: 75s); 0 if the "
+        "command never reboots, or waits for its reboot",
     )
     parser.add_argument(
         "--max-failures",
@@ -124,7 +124,10 @@ class _Screen:
         self._last: dict[str, str] = {}
 
     def follow(self, rollout: Rollout) -> None:
-        self._result, self._total = rollout.result, len(rollout.queue) + len(rollout.result.done)
+        self._result, self._total = (
+            rollout.result,
+            sum(map(len, (rollout.queue, rollout.returning, rollout.result.done))),
+        )
 
     def progress(self, node: str, text: str) -> None:
         if self._last.get(node) != text:

@@ -62,7 +62,7 @@ def _wait(args: argparse.Namespace, outcomes: Sequence[dict[str, Any]]) -> list[
             outcome = final[row["node"]]
             if row["result"] == "done":
                 outcome.update(done=True, code="on" if args.on else "off", reason=row["reason"])
-            elif row["result"] == "failed" and outcome["done"]:
+            elif row["result"] == "failed":
                 outcome.update(done=False, code="failed", reason=row["reason"])
             elif overdue:
                 reason = f"{row['reason']}; the order still stands"

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Optional
 
+from clues.maintain.node_lock import NodeLock
+
 _CHUNK = 2**20  # bytes of output that are taken at a time
 
 
@@ -19,7 +21,9 @@ class NodeCommand:
     Its output goes to a file rather than a pipe, for the same reason.
     """
 
-    def __init__(self, command: Sequence[str], node: str) -> None:
+    def __init__(self, command: Sequence[str], node: str, lock: NodeLock) -> None:
+        self._lock = lock
+        self._size: Optional[int] = None  # of the output when the command ended
         self._output, self._shown = tempfile.TemporaryFile(), 0  # noqa: SIM115
         self._process: Optional[subprocess.Popen[bytes]] = None
         self._start_error = ""
@@ -30,6 +34,7 @@ class NodeCommand:
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                pass_fds=[lock.descriptor],
             )
         except OSError as error:
             self._start_error = f"its command could not be started: {error.strerror}"
@@ -50,7 +55,10 @@ class NodeCommand:
 
     def new_lines(self, to_the_end: bool) -> list[str]:
         """Until it has ended, a line that is still being written is kept back."""
-        data = os.pread(self._output.fileno(), _CHUNK, self._shown)
+        if to_the_end and self._size is None:  # a child that it has left may write for ever
+            self._size = os.fstat(self._output.fileno()).st_size
+        most = _CHUNK if self._size is None else max(0, min(_CHUNK, self._size - self._shown))
+        data = os.pread(self._output.fileno(), most, self._shown)
         if b"\n" in data or not (to_the_end or len(data) == _CHUNK):
             data = data[: data.rfind(b"\n") + 1]
         self._shown += len(data)
@@ -63,3 +71,4 @@ class NodeCommand:
 
     def close(self) -> None:
         self._output.close()
+        self._lock.release()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Optional
 
 from clues.base.errors import CluesError
@@ -14,6 +15,7 @@ from clues.base.text import counted
 from clues.maintain.rollout import Rollout
 
 _TICK = 0.4  # seconds
+_IN_TOUCH = 15.0
 _LONGEST_OUTAGE = 600.0  # of the daemon, while no command is running
 # The first interruption lets running commands end, the second asks them to, and the third kills.
 _FOR_COMMANDS = {2: signal.SIGTERM, 3: signal.SIGKILL}
@@ -27,14 +29,32 @@ class RolloutDriver:
 
     def run(self) -> None:
         rollout = self._rollout
-        with self._counting_interruptions():
+        with self._counting_interruptions(), self._keeping_in_touch():
             while True:
                 self._heed_interruptions()
                 rollout.show_output()
                 self._talk_to_the_daemon()
                 if self._is_over():
-                    return
+                    break
                 time.sleep(_TICK)
+        if not self.interruptions:
+            rollout.skip_what_was_put_off()
+
+    @contextmanager
+    def _keeping_in_touch(self) -> Iterator[None]:
+        """Printing may block, as behind a pager, and the daemon would then give the run up."""
+        over = threading.Event()
+
+        def call_now_and_then() -> None:
+            while not over.wait(_IN_TOUCH):
+                with suppress(CluesError):
+                    self._rollout.keep_in_touch()
+
+        threading.Thread(target=call_now_and_then, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
     @contextmanager
     def _counting_interruptions(self) -> Iterator[None]:

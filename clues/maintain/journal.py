@@ -20,9 +20,16 @@ class Journal:
     def __init__(self, config: str, nodes: Sequence[str], command: Sequence[str]) -> None:
         """The file is named by a digest, since a command may hold a secret."""
         digest = hashlib.sha256(json.dumps([config, sorted(nodes), command]).encode()).hexdigest()
-        self._path = Path(os.path.expanduser("~/.clues"), f"maintain-{digest[:16]}")
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        self._file = self._path.open("a+", encoding="utf-8")
+        self.folder = Path(os.path.expanduser("~/.clues"))
+        self._path = self.folder / f"maintain-{digest[:16]}"
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            self._file = self._path.open("a+", encoding="utf-8")
+        except OSError as error:
+            raise CluesError(
+                f"cannot keep the list of finished nodes in {self.folder}: {error.strerror}. "
+                "Set HOME to a folder that you can write to"
+            ) from None
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

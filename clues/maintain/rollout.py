@@ -17,9 +17,11 @@ from clues.base.errors import CluesError
 from clues.base.nodelist import fold
 from clues.maintain.command import NodeCommand
 from clues.maintain.journal import Journal
+from clues.maintain.node_lock import NodeLock
 
 Row = dict[str, Any]
 
+_ON_ITS_WAY_BACK = ("returning", "opening")
 _NODES_SORTED_A_SECOND = 200  # a long queue is sorted less often, to spare the daemon
 
 
@@ -59,8 +61,8 @@ class Rollout:
         self._batch, self._settle = batch, settle
         self._run = secrets.token_hex(8)
         self._held: dict[str, _Held] = {}
-        self._put_off: set[str] = set()  # each gets one more try, after the others
-        self._would_not_come: set[str] = set()  # taken, and then given up
+        self._put_off: dict[str, str] = {}  # and why; each gets one more try, after the others
+        self._would_not_come: set[str] = set()  # taken and given up, since a command last began
         self._sorted_until = -inf
 
     def _step(self, step: str, nodes: Sequence[str], failure: str = "") -> list[Row]:
@@ -74,14 +76,29 @@ class Rollout:
             raise CluesError(f"no such node: {fold(unknown)}")
         done_before, hosts = self._journal.done(), set()
         for row in rows:
-            if row["host"] not in hosts:
-                hosts.add(row["host"])
-                is_done = row["node"] in done_before and row["stage"] != "failed"
-                (self.result.done if is_done else self.queue).append(row["node"])
+            if row["host"] in hosts:
+                continue
+            hosts.add(row["host"])
+            if row["node"] not in done_before or row["stage"] == "failed":
+                self.queue.append(row["node"])
+            elif row["stage"] in _ON_ITS_WAY_BACK:
+                self._held[row["node"]] = _Held(reported=True)
+            else:
+                self.result.done.append(row["node"])
+
+    def keep_in_touch(self) -> None:
+        """Any thread may call this."""
+        self._step("watch", [])
+
+    def skip_what_was_put_off(self) -> None:
+        """The run is over, and they have not had their second try."""
+        self.result.skipped.update((n, self._put_off[n]) for n in self.queue if n in self._put_off)
+        self.queue = [node for node in self.queue if node not in self._put_off]
 
     @property
     def failures(self) -> int:
-        return len(self.result.failed) + len(self._would_not_come)
+        """Any large cluster has a few dead nodes, so those count only if they come in a row."""
+        return max(len(self.result.failed), len(self._would_not_come))
 
     @property
     def running(self) -> dict[str, NodeCommand]:
@@ -115,16 +132,16 @@ class Rollout:
         """Move each held node on. A call that fails is made again the next time."""
         for row in self._step("watch", list(self._held)):
             node, held = row["node"], self._held[row["node"]]
-            if not held.command:
-                self._await_turn(node, held, row)
-            elif held.reported:
+            if held.reported:
                 self._await_return(node, row)
+            elif not held.command:
+                self._await_turn(node, held, row)
             elif not held.command.running:
                 self._report(node, held, held.command)
 
     def take_more(self) -> None:
         room = self._batch - len(self._held)
-        if not (self.taking and self.queue and room):
+        if not (self.taking and self.queue and room > 0):
             return
         if time.monotonic() >= self._sorted_until:
             self.queue = [
@@ -145,7 +162,7 @@ class Rollout:
     def _turn(self, row: Row) -> tuple[object, ...]:
         """Idle nodes first, then sleeping ones, and then those whose jobs will end soonest."""
         others_have_it = row.get("stage", "") not in ("", "failed")
-        last = row["node"] in self._put_off, others_have_it
+        last = row["node"] in self._put_off, others_have_it, row.get("state") == "failed"
         return *last, row.get("in_use", True), row.get("empty_at") or inf, row.get("state") != "on"
 
     def _requeue(self, node: str) -> None:
@@ -158,7 +175,7 @@ class Rollout:
             self.result.skipped[node] = cause
             self._teller.progress(node, f"skipped: {cause}")
         else:
-            self._put_off.add(node)
+            self._put_off[node] = cause
             self._requeue(node)
 
     def _await_turn(self, node: str, held: _Held, row: Row) -> None:
@@ -174,10 +191,20 @@ class Rollout:
             self._requeue(node)
         elif not (row["free"] or row["stage"] == "running"):
             self._teller.progress(node, _with_end_of_jobs(row))
-        elif self._step("start", [node])[0]["done"]:
-            self._would_not_come.discard(node)
-            self._teller.progress(node, "running the command")
-            held.command = NodeCommand(self._command, node)
+        elif lock := NodeLock.take(self._journal.folder, row["host"]):
+            self._start(node, held, lock)
+        else:
+            self._teller.progress(node, "it waits for the command of an earlier run to end")
+
+    def _start(self, node: str, held: _Held, lock: NodeLock) -> None:
+        try:
+            if self._step("start", [node])[0]["done"]:
+                held.command = NodeCommand(self._command, node, lock)
+                self._would_not_come.clear()
+                self._teller.progress(node, "running the command")
+        finally:
+            if not held.command:
+                lock.release()
 
     def _report(self, node: str, held: _Held, command: NodeCommand) -> None:
         self.show_output()
@@ -192,10 +219,10 @@ class Rollout:
             self._journal.add(node)
 
     def _await_return(self, node: str, row: Row) -> None:
-        if not row.get("ours"):
+        if row.get("stage") not in _ON_ITS_WAY_BACK:
             self._end(node, row.get("failure", ""))
-        elif row["stage"] == "failed" or row["obstacle"]:
-            self._end(node, row["failure"] or row["obstacle"])
+        elif row["obstacle"]:
+            self._end(node, row["obstacle"])
         else:
             self._teller.progress(node, row["progress"])
 

@@ -126,3 +126,41 @@ def test_mistakes_take_no_node_and_wait_reports_how_an_order_ended(cluster):
     cluster.script("bootnode", "echo no power supply >&2; exit 1")
     done = cluster.cli("poweron", "n4", "--wait")
     assert done.returncode == 1 and "clues: failed: n4:" in done.stderr and "supply" in done.stderr
+
+
+@pytest.mark.full
+def test_a_run_after_a_kill_waits_for_the_command_that_outlived_it(cluster):
+    go = cluster.folder / "go"
+    arguments = "n1", "--", patch(cluster, f"until [ -e {go} ]; do sleep 0.1; done")
+    try:
+        with start(cluster, *arguments) as run:
+            eventually(lambda: ran(cluster))
+            run.kill()
+        with start(cluster, *arguments) as run:
+            assert any("earlier run" in line for line in run.stdout) and ran(cluster) == ["n1"]
+            go.touch()
+            assert "Done: n1" in run.stdout.read() and ran(cluster) == ["n1", "n1"]
+    finally:
+        go.touch()
+
+
+@pytest.mark.full
+def test_a_rerun_waits_for_nodes_that_were_still_on_their_way_back(cluster):
+    check = write_script(cluster.folder / "check", "exit 1")
+    cluster.configure(policy={"ready_check": check, "boot_timeout": "8s"})
+    cluster.call("reload")
+    arguments = "n1", "--", patch(cluster)
+    with start(cluster, *arguments) as run:
+        assert any("has ended" in line for line in run.stdout)
+        run.terminate()
+        assert "once they are ready: n1" in run.stdout.read()
+    done = maintain(cluster, *arguments)
+    assert done.returncode == 1 and "ready check fails" in done.stdout
+
+
+@pytest.mark.full
+def test_nodes_that_will_not_boot_are_named_and_a_flood_of_output_ends(cluster):
+    cluster.script("bootnode", "echo no power supply >&2; exit 1")
+    flood = patch(cluster, "timeout 20 sh -c 'while echo more; do sleep 0.001; done' &")
+    done = maintain(cluster, "n1", "n4", "--", flood)
+    assert "Done: n1" in done.stdout and "Skipped: n4: its boot failed" in done.stdout

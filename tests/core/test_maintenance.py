@@ -66,7 +66,7 @@ def test_a_job_that_needs_every_node_waits_and_is_not_called_impossible():
 @pytest.mark.parametrize("read_back", [True, False])
 def test_a_reboot_that_follows_the_command_meets_no_job(site, delay, read_back):
     """The manager shows the node as up all through that reboot."""
-    world = site(on="n1", notice_time=300, read_back=read_back)
+    world = site(on="n1", policy="boot_timeout=4m", notice_time=300, read_back=read_back)
 
     def command(machine):
         world.later(10 + delay, lambda: reboot(world, machine, 200))
@@ -80,14 +80,14 @@ def test_a_reboot_that_follows_the_command_meets_no_job(site, delay, read_back):
     assert not any(decision.warning for decision in world.decisions)
 
 
-def test_a_command_may_keep_a_node_down_for_hours_even_where_hung_nodes_are_cycled(site):
+def test_a_command_may_keep_a_node_down_for_long_even_where_hung_nodes_are_cycled(site):
     world = site(on="n1", policy="cycle_hung=on;force_off=on;idle_time=1h")
 
     def firmware(machine):
-        reboot(world, machine, 7000)
-        return 7010, ""
+        reboot(world, machine, 2500)
+        return 2510, ""
 
-    assert Patching(world, ["n1"], firmware).finish(8000).done == ["n1"]
+    assert Patching(world, ["n1"], firmware).finish().done == ["n1"]
     assert world.did("poweroff") + world.did("force") + world.did("boot") == []
 
 
@@ -115,16 +115,16 @@ def test_it_is_handed_back_when_its_ready_check_passes_and_no_sooner(site):
 
 @pytest.mark.parametrize("way", ["command", "no return"])
 def test_a_node_that_fails_stays_closed_over_restarts_until_it_is_enabled(site, way):
-    world = site(on="n[1-2]")
+    world = site(on="n[1-2]", policy="boot_timeout=1m")
 
     def command(machine):
         if way == "no return":
-            reboot(world, machine, 1000)
+            reboot(world, machine, 300)
         return 10, "its command exited with status 1" if way == "command" else ""
 
     assert list(Patching(world, ["n1"], command).finish().failed) == ["n1"]
     world.restart()
-    assert not takes_jobs(world.run(2000), "n1")
+    assert not takes_jobs(world.run(700), "n1")
     assert world.why("n1")["code"] == "maintenance_failed" and world.powered() == ["n1"]
     world.ask(events.Exclude, ["n1"], False)
     assert takes_jobs(world, "n1")
@@ -227,6 +227,32 @@ def test_a_node_that_will_not_boot_or_close_is_given_up(site):
     assert "it broke" in Patching(world, ["n1"], quick).finish().skipped["n1"]
 
 
+def test_a_node_that_someone_drains_as_it_is_opened_is_not_done(site):
+    world = site(on="n1")
+    run = Patching(world, ["n1"], quick)
+    while row(world.run(0.05), "n1")["stage"] != "opening":
+        pass
+    world.admin_drain("n1")
+    assert list(run.finish().failed) == ["n1"]
+
+
+def test_a_node_keeps_its_place_under_a_cap_while_its_command_has_cut_the_power(site):
+    world = site(on="n1", off="n2", policy="max_nodes=1")
+    step(world, "take", ["n1"])
+    assert step(world.run(5), "start", ["n1"])[0].done
+    world.crash(world["n1"], power=False)
+    world.submit()
+    for _ in range(30):
+        step(world.run(30), "watch", [])
+    assert world.powered() == []
+
+
+def test_a_node_is_given_up_if_failed_ones_fill_the_cap(site):
+    world = site(off="n[1-3]", policy="max_nodes=2")
+    run = Patching(world, expand("n[1-3]"), lambda machine: (5, "it failed")).finish()
+    assert "n[1-2] cannot be switched off" in run.skipped["n3"]
+
+
 def test_it_works_during_a_pause_and_not_in_a_dry_run(site):
     world = site(off="n1")
     world.ask(events.SetMode, Mode.PAUSED)
@@ -236,7 +262,7 @@ def test_it_works_during_a_pause_and_not_in_a_dry_run(site):
 
 
 @pytest.mark.parametrize("kind", [World, Sleeping])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_run_under_jobs_caps_and_restarts_reaches_every_node(kind, seed):
     play(kind, seed)
 
@@ -244,7 +270,7 @@ def test_any_run_under_jobs_caps_and_restarts_reaches_every_node(kind, seed):
 @pytest.mark.full
 @pytest.mark.parametrize("kind", [World, Sleeping])
 def test_many_more_such_runs(kind):
-    for seed in range(5, 200):
+    for seed in range(3, 200):
         play(kind, seed)
 
 

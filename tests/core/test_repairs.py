@@ -134,3 +134,27 @@ def test_waiting_for_a_power_off_is_not_misled_by_a_boot_that_follows_at_once():
     order(world, False)
     world.run(3).submit()
     assert world.run(60).powered() == ["n1"] and wait(world, False)[0] == "done"
+
+
+def test_nor_by_an_earlier_power_off():
+    world = World(on="n1", policy="idle_time=100h").run(10)
+    for on in (False, True):
+        assert order(world, on).done and wait(world, on) == ("done", True)
+    world.halt(world["n1"])
+    order(world.run(1000), False)
+    assert wait(world, False) == ("failed", False)
+
+
+@pytest.mark.parametrize("has_a_drain", [True, False])
+def test_nor_by_an_old_reading_of_a_node_that_was_just_switched_on_by_hand(has_a_drain):
+    world = World(off="n1").run(10)
+    world.admin_drain("n1", has_a_drain)
+    world.run(3000).power_up(world["n1"])
+    order(world.run(1), False)
+    assert wait(world, False) == (("done", True) if has_a_drain else ("failed", False))
+
+
+def test_a_boot_is_awaited_although_the_manager_has_not_missed_the_node_yet(drained):
+    world = drained(on="n1", notice_time=300).run(3000)
+    world.crash(world["n1"], power=False)
+    assert order(world.run(1), True).done and wait(world, True) == ("done", True)

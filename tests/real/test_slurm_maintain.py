@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.real.test_slurm_drained_sites import HEALTH_CHECKS
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
 from tests.support.slurm import AVAILABLE, NEEDS, NODES, SCRIPT, Rig
@@ -126,6 +127,18 @@ def slurms_own_reboot_as_the_command(sleeping):
         rig.wait_done(rig.sbatch("-w", "n1", script="sleep 5"))
 
 
+def a_patch_that_fails_the_health_check(sleeping):
+    settings = "HealthCheckProgram={dir}/health", "HealthCheckInterval=3600"
+    files = {"health": HEALTH_CHECKS["nhc"]}
+    with Rig(QUICK, *settings, sleeping=sleeping, nodes=["n7"], files=files) as rig:
+        rig.serve(policy="idle_time = 1h")
+        for body, status in (("", 0), (f"touch {rig.dir}/broken; ", 1)):
+            script = patch_script(rig, f"{body}{reboot(rig, 1)}")
+            done = maintain(rig, "n7", "--settle", "2s", "--", script)
+            assert done.returncode == status, done.stdout
+        assert rig.node("n7")[1].startswith("NHC: ") and "still closed: n7" in done.stdout
+
+
 def a_repair(sleeping):
     with Rig(QUICK, sleeping=sleeping) as rig:
         rig.serve(policy=POLICY)
@@ -155,6 +168,7 @@ SCENARIOS = [
     *(case(under_a_stream_of_jobs, mode) for mode in MODES),
     case(a_repair, "schedulable"),
     case(a_repair, "drained", full=True),
+    *(case(a_patch_that_fails_the_health_check, mode, full=True) for mode in MODES),
     *(case(a_failed_command_and_a_restart, mode, full=True) for mode in MODES),
     *(case(slurms_own_reboot_as_the_command, mode, full=True) for mode in MODES),
 ]

@@ -46,8 +46,9 @@ class Patching:
 
     def _tick(self):
         world = self.world
-        world.later(2, self._tick)
         self._check()
+        if not self.over:
+            world.later(15 if self.held and self.held == self.working else 3, self._tick)
         if self.silent or self.over or not world.engine.snapshot().table.all_listed:
             return
         step(world, "watch", [])
@@ -97,6 +98,8 @@ class Patching:
         def end():
             self.working.remove(name)
             self._ended[name] = failure
+            if not self.silent and self.world.engine.snapshot().table.all_listed:
+                self._follow(name, None)
 
         self.world.later(seconds, end)
 

@@ -89,7 +89,7 @@ MUTANTS = {
         "was cut",
         31,
         *("hosts/recovery.py", "or why_left_alone(table, host) or", "or"),
-        *("hosts/stopping.py", "else recovery.maintenance(table, host)", "else None"),
+        *("hosts/stopping.py", "else recovery.why_left_alone(table, host)", "else None"),
         on_a_day_with="no_shutdown_works",
     ),
     "no-recovery-where-forbidden": without(

@@ -32,7 +32,6 @@ _RETURNS = {
 def begin(table: HostTable, host: Host, cause: Cause, reason: Reason) -> None:
     if isinstance(host.phase, Down):
         await_any_restart(table, host)
-    repairs.await_restart(table, host)
     table.update(host, ready=host.ready._replace(passed=False, error="", failing_since=inf))
     table.move(host, PreparingBoot(cause), reason)
     # Someone may have switched it on by hand, and then a hang would not be ours to end.
@@ -81,6 +80,7 @@ def last_look(table: HostTable, host: Host, phase: PreparingBoot, claimed: bool)
     elif not host.bmc.command_running and commands.hooks_have_run(table, host, phase):
         now = table.clock.now
         sent = Booting(now, was_powered=host.powered)
+        repairs.await_restart(table, host)
         table.update(host, phase=sent, powered=True, powered_at=now, cycles=host.cycles + 1)
         for node in host.nodes:
             probes.update_restart(table, node, start_unsure=False)  # the next start may be ours

@@ -149,7 +149,7 @@ def _order_to_begin(host: Host) -> Optional[Order]:
     if isinstance(phase, phases.Down) and phase.to_cycle:
         return _CYCLE
     if isinstance(phase, phases.Offline):
-        return order if order and order.despite_drain else None
+        return order if order and order.despite_drain and (order.on or host.powered) else None
     if order and order.on:
         return (
             order

@@ -29,7 +29,7 @@ from clues.model.nodes import State
 
 LEASE = 60.0  # seconds for which a run may be silent
 # A command may only have scheduled a reboot, as `shutdown -r` does for a minute later. So the host
-# stays closed for this long afterwards, or for an eighth of boot_timeout if that is less.
+# stays closed for this long afterwards.
 SETTLE = 75.0
 _PING_PAUSE = 5.0  # after a ping script that failed
 
@@ -59,8 +59,7 @@ def _step(table: HostTable, event: Maintain, host: Host) -> Verdict:
     elif step is MaintenanceStep.START and held.stage is not Stage.RUNNING:
         return False, _NOT_HELD
     elif step is MaintenanceStep.FINISH and in_command:
-        settle = min(SETTLE, host.group.rules.boot_timeout / 8)
-        settle = settle if event.settle is None else event.settle
+        settle = SETTLE if event.settle is None else event.settle
         _enter(table, host, Maintenance(Stage.RETURNING, event.run, event.user, settle=settle))
         _log(table, host, "the maintenance command has ended well")
     elif step is MaintenanceStep.FAIL and in_command:
@@ -162,10 +161,18 @@ def follow(table: HostTable, host: Host, held: Maintenance) -> None:
     elif held.stage is Stage.RETURNING:
         _await_return(table, host, held)
     elif held.stage is Stage.OPENING:
-        still_closed = any(_is_closed(node) or not node.report_is_fresh for node in host.nodes)
-        if not (still_closed and isinstance(host.phase, On)) or host.over_cap:
-            _log(table, host, "handed back after maintenance")
-            _enter(table, host, None)
+        _await_opening(table, host, held)
+
+
+def _await_opening(table: HostTable, host: Host, held: Maintenance) -> None:
+    if host.state in (State.OFFLINE, State.DOWN):
+        # A health check's verdict may show only once our drain has gone.
+        _fail(table, host, held, f"as it was being handed back, {host.reason.text}")
+        return
+    still_closed = any(_is_closed(node) or not node.report_is_fresh for node in host.nodes)
+    if not (still_closed and isinstance(host.phase, On)) or host.over_cap:
+        _log(table, host, "handed back after maintenance")
+        _enter(table, host, None)
 
 
 def _boot_order(held: Maintenance) -> Order:

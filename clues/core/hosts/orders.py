@@ -84,6 +84,8 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
     reason = Reason("admin", f"`clues power{word}`{by(event.user)}")
 
     def order(host: Host) -> Verdict:
+        if not event.on:
+            _doubt_that_it_is_off(table, host)
         if host.maintenance and host.maintenance.stage is not Stage.FAILED:
             refusal = blocks.maintenance_block(host)
         elif event.on:
@@ -105,6 +107,14 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
     answer_each(table, event.ticket, event.nodes, order)
 
 
+def _doubt_that_it_is_off(table: HostTable, host: Host) -> None:
+    """Whoever waits for this power-off may open the machine next, so no old news may answer."""
+    if host.state not in (State.DRAINING, State.STOPPING):
+        table.update(host, ordered_off_at=inf)
+    if host.state in (State.OFF, State.OFFLINE) and not host.powered:
+        table.update(host, bmc=host.bmc._replace(power=None, ask_at=-inf))
+
+
 def _is_awake(host: Host) -> bool:
     """Or may be, for all we know."""
     if isinstance(host.phase, Offline):
@@ -114,12 +124,12 @@ def _is_awake(host: Host) -> bool:
 
 def _wrong_state(host: Host) -> Reason:
     if isinstance(host.phase, Offline):
-        return Reason("wrong_state", f"it is offline, and {'on' if host.powered else 'off'}")
+        return Reason("wrong_state", "it is offline, and at work")
     return Reason("wrong_state", f"it is {host.state.value}")
 
 
 def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
-    if isinstance(host.phase, Offline) and host.powered:
+    if isinstance(host.phase, Offline):
         if refusal := repairs.why_not_off(host):
             return refusal
     elif not isinstance(host.phase, On):
@@ -132,6 +142,8 @@ def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
 
 def drop_if_moot(table: HostTable, host: Host, order: Order) -> None:
     if isinstance(host.phase, Offline) and order.despite_drain:
+        if not (order.on or host.powered or host.bmc.power is None):
+            table.update(host, order=None)  # a new reading shows it off already
         return
     if order.on:
         if isinstance(host.phase, (On, Offline)):

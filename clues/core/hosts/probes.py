@@ -39,7 +39,8 @@ def watch_power(table: HostTable, host: Host) -> None:
 
 def follow_power(table: HostTable, host: Host) -> None:
     """Watch it, and take the BMC's word for whether the host draws power."""
-    if host.bmc.power in (Power.ON, Power.OFF):
+    # A maintenance command that has cut the power may restore it, so the caps go on counting it.
+    if host.bmc.power in (Power.ON, Power.OFF) and not host.being_worked_on:
         table.update(host, powered=host.bmc.power is Power.ON)
     watch_power(table, host)
 

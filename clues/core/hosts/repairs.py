@@ -43,7 +43,7 @@ def why_not_off(host: Host) -> Optional[Reason]:
 def await_restart(table: HostTable, host: Host) -> None:
     """Before a boot. Its admin may have switched it off, so that we hold no old start of it."""
     for node in host.nodes:
-        if node.offline and not host.powered:
+        if node.offline and (host.bmc.power is Power.OFF or not host.powered):
             table.update(node, awaiting_restart=Restart(node.report.started, node.silent))
 
 

@@ -5,13 +5,16 @@ from math import inf
 from typing import Any, Optional
 
 from clues.base import bitsets
+from clues.base.nodelist import fold
 from clues.core.hosts import maintenance, repairs
 from clues.core.hosts.answers import why_unknown
 from clues.core.hosts.host import Host, Stage
 from clues.core.hosts.phases import Offline, On, Stopping
+from clues.core.planning import limits
+from clues.core.planning.limits import CapUsage
 from clues.core.status.hosts import boot_limit, outlook
 from clues.core.status.snapshot import Snapshot
-from clues.model.nodes import State
+from clues.model.nodes import Power, State
 
 Json = dict[str, Any]
 
@@ -44,8 +47,8 @@ def power_progress(snapshot: Snapshot, names: Sequence[str], on: bool) -> list[J
 def _power_result(snapshot: Snapshot, host: Host, on: bool) -> tuple[str, str]:
     phase, reason = host.phase, outlook(snapshot, host, None).reason.text
     drained = isinstance(phase, Offline)
-    if not on and ((host.off_at >= host.ordered_off_at and not host.order) or host.saves_power):
-        return "done", "off, and its drain stays" if drained else "off"
+    if not on and (result := _if_off(host)):
+        return result
     given_up = isinstance(phase, Stopping) and phase.unconfirmed
     switching = (State.BOOTING,) if on else (State.DRAINING, State.STOPPING)
     if not given_up and (host.state in switching or (host.order and host.order.on == on)):
@@ -53,15 +56,27 @@ def _power_result(snapshot: Snapshot, host: Host, on: bool) -> tuple[str, str]:
     if on and drained and repairs.is_up(host):
         return "done", "on, and its drain stays"
     if on and isinstance(phase, On):
-        opening = any(node.drained_by_us or node.report.hidden for node in host.nodes)
-        return (
-            ("waiting", "it is being opened")
-            if opening and not host.to_be_closed
-            else ("done", "on")
-        )
+        closed = any(node.drained_by_us or node.report.hidden for node in host.nodes)
+        if closed and not host.to_be_closed:
+            return "waiting", "it is being opened"
+        return "done", "on"
     if drained and not on and host.sent_at is not None:
         return "failed", "the power-off went out, but nothing shows that it is off"
-    return "failed", host.reason.text
+    return "failed", f"it is {host.state.value}: {host.reason.text}"
+
+
+def _if_off(host: Host) -> Optional[tuple[str, str]]:
+    """A job may have had it booted again since, and the order was carried out all the same."""
+    done = "done", "off, and its drain stays" if isinstance(host.phase, Offline) else "off"
+    if host.off_at >= host.ordered_off_at and not host.order:
+        return done
+    if host.powered or host.state not in (State.OFF, State.OFFLINE):
+        return None
+    if host.bmc.power is None:
+        return "waiting", "its power is being read"
+    if host.bmc.power is Power.UNKNOWN:
+        return "failed", f"its power cannot be read: {host.bmc.error}"
+    return done
 
 
 def maintenance_rows(snapshot: Snapshot, run: str, names: Sequence[str]) -> list[Json]:
@@ -103,7 +118,27 @@ def _maintenance_row(
         row.update(
             free=held.stage is Stage.WAITING and not maintenance.not_yet_free(table, host),
             progress=progress,
-            obstacle=maintenance.obstacle(table, host),
+            obstacle=maintenance.obstacle(table, host) or _cap_without_room(snapshot, host),
             failure=held.failure,
         )
     return row
+
+
+def _cap_without_room(snapshot: Snapshot, host: Host) -> str:
+    """For a boot that would wait for ever. A shed ends, and so does another node's maintenance."""
+    view = snapshot.view
+    if host.powered or not (host.order and view.layout.caps):
+        return ""
+    pinned = snapshot.table.select(limits.using_caps(view, 0, CapUsage.PINNED))
+    for_good = [h for h in pinned if not h.maintenance or h.maintenance.stage is Stage.FAILED]
+    using, rating = bitsets.of(each.number for each in for_good), view.layout.rating_of(host.number)
+    for cap in view.layout.caps:
+        has_room = cap.left(view.layout.ratings, using) >= cap.cost(rating)
+        if cap.covers(rating) and not (has_room or cap.is_shed):
+            names = fold(each.name for each in for_good)
+            return (
+                f"{cap.reason.text}, and {names} cannot be switched off"
+                if names
+                else cap.reason.text
+            )
+    return ""

@@ -56,9 +56,7 @@ def resume(names: Sequence[str]) -> None:
     # A node whose reboot is under way would take it in the middle of a job.
     rebooting = [node for node in nodes if node.missed_reboot and not node.awaits_boot]
     nodes = [node for node in nodes if not (node.closed_by_others or node in rebooting)]
-    failed = [node for node in nodes if node.reason.startswith(health_check.FAILED)]
-    update(failed, "state=drain", f"reason={health_check.HANDED_TO_NHC}")
-    nodes = [node for node in nodes if node not in failed]
+    nodes = hand_failed_to_nhc(nodes)
     if saving.schedulable:  # a hidden node is booted as it is, and shown once it is fit for jobs
         undrain([node for node in nodes if node.marked])
         _power_up(nodes)
@@ -66,6 +64,17 @@ def resume(names: Sequence[str]) -> None:
         _open([node for node in nodes if node.closed_by_us or node.opened])
     else:
         undrain([node for node in nodes if node.closed_by_us])
+
+
+def hand_failed_to_nhc(nodes: Sequence[SlurmNode]) -> list[SlurmNode]:
+    """Returns the others."""
+    failed = [node for node in nodes if node.closed_by_us and health_check.has_failed(node.reason)]
+    update(failed, "state=drain", f"reason={health_check.HANDED_TO_NHC}")
+    return [node for node in nodes if node not in failed]
+
+
+def hidden_reason() -> str:
+    return f"reason={health_check.drain_reason(SlurmSite(), HIDDEN)}"
 
 
 def _open(nodes: Sequence[SlurmNode]) -> None:
@@ -159,7 +168,8 @@ def _keeping_hidden(names: Sequence[str]) -> Iterator[None]:
     try:
         yield
         nodes = read_nodes(Asleep.SCHEDULABLE, names)
-        update([node for node in nodes if node.hidden and not node.reason], f"reason={HIDDEN}")
+        if erased := [node for node in nodes if node.hidden and not node.reason]:
+            update(erased, hidden_reason())
     finally:
         with remembered(NOTES) as notes:
             noted_at, woken = notes.get("woken", (0, ()))

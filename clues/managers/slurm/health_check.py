@@ -1,4 +1,4 @@
-"""Hearing the site's HealthCheckProgram at a boot, with `sleeping = drained`.
+"""Hearing the site's HealthCheckProgram at a boot that happens under our drain.
 
 slurmd runs it once before it registers. A well-behaved check keeps a reason that is not its own,
 so our drain would swallow its verdict. There are two ways round that:
@@ -6,7 +6,8 @@ so our drain would swallow its verdict. There are two ways round that:
 - When NHC fails a drained node, it writes the reason back word by word. So we put two spaces into
   ours, and find only one after a failure. The drain stands throughout.
 - Any other check may leave no trace. So our drain is lifted just before the boot, and what keeps
-  jobs off the node until its slurmd has registered is that it does not respond.
+  jobs off the node until its slurmd has registered is that it does not respond. That is of no use
+  for a reboot in the middle of maintenance, after which the node must stay closed.
 """
 
 from __future__ import annotations
@@ -17,8 +18,8 @@ from clues.managers.plugin_io import MARK
 from clues.managers.slurm.commands import in_seconds
 from clues.managers.slurm.site import SlurmSite
 
-UNCHECKED = f"{MARK} :  health check at boot"
-FAILED = " ".join(UNCHECKED.split())
+_UNCHECKED = " :  health check at boot"
+_FAILED = " : health check at boot"
 # NHC takes this for its own: it puts the cause in its place, or resumes the node once it passes.
 HANDED_TO_NHC = "NHC: failed at boot"
 
@@ -43,8 +44,13 @@ def is_nhc(site: SlurmSite) -> bool:
         return program.name in ("nhc", "nhc-wrapper")
 
 
-def drain_reason(site: SlurmSite) -> str:
-    return UNCHECKED if runs_at_boot(site) else MARK
+def drain_reason(site: SlurmSite, mark: str = MARK) -> str:
+    return mark + _UNCHECKED if runs_at_boot(site) else mark
+
+
+def has_failed(reason: str) -> bool:
+    """For a reason of ours."""
+    return _FAILED in reason
 
 
 def open_at_boot(site: SlurmSite) -> int:

@@ -10,7 +10,15 @@ from clues.base.nodelist import expand
 from clues.managers.each import for_each
 from clues.managers.memory import remembered
 from clues.managers.slurm.commands import CELL, given, integer, slurm, squeue
-from clues.managers.slurm.drains import power_down, read_again, set_apart, undrain, update
+from clues.managers.slurm.drains import (
+    hand_failed_to_nhc,
+    hidden_reason,
+    power_down,
+    read_again,
+    set_apart,
+    undrain,
+    update,
+)
 from clues.managers.slurm.node import HIDDEN, SlurmNode
 from clues.managers.slurm.nodes import NOTES, read_nodes
 from clues.managers.slurm.power_saving import Asleep
@@ -25,8 +33,9 @@ class _WaitingJob(NamedTuple):
 
 
 def hide(names: Sequence[str]) -> None:
+    reason = hidden_reason()  # first, so that no time passes between the last read and the drain
     nodes = [node for node in _ours(names) if not node.hidden]
-    _drain(_withdraw([node for node in nodes if not (node.awaits_boot and node.occupied)]))
+    _drain(_withdraw([n for n in nodes if not (n.awaits_boot and n.occupied)]), reason)
 
 
 def requeue(names: Sequence[str]) -> None:
@@ -38,7 +47,7 @@ def cancel(names: Sequence[str]) -> None:
 
 
 def show(names: Sequence[str]) -> None:
-    nodes = _ours(names)
+    nodes = hand_failed_to_nhc(_ours(names))
     hidden = [node for node in nodes if node.hidden]
     # Unlike a resume, this leaves a node that is still powering down to go on doing so.
     resting = [n for n in hidden if "DOWN" not in n.flags and (n.asleep or n.awaits_boot)]
@@ -79,9 +88,9 @@ def _withdraw(nodes: Sequence[SlurmNode]) -> list[SlurmNode]:
     return read_again(nodes) if not_up else list(nodes)
 
 
-def _drain(nodes: Sequence[SlurmNode]) -> None:
+def _drain(nodes: Sequence[SlurmNode], reason: str = f"reason={HIDDEN}") -> None:
     safe = [n for n in nodes if not (n.closed_by_others or (n.awaits_boot and n.occupied))]
-    update(safe, "state=drain", f"reason={HIDDEN}")
+    update(safe, "state=drain", reason)
 
 
 def _move_jobs(names: Sequence[str], cancel_the_rest: bool) -> None:
