@@ -7,7 +7,7 @@ from typing import Any
 
 from clues.base.errors import CluesError, InputError
 from clues.cli.common import add_nodes, node_names, print_json
-from clues.cli.history import WHEN, ask_daemon, open_history, parse_time
+from clues.cli.past import WHEN, ask_daemon, open_history, parse_time
 
 _NODES_LISTED = 20
 

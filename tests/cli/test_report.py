@@ -9,8 +9,8 @@ from datetime import datetime
 import pytest
 
 from clues.base.errors import InputError
-from clues.cli.history import parse_time
 from clues.cli.main import main
+from clues.cli.past import parse_time
 from clues.model.actions import Decision, Reason
 from clues.model.nodes import State
 from tests.support.browser import browser  # noqa: F401
