@@ -65,7 +65,7 @@ def test_a_client_that_does_not_take_its_reply_is_cut_off(daemon, monkeypatch):
 
 @pytest.mark.parametrize("what", ["large calls", "pages"])
 def test_three_large_calls_or_pages_of_one_caller_are_served_at_once(daemon, monkeypatch, what):
-    monkeypatch.setattr(web, "respond", lambda path, _: daemon.slow(path, "") and (200, {}, b""))
+    monkeypatch.setattr(web, "respond", lambda path, *_: daemon.slow(path, "") and (200, {}, b""))
     request = call("slow", "x" * 40_000) if what == "large calls" else b"GET / HTTP/1.0\r\n\r\n"
     served = [send(daemon, request) for _ in range(3)]
     eventually(lambda: len(daemon.begun) == 3)
