@@ -32,6 +32,21 @@ def node_names(args: argparse.Namespace) -> list[str]:
     return names
 
 
+def duration_option(option: str, text: str | None, otherwise: str) -> float | None:
+    """The option's seconds, or None if it was left out. `otherwise` says what happens then."""
+    from clues.base.durations import parse_duration
+
+    if text is None:
+        return None
+    try:
+        seconds = parse_duration(text)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    if not seconds:
+        raise InputError(f"{option} must be more than 0; leave it out to {otherwise}")
+    return seconds
+
+
 def connect(args: argparse.Namespace) -> Client:
     from clues import client, config
 

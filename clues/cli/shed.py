@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from clues.base.errors import InputError
-from clues.cli.common import add_json, call, print_json
+from clues.cli.common import add_json, call, duration_option, print_json
 
 _WHEN = "a local time such as 17:00 or '2027-01-15 17:00', or a delay such as +30m"
 _CLOCK = re.compile(r"(?:(today|tomorrow) +)?(\d{1,2})(?:[:.](\d\d)(?::(\d\d))?)? ?(am|pm)?")
@@ -40,8 +40,9 @@ def shed(args: argparse.Namespace) -> int:
     if args.end and (args.target or args.at or args.duration):
         raise InputError("--end takes no target, --at or --for")
     if args.target:
-        order = _watts(" ".join(args.target)), _start(args.at), _seconds(args.duration)
-        answer = call(args, "shed", *order)
+        watts, start = _watts(" ".join(args.target)), _start(args.at)
+        seconds = duration_option("--for", args.duration, "shed until --end")
+        answer = call(args, "shed", watts, start, seconds or 0)
     elif args.at or args.duration:
         raise InputError("name the target, as in `clues shed 40kW`")
     elif args.end:
@@ -66,20 +67,6 @@ def _watts(text: str) -> float:
     if watts < 1000 and not re.search("[wW]", text):
         raise InputError(f"{text} needs a unit: write {text}W or {text}kW")
     return watts
-
-
-def _seconds(text: str | None) -> float:
-    from clues.base.durations import parse_duration
-
-    if text is None:
-        return 0
-    try:
-        seconds = parse_duration(text)
-    except InputError as error:
-        raise InputError(f"--for: {error}") from None
-    if not seconds:
-        raise InputError("--for must be more than 0; leave it out to shed until --end")
-    return seconds
 
 
 def _start(text: str | None) -> float:
