@@ -73,7 +73,7 @@ class JobOutlooks:
             text = f"only {counted(job.facts.copies, 'more task')} of its array may start for now"
             outlook = JobOutlook(Reason("blocked", text), not_known(_NOT_FOR_NODES))
         else:
-            ahead = _copies_ahead(group, job)
+            ahead = _copies_ahead(group, job, self._placed.get(group, Placed()).jobs)
             tasks = Tasks(ahead, job.facts.copies) if task is None else Tasks(ahead + task, 1)
             outlook = self.of_tasks(group, job, tasks)
         return self._with_its_past(outlook, job, group)
@@ -245,10 +245,11 @@ class JobOutlooks:
         return capacity.place(group.shape, tasks.copies, choices, placed.nodes).nodes
 
 
-def _copies_ahead(group: JobGroup, job: Job) -> int:
+def _copies_ahead(group: JobGroup, job: Job, with_nodes: int) -> int:
+    """All places behind the copies that have nodes are alike, so the count stops there."""
     ahead = 0
     for each in group.jobs():
-        if each.id == job.id:
+        if each.id == job.id or ahead > with_nodes:
             break
         ahead += each.facts.copies
     return ahead

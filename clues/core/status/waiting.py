@@ -62,7 +62,8 @@ class Waiting:
             groups = (group for group in self._groups if not group.reservation)
             own = [job for group in groups for job in group.jobs() if self._sees(job)]
             queued, tasks = len(own), sum(job.facts.copies for job in own)
-        new, booting, announced = map(len, (self._standing_in, self._given_nodes, self._requests))
+        new, booting = len(self._standing_in), len(self._given_nodes)
+        announced = len(self._requests)
         return WaitingCounts(queued + new, booting, announced, tasks + new + booting + announced)
 
     def rows(self) -> Iterator[Json]:
