@@ -58,7 +58,8 @@ def add_verbs(verbs: argparse._SubParsersAction[Any]) -> None:
         "--force",
         action="store_true",
         help="with --wait: enable the nodes that are left because they are disabled, quarantined "
-        "or failed their maintenance, and end the sheds that keep nodes off",
+        "or failed their maintenance, end the sheds that keep nodes off, and accept that a "
+        "sleeping node which someone else has drained stays off",
     )
 
     verb("reload", reload, "read the configuration again", "If it is bad, the old one stays.")

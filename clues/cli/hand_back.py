@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any, Optional
 
@@ -42,17 +42,31 @@ def hand_back(args: argparse.Namespace, timeout: Optional[float]) -> int:
     left = [*end["left"], *late]
     if args.json:
         counts = {key: end[key] for key in ("total", "in_service")}
-        print_json({"handed_back": not left, **counts, "left": left})
+        print_json({"handed_back": not left, **counts, "left": left, "drained": end["drained"]})
     elif left:
         _show_what_is_left(end, left)
     else:
-        print(f"The cluster is handed back, with {counted(end['total'], 'node')} in service.")
+        print(f"The cluster is handed back, with {_count(end)} in service.")
+        if end["drained"]:
+            print("Someone else has drained the rest, so clues has left them as they are:")
+            print("\n".join(map(plain, _with_remedies(end["drained"]))))
         print("Nothing is switched off again until `clues resume`.")
     return 1 if left else 0
 
 
 def _described(row: Mapping[str, str]) -> str:
     return f"{row['nodes']}: {row['reason']}" if row["nodes"] else row["reason"]
+
+
+def _with_remedies(rows: list[dict[str, str]]) -> Iterator[str]:
+    for row in rows:
+        yield f"  {_described(row)}"
+        yield f"      To do: {row['remedy']}"
+
+
+def _count(end: Mapping[str, Any]) -> str:
+    total = counted(end["total"], "node")
+    return total if end["in_service"] == end["total"] else f"{end['in_service']} of {total}"
 
 
 def _progress_line(progress: Mapping[str, Any]) -> str:
@@ -67,9 +81,6 @@ def _progress_line(progress: Mapping[str, Any]) -> str:
 
 
 def _show_what_is_left(end: Mapping[str, Any], left: list[dict[str, str]]) -> None:
-    count = f"{end['in_service']} of {counted(end['total'], 'node')}"
-    lines = [f"clues: the cluster is not handed back in full: {count} in service"]
-    for row in left:
-        lines += [f"  {_described(row)}", f"      To do: {row['remedy']}"]
-    lines.append("Then run this command again.")
+    lines = [f"clues: the cluster is not handed back in full: {_count(end)} in service"]
+    lines += [*_with_remedies(left), "Then run this command again."]
     print("\n".join(map(plain, lines)), file=sys.stderr)

@@ -54,7 +54,7 @@ class WaitCounter:
         """
         arrays = {old.facts.user: old for old in self._shrunk_arrays(manager, queue, changes)}
         started = (job for job in changes.values() if job and job.id in self._started)
-        used = {}
+        used: dict[str, float] = {}
         for job in started:
             hosts, array = self._hosts_of(manager, job.facts.nodes), arrays.get(job.facts.user)
             used.update((host.name, host.powered_at) for host in hosts)

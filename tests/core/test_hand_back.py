@@ -85,12 +85,21 @@ def test_a_node_that_needs_a_person_is_named_and_the_rest_come_back(kind):
     left = all_on(world)
     assert codes(left) == {
         "n1": "excluded",
-        "n2": "offline",
+        "n2": "drained_asleep",
         "n3": "quarantined",
         "n4": "quarantined",
     }
     assert "bad DIMM" in left["n1"]["reason"] and "no route" in left["n3"]["reason"]
     assert [name for name in world.machines if world[name].alive] == ["n5", "n6"]
+
+
+@both_modes
+def test_an_admins_drain_is_no_obstacle_where_clues_has_done_nothing_to_the_node(kind):
+    world = kind(on="n[1-2]", policy="idle_time=10s")
+    world.admin_drain("n2")
+    assert all_on(world.run(200)) == {}
+    assert [row["nodes"] for row in progress(world)["drained"]] == ["n2"]
+    assert world.did("poweroff") == world.did("boot") == ["n1"]
 
 
 @both_modes

@@ -101,8 +101,13 @@ def an_admins_drain_stays(sleeping):
         put_to_sleep(rig)
         rig.stop_daemon(signal.SIGKILL)
         rig.update("n8", "state=drain", "reason=repair")
-        done = way_out(rig, "--force")
+        done = way_out(rig)
         assert done.returncode == 1 and "n8: " in done.stderr
+        rig.update("n7", "state=drain", "reason=fan")
+        done = way_out(rig, "--force")
+        assert done.returncode == 0 and "6 of 8 nodes" in done.stdout
+        assert "fan" in done.stdout and "switched it off" in done.stdout
+        rig.update("n7", "state=resume")
         assert rig.node("n8")[1].startswith("repair") and rig.powered() == set(NODES[:7])
         rig.update("n8", "state=resume")
         assert_handed_back(rig)

@@ -27,7 +27,10 @@ class Obstacle(NamedTuple):
 
 
 def hand_back(snapshot: Snapshot) -> dict[str, Any]:
-    """The cluster is back once `waiting` and `left` are both empty."""
+    """The cluster is back once `waiting` and `left` are both empty.
+
+    `drained` has the hosts that are out of service by someone else's doing alone.
+    """
     table, controls = snapshot.table, snapshot.view.controls
     hosts = [host for host in table.hosts.values() if host.nodes]
     held = [host for host in hosts if not _is_in_service(host)]
@@ -43,7 +46,8 @@ def hand_back(snapshot: Snapshot) -> dict[str, Any]:
         "in_service": len(hosts) - len(held),
         "asleep": fold(host.name for host in held if _is_ours(host)),
         "waiting": [row for row in rows if not row["remedy"]],
-        "left": [row for row in rows if row["remedy"]],
+        "left": [row for row in rows if row["remedy"] and row["code"] != "offline"],
+        "drained": [row for row in rows if row["code"] == "offline"],
         "patience": _patience(snapshot),
         "doubt": _cause_of(controls.doubt),
     }
@@ -140,9 +144,7 @@ def _under_way(snapshot: Snapshot, host: Host) -> str:
 def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
     phase, now = host.phase, snapshot.table.clock.now
     if isinstance(phase, Offline):
-        off = "" if host.powered else ", and it is off"
-        remedy = "resume it in its manager once it is fit for jobs; clues lifts only its own drains"
-        return Obstacle("offline", host.reason.text + off, remedy)
+        return _drained_by_another(host)
     if isinstance(phase, On) and not host.spared:
         if now < host.since + host.group.rules.boot_timeout:
             return None
@@ -164,6 +166,20 @@ def _needs_a_person(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:
     if overdue and isinstance(phase, (Down, BmcLost)) and host.bmc.power is not None:
         return Obstacle(host.state.value, host.reason.text, "look at the machine and its BMC")
     return None
+
+
+def _drained_by_another(host: Host) -> Obstacle:
+    """That drain is not ours to lift, so the host holds us up only for what we have done to it."""
+    reason, resume = host.reason.text, "resume it in its manager once it is fit for jobs"
+    if any(node.report.drained or node.report.hidden for node in host.nodes):
+        text = f"{reason}, and a drain of clues stands too"
+        return Obstacle("drained_twice", text, resume)
+    if host.powered:
+        return Obstacle("offline", reason, resume)
+    if host.off_at > host.powered_at:
+        remedy = f"{resume}, or add --force, which leaves it drained and off"
+        return Obstacle("drained_asleep", f"{reason}, and clues has switched it off", remedy)
+    return Obstacle("offline", f"{reason}, and it is off", f"switch it on, and {resume}")
 
 
 def _kept_from_rebooting(snapshot: Snapshot, host: Host) -> Optional[Obstacle]:

@@ -67,6 +67,8 @@ class WayOut:
             if not progress["waiting"] or self._is_overdue(risen_at, progress["patience"]):
                 break
             time.sleep(min(2, max(_PAUSE, 10 * took)))  # a look at a large cluster has its cost
+        if self._force:
+            _leave_asleep(progress)
         more = [] if progress["waiting"] else list(delete_forgotten(self._config_file))
         if not self._saved:
             more.append(_NOT_SAVED)
@@ -184,6 +186,14 @@ class WayOut:
 
 class _Unanswered(Exception):
     """A daemon seems to be running, but does not answer. The text says how to end it."""
+
+
+def _leave_asleep(progress: Json) -> None:
+    """A node under repair may be unfit to boot, so even --force does not switch it on."""
+    asleep = [row for row in progress["left"] if row["code"] == "drained_asleep"]
+    progress["left"] = [row for row in progress["left"] if row not in asleep]
+    remedy = "switch it on before you resume it in its manager"
+    progress["drained"] += ({**row, "remedy": remedy} for row in asleep)
 
 
 def _is_silence(error: CluesError) -> bool:
