@@ -52,7 +52,7 @@ subjects:
     name: clues
     namespace: kube-system
 ---
-# After a short suspend, only its lease shows that a node is back.
+# After a short suspend or maintenance, only its lease shows that a node is back.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

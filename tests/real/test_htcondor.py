@@ -34,17 +34,17 @@ def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
     job = pool.submit(f'requirements = Machine == "n1.{DOMAIN}"', "request_cpus = 2")
     until(lambda: pool.running(job) and "Claimed" in pool.slots("n1"))
     pool("condor_drain", "-reason", "fan", f"n2.{DOMAIN}")
-    for found in ([], [f"-found_mark;{name}.{DOMAIN}" for name in ("n3", "n4")]):
+    for found in ([], [f"-found_mark;{name}.{DOMAIN}" for name in ("n1", "n3", "n4")]):
         assert pool.plugin("drain", *MACHINES) == found
     assert nodes(pool) == {
-        "n1": ("free", 6, False),
+        "n1": ("free", 6, True),
         "n2": ("offline", 8, False),
         "n3": ("free", 2, True),
         "n4": ("free", 8, True),
     }
     for _ in range(2):
         pool.plugin("resume", "n1", "n2", "n3")
-    assert nodes(pool)["n3"] == ("free", 2, False)
+    assert (nodes(pool)["n1"], nodes(pool)["n3"]) == (("free", 6, False), ("free", 2, False))
     assert pool.slots("n2", "DrainReason") == ["fan"]
     assert pool.running(job) and pool.starts(job) == ["1"]
 

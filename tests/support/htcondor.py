@@ -22,6 +22,7 @@ CLIENTS = (
     "reschedule",
     "rm",
     "status",
+    "update_machine_ad",
     "userprio",
     "vacate",
 )

@@ -51,12 +51,14 @@ class Pool(Replay):
         super().__init__(monkeypatch, folder, outputs)
         monkeypatch.setattr(os, "fsync", lambda _: None)  # on a busy disk it would take minutes
 
+    @staticmethod
+    def captured(name, age=0):
+        heard = int(time.time()) - age
+        return [{**ad, "LastHeardFrom": heard} for ad in capture(f"{name}.condor_status.json")]
+
     def see(self, name, reason="powersave: draining", age=0, without=()):
-        self.slots = [
-            ad for ad in capture(f"{name}.condor_status.json") if ad["Machine"] not in without
-        ]
+        self.slots = [ad for ad in self.captured(name, age) if ad["Machine"] not in without]
         for ad in self.slots:
-            ad["LastHeardFrom"] = int(time.time()) - age
             if "DrainReason" in ad:
                 ad["DrainReason"] = reason
         nodes = nodes_of(nodeinfo([]))

@@ -18,7 +18,9 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     Sensors(site)  # notes their values while the hosts are up
     hosts = site.hosts.values()
     up = [host.name for host in hosts if not host.down]
-    starts = agents.start_times(up, drained={host.name for host in hosts if host.disabled_by_us})
+    # An admin's own drain counts too, since `clues poweron` must see such a host come back.
+    drained = {h.name for h in hosts if h.disabled_by_us or (h.disabled and not h.open_queues)}
+    starts = agents.start_times(up, drained)
     needed = crowding.needed_on(site)
     for host in hosts:
         try:
@@ -55,7 +57,7 @@ def _line(
         f"total_{SHARE}": WHOLE_SHARE,
     }
     if state == "offline":
-        fields.update(plugin_io.offline_fields(not host.down))
+        fields.update(plugin_io.offline_fields(not host.down and started != ""))
     for name, queue in usable.items():
         fields[f"total_slots.{resource(name)}"] = queue.slots
         fields[f"free_slots.{resource(name)}"] = queue.slots - queue.used if queue.used else None

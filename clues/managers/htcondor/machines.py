@@ -12,10 +12,11 @@ from clues.managers import plugin_io
 
 Ad = Mapping[str, Any]  # with names in lower case, as HTCondor ignores their case
 
-_ATTRIBUTES = """Activity Arch Cpus DaemonLastReconfigTime DaemonStartTime DedicatedScheduler
-    Draining DrainingRequestId DrainReason DynamicSlot LastHeardFrom Machine MachineResources
-    MaxJobRetirementTime MyAddress Name Offline OpSys PartitionableSlot Rank RemoteUser
-    Requirements State TotalSlotCpus""".split()  # noqa: SIM905
+_ATTRIBUTES = """Activity Arch CluesClosedFor Cpus DaemonLastReconfigTime DaemonStartTime
+    DedicatedScheduler Draining DrainingRequestId DrainReason DynamicSlot LastHeardFrom Machine
+    MachineResources MaxJobRetirementTime MyAddress Name NegotiatorRequirements Offline OpSys
+    PartitionableSlot Rank RemoteUser Requirements State TotalSlotCpus
+    """.split()  # noqa: SIM905
 _USUAL = frozenset(("memory", "gpus"))
 _NOT_COUNTED = frozenset(("cpus", "disk", "swap"))
 _STATES = frozenset(
@@ -60,7 +61,12 @@ class CondorMachine:
 
     @property
     def drain_reasons(self) -> set[str]:
-        return {str(ad.get("drainreason", "")) for ad in self.ads if ad.get("draining") is True}
+        reasons = {str(ad.get("drainreason", "")) for ad in self.ads if ad.get("draining") is True}
+        return reasons or set(map(withheld_for, self.parents)) - {""}
+
+    @property
+    def admins_reason(self) -> str:
+        return ", ".join(sorted(self.drain_reasons - {plugin_io.MARK, ""}))
 
     @property
     def closed(self) -> bool:
@@ -70,7 +76,7 @@ class CondorMachine:
     @property
     def startds(self) -> list[Ad]:
         """A slot of each startd, by which to address it."""
-        return list({_startd(ad): ad for ad in self.parents}.values())
+        return list({startd_name(ad): ad for ad in self.parents}.values())
 
     def latest(self, attribute: str) -> int:
         return max(int(ad.get(attribute, 0)) for ad in self.ads)
@@ -107,7 +113,12 @@ def _vacant(ad: Ad) -> bool:
     return state == "Unclaimed" and (idle or bool(ad.get("partitionableslot")))
 
 
-def _startd(ad: Ad) -> str:
+def withheld_for(ad: Ad) -> str:
+    """Why we have told the negotiator to match nothing to this slot, or "" if we have not."""
+    return str(ad.get("cluesclosedfor", "")) if ad.get("negotiatorrequirements") is False else ""
+
+
+def startd_name(ad: Ad) -> str:
     return str(ad["name"]).partition("@")[2]
 
 
@@ -129,10 +140,12 @@ def read_machines() -> dict[str, CondorMachine]:
     # After a power cut, the collector keeps the ads of slots that the next startd never makes.
     started: dict[str, int] = {}
     for ad in ads:
-        started[_startd(ad)] = max(started.get(_startd(ad), 0), ad.get("daemonstarttime", 0))
+        started[startd_name(ad)] = max(
+            started.get(startd_name(ad), 0), ad.get("daemonstarttime", 0)
+        )
     machines: dict[str, CondorMachine] = {}
     for ad in ads:
-        if ad.get("daemonstarttime", 0) == started[_startd(ad)]:
+        if ad.get("daemonstarttime", 0) == started[startd_name(ad)]:
             machines.setdefault(ad["machine"], CondorMachine(ad["machine"], [])).ads.append(ad)
     return machines
 

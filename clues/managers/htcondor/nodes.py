@@ -12,24 +12,30 @@ from typing import Any, Optional
 
 from clues.managers import plugin_io
 from clues.managers.each import for_each
-from clues.managers.htcondor import matching, probes, recovery
-from clues.managers.htcondor.machines import CondorMachine, read_machines, resource, resources
+from clues.managers.htcondor import admins_drains, drains, matching, probes, recovery
+from clues.managers.htcondor.machines import (
+    CondorMachine,
+    read_machines,
+    resource,
+    resources,
+    withheld_for,
+)
 from clues.managers.htcondor.policy import PoolPolicy, read_policy, slot_policy
 from clues.managers.memory import remembered
 
 MachineRecord = dict[str, Any]
 
-# The startd checks this and drains in one step, so no job can be evicted.
-_NO_CLAIM = 'State == "Unclaimed"'
 _COLLECTOR_TIMEOUT = 15  # seconds
 _NO_STARTD = "its startd has been stopped, as by condor_off"
-_REFUSALS = ("check expression is false", "already in progress")
 
 
 def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     with remembered("machines") as inventory:
         inventory.update({} if inventory else recovery.read())
         machines = _survey(inventory)
+        for name in machines.keys() & inventory.keys():
+            admins_drains.put_back(machines[name], inventory[name])
+            drains.complete(machines[name])
         recovery.keep(inventory)
         gone = inventory.keys() - machines.keys()
         masters = (
@@ -53,7 +59,8 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             }
             if state == "offline":
                 fields["held_by"] = _NO_STARTD if stopped else "it was drained when it went away"
-                fields.update(plugin_io.offline_fields(name in masters))
+                responding = name in masters and not admins_drains.is_owed(record)
+                fields.update(plugin_io.offline_fields(responding))
             yield plugin_io.node_line(name, state, {**record["size"], **fields})
 
 
@@ -77,7 +84,7 @@ def _survey(inventory: dict[str, MachineRecord]) -> dict[str, CondorMachine]:
             )
             record.update(slot_policy(machine))
             if name in up:
-                record["holder"] = machine.holder
+                admins_drains.note(machine, record)
     matching.save_ads([one for one in machines.values() if one.understood], inventory)
     return up
 
@@ -125,12 +132,20 @@ def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy
         fields["free_claims"] = max(0, fields["total_claims"] - len(machine.occupied))
     fields["free_slots"] = free
     fields["started"] = machine.latest("daemonstarttime") or None
-    fields["drained"] = machine.holder == "us" and all(ad.get("draining") for ad in machine.parents)
+    not_drained = [ad for ad in machine.parents if not ad.get("draining")]
+    fields["drained"] = machine.holder == "us" and all(map(withheld_for, not_drained))
+    if fields["drained"] and not_drained:
+        fields["settling"] = "a schedd may still have a claim on it"
+    if admins_drains.is_owed(record) and not machine.holder:
+        # Its boot does not count as done before the drain is back.
+        fields["held_by"] = "its drain ended with the boot, and is being put back"
+        fields.update(plugin_io.offline_fields(False, "its slots are not drained"))
+        return plugin_io.node_line(machine.name, "offline", fields)
     if machine.holder == "other" or (machine.closed and not machine.holder):
-        reasons = ", ".join(sorted(machine.drain_reasons - {plugin_io.MARK, ""}))
-        fields["held_by"] = plugin_io.sentence(reasons) or "its startd refuses every job"
-        undrained = any(ad.get("draining") is not True for ad in machine.parents)
-        in_part = "some of its slots are not drained" if undrained and not machine.closed else ""
+        fields["held_by"] = (
+            plugin_io.sentence(machine.admins_reason) or "its startd refuses every job"
+        )
+        in_part = "some of its slots are not drained" if not_drained and not machine.closed else ""
         fields.update(plugin_io.offline_fields(True, in_part))
         return plugin_io.node_line(machine.name, "offline", fields)
     fields["needed_on"] = policy.why_needed_on(record)
@@ -189,27 +204,16 @@ def _await_collector(holders: Mapping[str, str]) -> None:
 
 
 def _drain(machine: Optional[CondorMachine], record: MachineRecord) -> bool:
-    """Returns whether this has drained a startd."""
+    """Returns whether this has closed a startd. A machine that is off has none."""
     if machine and machine.closed and not machine.holder:
         return False
-    startds = machine.startds if machine else []  # a machine that is off has none
-    undrained = [slot["name"] for slot in startds if not slot.get("draining")]
-    for name in undrained:
-        try:
-            plugin_io.run("condor_drain", "-check", _NO_CLAIM, "-reason", plugin_io.MARK, name)
-        except plugin_io.CommandError as error:
-            if any(refusal in str(error) for refusal in _REFUSALS):
-                return False
-            raise
+    if machine and not drains.close(machine, plugin_io.MARK):
+        return False
     record["holder"] = "us"
-    return bool(undrained)
+    return machine is not None
 
 
 def _resume(machine: Optional[CondorMachine], record: MachineRecord) -> None:
-    startds = machine.startds if machine else []
-    for slot in startds:
-        if slot.get("draining"):
-            # Cancel by id, so that if an admin has just replaced our drain with theirs, it stays.
-            request = str(slot.get("drainingrequestid"))
-            plugin_io.run("condor_drain", "-cancel", "-request-id", request, slot["name"])
+    if machine:
+        drains.reopen(machine)
     record["holder"] = ""

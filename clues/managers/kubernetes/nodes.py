@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 
-from clues.managers.kubernetes import amounts
+from clues.managers.kubernetes import amounts, ping
 from clues.managers.kubernetes.cluster import KubeCluster
 from clues.managers.kubernetes.demand import WaitingPod
 from clues.managers.kubernetes.jobs import label_attribute
 from clues.managers.kubernetes.keep_on import why_kept_on
 from clues.managers.kubernetes.node import NO_DISRUPTION, KubeNode
-from clues.managers.kubernetes.pods import ODD, Pod, short_hash
+from clues.managers.kubernetes.pods import Pod, short_hash
 from clues.managers.plugin_io import node_line, offline_fields
 
 _REPRIEVE = 20  # seconds between the drains that keep a booting node's pods from being evicted
@@ -95,9 +94,6 @@ def _kinds(cluster: KubeCluster) -> dict[str, str]:
 
 def _renewals(cluster: KubeCluster) -> dict[str, str]:
     """After a short suspend, only its lease shows that a node is back."""
-    renewals = {}
     if any(node.marked and node.ready for node in cluster.nodes.values()):
-        for lease in cluster.listed("Lease"):
-            with suppress(*ODD):
-                renewals[lease["metadata"]["name"]] = str(lease["spec"]["renewTime"])
-    return renewals
+        return ping.renewals(cluster.listed("Lease"))
+    return {}

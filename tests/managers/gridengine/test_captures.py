@@ -84,6 +84,16 @@ def test_a_silent_execd_means_down_only_if_it_once_answered(cluster):
         assert nodes_of(nodeinfo([]))["node05"].started == "1798239999"
 
 
+def test_the_return_of_a_host_that_an_admin_has_disabled_shows(cluster):
+    answer = "start time:               12/25/2026 20:53:47 (1798232027)\n"
+    seen = []
+    for cluster.outputs["timeout 5 qping"] in (answer, None, answer.replace("2027)", "9999)")):
+        node = nodes_of(nodeinfo([]))["node04"]
+        assert node.state.value == "offline"
+        seen.append((node.responding, node.started))
+    assert seen == [(True, "1798232027"), (False, ""), (True, "1798239999")]
+
+
 def test_the_state_of_each_job(cluster):
     jobs = jobs_of(jobinfo([]))
     by_state = {s: {name for name, job in jobs.items() if job.state.value == s} for s in "RQH"}
