@@ -194,6 +194,8 @@ class _HttpRequest(BaseHTTPRequestHandler):
         with ExitStack() as stack:
             if path != "/healthz":
                 viewer = self._viewer(asks_to_log_in=path == dashboard.LOGIN_PATH)
+                if not viewer.trusted:
+                    stack.enter_context(self._daemon.ration.turn(self._caller.key, _TURN_TIME))
                 stack.enter_context(self._server.pages.turn(self._caller.key, _TURN_TIME))
             self._daemon.listener.request_received(self._caller)
             try:

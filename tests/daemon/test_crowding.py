@@ -13,6 +13,7 @@ from clues.daemon import auth, handler, hooks, passwords, web
 from clues.daemon.calls import Dispatcher
 from clues.daemon.listener import Listener
 from clues.daemon.log import Log
+from clues.daemon.ration import Ration
 from tests.support.raw_http import add_user, answer, exchange, post, send
 from tests.support.scripts import eventually, write_script
 
@@ -24,7 +25,7 @@ class Stalled:
 
     def __init__(self):
         self.config, self.tls, self.lines, self.begun = CONFIG, None, [], []
-        self.go = threading.Event()
+        self.go, self.ration = threading.Event(), Ration()
         self.log = Log(self.lines.append)
         self.listener = Listener("127.0.0.1", 0, False, self.log)
         self.url = f"http://127.0.0.1:{self.listener.port}"
@@ -35,6 +36,10 @@ class Stalled:
     def slow(self, caller, padding):
         self.begun.append(caller)
         return self.go.wait(120)
+
+    def slow_page(self, path, source, viewer):
+        self.slow(path, "")
+        return 200, {}, b""
 
     def fill(self, caller, size):
         self.begun.append(caller)
@@ -65,7 +70,9 @@ def test_a_client_that_does_not_take_its_reply_is_cut_off(daemon, monkeypatch):
 
 @pytest.mark.parametrize("what", ["large calls", "pages"])
 def test_three_large_calls_or_pages_of_one_caller_are_served_at_once(daemon, monkeypatch, what):
-    monkeypatch.setattr(web, "respond", lambda path, *_: daemon.slow(path, "") and (200, {}, b""))
+    monkeypatch.setattr(web, "respond", daemon.slow_page)
+    monkeypatch.setattr(handler, "_TURN_TIME", 0.5)
+    daemon.config = parse("[server]\nauth = off\n[manager batch]", "clues.conf")
     request = call("slow", "x" * 40_000) if what == "large calls" else b"GET / HTTP/1.0\r\n\r\n"
     served = [send(daemon, request) for _ in range(3)]
     eventually(lambda: len(daemon.begun) == 3)
@@ -73,6 +80,17 @@ def test_three_large_calls_or_pages_of_one_caller_are_served_at_once(daemon, mon
     assert exchange(daemon, call("fill", 1)) == (200, b"\0")
     daemon.go.set()
     assert [answer(each)[0] for each in (*served, send(daemon, request))] == [200] * 4
+
+
+def test_pages_with_no_login_are_made_one_at_a_time(daemon, monkeypatch):
+    monkeypatch.setattr(web, "respond", daemon.slow_page)
+    monkeypatch.setattr(handler, "_TURN_TIME", 0.1)
+    first = send(daemon, b"GET / HTTP/1.0\r\n\r\n")
+    eventually(lambda: daemon.begun)
+    status, text = exchange(daemon, b"GET /metrics HTTP/1.0\r\n\r\n")
+    assert status == 503 and b"with no login" in text
+    daemon.go.set()
+    assert answer(first)[0] == 200
 
 
 @pytest.mark.parametrize(
