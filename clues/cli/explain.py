@@ -74,7 +74,10 @@ def _node(node: View, now: float) -> tuple[str, list[tuple[str, str]]]:
         facts.append(("usual", f"{', '.join(words)}; caps count {node['cap_watts']:g} W"))
     facts.append(("meter", node["meter_problem"]))
     for seen in node["managers"]:
-        text = f"{seen['manager']} has {seen['node']} {seen['state']}"
+        # To an admin "down" means a fault, which a node that sleeps or boots does not have.
+        asleep = node["state"] in ("off", "booting") and seen["state"] == "down"
+        state = "as not up" if asleep and not seen["drained"] else seen["state"]
+        text = f"{seen['manager']} has {seen['node']} {state}"
         if seen["drained"]:
             text += ", drained by clues"
         elif seen["hidden"]:

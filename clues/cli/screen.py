@@ -102,6 +102,8 @@ def _summary(view: View) -> Iterator[tuple[str, str]]:
             if manager["waiting_requests"]:
                 waiting += f", {counted(manager['waiting_requests'], 'request')} waiting"
             yield f"{manager['name']}: {read}, {waiting}", ""
+        elif age is None and not manager["failing"]:
+            yield f"{manager['name']}: waiting for the first read", ""
         else:
             cause = f": {manager['error']}" if manager["error"] else ""
             yield f"{manager['name']}: STALE, {read}{cause}", "red"

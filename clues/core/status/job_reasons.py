@@ -52,8 +52,7 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job)
     if group.not_before > clock.wall:
         return Reason("not_yet", "its start time is still ahead; nodes boot shortly before it")
     if jobs.sees_all or (jobs.manager.sleeping.picks_nodes and group.reservation):
-        text = f"{jobs.manager.name} asks for sleeping nodes itself"
-        return Reason("scheduler", text + _out_of_reach(snapshot, nodes, group.shape))
+        return _left_to_scheduler(snapshot, jobs.manager.name, group.shape)
     if stalled and not group.allowance and jobs.manager.sleeping.picks_nodes:
         text = "a cap hides some nodes, and those shown did not start it; others are shown in turn"
         return Reason("claim_lapsed", text)
@@ -71,9 +70,20 @@ def why_unplaced(snapshot: Snapshot, jobs: JobDemand, group: JobGroup, job: Job)
     return Reason("full", f"every node that suits it is busy or claimed by earlier jobs{capped}")
 
 
-def _out_of_reach(snapshot: Snapshot, view: NodeView, shape: Shape) -> str:
-    """The nodes that suit a job, and that its scheduler cannot give it for now."""
+def _left_to_scheduler(snapshot: Snapshot, manager: str, shape: Shape) -> Reason:
+    view = snapshot.view.nodes[manager]
     suitable = bitsets.union(view.matcher.choices(shape).parts) & view.matcher.listed()
+    closed = _out_of_reach(snapshot, view, suitable)
+    text = f"{manager} has not given it nodes yet"
+    if suitable & view.visible_asleep:
+        text += ", and calls for sleeping ones itself when it can use them"
+    elif not closed:
+        text = f"it waits for its turn in {manager}, and not for a boot"
+    return Reason("scheduler", text + closed)
+
+
+def _out_of_reach(snapshot: Snapshot, view: NodeView, suitable: NodeSet) -> str:
+    """Those of the nodes that suit a job which its scheduler cannot give it for now."""
     in_reach = view.ready | view.visible_asleep | view.nodes_on(snapshot.view.hosts.busy)
     reports = [view.matcher.reports[each] for each in bitsets.members(suitable & ~in_reach)]
     text = ""

@@ -10,6 +10,7 @@ _WITHOUT_NOTES = frozenset(
         *("breaker_open", "shutdowns_fail", "no_drain", "cap_missed"),
         *("booted", "up", "came_up", "late", "off", "empty", "suspended", "retry", "probe"),
         *("first_shutdowns", "resting", "paused", "all_on", "shed_met", "shed_begun"),
+        "starting",
     }
 )
 
@@ -21,7 +22,7 @@ _SENTENCES = {
     "called": "the scheduler has called for it",
     "busy has_work": "it has work",
     "job_arrived": "a job reached it before it was switched off",
-    "due expected unexpected lingering": "it is kept ready for jobs that may come",
+    "due expected unexpected lingering starting": "it is kept ready for jobs that may come",
     "min_nodes spare block": "the site keeps some nodes on, ready for new jobs",
     "widened": "a job did not start on the nodes that were ready, so others are tried",
     "claim_lapsed": "a job did not start on the nodes that were ready, and is tried again later",
@@ -37,6 +38,8 @@ _SENTENCES = {
     "off suspended": "it is off",
     "boot retry cycle resent probe stand_in restore": "it is being booted or switched again",
     "booted up came_up late": "it is up",
+    "dropped": "its boot was called off",
+    "silent": "it has stopped reporting, so it stays on",
     "not_ready": "it is up, but not ready for jobs yet",
     "trial": "it is switched off to test that nodes go off and come back",
     # Limits
@@ -67,6 +70,7 @@ _SENTENCES = {
     "boot_failed repair_failed": "its boot failed",
     "quarantined": "it has failed too often, and waits for an admin",
     "breaker_open": "boots are failing, so nodes that are on stay on",
+    "breaker_closed shutdowns_work": "nodes are switched on and off as needed again",
     "shutdowns_fail": "shutdowns are failing, so nodes that are on stay on",
     "poweroff_failed poweroff_error forced shutdown_failed": "its shutdown went wrong",
     "poweroff_unconfirmed": "it is not known whether its shutdown has ended",
@@ -93,7 +97,7 @@ _JOB_SENTENCES = {
     "full": "the nodes that suit it are in use",
     "impossible": "no node that is in service suits it",
     "not_yet": "its begin time is still ahead",
-    "scheduler": "the scheduler asks for sleeping nodes itself",
+    "scheduler": "the scheduler has not given it nodes yet",
     "widened": "it did not start on the nodes that were ready, so others are tried",
     "claim_lapsed": "it did not start on the nodes that were ready, and is tried again later",
     "node_failing": "a node that it waits for is in trouble",

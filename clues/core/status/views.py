@@ -217,6 +217,7 @@ def _manager(jobs: JobDemand, now: float, waiting: Waiting, sight: Sight) -> Jso
     return {
         "name": manager.name,
         "ok": not manager.why_stale(now),
+        "failing": manager.failing(now),
         "error": sight.detail(manager.error) or manager.why_stale(now),
         "read_age": None if manager.read_at is None else now - manager.read_at,
         **waiting.counts()._asdict(),

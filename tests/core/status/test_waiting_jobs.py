@@ -5,11 +5,14 @@ import math
 import pytest
 
 from clues.cli.screen import status_lines
+from clues.core.engine import Engine
 from clues.core.managers.queue import Queue
 from clues.core.status import views
 from clues.core.status.job_names import find_jobs
 from clues.managers.lines import Reader
+from clues.model.events import Tick
 from clues.model.jobs import Job, JobFacts, JobState, Shape
+from clues.model.settings import Manager, Settings
 from tests.support.sleeping import asleep
 from tests.support.world import World
 
@@ -256,3 +259,20 @@ def test_a_job_that_has_been_given_sleeping_nodes_is_counted_for_its_manager():
     assert any(
         line.endswith("0 jobs queued, 1 waiting for boots") for line in status_lines(status, 80, 24)
     )
+
+
+def test_a_job_behind_others_on_nodes_that_are_on_hears_nothing_of_sleeping_ones():
+    world = asleep("n1")
+    world.submit(1, 8, seconds=9000)
+    job = world.run(300).submit(1, 8)
+    assert world.run(30).why(job.id)["reason"].endswith("and not for a boot")
+
+
+def test_a_first_read_that_is_on_time_is_not_called_stale():
+    engine = Engine(Settings((Manager("slurm"),)), 0)
+    engine.handle(Tick(), 0)
+    assert "slurm: waiting for the first read" in status_lines(
+        views.status(engine.snapshot()), 80, 24
+    )
+    engine.handle(Tick(), 60)
+    assert "STALE" in "".join(status_lines(views.status(engine.snapshot()), 80, 24))
