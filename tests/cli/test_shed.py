@@ -1,15 +1,14 @@
 """`clues shed`, against a real daemon."""
 
-import json
 import time
 from datetime import datetime, timedelta
 
 import pytest
 
-from clues.cli.main import main
 from tests.support.cluster import Cluster
 from tests.support.raw_http import exchange
 from tests.support.scripts import eventually
+from tests.support.verbs import verb_runner
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +20,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def clues(cluster, capsys, monkeypatch):
     monkeypatch.delenv("CLUES_URL", raising=False)
-
-    def run(*argv, status=0):
-        code = main(["-c", str(cluster.config), *argv])
-        printed = "".join(capsys.readouterr())
-        assert code == status, printed
-        return json.loads(printed) if "--json" in argv else printed
-
+    run = verb_runner(cluster.config, capsys)
     yield run
     run("shed", "--end")
 

@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from clues.cli.main import main
 from tests.support.cluster import ROOT, Cluster
 from tests.support.scripts import eventually
+from tests.support.verbs import verb_runner
 
 
 @pytest.fixture
@@ -22,16 +22,8 @@ def cluster(tmp_path):
 
 @pytest.fixture
 def clues(cluster, capsys, monkeypatch):
-    """Runs a verb, checks its exit status, and returns all that it printed."""
     monkeypatch.delenv("CLUES_URL", raising=False)
-
-    def run(*argv, status=0):
-        code = main(["-c", str(cluster.config), *argv])
-        printed = "".join(capsys.readouterr())
-        assert code == status, printed
-        return json.loads(printed) if "--json" in argv else printed
-
-    return run
+    return verb_runner(cluster.config, capsys)
 
 
 def test_status_and_why(cluster, clues):
