@@ -85,8 +85,10 @@ class Planting:
         return everything
 
     def watch(self, seconds):
-        for _ in range(seconds // 30):
+        for left in range(seconds, 0, -30):
             self.run(30)
+            if left == 30:  # chance alone may not have left a note
+                self.ask(events.Exclude, list(self.machines)[:1], True)
             for viewer in (ANA, Viewer(), TRUSTED):
                 self.look(viewer)
             self.looks = len(self.decisions)
