@@ -7,7 +7,7 @@ import sys
 from typing import Any, Callable
 
 from clues.base.errors import CluesError, InputError
-from clues.cli.common import add_json, add_nodes, call, node_names, print_json
+from clues.cli.common import add_json, add_nodes, call, duration_option, node_names, print_json
 from clues.cli.outcomes import show_outcomes
 
 
@@ -72,24 +72,10 @@ def enable(args: argparse.Namespace) -> int:
 def disable(args: argparse.Namespace) -> int:
     from clues.base.text import plain
 
-    seconds = _seconds("--for", args.duration, "disable until enabled") or 0.0
+    seconds = duration_option("--for", args.duration, "disable until enabled") or 0.0
     return show_outcomes(
         args, call(args, "exclude", node_names(args), True, plain(args.reason), seconds)
     )
-
-
-def _seconds(option: str, text: str | None, otherwise: str) -> float | None:
-    from clues.base.durations import parse_duration
-
-    if text is None:
-        return None
-    try:
-        seconds = parse_duration(text)
-    except InputError as error:
-        raise InputError(f"{option}: {error}") from None
-    if not seconds:
-        raise InputError(f"{option} must be more than 0; leave it out to {otherwise}")
-    return seconds
 
 
 def resume(args: argparse.Namespace) -> int:
@@ -98,7 +84,9 @@ def resume(args: argparse.Namespace) -> int:
     if args.wait:
         from clues.cli.hand_back import hand_back
 
-        return hand_back(args, _seconds("--timeout", args.timeout, "wait while nodes come back"))
+        return hand_back(
+            args, duration_option("--timeout", args.timeout, "wait while nodes come back")
+        )
     if args.force or args.timeout is not None:
         raise InputError("--force and --timeout go with --all-on --wait")
     try:

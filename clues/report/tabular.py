@@ -66,6 +66,7 @@ def _dry_run(report: JsonObject, lists_nodes: bool) -> Iterator[list[str]]:
         yield aligned(*figures.dry_run_table("Group", report["groups"], report["currency"]))
         if lists_nodes:
             yield aligned(*figures.dry_run_table("Node", report["nodes"], report["currency"]))
+        yield ["What really happened, apart from that estimate:"]
 
 
 def as_csv(report: JsonObject) -> str:

@@ -24,6 +24,7 @@ from clues.model.settings import HostRules, Manager, Settings
 from clues.model.watts import Watts
 from clues.setup.environment_file import ENVIRONMENT_FILE, compose_environment
 from clues.setup.new_files import make_folder, write
+from clues.setup.service_checks import start_command
 from clues.setup.slurm_lines import write_lines
 from clues.setup.slurm_takeover import Takeover, find_takeover, write_scripts
 from clues.setup.survey import MANAGER_COMMANDS, survey, this_machine
@@ -168,7 +169,7 @@ def _next_steps(path: Path, slurm: bool, knows_power: bool) -> Iterator[str]:
     yield ""
     yield "Next:" if knows_power else "Next, say under [policy] how nodes are switched, and then:"
     yield f"  clues doctor{option}    # checks the set-up"
-    yield f"  clues serve{option}     # logs what it would do"
+    yield f"  {start_command(path)}     # logs what it would do"
     if slurm:
         yield (
             f"To go live, put the lines of {LINES_FILE} into slurm.conf, {APPLY}. "

@@ -18,7 +18,7 @@ from clues.power.settings import METER_SCRIPT
 from clues.setup.findings import Finding, for_any_node, ok, warning
 
 _PATIENCE = 10  # seconds
-_ASSUMED = "the configured watts stand in"
+_ASSUMED = "configured or built-in watts stand in"
 _BY_HAND = "measure one such node at the socket, and set busy_watts, idle_watts and off_watts"
 _DO_WITHOUT = f"set meter_interval = 0 for its group, then {_BY_HAND}"
 _SETTLING = 30  # seconds for which a meter may still show the draw from before a power-off

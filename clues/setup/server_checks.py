@@ -18,6 +18,7 @@ from clues.daemon.state_folder import lock_holder
 from clues.model.nodes import NodeReport
 from clues.setup.asleep import asleep_among
 from clues.setup.findings import Finding, error, ok, warning
+from clues.setup.service_checks import start_command
 from clues.store import Database
 from clues.store.database import FILE_NAME
 from clues.store.disk import StoreError, refuse_network_folder
@@ -149,7 +150,7 @@ def _check_absence(
         mend = f"start the daemon{live}, as with `systemctl start clues`, or {_WAY_OUT}"
         yield (error if stranding or has_run else warning)("daemon", text, mend, asleep)
     elif not fault:
-        yield ok("daemon", f"no daemon answers at {url}; `clues serve` starts one")
+        yield ok("daemon", f"no daemon answers at {url}; `{start_command(config.path)}` starts one")
 
 
 def _check_port(host: str, port: int) -> Optional[Finding]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from clues.base.errors import CluesError, InputError
-from clues.config import DEFAULT_PATH
+from clues.config import DEFAULT_PATH, find
 from clues.files import read_text
 from clues.process import run_program
 from clues.setup.environment_file import (
@@ -71,6 +71,15 @@ def service_config() -> Path:
     """The configuration that the systemd service reads, or else the usual one."""
     unit = _ask_systemd()
     return _config_of(unit, unit.variables) if unit else DEFAULT_PATH
+
+
+def start_command(config: Path) -> str:
+    """A daemon that is started by hand would be in the way of an installed service."""
+    unit = _ask_systemd()
+    its_config = _config_of(unit, unit.variables) if unit and unit.installed else None
+    if its_config and os.path.realpath(its_config) == os.path.realpath(config):
+        return "systemctl enable --now clues"
+    return "clues serve" if config == find(None) else f"clues serve -c {shlex.quote(str(config))}"
 
 
 def _ask_systemd() -> Optional[_Unit]:

@@ -84,6 +84,7 @@ def test_variables_that_were_added_to_the_unit_count(site):
     site.install(f"Environment={own}", command="/opt/bin/clues serve")
     status, said = site.clues("doctor")
     assert (status, "with the systemd service's variables" in said) == (0, True), said
+    assert "`systemctl enable --now clues` starts one" in said
 
 
 @pytest.mark.parametrize(
