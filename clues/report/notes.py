@@ -48,7 +48,8 @@ def on_dry_run(recorded: Recorded) -> Iterator[str]:
             "What a dry run would have saved is an estimate, and is not part of what was saved. "
             "A node counts from when clues would have switched it off until it is given a job. "
             "Each boot is charged, for 3 minutes or half of boot_timeout, if that is less, unless "
-            "clues has timed the boots of such nodes."
+            "clues has timed the boots of such nodes. The estimate is too high if boots take "
+            "longer, and may be if many jobs start and end between two polls."
         )
 
 

@@ -216,3 +216,13 @@ def test_every_form_gives_it_and_only_where_there_was_a_dry_run(site):
     for row in csv.DictReader(io.StringIO(as_csv(whole))):
         figures = [float(row[f"would_save_{unit}"]) for unit in ("kwh", "money", "co2_kg")]
         assert figures == approx([0.538, 1.077, 2.153], abs=1e-3)
+
+
+def test_a_job_that_no_poll_saw_is_charged_its_boot(site):
+    world = site(f"{DRY};idle_time=10m", on="n1").run(1990)
+    world.submit(seconds=2)
+    on_again = BOOT + IDLE_TIME + SHUTDOWN
+    boot_costs = BOOT * (500 - 200) / 190
+    expected = 4000 - IDLE_TIME - on_again - boot_costs
+    assert seconds_saved(world.run(2010)) == approx(expected, abs=5)
+    assert world.report()["cluster"]["would_boots"] == 1

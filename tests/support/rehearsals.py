@@ -23,6 +23,8 @@ class DrainedSite(Metering):
     boot_time, stop_time = 180, 60
     spreads = False  # its scheduler takes the node that has been idle longest, not the first
 
+    gives_last_busy = True  # as Slurm's plugin does
+
     poll_interval = 30
 
     def parse(self, policy, more):
@@ -40,6 +42,11 @@ class DrainedSite(Metering):
             return machine.idle
         running = any(task.state == "R" for task in machine.jobs.values())
         return machine.idle if machine.alive and not running else super().true_watts(machine)
+
+    def node_line(self, machine, manager):
+        line = super().node_line(machine, manager)
+        is_idle = machine.alive and not machine.jobs
+        return f"{line};last_busy={machine.used_at}" if is_idle and self.gives_last_busy else line
 
     def first_fit(self, task, machines):
         if self.spreads:
@@ -59,14 +66,27 @@ class SchedulableSite(DrainedSite, Sleeping):
 SITES = {"drained": DrainedSite, "schedulable": SchedulableSite}
 
 
-def play(site, policy, folder, seed, hours, **traits):
-    """Bursts of jobs on eight nodes, and two quiet hours in which the last ones end."""
-    world = site(on="n[1-8]", policy=policy, folder=folder, **traits)
-    chance, time = random.Random(seed), 0
-    while (time := time + chance.expovariate(1 / 3000)) < (hours - 2) * HOUR:
+def mixed_jobs(chance, until):
+    """Yields each job's time, and its nodes, slots and seconds."""
+    time = 0
+    while (time := time + chance.expovariate(1 / 3000)) < until:
         for _ in range(chance.randint(1, 4)):
             job = chance.choice((1, 1, 1, 2, 4)), 8, chance.uniform(100, 2400)
-            world.later(time + chance.uniform(0, 600), lambda job=job: world.submit(*job))
+            yield time + chance.uniform(0, 600), job
+
+
+def short_jobs(chance, until):
+    """One of 5 s for every node, about every ten minutes."""
+    time = 0
+    while (time := time + chance.expovariate(1 / 600)) < until:
+        yield from [(time, (1, 8, 5))] * 8
+
+
+def play(site, policy, folder, seed, hours, jobs=mixed_jobs, **traits):
+    """Bursts of jobs on eight nodes, and two quiet hours in which the last ones end."""
+    world = site(on="n[1-8]", policy=policy, folder=folder, **traits)
+    for time, job in jobs(random.Random(seed), (hours - 2) * HOUR):
+        world.later(time, lambda job=job: world.submit(*job))
     world.run(hours * HOUR)
     assert not world.tasks
     return world
@@ -83,6 +103,8 @@ def compare(site, policy, folder, seed, hours, **traits):
 
 def main():
     cases = {"usual": {}, "boots in 60 s": {"boot_time": 60}, "spreads": {"spreads": True}}
+    cases["short jobs"] = {"jobs": short_jobs}
+    cases["short jobs, unseen"] = {"jobs": short_jobs, "gives_last_busy": False}
     usual = product(["usual"], SITES, POLICIES)
     others = product([*cases][1:], ["schedulable"], ["fixed", "adaptive"])
     for case, sleeping, policy in (*usual, *others):

@@ -14,7 +14,7 @@ from typing import NamedTuple, Optional
 from clues.base.bitsets import NodeSet, members, of
 from clues.core.fleet.ideal import IdealFleet
 from clues.core.fleet.plan import Plan
-from clues.core.fleet.view import FleetView
+from clues.core.fleet.view import FleetView, HostSets
 from clues.core.hosts import plans
 from clues.core.hosts.host import Host
 from clues.core.hosts.table import HostTable
@@ -54,6 +54,7 @@ class Rehearsal:
         self._timers: list[tuple[float, int]] = []
         # These have had no work but what waited for their boot, so their idle time began late.
         self._delayed: NodeSet = 0
+        self._owed_boots: NodeSet = 0  # these would be off, and have run a job between two reads
 
     def view(self, real: FleetView) -> FleetView:
         return self._fleet.view(real)
@@ -66,7 +67,7 @@ class Rehearsal:
         fleet, now = self._fleet, self._table.clock.now
         fleet.advance(now)
         in_use = fleet.in_use
-        self._start_afresh(fleet.follow(real.hosts, now))
+        self._start_afresh(fleet.follow(self._with_unseen_jobs(real.hosts), now))
         self._give_up_unread(real)
         for number in members(fleet.in_use & ~in_use & self._delayed):
             if now >= self._cycles[number].up_at:
@@ -74,6 +75,14 @@ class Rehearsal:
         while self.next_wake() <= now:
             self._show(heapq.heappop(self._timers)[1])
         return fleet.view(real)
+
+    def _with_unseen_jobs(self, real: HostSets) -> HostSets:
+        """Live, even the shortest job needs a boot. On a host that is on, it goes unseen too."""
+        used = self._table.used_between_reads
+        self._owed_boots |= of(host.number for host in used if host.nodes)
+        self._owed_boots &= self._fleet.off & real.on
+        used.clear()
+        return real._replace(busy=real.busy | self._owed_boots)
 
     def _start_afresh(self, changed: NodeSet) -> None:
         """These have really changed, unless this is the first look at them after a restart."""
