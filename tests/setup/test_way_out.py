@@ -267,3 +267,19 @@ def test_root_works_as_the_daemons_user_and_leaves_it_no_file_of_roots():
             subprocess.run(command, cwd=folder, user=user, check=True)
         assert int((folder / "id").read_text()) == nobody
         assert {path.stat().st_uid for path in (folder / "state").rglob("*")} == {nobody}
+
+
+@full
+@pytest.mark.parametrize("state", ["lost", "damaged"])
+def test_a_shed_holds_although_the_state_is_gone(cluster, state):
+    cluster.call("shed", 1)
+    cluster.stop()
+    if state == "lost":
+        shutil.rmtree(cluster.state_dir)
+    else:
+        (cluster.state_dir / "clues.db").write_text("rubbish" * 999)
+    done = cluster.cli(*WAY_OUT)
+    assert (done.returncode, cluster.calls("bootnode")) == (1, []) and "clues shed" in done.stderr
+    assert "Ended every shed" in hands_back(cluster, "--force")
+    (orders,) = cluster.folder.glob("clues-recovery/*/orders")
+    assert "shed" not in orders.read_text()
