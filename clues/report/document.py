@@ -24,11 +24,12 @@ def as_html(report: JsonObject) -> str:
     cluster, currency = report["cluster"], report["currency"]
     nodes = table(*figures.accounts_table("Node", report["nodes"], currency), text_columns=2)
     groups = table(*figures.accounts_table("Group", report["groups"], currency))
+    estimate = tiles(_dry_run_headlines(report)) if report["dry_run_seconds"] else ""
+    real = tiles(_headlines(cluster, currency)) if figures.has_real_saving(report) else ""
     return page(
         "Energy report",
         figures.period(report),
-        tiles(_dry_run_headlines(report)) if report["dry_run_seconds"] else "",
-        tiles(_headlines(cluster, currency)) if figures.has_real_saving(report) else "",
+        *((estimate, real) if figures.is_mostly_dry_run(report) else (real, estimate)),
         card("Power drawn by the nodes", power_chart(report["series"])),
         card("What the nodes were doing", activity_chart(report["series"])),
         *_sheds(report["sheds"]),

@@ -96,6 +96,11 @@ def has_real_saving(report: JsonObject) -> bool:
     return not dry_run or whole - dry_run >= 1 or amount(report["cluster"]["saved_kwh"]) != "0"
 
 
+def is_mostly_dry_run(report: JsonObject) -> bool:
+    """The estimate then comes before what really happened, and otherwise after it."""
+    return bool(2 * report["dry_run_seconds"] > report["recorded_seconds"])
+
+
 def dry_run_table(kind: str, accounts: Sequence[JsonObject], currency: str) -> TextTable:
     """`kind` is Group or Node."""
     heads = [kind, "Would save kWh", "Of always-on", currency, "kg CO2", "Would boot"]

@@ -27,25 +27,30 @@ def as_text(report: JsonObject, most_nodes: int | None = None) -> str:
         return figures.period(report) + ".\n"
     cluster, nodes = report["cluster"], report["nodes"]
     lists_nodes = most_nodes is None or len(nodes) <= most_nodes
-    blocks = [
-        [figures.period(report), *_headlines(report)],
-        *_dry_run(report, lists_nodes),
+    real = [
         aligned(*figures.balance_table(report)),
         aligned(*figures.states_table(cluster)),
         aligned([], figures.boot_facts(cluster)),
         _accounts("Group", report["groups"], text_columns=1),
     ]
     if lists_nodes:
-        blocks.append(_accounts("Node", nodes, text_columns=2))
+        real.append(_accounts("Node", nodes, text_columns=2))
     else:
-        blocks.append([f"For the {cluster['nodes']:,} nodes, name some or use --csv or --html."])
+        real.append([f"For the {cluster['nodes']:,} nodes, name some or use --csv or --html."])
     if sheds := report["sheds"]:
-        blocks.append(aligned(*figures.sheds_table(sheds), text_columns=3))
+        real.append(aligned(*figures.sheds_table(sheds), text_columns=3))
+    estimate = list(_dry_run(report, lists_nodes))
+    if figures.is_mostly_dry_run(report):
+        headlines = [*_dry_run_headline(report), *_real_headline(report)]
+        tables = [*estimate, ["What really happened, apart from that estimate:"], *real]
+    else:
+        headlines, tables = [*_real_headline(report), *_dry_run_headline(report)], real + estimate
+    blocks = [[figures.period(report), *headlines], *tables]
     blocks.append([line for note in report["notes"] for line in textwrap.wrap(plain(note), 79)])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
-def _headlines(report: JsonObject) -> Iterator[str]:
+def _dry_run_headline(report: JsonObject) -> Iterator[str]:
     cluster = report["cluster"]
     if seconds := report["dry_run_seconds"]:
         yield from textwrap.wrap(
@@ -56,6 +61,10 @@ def _headlines(report: JsonObject) -> Iterator[str]:
             + (f" ({built_in(cluster)})." if built_in(cluster) else "."),
             79,
         )
+
+
+def _real_headline(report: JsonObject) -> Iterator[str]:
+    cluster = report["cluster"]
     if figures.has_real_saving(report):
         saved = f"{figures.energy(cluster['saved_kwh'])} ({cluster['saved_percent']:.1f}%)"
         yield f"The cluster saved {saved} against always-on: {basis(cluster)}."
@@ -66,7 +75,6 @@ def _dry_run(report: JsonObject, lists_nodes: bool) -> Iterator[list[str]]:
         yield aligned(*figures.dry_run_table("Group", report["groups"], report["currency"]))
         if lists_nodes:
             yield aligned(*figures.dry_run_table("Node", report["nodes"], report["currency"]))
-        yield ["What really happened, apart from that estimate:"]
 
 
 def as_csv(report: JsonObject) -> str:

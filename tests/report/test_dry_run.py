@@ -226,3 +226,11 @@ def test_a_job_that_no_poll_saw_is_charged_its_boot(site):
     expected = 4000 - IDLE_TIME - on_again - boot_costs
     assert seconds_saved(world.run(2010)) == approx(expected, abs=5)
     assert world.report()["cluster"]["would_boots"] == 1
+
+
+@pytest.mark.parametrize("share, estimate_first", [(0.1, False), (0.9, True)])
+def test_what_covers_most_of_the_period_comes_first(site, share, estimate_first):
+    found = site(on="n1").run(60).report()
+    found["dry_run_seconds"] = share * found["recorded_seconds"]
+    for page, real in ((as_text(found), "The cluster saved"), (as_html(found), "Energy saved")):
+        assert (page.index("would have saved") < page.index(real)) == estimate_first
