@@ -88,6 +88,23 @@ def test_htcondor_reopens_a_busy_machine_and_misses_a_dead_one(require):
             pool.plugin("ping", "n1")
 
 
+def test_htcondor_closes_a_busy_machine_for_a_shed_until_that_ends(require, tmp_path):
+    with running_pool(require, {"n1": NODE}, EAGER) as pool:
+        first = pool.submit()
+        with Daemon(tmp_path, pool.network, "htcondor", idle_time="1h") as daemon:
+            until(lambda: pool.running(first) and daemon.states() == {"n1": "on"})
+            daemon.cli("shed", "50W")
+            until(lambda: "false" in pool.slots("n1", "NegotiatorRequirements"))
+            second = pool.submit("request_cpus = 2")
+            until(lambda: pool.was_rejected(f"{second}.0"))
+            daemon.cli("shed", "--end")
+            until(lambda: pool.running(second))
+            assert pool.starts(first) == ["1"]
+            daemon.cli("shed", "50W")
+            pool("condor_rm", first, second)
+            daemon.settle()
+
+
 def test_htcondor_has_the_admins_drain_again_after_a_repair(require, tmp_path):
     name, reason = f"n1.{DOMAIN}", "new DIMM; ticket 42"
     with running_pool(require, {"n1": NODE}, EAGER + NOT_AT_ONCE) as pool:

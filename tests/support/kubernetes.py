@@ -265,14 +265,6 @@ class Rig:
             path = f"{objects.path_of(item)}/{item['metadata']['name']}"
             self.api("DELETE", path, {"propagationPolicy": "Background"})
 
-    def add_bare_nodes(self, machines):
-        """Nodes with no kubelet or power scripts. Each is ready for about 50 s, then unknown."""
-        for name, machine in machines.items():
-            item = objects.node(name, machine)
-            ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": kubelet.now()}
-            item["status"].update(conditions=[ready], nodeInfo={"bootID": secrets.token_hex(16)})
-            self.create(item)
-
     def nodes(self):
         return {n["metadata"]["name"]: n for n in self.api("GET", "/api/v1/nodes")["items"]}
 
