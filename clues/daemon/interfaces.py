@@ -12,6 +12,7 @@ from clues.daemon.listener import Listener
 from clues.daemon.log import Log
 from clues.daemon.loop import Loop
 from clues.daemon.managers import Managers
+from clues.daemon.ration import Ration
 from clues.model.events import Event
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class RunningDaemon(PageSource, Protocol):
     log: Log
     loop: Loop
     managers: Managers
+    ration: Ration
     tls: Optional[ssl.SSLContext]
 
     def post(self, event: Event) -> None:

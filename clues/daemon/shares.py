@@ -48,7 +48,7 @@ class QueuedShares:
     def __init__(self, limit: int, what: str) -> None:
         self._what = what
         self._places = threading.Semaphore(limit)
-        self._share = int(SHARE * limit)
+        self._share = max(1, int(SHARE * limit))
         self._lock = threading.Lock()
         self._shares: dict[str, threading.Semaphore] = {}
         self._present: Counter[str] = Counter()

@@ -14,7 +14,6 @@ from clues.daemon.calls import number, text, texts
 from clues.daemon.interfaces import RunningDaemon
 from clues.daemon.methods.replies import as_json
 from clues.daemon.methods.roles import READERS, allow
-from clues.daemon.shares import QueuedShares
 from clues.store import Database
 from clues.store.decisions import history
 
@@ -25,7 +24,6 @@ class ReadingMethods:
     def __init__(self, daemon: RunningDaemon, heavy: threading.Semaphore) -> None:
         self._daemon = daemon
         self._heavy = heavy
-        self._looking = QueuedShares(2, "questions from users with no login")
 
     def public(self) -> list[Callable[..., object]]:
         return [self.status, self.why, self.history, self.report]
@@ -73,4 +71,4 @@ class ReadingMethods:
 
     def _turn(self, caller: Caller, viewer: Viewer) -> AbstractContextManager[None]:
         """Views are made on the engine's thread, and users with no login must not hold it up."""
-        return nullcontext() if viewer.trusted else self._looking.turn(caller.key, _TURN_TIME)
+        return nullcontext() if viewer.trusted else self._daemon.ration.turn(caller.key, _TURN_TIME)
