@@ -21,7 +21,8 @@ from clues.model.actions import Save
 from clues.model.settings import Mode
 
 FILE_NAME = "orders"
-_ORDER = re.compile(r"paused|all-on|disabled (\S+)( until -?\d+)?|shed \d+W from -?\d+|closed \S+")
+_SHED = re.compile(r"shed (\d+)W from (-?\d+)(?: until (-?\d+))?")
+_ORDER = re.compile(rf"paused|all-on|disabled \S+( until -?\d+)?|closed \S+|{_SHED.pattern}")
 _OUTDATED = "outdated_orders"  # among the stored values
 
 
@@ -29,6 +30,7 @@ class WishList:
     """`loss` says which orders the stored state lacks, and `lost_nodes` whom they disabled.
 
     `lost_closed` has the hosts that were closed since a maintenance command had run on them.
+    `lost_sheds` has the sheds, in the form in which they are stored.
     """
 
     def __init__(self, recovery_dir: str, stored: Save, first_start: bool, log: Log) -> None:
@@ -43,12 +45,19 @@ class WishList:
         self._outdated = set(stored.values.get(_OUTDATED, ()))
         self._listed = _read(self._path) if self._path else set()  # None if it is damaged
         self.follow(stored)
-        self._lost = (self._listed or set()) - self._standing - self._outdated
+        # Earlier releases listed a shed without its end.
+        endless = {shed.partition(" until ")[0] for shed in self._sheds}
+        self._lost = (self._listed or set()) - self._standing - self._outdated - endless
+        self.lost_sheds = [
+            [float(shed[2]), float(shed[3]) if shed[3] else None, float(shed[1]), ""]
+            for shed in filter(None, map(_SHED.fullmatch, sorted(self._lost)))
+        ]
         self.lost_nodes = _nodes(self._lost)
         self.lost_closed = sorted(o.split()[1] for o in self._lost if o.startswith("closed "))
         self.loss = ""
         if self._lost:
             again = "; those nodes are disabled again" if self.lost_nodes else ""
+            again += "; those sheds were put back" if self.lost_sheds else ""
             self.loss = (
                 f"the state lacked orders that {self._path} lists ({_say(self._lost)}{again})"
             )
@@ -77,7 +86,9 @@ class WishList:
             self._mode = {save.values["mode"][0]} & {Mode.PAUSED.value, Mode.ALL_ON.value}
         if "shed_orders" in save.values:
             orders = save.values["shed_orders"]
-            self._sheds = {f"shed {watts:.0f}W from {start:.0f}" for start, _, watts, _ in orders}
+            self._sheds = {_shed(start, end, watts) for start, end, watts, _ in orders}
+            # The engine was given the lost ones, so one that it no longer has was ended.
+            self._lost = {each for each in self._lost if not _SHED.fullmatch(each)}
         if save.values.get("doubt") == "":
             self._lost = set()
         elif self._lost:
@@ -113,6 +124,11 @@ def _disabled(name: str, exclusion: Optional[Sequence[Any]]) -> str:
     """The time is given so that a backup with a shorter order does not pass for whole."""
     until = exclusion[2] if exclusion else None
     return f"disabled {name} until {until:.0f}" if until else f"disabled {name}"
+
+
+def _shed(start: float, end: Optional[float], watts: float) -> str:
+    until = "" if end is None else f" until {end:.0f}"
+    return f"shed {watts:.0f}W from {start:.0f}{until}"
 
 
 def _is_closed_by_a_command(held: Optional[Mapping[str, Any]]) -> bool:

@@ -71,6 +71,9 @@ class Writer:
             self._for_engine[1]["lost_maintenance"] = self._wishes.lost_closed
         if self._wishes.lost_nodes:
             self._for_engine[1]["lost_exclusions"] = self._wishes.lost_nodes
+        if self._wishes.lost_sheds:
+            kept = saved.values.get("shed_orders", ())
+            self._for_engine[1]["shed_orders"] = [*kept, *self._wishes.lost_sheds]
         if saved.last_seen is not None:
             self._for_engine[1]["last_seen"] = saved.last_seen
 
