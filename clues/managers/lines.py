@@ -153,6 +153,7 @@ class Reader:
         total_slots, free_slots = self._slots_of(name, state, attributes)
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
         started, renewed = attributes.pop("started", ""), attributes.pop("renewed", "")
+        last_busy = attributes.pop("last_busy", "")
         held_by, needed_on, settling, not_ready, still_in_use = (
             shared(text, len(text)) if (text := attributes.pop(key, "")) else ""
             for key in _SENTENCE_KEYS
@@ -178,6 +179,7 @@ class Reader:
             not_ready=not_ready,
             still_in_use=still_in_use,
             renewed=renewed,
+            last_busy=last_busy,
             boot_order=boot_order,
             open_at_boot=open_at_boot,
             drain_every=drain_every,

@@ -48,6 +48,7 @@ class HostTable:
         self.about_to_change: Hosts = {}  # so their managers are read often
         self.overdue: Hosts = {}  # to be judged once their managers can be read
         self.last_booted: deque[Host] = deque(maxlen=256)  # the latest first
+        self.used_between_reads: Hosts = {}  # by jobs that no read saw; a dry run takes these
         self.strangers: set[str] = set()  # unknown senders of heartbeats
         self.runs: dict[str, float] = {}  # of `clues maintain`, and when each was last heard from
         self.unplanned_moves = 0  # after one of these, the last plan is out of date
@@ -190,6 +191,8 @@ class HostTable:
         old = node.report
         self.update(node, report=report, missing=missing)
         self.index.nodes[node.manager.name].matcher.put(node.position, report)
+        if self.controls.dry_run and old.last_busy and report.last_busy not in ("", old.last_busy):
+            self.used_between_reads[node.host] = None
         if pool_kind(report) != pool_kind(old):
             self._join_pools(node.host)
         self.look_at(node.host)

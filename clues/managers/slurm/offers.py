@@ -33,11 +33,13 @@ def line_of(site: SlurmSite, node: SlurmNode, has_job: bool, more: Mapping[str, 
     if devices := generic(node.field("Gres")):
         shares = site.gpu_shares.get(node.name, {})
         left.update(free_devices(devices, node.field("GresUsed"), shares))
+    is_idle = node.state == "free" and not allocated
     fields = {
         **when_empty(site, node),
         **{f"free_{name}": amount for name, amount in left.items()},
         "boot_order": node.number("Weight") or None,
         "started": node.started,
+        "last_busy": (node.number("LastBusyTime") or None) if is_idle else None,
         "drained": node.drained,
         **more,
     }
