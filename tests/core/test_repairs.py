@@ -71,10 +71,18 @@ def test_nor_is_one_whose_drain_cannot_be_relied_on(fields):
     assert order(world.run(30), False).reason.code == "cannot_power_off"
 
 
-def test_an_order_from_before_the_drain_does_not_pass_it():
-    world = World(on="n1").run(10)
-    order(world, False)
+@pytest.mark.parametrize("kind", [World, Sleeping])
+@pytest.mark.parametrize("on", [True, False])
+def test_an_order_that_follows_the_drain_at_once_passes_it(kind, on):
+    world = kind(**{"off" if on else "on": "n1"}).run(130)
     world.admin_drain("n1")
+    assert order(world, on).done and wait(world, on) == ("done", True)
+
+
+def test_an_order_from_before_the_drain_does_not_pass_it():
+    world = World(on="n1", hook_time=30).run(10)
+    order(world, False)
+    world.run(20).admin_drain("n1")
     assert world.run(600).powered() == ["n1"]
 
 

@@ -97,6 +97,7 @@ class World(PretendCluster):
         self.sheds, self.alerts = {}, []
         self.story = []  # the decisions, host by host and with their times
         self.ordered_under_drain = set()  # the machines that an admin has since told us to switch
+        self._ordered_at = {}  # until every manager has been read since
         self._life = 0
         for names, up in ((on, True), (off, False)):
             for name in expand(names) if names else ():
@@ -170,11 +171,8 @@ class World(PretendCluster):
     def ask(self, kind, *details):
         ticket = self.serial()
         if kind is events.Switch:
-            listed = (self[name] for name in details[0] if name in self.machines)
-            drained = (
-                m for m in listed if any(e.admin_since < math.inf for e in m.listings.values())
-            )
-            self.ordered_under_drain.update(machine.name for machine in drained)
+            self._ordered_at.update(dict.fromkeys(details[0], self.now))
+            self._note_orders_under_drain()
         self.send(kind(ticket, *details))
         return self.answers[ticket]
 
@@ -257,6 +255,7 @@ class World(PretendCluster):
                 if error:
                     return events.ReadFailed(manager, error)
                 self._read_began[manager] = began
+                self._note_orders_under_drain()
                 changes = *reader.nodes(nodes)[:2], *reader.jobs(jobs)[:2]
                 return events.Reading(manager, *changes, not_set_up=reader.not_set_up)
 
@@ -320,6 +319,15 @@ class World(PretendCluster):
         if self.hook_time:
             self.log += [(self.now, "hook", name) for name in action.hosts]
         self._answer(self.hook_time, events.HooksDone(action.hosts, bool(self.hook_time)))
+
+    def _note_orders_under_drain(self):
+        """Only a new read tells the daemon whether a drain came before an order."""
+        for name, ordered_at in list(self._ordered_at.items()):
+            listings = self[name].listings.values() if name in self.machines else ()
+            if any(each.drain == "admin" for each in listings):
+                self.ordered_under_drain.add(name)
+            if min(self._read_began.values()) > ordered_at + 10:
+                del self._ordered_at[name]
 
     def _check_ours(self, machine):
         if machine.name in self.ordered_under_drain:

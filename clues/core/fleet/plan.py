@@ -32,7 +32,7 @@ class Order(NamedTuple):
     cause: Cause
     reason: Reason
     user: str = ""
-    despite_drain: bool = False  # it was given for a host that someone else had drained
+    despite_drain: bool = False  # until a later read shows that nobody else has drained the host
 
 
 class Boot(NamedTuple):

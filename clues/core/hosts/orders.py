@@ -8,14 +8,14 @@ from clues.base.durations import format_duration
 from clues.core.fleet.controls import by
 from clues.core.fleet.plan import Cause, Order
 from clues.core.fleet.sheds import Cut
-from clues.core.hosts import blocks, breaking, maintenance, repairs, stopping
+from clues.core.hosts import blocks, breaking, drains, maintenance, repairs, stopping
 from clues.core.hosts.answers import Verdict, answer_each, why_unknown
 from clues.core.hosts.host import Exclusion, HoldCause, Host, Stage
 from clues.core.hosts.phases import Down, Draining, Offline, On, Unclear
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Outcome, Reason, Reply
 from clues.model.events import Exclude, SetMode, Shed, Switch
-from clues.model.nodes import Power, Seen, State
+from clues.model.nodes import Power, State
 from clues.model.settings import Mode
 
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
@@ -98,8 +98,9 @@ def switch(table: HostTable, event: Switch, cap_on: Callable[[Host], Optional[Re
             would = Reason("dry_run", f"dry run: would power {word}: {reason.text}")
             table.outbox.log(would, host.name, event.user)
             return False, would
-        drained = host.node_seen_as(Seen.OFFLINE) is not None
-        table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user, drained))
+        table.update(host, order=Order(event.on, Cause.ADMIN, reason, event.user, True))
+        for node in host.nodes:  # its admin may have drained it a moment ago
+            drains.read_again(table, node)
         if not event.on:
             table.update(host, ordered_off_at=table.clock.now)
         return True, Reason("accepted", f"powering {word}")
@@ -141,6 +142,9 @@ def _refuse_off(table: HostTable, host: Host) -> Optional[Reason]:
 
 
 def drop_if_moot(table: HostTable, host: Host, order: Order) -> None:
+    if order.despite_drain and all(n.report_is_fresh and not n.offline for n in host.nodes):
+        order = order._replace(despite_drain=False)  # a drain that comes now overrules it
+        table.update(host, order=order)
     if isinstance(host.phase, Offline) and order.despite_drain:
         if not (order.on or host.powered or host.bmc.power is None):
             table.update(host, order=None)  # a new reading shows it off already
