@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import signal
 import sys
 import time
@@ -15,15 +14,22 @@ import pytest
 from clues.managers.plugin_io import MARK
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNFINISHED, Rig, hook_files, release
+from tests.support.slurm import (
+    NODES,
+    QUIET,
+    REPO,
+    UNFINISHED,
+    Rig,
+    hook_files,
+    release,
+)
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=5)
 
 SMALL, BIGMEM, GPU = {"n1", "n2", "n3", "n4"}, {"n5", "n6"}, {"n7", "n8"}
 BATCH = SMALL | BIGMEM
-QUIET = 6  # seconds, and several polls, in which nothing may happen
 BRISK = "SchedulerParameters=bf_interval=2,batch_sched_delay=1"
 BUILD_TOOLS = Path("/usr/local/share/python-wheels")
 LONG = "sleep 600"
@@ -420,15 +426,10 @@ SCENARIOS = [  # the longest first
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
-
-
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_on_a_real_slurm(outcome, scenario, require):
+def test_on_a_real_slurm(outcome, scenario, require, require_accounting):
     if scenario.func is hidden_limit:
-        require(shutil.which("slurmdbd") and shutil.which("mariadbd"), "slurmdbd and MariaDB")
+        require_accounting()
     if scenario.func is installed:
         tools = any(BUILD_TOOLS.glob("wheel-*.whl"))
         require(tools and (REPO / ".git").exists(), "a git checkout, and .ci/install.d/slurm.sh")

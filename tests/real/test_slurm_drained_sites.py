@@ -1,7 +1,6 @@
 """Sites with preemption, shared cores, rolling reboots and health checks, on a real Slurm."""
 
 import os
-import shutil
 import time
 from functools import partial
 
@@ -9,16 +8,13 @@ import pytest
 
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, SCRIPT, Rig
+from tests.support.slurm import GPU_JOB, NODES, QUIET, SCRIPT, UNTIL_GO, Rig
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=5)
 
-QUIET = 6  # seconds, and several polls, in which nothing may happen
-UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
 BRISK = "SchedulerParameters=bf_interval=2,batch_sched_delay=1"
-GPU_JOB = ("-p", "big", "--gres=gpu:1")
 SHELL = f"#!/bin/bash\nexport PATH={os.environ['PATH']} SLURM_CONF={{dir}}/slurm.conf\n"
 cluster = partial(Rig, BRISK, boot_time=1)
 
@@ -275,13 +271,8 @@ SCENARIOS = [  # the longest first
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
-
-
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_on_a_real_slurm(outcome, scenario, require):
+def test_on_a_real_slurm(outcome, scenario, require_accounting):
     if scenario.func is preemption_by_qos:
-        require(shutil.which("slurmdbd") and shutil.which("mariadbd"), "slurmdbd and MariaDB")
+        require_accounting()
     outcome(scenario)

@@ -11,9 +11,9 @@ import pytest
 from tests.real.test_slurm_drained_sites import HEALTH_CHECKS
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, SCRIPT, Rig
+from tests.support.slurm import NODES, SCRIPT, Rig
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=4)
 
 MODES = ("drained", "schedulable")
@@ -172,11 +172,6 @@ SCENARIOS = [
     *(case(a_failed_command_and_a_restart, mode, full=True) for mode in MODES),
     *(case(slurms_own_reboot_as_the_command, mode, full=True) for mode in MODES),
 ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

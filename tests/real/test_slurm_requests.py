@@ -176,9 +176,9 @@ SCENARIOS = [
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_the_first_guess_starts_the_job(outcome, scenario, require):
+def test_the_first_guess_starts_the_job(outcome, scenario, require_accounting):
     if scenario.func is accounts_and_qos:
-        require(shutil.which("slurmdbd") and shutil.which("mariadbd"), "slurmdbd and MariaDB")
+        require_accounting()
     outcome(scenario)
 
 

@@ -3,20 +3,18 @@
 import sys
 import time
 from functools import partial
-from shutil import which
 
 import pytest
 
 from clues.base.nodelist import expand
 from tests.support.captures import jobs_of, nodes_of
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, REPO, Rig
+from tests.support.slurm import REPO, UNTIL_GO, Rig
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=4)
 
-UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
 cluster = partial(Rig, "SchedulerParameters=bf_interval=1,batch_sched_delay=0")
 
 
@@ -149,13 +147,8 @@ SCENARIOS = [  # the longest first
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
-
-
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_on_a_real_slurm(outcome, scenario, require):
+def test_on_a_real_slurm(outcome, scenario, require_accounting):
     if scenario.func is with_accounting:
-        require(which("slurmdbd") and which("mariadbd"), "slurmdbd and MariaDB")
+        require_accounting()
     outcome(scenario)

@@ -13,13 +13,12 @@ import pytest
 from clues.config import load
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, Rig, release
+from tests.support.slurm import NODES, QUIET, REPO, Rig, release
 from tests.support.slurm_accounting import ACCOUNTING, FILES
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=3)
 
-QUIET = 6  # seconds, and several polls, in which nothing may happen
 USER = "slurm"
 HAND_OVER = f"chown -R {USER} {{dir}}/state {{dir}}/log {{dir}}/run\n"
 
@@ -169,16 +168,11 @@ SCENARIOS = [
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
-
-
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_on_a_real_slurm(outcome, scenario, require):
+def test_on_a_real_slurm(outcome, scenario, require, require_accounting):
     if scenario.func is an_unprivileged_slurm_user:
         require(USER in (user.pw_name for user in pwd.getpwall()), f"the user {USER}")
         require(os.path.exists("/usr/bin/python3"), "a python3 that every user can run")
         if scenario.args[0]:
-            require(shutil.which("slurmdbd") and shutil.which("mariadbd"), "slurmdbd and MariaDB")
+            require_accounting()
     outcome(scenario)

@@ -13,9 +13,9 @@ import pytest
 
 from clues.base.nodelist import expand
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig
+from tests.support.slurm import NODES, Rig
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=4)
 
 WATTS = "busy_watts = 100\nidle_watts = 60\noff_watts = 5"
@@ -205,11 +205,6 @@ SCENARIOS = [  # the longest first
     case(called_off, "schedulable", full=True),
     case(called_off, "drained", full=True),
 ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -11,14 +11,11 @@ import pytest
 
 from tests.support.scripts import write_script
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig, release
+from tests.support.slurm import GPU_JOB, NODES, QUIET, UNTIL_GO, Rig, release
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=5)
 
-QUIET = 6  # seconds, and several polls, in which nothing may happen
-UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
-GPU_JOB = ("-p", "big", "--gres=gpu:1")
 cluster = partial(Rig, sleeping="schedulable", boot_time=1)
 
 
@@ -419,11 +416,6 @@ SCENARIOS = [  # the longest first
     case(nodes_that_are_started_by_hand),
     case(a_poll_loads_the_queue_once),
 ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -9,13 +9,12 @@ import time
 import pytest
 
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, Rig
+from tests.support.slurm import AVAILABLE, NEEDS, NODES, REPO, UNTIL_GO, Rig
 
 pytestmark = pytest.mark.real
 outcome = side_by_side(workers=2)
 
 LAST_RELEASE = "55fd371"
-UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
 ENERGIES = ("used_kwh", "always_on_kwh", "saved_kwh", "seconds", "power_cycles")
 # The last release's manual has the admin write these by hand.
 OLD_PROGRAMS = {

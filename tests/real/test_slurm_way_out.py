@@ -7,13 +7,12 @@ import time
 import pytest
 
 from tests.support.side_by_side import case, side_by_side
-from tests.support.slurm import AVAILABLE, NEEDS, NODES, Rig
+from tests.support.slurm import NODES, UNTIL_GO, Rig
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.usefixtures("with_slurm")]
 outcome = side_by_side(workers=2)
 
 MODES = ("schedulable", "drained")
-UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
 
 
 def way_out(rig, *options):
@@ -133,11 +132,6 @@ LONGER = (
     *(with_a_live_daemon_and_a_cap, with_the_state_lost, with_a_damaged_database),
     *(beside_a_dry_run, an_admins_drain_stays),
 )
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _slurm(require):
-    require(AVAILABLE, NEEDS)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,9 @@ AVAILABLE = os.geteuid() == 0 and all(
     map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter"))
 )
 NEEDS = "root and Slurm"
+UNTIL_GO = "while [ ! -e go ]; do sleep 1; done"
+QUIET = 6  # seconds, and several polls, in which nothing may happen
+GPU_JOB = ("-p", "big", "--gres=gpu:1")
 _NOT_INHERITED = ("CLUES", "SLURM", "SBATCH", "PYTHON")
 UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "SUSPENDED"}
 # `slurmd -b` claims no uptime. If it registers twice, with the clock's next second between but not
