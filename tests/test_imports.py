@@ -41,7 +41,7 @@ CORE_PARTS = {
     "hosts": "outbox managers placement fleet metering",
     "status": "managers placement fleet planning hosts",
     "alerts": "clock outbox managers placement fleet planning hosts status",
-    "waits": "planning hosts",
+    "waits": "managers planning hosts",
     "engine": "waits clock outbox managers fleet planning hosts alerts status",
     "simulator": "clock outbox managers placement fleet policy planning",
 }

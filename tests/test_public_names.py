@@ -17,6 +17,7 @@ from clues.managers.lines import Reader
 from clues.managers.plugin import find_plugin
 from clues.managers.plugin_io import MARK, NOT_SET_UP
 from clues.managers.slurm.node import HIDDEN
+from clues.model.alerts import AlertCode
 from clues.model.jobs import JobFacts, JobState, Spec
 from clues.model.nodes import NodeReport, Seen, State
 from clues.model.settings import Manager, Mode
@@ -44,7 +45,7 @@ KEYS = {
     "report": """price currency co2_per_kwh base_watts retention pue prices_file prices_series
         prices_timezone""",
     "hooks": """poweron poweroff poweredon poweredoff poweredon_unexpected poweredoff_unexpected
-        fail enabled disabled monitoring monitored""",
+        fail enabled disabled monitoring monitored alert""",
     "hosts": "",
 }
 
@@ -60,10 +61,12 @@ VERBS = {
     "history": "NODES --since --limit --json",
     "enable": "NODES --json",
     "disable": "NODES --reason --for --json",
-    "poweron": "NODES --json",
-    "poweroff": "NODES --json",
+    "poweron": "NODES --wait --json",
+    "poweroff": "NODES --wait --json",
+    "maintain": "NODES --batch --settle --max-failures --start-over --json",
+    "test-alert": "",
     "pause": "--json",
-    "resume": "--all-on --json",
+    "resume": "--all-on --wait --force --timeout --json",
     "shed": "WATTS --at --for --end --json",
     "reload": "--json",
     "new-job": "MANAGER COUNT SPEC --whole-cluster --no-wait --json",
@@ -98,7 +101,11 @@ METHODS = {
     "report": "credential start end",
     "exclude": "credential names excluded note? seconds?",
     "power": "credential names on",
+    "power_progress": "credential names on",
+    "maintain": "credential run step names failure? settle?",
     "set_mode": "credential mode",
+    "all_on_progress": "credential",
+    "test_alert": "credential",
     "shed": "credential watts start? seconds?",
     "reload": "credential",
     "heartbeat": "credential node sent boot_id jobs",
@@ -106,27 +113,27 @@ METHODS = {
 
 STATES = "off booting on draining stopping failed down offline unknown"
 ACTIVITIES = STATES.replace(" on ", " busy idle ")
-NODE = (
-    "name state since busy group excluded quarantined code reason next next_at watts watts_source"
-)
+NODE = """name state since busy group excluded quarantined code reason next next_at watts
+    watts_source power maintenance"""
 SHED = """name group user start end max_watts max_nodes target active watts nodes met expected_at
     built_in_nodes metered_percent built_in_percent code reason"""
 USUAL = "busy idle off boot"
 ACCOUNT = """used_kwh always_on_kwh saved_kwh saved_percent used_money saved_money used_co2_kg
     saved_co2_kg seconds power_cycles boots failed_boots mean_boot_seconds longest_boot_seconds
-    waits cooling_kwh metered_percent always_on_metered_percent built_in_percent"""
+    waits cooling_kwh metered_percent always_on_metered_percent built_in_percent
+    would_save_kwh would_save_percent would_save_money would_save_co2_kg would_boots"""
 SCOPES = ("cluster", "groups", "nodes")
 OUTCOME = {"": "node done code reason"}
 # The keys of each object, by the path to it.
 JSON = {
     "status": {
         "": """time mode dry_run breaker_open warnings watts always_on_watts counts unknown_names
-            managers nodes demand metered_percent built_in_percent sheds""",
+            managers nodes demand metered_percent built_in_percent sheds trusted hidden alerts""",
         "/sheds": SHED,
         "/counts": STATES,
-        "/managers": "name ok error read_age queued_jobs waiting_requests",
+        "/managers": "name ok error read_age queued_jobs waiting_requests waiting_jobs booting_jobs",
         "/nodes": NODE,
-        "/demand": "manager first_job jobs code reason",
+        "/demand": "manager first_job jobs code reason kind name ids announced_by start_at start",
     },
     "why n1": {
         "": f"kind managers usual_watts cap_watts meter_problem {NODE}",
@@ -134,18 +141,20 @@ JSON = {
         **{f"/usual_watts/{each}": "watts source" for each in USUAL.split()},
         "/managers": "manager node state drained marked hidden free_slots total_slots",
     },
-    "why 1": {"": "kind name manager state code reason nodes booting"},
+    "why 1": {"": "kind name manager state code reason nodes booting id start_at start"},
     "history": {"": "time nodes before after code reason user warning"},
     "report": {
-        "": "start end recorded_seconds currency notes cluster groups nodes series sheds",
+        "": """start end recorded_seconds dry_run_seconds currency notes cluster groups nodes
+            series sheds""",
         "/sheds": """name group start end recorded_seconds max_watts max_nodes mean_watts peak_watts
             peak_nodes met_at seconds_over metered_percent built_in_percent""",
-        "/cluster": f"nodes base_kwh {ACCOUNT}",
+        "/cluster": f"nodes base_kwh jobs_started {ACCOUNT}",
         "/groups": f"name nodes {ACCOUNT}",
         "/nodes": f"name group {ACCOUNT}",
         **{f"/{scope}/seconds": ACTIVITIES for scope in SCOPES},
         **{f"/{scope}/waits": "jobs seconds longest_seconds" for scope in SCOPES},
-        "/series": "start end watts always_on_watts nodes metered_percent target_watts",
+        "/series": """start end watts always_on_watts nodes metered_percent target_watts
+            would_save_watts""",
         "/series/nodes": ACTIVITIES,
     },
     "doctor": {"": "ok findings", "/findings": "level check text mend nodes"},
@@ -153,6 +162,7 @@ JSON = {
     "enable n2": OUTCOME,
     "poweroff n2": OUTCOME,
     "poweron n3": OUTCOME,
+    "maintain n1 --settle 0": {"": "done returning failed skipped not_reached"},
     "shed 900kW": {"": "done code reason sheds", "/sheds": SHED},
     "reload": {"": "warnings"},
     "new-job batch 0": {"": "code"},
@@ -180,11 +190,16 @@ OF_A_REPLAY = {
     "/waits": "log_mean log_median log_p95 replay_mean replay_median replay_p95",
 }
 
+ALERTS = """boot_failed quarantined shutdown_failed drain_failed resume_failed node_hung
+    node_unknown bmc_lost cannot_boot maintenance_failed job_waiting job_stalled breaker_open
+    stale_data not_set_up disk_failing state_lost mistyped_name shed_missed dry_run paused
+    hook_failing"""
+
 METRICS = """nodes power_watts always_on_power_watts energy_used_joules_total energy_saved_joules
     power_cycles_total boots_total boot_duration_seconds manager_up read_age_seconds queued_jobs
     waiting_requests queue_lag_seconds mode dry_run breaker_open warnings build_info
     power_metered_ratio power_built_in_ratio energy_metered_joules shed_active shed_over_target
-    energy_built_in_ratio shed_target_watts shed_target_nodes"""
+    energy_built_in_ratio shed_target_watts shed_target_nodes alerts"""
 
 
 def as_sets(table):
@@ -250,7 +265,9 @@ def test_rpc_methods(tmp_path):
 @pytest.mark.parametrize("command", JSON)
 def test_json_keys(cluster, capsys, monkeypatch, command):
     monkeypatch.delenv("CLUES_URL", raising=False)
-    main(["-c", str(cluster.config), *command.split(), "--json"])
+    monkeypatch.setenv("HOME", str(cluster.folder))
+    more = ["--", "true"] if command.startswith("maintain") else []
+    main(["-c", str(cluster.config), *command.split(), "--json", *more])
     assert keys_in(json.loads(capsys.readouterr().out)) == as_sets(JSON[command])
 
 
@@ -295,6 +312,10 @@ def test_states_modes_and_the_mark_left_in_managers():
     assert NOT_SET_UP == "-not_set_up;"
 
 
+def test_the_codes_of_alerts():
+    assert {code.value for code in AlertCode} == set(ALERTS.split())
+
+
 def test_a_plugins_scripts_and_variables(tmp_path):
     verbs = (
         "nodeinfo",
@@ -302,6 +323,7 @@ def test_a_plugins_scripts_and_variables(tmp_path):
         "drain",
         "resume",
         "schedule",
+        "ping",
         "reserve",
         "hide",
         "show",
