@@ -303,3 +303,14 @@ def test_a_start_time_that_is_first_given_during_the_shutdown_proves_no_return(r
     job = world.run(30).submit()
     world.run(600)
     assert world.did("boot") == ["n1"] and job.started_at > world.when("boot", "n1")[0]
+
+
+def test_a_false_off_during_the_shutdown_proves_no_return():
+    world = World(on="n1", policy="idle_time=1m", gives_started=False)
+    while not world.did("poweroff"):
+        world.run(0.1)
+    world["n1"].bmc = Power.OFF
+    world.run(3)["n1"].bmc = None
+    job = world.run(10).submit()
+    world.run(1800)
+    assert world.did("boot") == ["n1"] and job.started_at > world.when("boot", "n1")[0]

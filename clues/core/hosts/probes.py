@@ -85,7 +85,10 @@ def note_power_back(table: HostTable, host: Host) -> None:
     """Power that was read as off and is now on proves as much as a manager's "down"."""
     for node in host.nodes:
         restart = node.awaiting_restart
-        if host.read_off and restart and not restart.seen_down:
+        if not (host.read_off and restart) or restart.seen_down:
+            continue
+        # With no boot of ours, a false "off" during the shutdown would look just the same.
+        if restart.up_since is None or host.state is State.BOOTING:
             update_restart(table, node, seen_down=True)
             if not restart.old_start:
                 drains.read_again(table, node)
