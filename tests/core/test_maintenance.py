@@ -187,6 +187,19 @@ def test_no_command_starts_on_a_node_that_is_busy_open_or_unreadable(site):
     assert [each.done for each in step(world.run(30), "start", ["n1", "n2"])] == [False, True]
 
 
+def test_a_drain_that_the_reboot_erases_is_set_again_well_within_a_poll():
+    world = World(on="n1", more="[manager pbs]\npoll_interval = 30s", notice_time=5).run(130)
+
+    def command(machine):
+        reboot(world, machine, 100)
+        world.later(100, lambda: setattr(machine.listings["pbs"], "drain", None))
+        return 300, ""
+
+    Patching(world, ["n1"], command).finish()
+    back_at = world.when("command", "n1")[0] + 100
+    assert back_at < world.when("drain", "n1")[1] < back_at + 3
+
+
 def test_a_host_of_two_managers_is_closed_and_emptied_in_both():
     world = Sleeping(on="n1", managers=("slurm", "pbs")).run(10)
     first = world.submit(seconds=300, manager="pbs")

@@ -21,7 +21,7 @@ from clues.core.fleet.plan import Cause, Order
 from clues.core.hosts import blocks, booting, drains, probes
 from clues.core.hosts.answers import Verdict, answer_each
 from clues.core.hosts.host import UNDRAIN_TRIES, HoldCause, Host, Maintenance, Node, Stage
-from clues.core.hosts.phases import Failed, Off, On
+from clues.core.hosts.phases import Down, Failed, Off, On
 from clues.core.hosts.table import HostTable
 from clues.model.actions import Reason
 from clues.model.events import Maintain, MaintenanceStep
@@ -148,6 +148,8 @@ def _is_closed(node: Node) -> bool:
 
 def follow(table: HostTable, host: Host, held: Maintenance) -> None:
     """Take the step that the host's stage has."""
+    if held.stage in (Stage.RUNNING, Stage.RETURNING):
+        _watch_reboot(table, host)
     if held.stage in (Stage.WAITING, Stage.RUNNING):
         # After a restart, each run gets a whole lease in which to find the daemon again.
         in_sight_since = max(node.manager.blind_until for node in host.nodes)
@@ -162,6 +164,16 @@ def follow(table: HostTable, host: Host, held: Maintenance) -> None:
         _await_return(table, host, held)
     elif held.stage is Stage.OPENING:
         _await_opening(table, host, held)
+
+
+def _watch_reboot(table: HostTable, host: Host) -> None:
+    """Some managers forget a drain when their agent restarts, and it must be set again at once."""
+    until = host.since + host.group.rules.boot_timeout
+    if isinstance(host.phase, Down) and table.clock.now < until:
+        table.about_to_change[host] = None
+        table.look_again(host, until)
+    else:
+        table.about_to_change.pop(host, None)
 
 
 def _await_opening(table: HostTable, host: Host, held: Maintenance) -> None:
