@@ -280,4 +280,4 @@ class Engine:
         self._pool_peaks.configure()
         self._planner.configure(self._managers)
         self._alerts.configure()
-        self._dry_run = rehearsal_for(self._hosts, self._dry_run)
+        self._dry_run = rehearsal_for(self._hosts, self._dry_run, self._planner.take_unseen_jobs)

@@ -19,7 +19,7 @@ from clues.store.state import read_state
 from tests.support.cluster import Cluster
 from tests.support.history import rows_in
 from tests.support.metering import HOUR, KWH, Metering
-from tests.support.rehearsals import SITES, WATTS, DrainedSite, compare
+from tests.support.rehearsals import SITES, WATTS, DrainedSite, compare, short_jobs
 from tests.support.scripts import eventually
 from tests.support.world import START
 
@@ -59,6 +59,12 @@ def test_it_is_what_the_same_jobs_save_live(tmp_path, sleeping, policy):
     assert cluster["would_save_kwh"] == approx(truth, rel=0.04)
     assert cluster["would_boots"] == approx(boots, rel=0.25)
     assert cluster["saved_kwh"] == cluster["saved_money"] == cluster["boots"] == 0
+
+
+@pytest.mark.parametrize("policy", ["mode=fixed", "mode=adaptive"])
+def test_jobs_that_no_poll_sees_do_not_swell_the_saving(tmp_path, policy):
+    cluster, truth, _ = compare(SITES["schedulable"], policy, tmp_path, 2, 6, jobs=short_jobs)
+    assert 0.7 * truth < cluster["would_save_kwh"] < 1.15 * truth
 
 
 def test_a_job_on_a_node_that_would_be_off_costs_a_whole_power_cycle(site):

@@ -7,7 +7,7 @@ later, and the shutdown after that takes its time too.
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import inf
 from typing import NamedTuple, Optional
 
@@ -23,6 +23,8 @@ from clues.model.dry_run import WouldBe
 
 # Jobs may land unseen while a manager cannot be read. After this long, its hosts save no more.
 LONGEST_UNREAD = 300.0
+
+UnseenJobListener = Callable[[NodeSet], None]
 
 
 class _PowerCycle(NamedTuple):
@@ -44,8 +46,8 @@ class _PowerCycle(NamedTuple):
 class Rehearsal:
     """It lasts as long as the dry run does, over reloads. Hosts' records carry it over restarts."""
 
-    def __init__(self, table: HostTable) -> None:
-        self._table = table
+    def __init__(self, table: HostTable, on_unseen_jobs: UnseenJobListener) -> None:
+        self._table, self._on_unseen_jobs = table, on_unseen_jobs
         self._fleet = IdealFleet()
         self._seen: NodeSet = 0  # since the daemon started
         self._began_at = table.clock.now
@@ -79,8 +81,10 @@ class Rehearsal:
     def _with_unseen_jobs(self, real: HostSets) -> HostSets:
         """Live, even the shortest job needs a boot. On a host that is on, it goes unseen too."""
         used = self._table.used_between_reads
-        self._owed_boots |= of(host.number for host in used if host.nodes)
-        self._owed_boots &= self._fleet.off & real.on
+        would_be_off = self._fleet.off & real.on
+        if unseen := of(host.number for host in used if host.nodes) & would_be_off:
+            self._on_unseen_jobs(unseen)
+        self._owed_boots = (self._owed_boots | unseen) & would_be_off
         used.clear()
         return real._replace(busy=real.busy | self._owed_boots)
 
@@ -169,10 +173,12 @@ class Rehearsal:
             self._table.update(host, would_be=state.value)
 
 
-def rehearsal_for(table: HostTable, present: Optional[Rehearsal]) -> Optional[Rehearsal]:
+def rehearsal_for(
+    table: HostTable, present: Optional[Rehearsal], on_unseen_jobs: UnseenJobListener
+) -> Optional[Rehearsal]:
     """After new settings. A dry run that has ended leaves nothing behind for the next."""
     if table.controls.dry_run:
-        return present or Rehearsal(table)
+        return present or Rehearsal(table, on_unseen_jobs)
     _forget(table, table.hosts.values())
     return None
 

@@ -67,6 +67,9 @@ class Planner:
         self.jobs[manager].take_jobs(changes, first_read)
         self._emptying.take_jobs(manager, changes)
 
+    def take_unseen_jobs(self, hosts: NodeSet) -> None:
+        self._policy.take_unseen_jobs(hosts, self._controls.clock.wall)
+
     def _queues(self) -> dict[str, Queue]:
         return {name: jobs.queue for name, jobs in self.jobs.items()}
 

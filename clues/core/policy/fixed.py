@@ -20,6 +20,9 @@ class Fixed:
     def take_jobs(self, manager: str, changes: JobChanges, now: float) -> None:
         pass
 
+    def take_unseen_jobs(self, hosts: NodeSet, now: float) -> None:
+        pass
+
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> list[SpareTarget]:
         calendar = view.controls.calendar
         if (view.layout, calendar) != self._basis:

@@ -35,6 +35,9 @@ class PowerPolicy(Protocol):
     def take_jobs(self, manager: str, changes: JobChanges, now: float) -> None:
         """Jobs have come, changed or gone."""
 
+    def take_unseen_jobs(self, hosts: NodeSet, now: float) -> None:
+        """In a dry run: each of these has run a job that would have waited for its boot."""
+
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> Sequence[SpareTarget]:
         """One for each pool. It is asked in every step. `free` are the hosts that no job needs."""
 

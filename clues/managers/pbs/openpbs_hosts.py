@@ -86,6 +86,7 @@ def _host_line(host: OpenPbsHost, queues: list[str], has_jobs: bool, needed_on: 
     held_on = host.values("resv") or any(
         map(true, host.values(f"resources_available.{KEEP_ALIVE}"))
     )
+    is_idle = free_slots == slots and not host.down
     fields = {
         **attributes,
         "total_slots": slots,
@@ -100,6 +101,7 @@ def _host_line(host: OpenPbsHost, queues: list[str], has_jobs: bool, needed_on: 
         "needed_on": needed_on,
         "drained": host.drained_by_us,
         "started": _started(host),
+        "last_busy": _latest(host, "last_used_time") if is_idle else None,
     }
     if host.closed_by_others:
         open_vnode = any(not states_of(each) & {"offline", *NOT_OURS} for each in host.live)
@@ -119,10 +121,12 @@ def _started(host: OpenPbsHost) -> Optional[int]:
     But a MoM that registers changes the state of its vnodes for a moment, which nothing else does
     to a drained and empty host that still looks up.
     """
-    if host.states & _SILENT:
-        return None
+    return None if host.states & _SILENT else _latest(host, "last_state_change_time")
+
+
+def _latest(host: OpenPbsHost, attribute: str) -> Optional[int]:
     try:
-        return max(map(epoch, host.values("last_state_change_time")))
+        return max(map(epoch, host.values(attribute)))
     except ValueError:
         return None
 

@@ -55,6 +55,7 @@ def test_the_capture_after_a_restart(tmp_path):
     # No comment is left, and the capture has no resource of ours: no drain can be claimed.
     offline = dict.fromkeys(["node03", "node04", "node08"], "offline")
     assert up == {"node01": "busy", "node06": "free", **offline}
+    assert (nodes["node01"].last_busy, nodes["node06"].last_busy) == ("", "1798218612")
 
 
 def test_every_state(pbs):

@@ -124,3 +124,11 @@ def test_a_node_in_no_partition_stays_on_and_offers_nothing(replay):
     replay(cluster(record("n1", "IDLE"), record("login", "IDLE", partitions="")))
     found = [(meaning(node), node.total_slots, node.off_when_idle) for node in read().values()]
     assert found == [("free", 8, True), ("free", 0, False)]
+
+
+@pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
+def test_only_an_idle_node_says_when_it_was_last_busy(replay, release):
+    replay(load(release))
+    nodes = read()
+    assert nodes["n7"].last_busy == ""
+    assert float(nodes["n1"].last_busy) > 1.7e9

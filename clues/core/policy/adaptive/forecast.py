@@ -125,6 +125,14 @@ class Forecast:
             self._burst.give_back(-taken)
             self._arrivals.ended("", 0, self.free < self.size, now)
 
+    def note_unseen(self, jobs: int, now: float) -> None:
+        """So many jobs of one node each have come and gone since the last read."""
+        self._has_news = True
+        for _ in range(jobs):
+            self._submitted(Work("", "", 1, 1, 0), now)
+        self._burst.give_back(jobs)
+        self._arrivals.ended("", 0, False, now)
+
     def _submitted(self, work: Work, now: float) -> None:
         step = self._step
         self._uptake.submitted(work.copies, now)

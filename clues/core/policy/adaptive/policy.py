@@ -89,6 +89,12 @@ class Adaptive:
             elif home := self._homes[manager].pop(job_id, None):
                 home[0].drop(job_id, now)
 
+    def take_unseen_jobs(self, hosts: NodeSet, now: float) -> None:
+        self._job_changes += 1
+        for name, pool in self._pools.items():
+            if name in self._forecasts and (jobs := size(hosts & pool.hosts)):
+                self._forecasts[name].note_unseen(jobs, now)
+
     def spare_targets(self, view: FleetView, free: NodeSet, now: float) -> list[SpareTarget]:
         self._follow(view)
         self._free, warm = free, free & (view.hosts.on | view.hosts.booting)
