@@ -131,7 +131,8 @@ JSON = {
             managers nodes demand metered_percent built_in_percent sheds trusted hidden alerts""",
         "/sheds": SHED,
         "/counts": STATES,
-        "/managers": "name ok error read_age queued_jobs waiting_requests waiting_jobs booting_jobs",
+        "/managers": """name ok failing error read_age queued_jobs waiting_requests waiting_jobs
+            booting_jobs""",
         "/nodes": NODE,
         "/demand": "manager first_job jobs code reason kind name ids announced_by start_at start",
     },
@@ -345,7 +346,8 @@ def test_the_fields_of_a_node_line():
         "n1;free;total_slots=8;free_slots=6;total_mem=64;free_mem=32;"
         "drained=y;started=a;off_when_idle=n;wanted=y;"
         "held_by=a rule;hidden=y;unoffered=y;unlaunched=y;preempts=y;shutdown_time=9;"
-        "needed_on=Preempt=on is set;boot_order=5"
+        "needed_on=Preempt=on is set;boot_order=5;"
+        "last_busy=7;responding=y;still_in_use=it serves storage"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -368,6 +370,9 @@ def test_the_fields_of_a_node_line():
             shutdown_time=9,
             needed_on="Preempt=on is set",
             boot_order=5,
+            last_busy="7",
+            responding=True,
+            still_in_use="it serves storage",
         )
     ]
 
