@@ -35,7 +35,7 @@ _COLOURS = {
     State.UNKNOWN: "red",
 }
 _MODES = {
-    Mode.PAUSED: "PAUSED: nothing is switched by itself until `clues resume`",
+    Mode.PAUSED: "PAUSED: clues switches nothing of its own accord until `clues resume`",
     Mode.ALL_ON: "ALL ON: every node is booted and kept on until `clues resume`",
 }
 _HIDDEN = {

@@ -93,3 +93,6 @@ class State(str, Enum):
     UNKNOWN = "unknown"
 
     __hash__ = str.__hash__  # Enum's own is written in Python, and states are hashed all the time
+
+
+SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)

@@ -21,7 +21,7 @@ class Mode(str, Enum):
     """What the admin wants of the whole daemon."""
 
     RUNNING = "running"
-    PAUSED = "paused"  # nothing is switched on or off by itself
+    PAUSED = "paused"  # clues switches nothing of its own accord
     ALL_ON = "all-on"  # everything is booted and stays on
 
 

@@ -9,6 +9,7 @@ from clues.model import events
 from clues.model.nodes import Power
 from clues.model.settings import Mode
 from tests.support.sleeping import Phase, Restless, Sleeping, asleep
+from tests.support.world import World
 
 
 def until(world, verb):
@@ -243,6 +244,14 @@ def test_a_pause_and_a_cap_bind_the_boots_that_we_start():
     assert world.run(300).powered() == ["n1"]
     world.ask(events.SetMode, Mode.RUNNING)
     assert world.run(300).powered() == ["n1", "n2"]
+
+
+def test_the_answer_to_a_pause_says_that_slurm_still_gets_its_boots():
+    for world, still_boots in (asleep("n1"), True), (World(off="n1").run(5), False):
+        (answer,) = world.ask(events.SetMode, Mode.PAUSED)
+        world.submit()
+        assert bool(world.run(300).did("boot")) == still_boots
+        assert ("can still have nodes booted" in answer.reason.text) == still_boots
 
 
 def shared():

@@ -21,7 +21,7 @@ from clues.model.settings import Mode
 IN_FILE = Reason("excluded_in_file", "it is in the excluded-nodes file")
 MODES = {
     Mode.RUNNING: Reason("resumed", "resumed: nodes are switched on and off as needed"),
-    Mode.PAUSED: Reason("paused", "paused: nothing is switched on or off by itself"),
+    Mode.PAUSED: Reason("paused", "paused: clues switches nothing of its own accord"),
     Mode.ALL_ON: Reason("all_on", "every node will be booted, and stays on until `clues resume`"),
 }
 
@@ -157,15 +157,25 @@ def drop_if_moot(table: HostTable, host: Host, order: Order) -> None:
         table.outbox.log(Reason("dropped", "not powered off: no longer idle"), host.name)
 
 
+def _what_it_means(table: HostTable, mode: Mode) -> Reason:
+    reason = MODES[mode]
+    callers = [name for name, manager in table.managers.items() if manager.sleeping.picks_nodes]
+    if mode is Mode.PAUSED and callers:
+        text = f"{reason.text}, but {' and '.join(callers)} can still have nodes booted for jobs"
+        return Reason(reason.code, text)
+    return reason
+
+
 def set_mode(table: HostTable, event: SetMode) -> None:
     table.controls.set_mode(event.mode, event.user)
-    table.outbox.log(MODES[event.mode], user=event.user)
+    reason = _what_it_means(table, event.mode)
+    table.outbox.log(reason, user=event.user)
     if event.mode is not Mode.PAUSED:
         breaking.close_all(table)
     for host in (*table.in_phase[On], *table.in_phase[Down]):
         if host.spared or isinstance(host.phase, Down):
             table.look_at(host)
-    outcomes = [Outcome("", True, MODES[event.mode])]
+    outcomes = [Outcome("", True, reason)]
     if event.mode is Mode.ALL_ON:
         left_off = ((host, _stays_off(host)) for host in table.hosts.values() if host.nodes)
         outcomes += [Outcome(host.name, False, reason) for host, reason in left_off if reason]

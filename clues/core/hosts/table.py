@@ -21,11 +21,10 @@ from clues.core.managers.state import ManagerState
 from clues.core.outbox import Outbox
 from clues.model.actions import Decision, HostRecord, Reason
 from clues.model.events import Wake
-from clues.model.nodes import NodeReport, State
+from clues.model.nodes import SWITCHING, NodeReport
 from clues.model.watts import UNMEASURED
 
 Hosts = dict[Host, None]  # a set that keeps its order, so that a replay is exact
-_SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)
 
 
 class HostTable:
@@ -147,9 +146,9 @@ class HostTable:
         assert after in MOVES[before], (before, after)
         shown = None if host.never_seen else before
         self.outbox.batch(host.name, Decision, reason, shown, after, host.requested_by, warning)
-        user = host.requested_by if after in _SWITCHING else ""
+        user = host.requested_by if after in SWITCHING else ""
         self.update(host, phase=phase, since=self.clock.now, reason=reason, requested_by=user)
-        if after not in _SWITCHING:
+        if after not in SWITCHING:
             self.unplanned_moves += 1
         for node in host.nodes:
             if node.tries:

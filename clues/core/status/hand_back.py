@@ -12,9 +12,8 @@ from clues.core.planning import limits
 from clues.core.status.hosts import outlook
 from clues.core.status.snapshot import Snapshot
 from clues.model.actions import Reason
-from clues.model.nodes import Power, State
+from clues.model.nodes import SWITCHING, Power, State
 
-_SWITCHING = (State.BOOTING, State.DRAINING, State.STOPPING)
 _NEEDS_A_REBOOT = "it is on, but its scheduler takes it back only after a reboot"
 
 
@@ -118,7 +117,7 @@ def _obstacle(snapshot: Snapshot, host: Host, caps: dict[str, Obstacle]) -> Obst
             return Obstacle("dry_run", "a dry run boots nothing")
         reason = f"it is {host.state.value}, which is not clues' doing"
         return Obstacle("dry_run", reason, "bring it up yourself: a dry run leaves it alone")
-    if host.state in _SWITCHING:
+    if host.state in SWITCHING:
         return Obstacle(host.state.value, _under_way(snapshot, host))
     if host.order:
         return Obstacle(*host.order.reason)

@@ -144,7 +144,7 @@ def _on(snapshot: Snapshot, host: Host, claim: Optional[Reason]) -> Outlook:
         if claim and not host.busy:
             return Outlook(Reason("claimed", f"claimed: {claim.text}"))
         text = "its heartbeat reports work" if host.beat.work else "it has work"
-        return Outlook(Reason("busy", text), "its idle timer starts when the work ends")
+        return Outlook(Reason("busy", text), "may go off once its work has ended")
     unsafe, breaker = snapshot.table.unsafe_reason(host), view.controls.breaker_reason(host.group)
     block = blocks.idle_block(host, now) or (unsafe and Block(unsafe))
     if block := block or view.controls.global_block(host.group) or (breaker and Block(breaker)):

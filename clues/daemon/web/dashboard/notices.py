@@ -13,7 +13,7 @@ from clues.report.page import Markup, tag
 from clues.report.shed_text import shed_sentence
 
 _MODES = {
-    Mode.PAUSED: "Paused: nothing is switched by itself until clues resume.",
+    Mode.PAUSED: "Paused: clues switches nothing of its own accord until clues resume.",
     Mode.ALL_ON: "All on: every node is kept on until clues resume.",
 }
 
