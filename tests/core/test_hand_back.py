@@ -102,6 +102,16 @@ def test_an_admins_drain_is_no_obstacle_where_clues_has_done_nothing_to_the_node
     assert world.did("poweroff") == world.did("boot") == ["n1"]
 
 
+def test_a_host_that_an_admin_drained_in_one_manager_is_named_for_our_drain_in_the_other():
+    world = Drained(on="n1", policy="idle_time=10s", managers=("pbs", "sge")).run(200)
+    world.admin_drain("n1", manager="pbs")
+    assert codes(all_on(world.run(30))) == {"n1": "drained_twice"}
+    assert world["n1"].listings["sge"].drain
+    world.admin_drain("n1", drained=False, manager="pbs")
+    assert all_on(world.run(30)) == {}
+    assert not world["n1"].listings["sge"].drain and world["n1"].alive
+
+
 @both_modes
 def test_an_abandoned_maintenance_leaves_only_the_node_whose_command_had_begun(kind):
     world = kind(on="n[1-2]").run(10)
