@@ -275,9 +275,32 @@ def test_a_shared_host_that_slurm_calls_for_waits_quietly_for_the_other_managers
     assert served(world.run(300), task)
 
 
-@pytest.mark.parametrize("seed", [192, 339])
-def test_a_node_that_still_ran_when_the_state_was_lost_is_recovered_with_no_read_back(seed):
-    assert Restless(seed).play().did("force")
+def running_in_its_sleep_with_no_read_back():
+    world = Sleeping(on="n1", policy="boot_timeout=3m", read_back=False).run(5)
+    world.read_errors["slurm"] = "it is cut off"
+    world.power_down(world["n1"])
+    return world.run(200)
+
+
+def lose_the_state(world):
+    world.read_errors.clear()
+    world.restart(lose_state=True)
+    world.run(30).ask(events.SetMode, Mode.RUNNING)
+
+
+def test_a_node_that_still_ran_when_the_state_was_lost_is_recovered_with_no_read_back():
+    world = running_in_its_sleep_with_no_read_back()
+    lose_the_state(world)
+    task = world.submit()
+    assert world.run(1800).did("force") == ["n1"] and task.started_at
+
+
+def test_such_a_node_is_left_to_an_admin_if_slurms_call_has_erased_our_mark():
+    world = running_in_its_sleep_with_no_read_back()
+    world.submit()
+    lose_the_state(world.run(10))
+    assert not world.run(1800).did("force") and world.why("n1")["quarantined"]
+    assert world.hidden() == ["n1"]
 
 
 def test_no_job_is_lost_or_requeued_and_everything_settles(full):

@@ -100,7 +100,8 @@ def test_why_names_the_nodes_that_are_hidden_from_a_job():
     world.ask(events.SetMode, Mode.PAUSED)
     break_boot(world["n1"], "command")
     task = world.submit()
-    assert "explains: n1, and clues is paused" in world.run(100).why(task.id)["reason"]
+    reason = world.run(100).why(task.id)["reason"]
+    assert "keeps jobs off n1" in reason and "clues is paused" in reason
 
 
 def test_a_job_that_its_user_cancels_is_not_blamed_on_its_node():

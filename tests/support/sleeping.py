@@ -288,7 +288,8 @@ class Restless(Sleeping):
 
     Every machine boots if it is asked to in time, so no job may be requeued. The one exception
     is a boot that is sent to a machine which still has power, when neither our records nor a BMC
-    could yet tell of that. Such a machine may also be left running.
+    could yet tell of that. Such a machine may also be left running. If Slurm's call had erased
+    our mark by then, nothing shows that we shut it down, so it may end in quarantine.
     """
 
     POLICIES = (
@@ -303,7 +304,7 @@ class Restless(Sleeping):
     def __init__(self, seed):
         self.random = chance = random.Random(seed)
         self.stormy, self.state_lost_at, self.excused = True, math.inf, set()
-        self.unseen = set()
+        self.unseen, self.unmarked = set(), set()
         super().__init__(
             on="n[1-2]",
             off="n[3-4]",
@@ -325,6 +326,7 @@ class Restless(Sleeping):
         self.state_lost_at = self.now if lose_state else self.state_lost_at
         if lose_state and not self.read_back:  # Slurm shows these just as it does off ones
             self.unseen |= {n for n in self.powered() if self.phase(n) is Phase.POWERED_DOWN}
+            self.unmarked |= {n for n in self.powered() if self.phase(n) is Phase.POWERING_UP}
         super().restart(lose_state)
 
     def power_up(self, machine):
@@ -393,7 +395,9 @@ class Restless(Sleeping):
         left_running = 0
         for name, machine in self.machines.items():
             found = self.state(name), machine.power, self.phase(name)
-            if name in self.excused | self.unseen and found == ("off", True, Phase.POWERED_DOWN):
+            seems_off = found == ("off", True, Phase.POWERED_DOWN)
+            left_to_admin = name in self.unmarked & self.excused and self.why(name)["quarantined"]
+            if left_to_admin or (seems_off and name in self.excused | self.unseen):
                 left_running += 1
             elif found not in (("on", True, Phase.AWAKE), ("off", False, Phase.POWERED_DOWN)):
                 return f"{name} is stranded: {found} {self.why(name)}"
