@@ -23,7 +23,7 @@ def remote(tmp_path):
 
 
 def test_a_stale_token_file_gives_way_to_the_auth_file(remote, tmp_path):
-    done = remote.cli("status")
+    done = remote.cli("disable", "n1")
     assert done.returncode == 1 and "not authorized" in done.stderr and "elsewhere" in done.stderr
     (tmp_path / ".clues").mkdir()
     (tmp_path / ".clues/clues_token").write_text("ana:0\n")
@@ -37,7 +37,7 @@ def test_a_stale_token_file_gives_way_to_the_auth_file(remote, tmp_path):
 def test_a_terminal_is_asked_once_and_the_token_kept_private(remote, tmp_path):
     keyboard, terminal = pty.openpty()
     with subprocess.Popen(
-        [sys.executable, "-m", "clues", "status"],
+        [sys.executable, "-m", "clues", "pause"],
         env={**remote.env, "LOGNAME": "ana"},
         stdin=terminal,
         stderr=subprocess.PIPE,
@@ -49,7 +49,7 @@ def test_a_terminal_is_asked_once_and_the_token_kept_private(remote, tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert stat.S_IMODE((tmp_path / ".clues/clues_token").stat().st_mode) == 0o600
-    assert remote.cli("status").returncode == 0
+    assert remote.cli("resume").returncode == 0
 
 
 @pytest.mark.parametrize("url", ["127.0.0.1:1", "http://127.0.0.1:port", "http://[::1"])

@@ -58,7 +58,8 @@ def it_is_made_moved_and_removed(*settings, files=()):
             ((name, found),) = rig.reservations().items()
             assert (name, int(found["EndTime"]), found["Nodes"]) == ("clues-shed", ends, nodes)
             assert max(int(found["StartTime"]), at := time.time()) == max(begins, at)
-            assert jobs_of(rig.plugin("jobinfo")).keys() == {busy}
+            states = {key: job.state.value for key, job in jobs_of(rig.plugin("jobinfo")).items()}
+            assert states == {busy: "R", "reservation:clues-shed": "H"}  # so it boots nothing
             assert not kept_on(rig)
         for _ in range(2):
             reserve(rig, 0, 0)

@@ -237,17 +237,14 @@ import encodings.utf_8_sig, encodings.idna, os, sys, clues.cli.hand_back
 from clues.cli.main import build_parser, main
 build_parser()
 os.setuid({ANA})
-sys.exit(main(["resume", "--all-on", "--wait", "-c", "/dev/fd/" + sys.argv[1]]))
+sys.exit(main(["resume", "--all-on", "--wait", "-c", "/dev/stdin"]))
 """
-    config = os.memfd_create("config")
-    os.write(config, f"[server]\nport = 0\nstate_dir = {tmp_path}/state\n".encode())
-    done = subprocess.run(
-        [PYTHON, "-c", code, str(config)],
-        cwd=ROOT,
-        pass_fds=[config],
-        capture_output=True,
-        text=True,
-    )
+    config = tmp_path / "clues.conf"
+    config.write_text(f"[server]\nport = 0\nstate_dir = {tmp_path}/state\n")
+    config.chmod(0o644)
+    with config.open() as opened:  # the other user cannot enter its folder
+        command = [PYTHON, "-c", code]
+        done = subprocess.run(command, cwd=ROOT, stdin=opened, capture_output=True, text=True)
     assert done.returncode == 1 and "run this as root or as the daemon's user" in done.stderr
 
 
