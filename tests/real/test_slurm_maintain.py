@@ -121,7 +121,9 @@ def slurms_own_reboot_as_the_command(sleeping):
     with Rig(QUICK, "RebootProgram={dir}/reboot", sleeping=sleeping, files=files) as rig:
         rig.serve(policy=POLICY)
         rig.wait_all_off()
-        done = maintain(rig, "n1", "--settle", "2s", "--", "scontrol", "reboot")
+        # Slurm takes a boot in the very second of the request for the reboot that it asked for.
+        reboot = ("sh", "-c", 'sleep 2; scontrol reboot "$0"')
+        done = maintain(rig, "n1", "--settle", "2s", "--", *reboot)
         assert done.returncode == 0, done.stdout
         assert rig.switched("on") == ["n1", "n1"]
         rig.wait_done(rig.sbatch("-w", "n1", script="sleep 5"))
