@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from clues.managers.gridengine.config import common_folder
 from clues.managers.plugin import shipped_plugins
 from tests.support import gridengine, slurm
 from tests.support.captures import hosts_of, jobs_of, nodes_of
@@ -192,12 +193,19 @@ def test_a_reservation_has_its_host_when_it_starts(grid, tmp_path):
         assert grid.network.switched("poweroff") == []
 
 
+def test_debians_cell_is_found_with_no_variables(require, monkeypatch):
+    require(gridengine.installed(), "Grid Engine")
+    for name in ("SGE_ROOT", "SGE_CELL"):
+        monkeypatch.delenv(name, raising=False)
+    assert "qmaster_spool_dir" in (common_folder() / "bootstrap").read_text()
+
+
 def test_slurm_and_grid_engine_share_hosts(grid, require):
     require(slurm.AVAILABLE, slurm.NEEDS)
     network = grid.network
     grid.boot(*HOSTS)
     with slurm.Rig(nodes=list(HOSTS)) as rig:
-        rig.env["PATH"] = network.environment()["PATH"]
+        rig.env.update({key: network.variables()[key] for key in ("PATH", "SGE_ROOT")})
         for name in ("bootnode", "poweroff"):
             own = (rig.dir / "bin" / name).rename(rig.dir / name)
             write_script(rig.dir / "bin" / name, f'{network.folder}/power/{name} "$1"; {own} "$1"')

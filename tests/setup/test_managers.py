@@ -128,7 +128,9 @@ def test_it_says_where_an_admins_second_drain_could_not_be_seen(check, tmp_path,
     assert "cannot be read" in unseen("gridengine", qconf="loglevel log_info")[0]
     (tmp_path / "messages").touch()
     assert not unseen("gridengine", qconf="loglevel log_info")
-    assert "loglevel" in unseen("gridengine", qconf="loglevel log_warning")[0]
+    assert not unseen("gridengine", qconf="loglevel log_warning")  # the first drain raises it
+    lowered_again = "loglevel log_warning\nclues_disabled clues_disabled STRING"
+    assert "loglevel" in unseen("gridengine", qconf=lowered_again)[0]
 
 
 def test_a_ready_check_is_said_to_silence_a_health_check_on_drained_nodes(slurm):

@@ -34,7 +34,7 @@ def mixed_cluster(monkeypatch, tmp_path):
         "qconf -srqs": "",
         "timeout 5 qping": None,
     }
-    monkeypatch.delenv("SGE_ROOT", raising=False)
+    monkeypatch.setenv("SGE_ROOT", str(tmp_path / "absent"))
     return Replay(monkeypatch, tmp_path, outputs)
 
 

@@ -141,10 +141,13 @@ class Network:
         calls.unlink()
         return nodes
 
-    def environment(self, **variables):
-        """For programs that should find the clients of this network's manager."""
+    def variables(self):
+        """For programs that should find this network's manager, and not the machine's own."""
         path = f"{self.folder / 'clients'}{os.pathsep}{os.environ['PATH']}"
-        return {**os.environ, "PATH": path, "TMPDIR": str(self.folder), **variables}
+        return {"PATH": path, "TMPDIR": str(self.folder), "SGE_ROOT": str(self.folder / "sge")}
+
+    def environment(self, **variables):
+        return {**os.environ, **self.variables(), **variables}
 
     def plugin(self, manager, verb, *nodes):
         """The lines of one script of a shipped plugin."""
@@ -168,7 +171,7 @@ class Daemon(Cluster):
         super().__init__(folder, up=(), managers=[], server=server, policy={"idle_time": idle_time})
         self.configure(**{f"manager {manager}": {"poll_interval": poll_interval}})
         self.network = network
-        self.env.update({key: network.environment()[key] for key in ("PATH", "TMPDIR")})
+        self.env.update(network.variables())
 
     def __enter__(self):
         return self.start(wait=False, prefix=self.network.visit)

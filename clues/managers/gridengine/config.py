@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from clues.managers import plugin_io
@@ -136,6 +136,7 @@ def scheduler() -> dict[str, str]:
     return found[0] if found else {}
 
 
-def common_folder() -> Optional[Path]:
-    root = os.environ.get("SGE_ROOT")
-    return Path(root, os.environ.get("SGE_CELL") or "default", "common") if root else None
+def common_folder() -> Path:
+    # Debian's commands supply these defaults themselves, so its admins set neither variable.
+    root = os.environ.get("SGE_ROOT") or "/var/lib/gridengine"
+    return Path(root, os.environ.get("SGE_CELL") or "default", "common")

@@ -69,9 +69,8 @@ def can_read_log() -> bool:
 
 
 def _path() -> Optional[Path]:
-    if folder := config.common_folder():
-        with suppress(OSError):
-            bootstrap = (folder / "bootstrap").read_text(errors="replace")
-            if spool := re.search(r"(?m)^qmaster_spool_dir\s+(\S+)", bootstrap):
-                return Path(spool[1], "messages")
+    with suppress(OSError):
+        bootstrap = (config.common_folder() / "bootstrap").read_text(errors="replace")
+        if spool := re.search(r"(?m)^qmaster_spool_dir\s+(\S+)", bootstrap):
+            return Path(spool[1], "messages")
     return None

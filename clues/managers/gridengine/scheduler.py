@@ -30,8 +30,6 @@ def schedule(_: Sequence[str]) -> None:
 
 def _trim_log() -> None:
     folder = config.common_folder()
-    if folder is None:
-        raise OSError("SGE_ROOT is not set")
     log = folder / "schedd_runlog"
     if not log.exists():
         # Another host may have a copy of the folder, in which the log would never appear.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clues.managers.gridengine import messages
+from clues.managers.gridengine.hosts import MARK
 from clues.managers.pbs import server_log
 from clues.managers.pbs.openpbs_server import pbs_home
 from clues.managers.pbs.torque_nodes import torque_home
@@ -22,10 +23,13 @@ def check_gridengine(site: ManagerSite) -> Iterator[Finding]:
     is_manager = site.user in site.ask("qconf", "-sm").split()
     yield site.right_to_drain(is_manager, f"as a manager, run qconf -am {site.user}")
     settings = site.ask("qconf", "-sconf")
-    if not re.search(r"(?m)^loglevel\s+log_info", settings):
-        yield _drain_unseen("loglevel is not log_info", "set that with qconf -mconf")
-    elif not messages.can_read_log():
+    if not messages.can_read_log():
         yield _drain_unseen("the qmaster's messages file cannot be read", _BESIDE_THE_SERVER)
+    elif not re.search(r"(?m)^loglevel\s+log_info", settings):
+        if MARK in site.ask("qconf", "-sc").split():  # the first drain has been, and raised it
+            yield _drain_unseen("loglevel is not log_info", "set that with qconf -mconf")
+        else:
+            yield ok("drain", "clues will set loglevel to log_info when it first disables a host")
     jsv = re.search(r"(?m)^jsv_url\s+(?:script:)?(?:\S+@)?(/\S+)", settings)
     mend = f"with qconf -mconf, set jsv_url to {site.plugin.folder / 'jsv'}"
     yield site.hook(bool(jsv and _calls_us(jsv[1])), mend)
