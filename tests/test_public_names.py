@@ -347,7 +347,7 @@ def test_the_fields_of_a_node_line():
         "drained=y;started=a;off_when_idle=n;wanted=y;"
         "held_by=a rule;hidden=y;unoffered=y;unlaunched=y;preempts=y;shutdown_time=9;"
         "needed_on=Preempt=on is set;boot_order=5;"
-        "last_busy=7;responding=y;still_in_use=it serves storage"
+        "last_busy=7;responding=y;still_in_use=it serves storage;forgets_drain=set X = 1"
     )
     assert Reader("own").nodes(line)[0] == [
         NodeReport(
@@ -372,6 +372,7 @@ def test_the_fields_of_a_node_line():
             boot_order=5,
             last_busy="7",
             responding=True,
+            forgets_drain="set X = 1",
             still_in_use="it serves storage",
         )
     ]

@@ -43,7 +43,7 @@ _FLAGS = (
 )
 
 _STEADY = ("hostname", "keywords", "queues", "hostgroups", "total_")
-_SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready", "still_in_use")
+_SENTENCE_KEYS = ("held_by", "needed_on", "settling", "not_ready", "still_in_use", "forgets_drain")
 _SENTENCES = tuple(f"{key}=" for key in _SENTENCE_KEYS)  # they may quote a setting, with its "="
 _OWN_CLAUSES = ("job_nodes=", "job_known_as=", "job_held_by=", "job_expected_start=")
 _NO_SHAPE = Shape((Part(1, Spec()),))
@@ -154,7 +154,7 @@ class Reader:
         flags = {key: _flag(key, attributes.pop(key)) for key in _FLAGS if key in attributes}
         started, renewed = attributes.pop("started", ""), attributes.pop("renewed", "")
         last_busy = attributes.pop("last_busy", "")
-        held_by, needed_on, settling, not_ready, still_in_use = (
+        held_by, needed_on, settling, not_ready, still_in_use, forgets_drain = (
             shared(text, len(text)) if (text := attributes.pop(key, "")) else ""
             for key in _SENTENCE_KEYS
         )
@@ -178,6 +178,7 @@ class Reader:
             settling=settling,
             not_ready=not_ready,
             still_in_use=still_in_use,
+            forgets_drain=forgets_drain,
             renewed=renewed,
             last_busy=last_busy,
             boot_order=boot_order,

@@ -50,8 +50,9 @@ class NodeReport(NamedTuple):
     drain_every: float = 0  # seconds between further drains, for as long as it boots
     settling: str = ""  # why a job may still reach it, although our drain stands
     not_ready: str = ""  # what it still lacks after a boot
+    forgets_drain: str = ""  # why a job could land if its agent restarted, and the way out
     renewed: str = ""  # changes each time that its agent is heard from
-    last_busy: str = ""  # given while it is idle, and changes whenever a job has run on it
+    last_busy: str = ""  # takes a new value whenever a job has run on it
     # These two are given only with `offline`, which hides both.
     responding: Optional[bool] = None  # whether its manager hears from its agent
     still_in_use: str = ""  # why jobs may come to it or depend on it all the same

@@ -266,6 +266,13 @@ def test_a_node_is_given_up_if_failed_ones_fill_the_cap(site):
     assert "n[1-2] cannot be switched off" in run.skipped["n3"]
 
 
+def test_no_command_runs_where_a_restart_of_the_agent_would_let_a_job_in():
+    world = World(on="n1")
+    world["n1"].listings["pbs"].line = "n1;free;forgets_drain=set GUARD = 1 first"
+    assert "set GUARD = 1" in Patching(world.run(30), ["n1"], quick).finish().skipped["n1"]
+    assert not world.did("command") and not world.did("drain")
+
+
 def test_it_works_during_a_pause_and_not_in_a_dry_run(site):
     world = site(off="n1")
     world.ask(events.SetMode, Mode.PAUSED)

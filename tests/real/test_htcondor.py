@@ -30,6 +30,19 @@ def nodes(pool):
     return {name: (r.state.value, r.free_slots, r.drained) for name, r in reports.items()}
 
 
+def test_a_job_between_two_reads_leaves_a_trace(require):
+    def traces():
+        return {name: each.last_busy for name, each in nodes_of(pool.plugin("nodeinfo")).items()}
+
+    with running_pool(require, {"n1": NODE, "n3": STATIC}) as pool:
+        for name in ("n1", "n3", "n1"):
+            before = traces()
+            job = pool.submit(f'requirements = Machine == "{name}.{DOMAIN}"', "arguments = 1")
+            until(lambda job=job: not pool.starts(job))
+            until(lambda name=name, old=before: traces()[name] not in ("", old[name]))
+            assert [each for each, trace in traces().items() if trace != before[each]] == [name]
+
+
 def test_a_drain_evicts_nothing_and_touches_only_what_is_ours(pool):
     job = pool.submit(f'requirements = Machine == "n1.{DOMAIN}"', "request_cpus = 2")
     until(lambda: pool.running(job) and "Claimed" in pool.slots("n1"))

@@ -70,6 +70,17 @@ def test_htcondor_closes_a_busy_machine_and_evicts_nothing(require, tmp_path):
             until(lambda: pool.running(second))
 
 
+def test_a_stock_htcondor_is_told_what_to_set_first(require, tmp_path):
+    with running_pool(require, {"n1": NODE}) as pool:
+        daemon = Daemon(tmp_path, pool.network, "htcondor", idle_time="1h")
+        with daemon:
+            until(lambda: daemon.states() == {"n1": "on"})
+            with maintaining(daemon, f"n1.{DOMAIN}", reboot(pool.network)) as run:
+                await_line(run, "NEGOTIATOR_SLOT_CONSTRAINT = time() - DaemonStartTime > 60")
+                assert run.wait(60) == 1
+            assert pool.network.switched("poweroff") == []
+
+
 def test_htcondor_reopens_a_busy_machine_and_misses_a_dead_one(require):
     with running_pool(require, {"n1": NODE}, EAGER) as pool:
         first = pool.submit()

@@ -92,6 +92,8 @@ def why_not_takeable(table: HostTable, host: Host) -> str:
     for node in host.nodes:
         if not (node.manager.closes_by_drain or node.manager.hides):
             return f"the plugin of {node.manager.name} has no script that keeps jobs off a node"
+        if node.report.forgets_drain:  # the command might restart the agent, and then reboot
+            return node.report.forgets_drain
     if host.state in (State.OFFLINE, State.DOWN, State.UNKNOWN):
         return f"it is {host.state.value}: {host.reason.text}"
     asleep = isinstance(host.phase, (Off, Failed))

@@ -13,9 +13,9 @@ from clues.managers import plugin_io
 Ad = Mapping[str, Any]  # with names in lower case, as HTCondor ignores their case
 
 _ATTRIBUTES = """Activity Arch CluesClosedFor Cpus DaemonLastReconfigTime DaemonStartTime
-    DedicatedScheduler Draining DrainingRequestId DrainReason DynamicSlot LastHeardFrom Machine
-    MachineResources MaxJobRetirementTime MyAddress Name NegotiatorRequirements Offline OpSys
-    PartitionableSlot Rank RemoteUser Requirements State TotalSlotCpus
+    DedicatedScheduler Draining DrainingRequestId DrainReason DynamicSlot JobStarts LastHeardFrom
+    Machine MachineResources MaxJobRetirementTime MyAddress Name NegotiatorRequirements Offline
+    OpSys PartitionableSlot Rank RemoteUser Requirements State TotalSlotCpus
     """.split()  # noqa: SIM905
 _USUAL = frozenset(("memory", "gpus"))
 _NOT_COUNTED = frozenset(("cpus", "disk", "swap"))

@@ -54,6 +54,7 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
             state = "offline" if stopped or record["holder"] == "other" else "down"
             fields = {
                 "free_slots": record["size"]["total_slots"],
+                "forgets_drain": policy.why_open_at_restart(),
                 "drained": record["holder"] == "us",
                 "needed_on": policy.why_needed_on(record) if state == "down" else None,
             }
@@ -130,6 +131,8 @@ def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy
             if machine.total(name):
                 fields[f"free_{resource(name)}"] = machine.free(name)
         fields["free_claims"] = max(0, fields["total_claims"] - len(machine.occupied))
+    else:
+        fields["last_busy"] = machine.latest("jobstarts") or None
     fields["free_slots"] = free
     fields["started"] = machine.latest("daemonstarttime") or None
     not_drained = [ad for ad in machine.parents if not ad.get("draining")]
@@ -149,6 +152,7 @@ def _live_line(machine: CondorMachine, record: MachineRecord, policy: PoolPolicy
         fields.update(plugin_io.offline_fields(True, in_part))
         return plugin_io.node_line(machine.name, "offline", fields)
     fields["needed_on"] = policy.why_needed_on(record)
+    fields["forgets_drain"] = policy.why_open_at_restart()
     if not policy.negotiators:
         fields.update(off_when_idle="n", held_by="no negotiator has said yet whether jobs preempt")
     elif machine.gathered:

@@ -1,7 +1,7 @@
 """The pool's settings under which a job fares worse while machines are off.
 
 The negotiator prefers an idle slot to preemption, but it sees no slot of a machine that is off.
-It also works out group quotas from the slots that it sees.
+It also works out group quotas from the slots that it sees, and fills a startd that has restarted.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from clues.managers.memory import ANSWER_LIFE, remembered
 
 DaemonSettings = Mapping[str, str]  # with names and values in lower case
 
-_PATTERN = "PREEMPTION|^GROUP_|QUOTA"
+_PATTERN = "PREEMPTION|^GROUP_|QUOTA|SLOT_CONSTRAINT"
 _PATIENCE = "4"  # seconds; a negotiator answers nobody during its cycle
 _YEAR = 365 * 86400  # a retirement time that no job outlasts
 _NO_PREEMPTION = "set NEGOTIATOR_CONSIDER_PREEMPTION = False"
@@ -32,6 +32,11 @@ _BY_RANK = (
 _REFUGE = (
     "jobs would otherwise all go to the machines on which RANK may preempt them. "
     f"To save power, unset RANK there, or {_NO_PREEMPTION}"
+)
+_OPEN_AT_RESTART = (
+    "a drain ends when the startd restarts, and a job could start before clues drains it again. "
+    "On the central manager, set NEGOTIATOR_SLOT_CONSTRAINT = time() - DaemonStartTime > 60, "
+    "run condor_reconfig, and try again in a minute"
 )
 
 
@@ -85,6 +90,12 @@ class PoolPolicy:
                 "NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION = True"
             )
         return None
+
+    def why_open_at_restart(self) -> Optional[str]:
+        """None if every negotiator passes over a startd that has only just started."""
+        rules = [each.get("negotiator_slot_constraint", "") for each in self.negotiators]
+        guarded = rules and all("daemonstarttime" in rule for rule in rules)
+        return None if guarded else _OPEN_AT_RESTART
 
 
 def _preemption(settings: DaemonSettings, record: Mapping[str, Any]) -> Optional[str]:

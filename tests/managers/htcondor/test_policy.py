@@ -56,6 +56,20 @@ def test_preemption_keeps_machines_on_and_calls_back_those_that_are_off(
     assert needed() == expected
 
 
+@pytest.mark.parametrize(
+    ("constraint", "guarded"),
+    [("", False), ("Cpus > 0", False), ("Cpus > 0 && time() - DaemonStartTime > 60", True)],
+)
+def test_a_drain_is_safe_over_a_restart_only_if_new_startds_are_passed_over(
+    pool, constraint, guarded
+):
+    pool.settings["negotiator"] = f"NEGOTIATOR_SLOT_CONSTRAINT = {constraint}"
+    for slots in (pool.slots, []):
+        pool.slots = slots
+        causes = {report.forgets_drain for report in nodes_of(nodeinfo([])).values()}
+        assert [cause == "" for cause in causes] == [guarded]
+
+
 def test_a_dedicated_scheduler_that_preempts_keeps_only_its_own_machines_on(pool):
     pool.slots[0]["DedicatedScheduler"] = "DedicatedScheduler@head.cluster.test"
     pool.settings["schedd"] = "SCHEDD_PREEMPTION_REQUIREMENTS = My.JobPrio < Target.JobPrio"
