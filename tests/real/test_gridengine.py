@@ -193,6 +193,25 @@ def test_a_reservation_has_its_host_when_it_starts(grid, tmp_path):
         assert grid.network.switched("poweroff") == []
 
 
+@pytest.mark.full
+def test_only_a_job_that_no_read_saw_leaves_a_trace(grid):
+    def traced():
+        return [name for name, node in nodes_of(plugin(grid, "nodeinfo")).items() if node.last_busy]
+
+    grid.boot("n1", "n2")
+    seen = grid.submit("-l", "h=n1")
+    until(lambda: grid.running(seen))
+    time.sleep(2)  # the records are in whole seconds
+    assert traced() == []
+    grid("qdel", seen)
+    quiet = ["-b", "y", "-wd", "/", "-o", "/dev/null", "-j", "y"]
+    grid.as_user("qsub", *quiet, "-sync", "y", "-l", "h=n2", "/bin/true")
+    records = grid.root / "default/common/accounting"
+    until(lambda: records.exists() and records.read_text().count(":nobody:") == 2)
+    time.sleep(1)
+    assert (traced(), traced()) == (["n2"], [])
+
+
 def test_debians_cell_is_found_with_no_variables(require, monkeypatch):
     require(gridengine.installed(), "Grid Engine")
     for name in ("SGE_ROOT", "SGE_CELL"):

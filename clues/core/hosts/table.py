@@ -187,10 +187,10 @@ class HostTable:
         return node
 
     def take_report(self, node: Node, report: NodeReport, missing: bool) -> None:
-        old = node.report
+        old, was_idle = node.report, node.up and not node.has_work
         self.update(node, report=report, missing=missing)
         self.index.nodes[node.manager.name].matcher.put(node.position, report)
-        if self.controls.dry_run and old.last_busy and report.last_busy not in ("", old.last_busy):
+        if self.controls.dry_run and was_idle and report.last_busy not in ("", old.last_busy):
             self.used_between_reads[node.host] = None
         if pool_kind(report) != pool_kind(old):
             self._join_pools(node.host)

@@ -15,6 +15,7 @@ from typing import Optional
 
 from clues.managers import plugin_io
 from clues.managers.gridengine import config
+from clues.managers.gridengine.logs import new_lines
 from clues.managers.memory import remembered
 
 # We disable only what is enabled, and remove our mark when we enable. So while the mark stands,
@@ -31,20 +32,10 @@ def touched_instances() -> dict[str, set[str]]:
     path = _path()
     if path is None:
         return found
-    with remembered("messages") as last, suppress(OSError), path.open("rb") as log:
-        status = os.fstat(log.fileno())
-        position = last.get("position", status.st_size)
-        if last.get("inode", status.st_ino) != status.st_ino or position > status.st_size:
-            position = 0  # it was rotated
-        log.seek(position)
-        for line in log:
-            if not line.endswith(b"\n"):
-                break
-            position += len(line)
-            if match := _TOUCHED.fullmatch(line):
-                queue, _, host = (match[1] or match[2]).decode(errors="replace").partition("@")
-                found.setdefault(host, set()).add(queue)
-        last.update(inode=status.st_ino, position=position)
+    with remembered("messages") as last:
+        for match in filter(None, map(_TOUCHED.fullmatch, new_lines(path, last))):
+            queue, _, host = (match[1] or match[2]).decode(errors="replace").partition("@")
+            found.setdefault(host, set()).add(queue)
     return found
 
 

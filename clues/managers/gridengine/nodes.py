@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Optional
 
 from clues.managers import plugin_io
-from clues.managers.gridengine import agents, crowding
+from clues.managers.gridengine import accounting, agents, crowding
 from clues.managers.gridengine.config import UNLIMITED, Complex, number, resource
 from clues.managers.gridengine.hosts import CLOSED, CROWDED, MARK, GridEngineHost
 from clues.managers.gridengine.sensors import Sensors
@@ -21,16 +21,20 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
     # An admin's own drain counts too, since `clues poweron` must see such a host come back.
     drained = {h.name for h in hosts if h.disabled_by_us or (h.disabled and not h.open_queues)}
     starts = agents.start_times(up, drained)
-    needed = crowding.needed_on(site)
+    needed, unseen = crowding.needed_on(site), accounting.unseen_jobs()
     for host in hosts:
         try:
-            yield _line(site, host, starts.get(host.name), needed.get(host.name))
+            yield _line(site, host, *(each.get(host.name) for each in (starts, needed, unseen)))
         except (KeyError, ValueError):
             yield plugin_io.node_line(host.name, "unknown", {})
 
 
 def _line(
-    site: GridEngineSite, host: GridEngineHost, started: Optional[str], needed: Optional[str]
+    site: GridEngineSite,
+    host: GridEngineHost,
+    started: Optional[str],
+    needed: Optional[str],
+    last_busy: Optional[str],
 ) -> str:
     usable, limits, total = host.open_queues, site.limits[host.name], site.size(host)
     down = host.down or (started == "" and host.asleep)
@@ -50,6 +54,7 @@ def _line(
         "free_slots": free,
         "drained": host.drained_by_us,
         "started": started,
+        "last_busy": last_busy,
         "queues": sorted(usable),
         "held_by": _why_offline(host) if state == "offline" else None,
         "needed_on": needed,

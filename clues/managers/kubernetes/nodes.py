@@ -15,6 +15,7 @@ from clues.managers.kubernetes.pods import Pod, short_hash
 from clues.managers.plugin_io import node_line, offline_fields
 
 _REPRIEVE = 20  # seconds between the drains that keep a booting node's pods from being evicted
+_RECENT = 300  # seconds, which is longer than any usual poll_interval
 
 
 def node_lines(
@@ -29,7 +30,7 @@ def node_lines(
     for each in waiting:
         if each.chosen:
             expected.setdefault(each.chosen, []).append(each.pod)
-    kinds, renewals = _kinds(cluster), _renewals(cluster)
+    kinds, renewals, last_started = _kinds(cluster), _renewals(cluster), _last_started(cluster)
     for name, node in cluster.nodes.items():
         fields: dict[str, object] = {
             **_room(node, cluster, expected.get(name, ())),
@@ -37,6 +38,7 @@ def node_lines(
             "keywords": kinds[name],
             "drained": node.marked,
             "started": node.started,
+            "last_busy": None if node.work else last_started.get(name),
             "renewed": renewals.get(name) if node.marked and node.ready else None,
             "drain_every": _REPRIEVE if node.has_pods_to_start else None,
             **findings.get(name, {}),
@@ -90,6 +92,16 @@ def _kinds(cluster: KubeCluster) -> dict[str, str]:
     labels = {node.name: tuple(map(node.labels.get, keys)) for node in nodes}
     keywords = {each: f"labels.{short_hash(each)}" for each in set(labels.values())}
     return {name: keywords[each] for name, each in labels.items()}
+
+
+def _last_started(cluster: KubeCluster) -> dict[str, int]:
+    """By node, when the last of its finished pods started.
+
+    Only recent ones count, or the deletion of a pod would bring an older one to light.
+    """
+    recent = (pod for pod in cluster.finished if pod.started > cluster.now - _RECENT)
+    in_order = sorted((pod.started, pod.node) for pod in recent if not pod.is_agent)
+    return {node: started for started, node in in_order}
 
 
 def _renewals(cluster: KubeCluster) -> dict[str, str]:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from clues.managers.memory import remembered
 from clues.managers.pbs.demand import private
@@ -72,10 +72,23 @@ def _leaves(text: str) -> PbsRecord:
     return {tag: html.unescape(value.strip()) for tag, value in reversed(_LEAF.findall(text))}
 
 
+def _listed_jobs() -> dict[str, PbsRecord]:
+    """Completed jobs stay in the listing for `keep_completed` seconds."""
+    return query_xml("Job", "Job_Id", "qstat", "-t", "-x")
+
+
 def read_jobs() -> dict[str, PbsRecord]:
-    """Completed jobs stay in the listing, and are left out here."""
-    jobs = query_xml("Job", "Job_Id", "qstat", "-t", "-x")
-    return {name: job for name, job in jobs.items() if job.get("job_state") != "C"}
+    return {name: job for name, job in _listed_jobs().items() if job.get("job_state") != "C"}
+
+
+def _last_completed(jobs: Iterable[PbsRecord]) -> dict[str, int]:
+    """By host, when the last of its completed jobs ended."""
+    last: dict[str, int] = {}
+    for job in jobs:
+        if job.get("job_state") == "C" and job.get("comp_time", "").isdecimal():
+            for host, _ in exec_hosts(job):
+                last[host] = max(last.get(host, 0), int(job["comp_time"]))
+    return last
 
 
 class TorqueNode(NamedTuple):
@@ -132,14 +145,16 @@ def nodeinfo(_: Sequence[str]) -> Iterator[str]:
         with suppress(CommandError), remembered("marks"):
             stale = [node for node in _read_nodes_and_log() if node.stale_mark]
             write_notes("-N", {node.name: without_mark(node.note) for node in stale})
-    memory, used = _memory(nodes), _used(read_jobs().values())
+    jobs = _listed_jobs().values()
+    memory, used, completed = _memory(nodes), _used(jobs), _last_completed(jobs)
     preemption = _preemption()
     yield from private_lines(*private(_read_server()))
     for node in nodes:
         needed_on = _TIME_SHARED if node.record.get("ntype") == "time-shared" else preemption
         try:
             in_use = used.get(short(node.name), Counter())
-            yield _node_line(node, memory[node.name], in_use, needed_on)
+            last_busy = None if in_use else completed.get(short(node.name))
+            yield _node_line(node, memory[node.name], in_use, needed_on, last_busy)
         except ValueError:
             yield node_line(node.name, "unknown", {})
 
@@ -209,7 +224,9 @@ def memory_per_slot(job: PbsRecord, slots: int) -> float:
     return max(whole / slots, each)
 
 
-def _node_line(node: TorqueNode, memory: float, used: Counter[str], needed_on: str) -> str:
+def _node_line(
+    node: TorqueNode, memory: float, used: Counter[str], needed_on: str, last_busy: Optional[int]
+) -> str:
     slots, gpus = int(node.record.get("np", 1)), int(node.record.get("gpus", 0))
     # In `1/136.s,0,3/138.s`, job 138 has slots 0 and 3.
     listed = node.record.get("jobs", "")
@@ -225,9 +242,10 @@ def _node_line(node: TorqueNode, memory: float, used: Counter[str], needed_on: s
         state = "unknown"
     else:
         state = "free" if free else "busy"
-    fields = {
+    fields: dict[str, object] = {
         "total_slots": slots,
         "free_slots": free,
+        "last_busy": last_busy,
         "hostname": word(short(node.name)),
         "keywords": node.properties,
         "total_mem": memory,

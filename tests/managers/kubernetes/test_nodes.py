@@ -1,6 +1,7 @@
 """What nodeinfo says: which nodes are empty, settled, ready, and never to be switched off."""
 
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,14 @@ def test_an_odd_pod_is_work_and_hides_no_other(site, spoil):
     site.pod("waiting", cpu=2)
     assert site.booted() == ["n1"]
     assert [name for name, node in site.nodes.items() if is_empty(node)] == ["empty"]
+
+
+def test_a_pod_that_has_just_finished_shows_that_its_node_was_used(site):
+    site.add_nodes("used", "long-ago", "agent")
+    for node, age, owner in ("used", 5, None), ("long-ago", 900, None), ("agent", 5, "DaemonSet"):
+        pod = site.pod(node, node=node, phase="Succeeded", **({"owner": owner} if owner else {}))
+        pod["status"]["startTime"] = time.strftime("%FT%TZ", time.gmtime(site.now - age))
+    assert [name for name, node in site.poll().nodes.items() if node.last_busy] == ["used"]
 
 
 def test_an_odd_node_is_unknown(site):

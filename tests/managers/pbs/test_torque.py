@@ -112,6 +112,13 @@ def test_running_jobs_name_their_nodes_as_nodeinfo_does(tmp_path):
     assert (job.time, job.facts.nodes) == (1700000500, ("g1", "n1"))
 
 
+def test_a_completed_job_shows_that_its_nodes_were_used(tmp_path):
+    done = made_up_jobs({}, job_state="C", exec_host="N1.example.org/0", comp_time=1700000500)
+    found = replay(tmp_path, made_up_nodes(n1={}, g1={}), done).nodes()
+    assert (found["n1"].last_busy, found["g1"].last_busy) == ("1700000500", "")
+    assert found["n1"].free_slots == found["n1"].total_slots
+
+
 def test_what_running_jobs_use(tmp_path):
     nodes = made_up_nodes(
         n1={"jobs": "1/7.head,0,3-4/0.head"}, g1={"state": "free", "status": "physmem=8gb"}
